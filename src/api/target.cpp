@@ -1,0 +1,58 @@
+// The C entry points that choose, describe and configure back ends.
+#include "api/target.hpp"
+
+#include "api/boundary.hpp"
+#include "cpu/backend.hpp"
+#include "cuda/backend.hpp"
+
+namespace softly::api {
+namespace {
+
+constexpr Growing<softly_target> kTarget{.name = "target",
+                                         .first_size = offsetof(softly_target, scratch_size) + sizeof(size_t),
+                                         .defaults = {.size = sizeof(softly_target),
+                                                      .backend = SOFTLY_CPU,
+                                                      .device = -1,
+                                                      .stream = nullptr,
+                                                      .scratch = nullptr,
+                                                      .scratch_size = 0}};
+
+const core::BackendFunctions& find_backend(int32_t backend) {
+  if (backend == SOFTLY_CPU) return cpu::kBackend;
+  if (backend == SOFTLY_CUDA) return cuda::kBackend;
+  core::fail(SOFTLY_BAD_VALUE, "backend is ", backend, "; it must be SOFTLY_CPU or SOFTLY_CUDA");
+}
+
+}  // namespace
+
+CheckedTarget check_target(const softly_target* target) {
+  const softly_target settings = kTarget.read(target);
+  const core::BackendFunctions& backend = find_backend(settings.backend);
+  backend.check(settings);
+  return {backend, settings};
+}
+
+}  // namespace softly::api
+
+using softly::api::guarded;
+
+softly_status softly_default_target(softly_target* target, size_t size) {
+  return guarded([&] { softly::api::kTarget.fill(target, size); });
+}
+
+softly_status softly_backend_info(int32_t backend, const char** text) {
+  return guarded([&] { softly::api::give_text(text, softly::api::find_backend(backend).info()); });
+}
+
+softly_status softly_set_num_threads(int32_t count) {
+  return guarded([&] {
+    if (count < 0) {
+      softly::core::fail(SOFTLY_BAD_VALUE, "count is ", count, "; it must be positive, or 0 for the default");
+    }
+    softly::cpu::set_num_threads(count);
+  });
+}
+
+int32_t softly_get_num_threads() { return softly::cpu::get_num_threads(); }
+
+const char* softly_version() { return SOFTLY_VERSION; }

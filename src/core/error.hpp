@@ -1,0 +1,25 @@
+// How the library's insides report a failure. The C entry points turn it into a status and a message.
+#pragma once
+
+#include <softly/softly.hpp>
+
+#include <sstream>
+#include <string>
+
+namespace softly::core {
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  (stream << ... << parts);
+  return stream.str();
+}
+
+/// A message names the argument, what was given and what is allowed.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(softly_status status, const Parts&... parts) {
+  throw Error(status, text(parts...));
+}
+
+}  // namespace softly::core

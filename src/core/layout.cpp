@@ -1,0 +1,86 @@
+#include "core/layout.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/problem.hpp"
+
+namespace softly::core {
+namespace {
+
+// More than any address space holds, and small enough that sums of byte offsets cannot overflow.
+constexpr int64_t kMostElements = int64_t{1} << 56;
+
+/// Returns the number of elements. The nonzero extents must have a sane product even in an empty array.
+int64_t check_shape(const Layout& layout) {
+  int64_t product = 1;
+  bool empty = false;
+  for (const int64_t extent : layout.shape()) {
+    if (extent < 0) {
+      fail(SOFTLY_BAD_VALUE, layout.name, " has shape ", list_text(layout.shape()),
+           "; extents must not be negative");
+    }
+    empty |= extent == 0;
+    if (__builtin_mul_overflow(product, std::max<int64_t>(extent, 1), &product) || product > kMostElements) {
+      fail(SOFTLY_BAD_VALUE, layout.name, " has shape ", list_text(layout.shape()),
+           "; at most 2^56 elements are allowed");
+    }
+  }
+  return empty ? 0 : product;
+}
+
+void fill_strides(Layout& layout, const int64_t* strides) {
+  int64_t dense = 1;
+  int64_t span = 0;
+  for (int d = layout.rank - 1; d >= 0; --d) {
+    const int64_t extent = layout.extents[d];
+    layout.strides[d] = 0;
+    if (extent == 1 || layout.count == 0) continue;
+    layout.strides[d] = strides ? strides[d] : dense;
+    dense *= extent;
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(layout.strides[d], extent - 1, &reach) || reach > kMostElements - span ||
+        reach < span - kMostElements) {
+      fail(SOFTLY_BAD_VALUE, layout.name, " has stride ", layout.strides[d], " on axis ", d, " of shape ",
+           list_text(layout.shape()), "; an array may span at most 2^56 elements");
+    }
+    span += std::abs(reach);
+  }
+}
+
+}  // namespace
+
+Layout check_layout(const char* name, const softly_array* array) {
+  if (!array) fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to a softly_array");
+  if (array->dtype < SOFTLY_F16 || array->dtype > SOFTLY_F64) {
+    fail(SOFTLY_BAD_TYPE, name, " has dtype ", array->dtype, "; it must be f16, bf16, f32 or f64");
+  }
+  if (array->rank < 0 || array->rank > SOFTLY_MAX_RANK) {
+    fail(SOFTLY_BAD_VALUE, name, " has ", array->rank, " axes; 0 to 16 are allowed");
+  }
+  if (array->rank > 0 && !array->shape) {
+    fail(SOFTLY_BAD_VALUE, name, " has ", array->rank, " axes but its shape is NULL");
+  }
+  Layout layout;
+  layout.name = name;
+  layout.data = array->data;
+  layout.dtype = Dtype{array->dtype};
+  layout.rank = array->rank;
+  std::copy_n(array->shape, array->rank, layout.extents.begin());
+  layout.count = check_shape(layout);
+  fill_strides(layout, array->strides);
+  const int size = size_of(layout.dtype);
+  if (layout.count > 0 && (reinterpret_cast<uintptr_t>(layout.data) & (size - 1)) != 0) {
+    fail(SOFTLY_BAD_VALUE, name, " is at address ", layout.data, "; ", name_of(layout.dtype),
+         " data must be aligned to ", size, " bytes");
+  }
+  return layout;
+}
+
+std::string list_text(std::span<const int64_t> values) {
+  std::string list;
+  for (const int64_t value : values) list += text(list.empty() ? "" : ", ", value);
+  return "[" + list + "]";
+}
+
+}  // namespace softly::core

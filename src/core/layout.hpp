@@ -1,0 +1,32 @@
+// One of the caller's arrays, checked and with its strides filled in.
+#pragma once
+
+#include <softly/softly.hpp>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace softly::core {
+
+struct Layout {
+  const char* name;  // the argument's, for messages
+  void* data;
+  Dtype dtype;
+  int rank;
+  int64_t count;
+  std::array<int64_t, SOFTLY_MAX_RANK> extents;
+  std::array<int64_t, SOFTLY_MAX_RANK> strides;  // 0 wherever no step is ever taken
+
+  [[nodiscard]] std::span<const int64_t> shape() const { return {extents.data(), size_t(rank)}; }
+};
+
+/// Checks all that an array must satisfy by itself, except that `data` may be null. Afterwards no offset
+/// into it, even in bytes, comes near overflowing.
+Layout check_layout(const char* name, const softly_array* array);
+
+/// "[2, 3]".
+std::string list_text(std::span<const int64_t> values);
+
+}  // namespace softly::core

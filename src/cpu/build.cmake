@@ -1,0 +1,1 @@
+# Adds the CPU back end to softly_internal.

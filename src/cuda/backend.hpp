@@ -1,0 +1,17 @@
+// The CUDA back end.
+#pragma once
+
+#include <optional>
+
+#include "core/backend.hpp"
+#include "cuda/limits.hpp"
+
+namespace softly::cuda {
+
+extern const core::BackendFunctions kBackend;
+
+/// Makes every later call plan as if its device were no better than `limits`; nothing undoes it. This is how
+/// the tests run an older GPU's code paths on a newer one.
+void pose_as(const std::optional<Limits>& limits);
+
+}  // namespace softly::cuda

@@ -1,0 +1,20 @@
+// Device memory for callers that have none of their own: the Python module and the tests.
+#pragma once
+
+#include <cstddef>
+
+/// `device` is an ordinal, or -1 for the current one, and `stream` is a cudaStream_t. Failures throw an
+/// Error.
+namespace softly::cuda {
+
+void* allocate(int device, size_t bytes);
+
+/// Waits for the device's work, then frees.
+void release(int device, void* memory) noexcept;
+
+/// Enqueues a copy between any two of host and device memory.
+void copy(int device, void* to, const void* from, size_t bytes, void* stream);
+
+void synchronize(int device, void* stream);
+
+}  // namespace softly::cuda
