@@ -1,0 +1,29 @@
+# The C and C++ tests. GoogleTest is linked statically, so softly_tests runs on a machine that lacks it.
+find_package(GTest CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp cpp/harness/*.cpp)
+if(NOT SOFTLY_HAS_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/cuda_runtime_[^/]*$")
+endif()
+add_executable(softly_tests ${sources})
+target_link_libraries(softly_tests PRIVATE softly_internal GTest::gtest)
+# GCC 12 takes the empty std::optional of a temporary Options for an uninitialised one.
+target_compile_options(softly_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+if(SOFTLY_HAS_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(softly_tests PRIVATE CUDA::cudart_static)
+endif()
+
+# One process for each group of tests. A group that could run none of its tests exits with 77.
+function(add_test_group name filter)
+  add_test(NAME ${name} COMMAND softly_tests --gtest_brief=1 --gtest_filter=${filter})
+  # Groups run side by side, where spinning OpenMP workers would only take each other's cores.
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT OMP_WAIT_POLICY=passive)
+endfunction()
+
+add_test_group(front_end "-*/cpu_*:*/cuda*:Cuda*")
+add_test_group(cpu_16_bit "*f16/*/cpu_*-*Huge*")
+add_test_group(cpu_other "*/cpu_*-*f16/*:*Huge*")
+add_test_group(cpu_huge "*Huge*/cpu_*")
+add_test_group(cuda "*/cuda*")
+add_test_group(cuda_specific "Cuda*")

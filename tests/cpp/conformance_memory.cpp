@@ -1,0 +1,132 @@
+// Arrays may lie anywhere and in any order, and nothing outside them is touched.
+#include <random>
+
+#include "harness/conformance.hpp"
+
+namespace softly::test {
+namespace {
+
+TEST_P(Conformance, ReversedSlicedAndBroadcastInputsAreRight) {
+  for (const Geometry geometry : strategies()) {
+    for (const int64_t step : {-1, 2, 0}) {
+      Call call = geometry.call(dtype());
+      call.x.steps.assign(call.rank(), 1);
+      call.x.steps[1] = step;
+      check(call);
+      if (geometry.size() > 1 << 14) continue;
+      call.x.steps.assign(call.rank(), step);
+      call.x.steps[1] = 1;
+      check(call);
+    }
+  }
+}
+
+TEST_P(Conformance, EveryPermutationOfTheInputAndTheOutputIsRight) {
+  std::vector<int> x_order{0, 1, 2};
+  do {
+    std::vector<Call> calls;
+    std::vector<int> out_order{0, 1, 2};
+    do {
+      calls.push_back({dtype(), {6, 70, 19}, {.axis = 1}, {.order = x_order}, {.order = out_order}});
+    } while (std::ranges::next_permutation(out_order).found);
+    check_same_bits(calls);
+  } while (std::ranges::next_permutation(x_order).found);
+}
+
+/// A small batch whose input fills its allocation. Fences watch that on the CPU, and compute-sanitizer on a
+/// GPU.
+Call tight_call(Geometry geometry, Dtype dtype) {
+  Call call = geometry.call(dtype, geometry.length > 4096 ? 1 : 5);
+  call.x.placement = Placement::flush_start;
+  return call;
+}
+
+TEST_P(Conformance, SanitizersSeeNoStrayAccessInAnyLayout) {
+  for (const Geometry geometry : layouts()) {
+    Call shifted = tight_call(geometry, dtype());
+    shifted.x = {.offset = 1, .placement = Placement::flush_end};
+    shifted.out.offset = 2;
+    check_same_bits({tight_call(geometry, dtype()), shifted});
+  }
+}
+
+TEST_P(Conformance, SanitizersSeeNoStrayAccessWithAnyLoader) {
+  for (const Geometry geometry : strategies()) {
+    Call call = tight_call(geometry, dtype());
+    call.options.scale = -0.5;
+    check(call);
+    if (geometry.length % 2 == 0) continue;
+    call = tight_call(geometry, dtype());
+    call.x = {.padding = 3, .placement = Placement::flush_end};
+    call.in_place = true;
+    check(call);
+    call.x.steps = Shape(call.rank(), -1);
+    call.out.steps = Shape(call.rank(), 2);
+    call.in_place = false;
+    check(call);
+  }
+}
+
+class RandomCalls {
+ public:
+  RandomCalls(Dtype dtype, uint64_t seed) : dtype_(dtype), engine_(seed) {}
+
+  /// At most about `most` elements.
+  Call next(int64_t most) {
+    Call call{.dtype = dtype_, .shape = Shape(1 + below(5))};
+    for (int64_t& extent : call.shape) {
+      extent = 1 + below(std::min(most, int64_t{2} << below(17)));
+      most /= extent;
+    }
+    std::ranges::shuffle(call.shape, engine_);
+    call.options.axis = int32_t(below(2 * int64_t{call.rank()})) - call.rank();
+    if (below(4) == 0) {
+      call.options.axes.emplace();
+      for (int32_t axis = 0; axis < call.rank(); ++axis) {
+        if (below(2)) call.options.axes->push_back(axis);
+      }
+    }
+    call.options.scale = one_of({1.0, 1.0, 0.125, -0.7, 2.5});
+    call.options.empty = one_of({Empty::nan, Empty::zero});
+    call.in_place = below(4) == 0;
+    call.keep_axes = below(2);
+    call.x = arrangement(call.rank(), !call.in_place);
+    call.out = arrangement(call.rank(), false);
+    return call;
+  }
+
+ private:
+  int64_t below(int64_t limit) { return int64_t(engine_() % limit); }
+
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
+
+  Arrangement arrangement(int rank, bool may_broadcast) {
+    Arrangement result{
+        .steps = Shape(rank, 1), .padding = one_of({0, 0, 1, 3, 8}), .offset = below(2) * below(33)};
+    for (int axis = 0; axis < rank; ++axis) result.order.push_back(axis);
+    if (below(2)) std::ranges::shuffle(result.order, engine_);
+    for (int64_t changes = below(3); changes > 0; --changes) {
+      result.steps[below(rank)] = one_of({-1, 2, -3, may_broadcast ? 0 : -1});
+    }
+    return result;
+  }
+
+  Dtype dtype_;
+  std::mt19937_64 engine_;
+};
+
+TEST_P(Conformance, SmallRandomViewsAreRight) {
+  RandomCalls calls(dtype(), 100 + int(dtype()));
+  for (int i = 0; i < 200; ++i) check(calls.next(3000));
+}
+
+TEST_P(Conformance, LargeRandomViewsAreRight) {
+  RandomCalls calls(dtype(), 200 + int(dtype()));
+  for (int i = 0; i < 25; ++i) check(calls.next(150000));
+}
+
+}  // namespace
+}  // namespace softly::test

@@ -1,0 +1,216 @@
+#include "checker.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <iomanip>
+#include <stdexcept>
+
+#include "core/error.hpp"
+
+namespace softly::test {
+namespace {
+
+constexpr Bits kUnknown = ~Bits{0};  // a NaN, but not the one that stands for all NaNs in a table
+
+template <class... Parts>
+[[noreturn, gnu::noinline]] void fault(const Parts&... parts) {
+  throw std::runtime_error(core::text(std::setprecision(17), parts...));
+}
+
+/// Where an element is: in memory, and in the batch. Rows and positions count in row-major order.
+struct Place {
+  int64_t offset = 0;
+  int64_t row = 0;
+  int64_t position = 0;
+
+  [[nodiscard]] Place after(int64_t count, const Place& step) const {
+    return {offset + count * step.offset, row + count * step.row, position + count * step.position};
+  }
+};
+
+/// The elements of x, or of an output at x's rank. The rows that x broadcasts count as one.
+class Walk {
+ public:
+  Walk(const Call& call, const Shape& shape, const Arrangement& arrangement)
+      : shape_(shape), steps_(shape.size()) {
+    const Shape strides = arrangement.strides(shape);
+    for (int axis = call.rank() - 1; axis >= 0; --axis) {
+      steps_[axis].offset = strides[axis];
+      if (call.in_row(axis)) {
+        steps_[axis].position = std::exchange(length_, length_ * shape[axis]);
+      } else if (!call.x.broadcasts(axis)) {
+        steps_[axis].row = std::exchange(rows_, rows_ * shape[axis]);
+      }
+    }
+    if (shape.empty()) {
+      shape_ = {1};
+      steps_ = {{}};
+    }
+  }
+
+  [[nodiscard]] int64_t length() const { return length_; }
+
+  /// Calls visit(place, slot), where `slot` is the element's index in a table of `distinct` rows.
+  template <class Visit>
+  void each(int64_t distinct, Visit visit) const {
+    const std::vector<int32_t> picks = pick_rows(rows_, distinct);
+    const int64_t extent = shape_.back();
+    const int64_t length = length_;
+    const Place step = steps_.back();
+    for (int64_t run = 0, runs = count_of(shape_) / std::max<int64_t>(extent, 1); run < runs; ++run) {
+      Place place = start_of(run);
+      for (int64_t i = 0; i < extent; ++i, place = place.after(1, step)) {
+        visit(place, picks[place.row] * length + place.position);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] Place start_of(int64_t run) const {
+    Place place;
+    for (int axis = int(shape_.size()) - 2; axis >= 0; run /= shape_[axis--]) {
+      place = place.after(run % shape_[axis], steps_[axis]);
+    }
+    return place;
+  }
+
+  Shape shape_;
+  std::vector<Place> steps_;
+  int64_t rows_ = 1;
+  int64_t length_ = 1;
+};
+
+std::string value_text(Dtype dtype, Bits bits) {
+  const bool poison = bits == 0x7b7b7b7b7b7b7b7bU >> (64 - 8 * format_of(dtype).bytes);
+  return core::text(std::setprecision(17), decode(dtype, bits), " (0x", std::hex, bits,
+                    poison ? ", never written)" : ")");
+}
+
+void verify(std::span<const Bits> table, const Rows& rows, std::span<const Reference> references,
+            Result result) {
+  const int64_t length = std::ssize(table) / std::ssize(rows);
+  for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    const std::span<const Bits> got = table.subspan(row * length, length);
+    const auto wrong = [&](int64_t j) {
+      return got[j] != kUnknown && !accepts(references[row].expected(result.operation, j), result.dtype,
+                                            decode(result.dtype, got[j]));
+    };
+    for (int64_t j = 0; j < length; ++j) {
+      if (!wrong(j)) continue;
+      int64_t count = 0;
+      int64_t last = j;
+      for (int64_t k = j; k < length; ++k) {
+        if (wrong(k)) ++count, last = k;
+      }
+      const Expected expected = references[row].expected(result.operation, j);
+      fault("row ", row, ", position ", j, " (x about ", rows[row].empty() ? kNan : rows[row][j], "): got ",
+            value_text(result.dtype, got[j]), ", expected ", expected.value, " +- ", expected.tolerance, "; ",
+            count, " of the row's ", length, " are wrong, the last at ", last);
+    }
+  }
+}
+
+std::string plan_text(const Call& call, Result result, Backend backend) {
+  try {
+    return call.explain(result, backend);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> Checker::faults(std::span<const Call> calls, const Rows& rows) {
+  const Call& first = calls.front();
+  Table input;
+  input.reserve(rows.size() * first.row_length());
+  std::vector<Reference> references;
+  for (const Row& row : rows) {
+    if (std::ssize(row) != first.row_length()) throw std::logic_error("the rows do not fit the call");
+    for (const double value : row) input.push_back(encode(first.dtype, value));
+    references.emplace_back(row, first.dtype, first.options);
+  }
+
+  const std::vector<Result> results = results_of(first.dtype);
+  std::vector<Table> known(results.size());
+  std::vector<std::string> found(results.size());
+  for (const Call& call : calls) {
+    bool staged = false;
+    for (size_t r = 0; r < results.size(); ++r) {
+      if (!found[r].empty()) continue;
+      try {
+        if (!std::exchange(staged, false)) stage_input(call, input);
+        run(call, results[r]);
+        collect(call, results[r], std::ssize(rows), known[r]);
+        if (&call == &first) verify(known[r], rows, references, results[r]);
+        staged = !call.runs_in_place(results[r]);
+      } catch (const std::runtime_error& error) {
+        found[r] = core::text(error.what(), "\n  call: ", call.describe(results[r]),
+                              "\n  plan: ", plan_text(call, results[r], backend_));
+        if (&call == &first) continue;
+        found[r] += core::text("\n  the first call: ", first.describe(results[r]),
+                               "\n  plan: ", plan_text(first, results[r], backend_));
+      }
+    }
+  }
+  std::erase(found, "");
+  return found;
+}
+
+void Checker::stage_input(const Call& call, const Table& input) {
+  x_.lay_out(call.dtype, call.shape, call.x, kNanByte);
+  const Walk walk(call, call.shape, call.x);
+  with_word(call.dtype, [&]<class Word>(Word) {
+    auto* const elements = static_cast<Word*>(x_.image());
+    const Bits* const values = input.data();
+    walk.each(std::ssize(input) / std::max<int64_t>(walk.length(), 1),
+              [=](const Place& place, int64_t slot) { elements[place.offset] = Word(values[slot]); });
+  });
+  x_.upload();
+}
+
+void Checker::run(const Call& call, Result result) {
+  const bool in_place = call.runs_in_place(result);
+  if (!in_place) {
+    out_.lay_out(result.dtype, call.out_shape(result.operation), call.out, kPoisonByte);
+    out_.upload();
+  }
+  StagedArray& out = in_place ? x_ : out_;
+  if (call.threads > 0) set_num_threads(call.threads);
+  library_(result.operation, call.x_view(x_.data()), call.out_view(result, out.data()), call.options,
+           target_of(backend_));
+  if (call.threads > 0) set_num_threads(0);
+  out.download();
+  if (in_place) return;
+  if (const auto byte = x_.first_change())
+    fault("the input's memory changed, at byte ", *byte, " from its data");
+}
+
+/// Moves the output's elements into `known`, or compares them with what is there. Only filler may remain.
+void Checker::collect(const Call& call, Result result, int64_t distinct, Table& known) {
+  StagedArray& out = call.runs_in_place(result) ? x_ : out_;
+  const Walk walk(call, call.out_shape(result.operation), call.out_arrangement(result));
+  known.resize(distinct * walk.length(), kUnknown);
+  with_word(result.dtype, [&]<class Word>(Word filler) {
+    std::memset(&filler, int(out.filler()), sizeof filler);
+    auto* const elements = static_cast<Word*>(out.image());
+    Bits* const table = known.data();
+    const Format format = format_of(result.dtype);
+    walk.each(distinct, [=, length = walk.length()](const Place& place, int64_t slot) {
+      Bits bits = std::exchange(elements[place.offset], filler);
+      if (format.is_nan(bits)) bits = format.sign() - 1;  // a NaN's sign and payload mean nothing
+      if (table[slot] == bits) return;
+      if (table[slot] != kUnknown) {
+        fault("row ", int64_t{place.row}, ", position ", int64_t{place.position}, ": got ",
+              value_text(result.dtype, bits), ", expected the bits that row ", slot / length,
+              " gave for the same values, ", value_text(result.dtype, table[slot]));
+      }
+      table[slot] = bits;
+    });
+  });
+  if (const auto byte = out.first_stray()) {
+    fault("a byte outside the output's elements was written, at byte ", *byte, " from its data");
+  }
+}
+
+}  // namespace softly::test

@@ -1,0 +1,98 @@
+#include "conformance.hpp"
+
+#include <cstdlib>
+#include <map>
+#include <string_view>
+
+#include "cpu/backend.hpp"
+#include "cuda/backend.hpp"
+
+namespace softly::test {
+namespace {
+
+constexpr int kMostFailures = 4;
+
+/// The back ends' checkers, whose memory is reused by test after test and freed while the GPU is still open.
+class Checkers : public testing::Environment {
+ public:
+  Checker& of(Backend backend) { return checkers_.try_emplace(backend, backend).first->second; }
+  void TearDown() override { checkers_.clear(); }
+
+ private:
+  std::map<Backend, Checker> checkers_;
+};
+
+auto* const checkers = static_cast<Checkers*>(testing::AddGlobalTestEnvironment(new Checkers));
+
+bool failed_enough() {
+  return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count() >= kMostFailures;
+}
+
+}  // namespace
+
+std::vector<Setting> settings(Dtype dtype) {
+  std::vector<Setting> all;
+  for (const std::string& name : cpu::instruction_sets()) {
+    all.push_back({"cpu_" + name, Backend::cpu, [name] { cpu::use_instruction_set(name); }, dtype});
+  }
+  const auto add_cuda = [&](const char* name, std::optional<cuda::Limits> limits) {
+    all.push_back({name, Backend::cuda, [limits] { cuda::pose_as(limits); }, dtype});
+  };
+  add_cuda("cuda", std::nullopt);
+  add_cuda("cuda_as_turing", cuda::kTuring);
+  add_cuda("cuda_as_ampere", cuda::kAmpere);
+  add_cuda("cuda_as_desktop_blackwell", cuda::kDesktopBlackwell);
+  return all;
+}
+
+void require(Backend backend) {
+  try {
+    backend_info(backend);
+  } catch (const Error& error) {
+    const char* required = std::getenv("SOFTLY_REQUIRE_GPU");
+    if (required && std::string_view(required) == "1") FAIL() << "SOFTLY_REQUIRE_GPU=1, but " << error.what();
+    GTEST_SKIP() << error.what();
+  }
+}
+
+void OnBackend::SetUp() {
+  require(backend());
+  if (!IsSkipped() && !HasFailure()) GetParam().select();
+}
+
+void OnBackend::TearDown() {
+  cpu::use_instruction_set(cpu::instruction_sets().front());
+  cuda::pose_as(std::nullopt);
+  set_num_threads(0);
+}
+
+void OnBackend::check_same_bits(const std::vector<Call>& calls, const Rows& rows) {
+  if (failed_enough()) return;
+  for (const std::string& fault : checkers->of(backend()).faults(calls, rows)) {
+    if (!failed_enough()) ADD_FAILURE() << fault;
+  }
+}
+
+void OnBackend::check_everywhere(const std::function<Rows(int64_t)>& make_rows, const Options& options) {
+  for (const Geometry geometry : strategies()) {
+    const Rows rows = make_rows(geometry.length);
+    Call call = geometry.call(dtype(), std::ssize(rows));
+    const int32_t axis = call.options.axis;
+    call.options = options;
+    call.options.axis = axis;
+    check(call, rows);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(f16, Conformance, testing::ValuesIn(settings(Dtype::f16)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(bf16, Conformance, testing::ValuesIn(settings(Dtype::bf16)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(f32, Conformance, testing::ValuesIn(settings(Dtype::f32)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(f64, Conformance, testing::ValuesIn(settings(Dtype::f64)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(any, ConformanceOnce, testing::ValuesIn(settings(Dtype::f32)),
+                         testing::PrintToStringParamName());
+
+}  // namespace softly::test

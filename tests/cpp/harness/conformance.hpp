@@ -1,0 +1,63 @@
+// The fixtures that run a test on every back end. A test's full name is type/Suite.Promise/back_end.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "checker.hpp"
+#include "thresholds.hpp"
+
+namespace softly::test {
+
+/// Skips the calling fixture's test if the back end is unavailable, or fails it if SOFTLY_REQUIRE_GPU=1.
+void require(Backend backend);
+
+/// A back end in one of its guises, and an input type.
+struct Setting {
+  std::string name;
+  Backend backend;
+  std::function<void()> select;
+  Dtype dtype;
+};
+
+/// Each instruction set, best first, then CUDA as it is and as each GPU that it can pose as.
+std::vector<Setting> settings(Dtype dtype);
+
+inline std::ostream& operator<<(std::ostream& stream, const Setting& setting) {
+  return stream << setting.name;
+}
+
+class OnBackend : public testing::TestWithParam<Setting> {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  [[nodiscard]] static Backend backend() { return GetParam().backend; }
+  [[nodiscard]] static Dtype dtype() { return GetParam().dtype; }
+  [[nodiscard]] static std::vector<Geometry> layouts() { return every_layout(backend(), dtype()); }
+  [[nodiscard]] static std::vector<Geometry> strategies() { return every_strategy(backend(), dtype()); }
+
+  /// Each checks every operation and output type; see Checker::faults(). Once a test has failed a few
+  /// times they do nothing, so that its report stays short.
+  static void check_same_bits(const std::vector<Call>& calls, const Rows& rows);
+  static void check_same_bits(const std::vector<Call>& calls) {
+    check_same_bits(calls, random_rows(calls[0]));
+  }
+  static void check(const Call& call, const Rows& rows) { check_same_bits({call}, rows); }
+  static void check(const Call& call) { check_same_bits({call}); }
+
+  /// Checks `make_rows(length)` as the rows of one batch, on every strategy.
+  static void check_everywhere(const std::function<Rows(int64_t)>& make_rows, const Options& options = {});
+};
+
+/// Runs for each input type.
+class Conformance : public OnBackend {};
+
+/// Runs once a back end, as f32: for the tests that choose their own types.
+class ConformanceOnce : public OnBackend {};
+
+}  // namespace softly::test
