@@ -1,2 +1,38 @@
 # Adds the CPU back end to softly_internal.
-target_sources(softly_internal PRIVATE src/cpu/backend.cpp)
+include(CheckCXXSymbolExists)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+target_sources(softly_internal PRIVATE
+  src/cpu/backend.cpp
+  src/cpu/float_mode.cpp
+  src/cpu/instruction_set.cpp
+  src/cpu/plan.cpp
+  src/cpu/threads.cpp)
+target_link_libraries(softly_internal PRIVATE OpenMP::OpenMP_CXX)
+
+# Compiles the kernels for one instruction set, with the compiler flags that follow the vector's size.
+function(softly_add_instruction_set name vector_bytes)
+  set(target softly_cpu_${name})
+  add_library(${target} OBJECT src/cpu/kernels/kernels.cpp)
+  target_include_directories(${target} PRIVATE include src)
+  target_compile_definitions(${target} PRIVATE
+    SOFTLY_ISA=${name} SOFTLY_ISA_NAME="${name}" SOFTLY_VECTOR_BYTES=${vector_bytes})
+  if(NOT name STREQUAL portable)
+    target_compile_definitions(${target} PRIVATE SOFTLY_INTRINSICS="cpu/simd/${name}.hpp")
+  endif()
+  # The compiler must not fuse or reorder arithmetic, or two strategies could round one expression differently.
+  # The loops are unrolled by hand, so -O3 would add only size and compile time.
+  target_compile_options(${target} PRIVATE ${ARGN} -fno-fast-math -ffp-contract=off $<$<CONFIG:Release>:-O2>)
+  target_sources(softly_internal PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(SOURCE src/cpu/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_${name})
+endfunction()
+
+softly_add_instruction_set(portable 16)
+check_cxx_symbol_exists(__x86_64__ "" SOFTLY_TARGETS_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" SOFTLY_TARGETS_AARCH64)
+if(SOFTLY_TARGETS_X86_64)
+  softly_add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
+  softly_add_instruction_set(avx512 64 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+elseif(SOFTLY_TARGETS_AARCH64)
+  softly_add_instruction_set(neon 16)
+endif()

@@ -1,0 +1,115 @@
+// Rows that a cache can hold, read from memory once and exponentiated once.
+//
+// The passes form a pipeline. One loop finds the maximum of the next piece, sums this one, and writes the same
+// piece of the row before, so that reading, arithmetic and writing all go on at once.
+#pragma once
+
+#include "cpu/kernels/access.hpp"
+#include "cpu/kernels/cascade.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class Op, class Reader, class Writer>
+class LongRows {
+ public:
+  LongRows(const Job& job, const Share& share)
+      : job_(job),
+        share_(share),
+        op_(job.problem),
+        reader_(job, share.thread),
+        writer_(job, share.thread),
+        kept_(region<W>(job, share.thread, kKeptTerms)),
+        piece_maxima_(region<Vec<W>>(job, share.thread, kPieceMaxima)),
+        cascade_{region<Summary>(job, share.thread, kCascades)} {}
+
+  [[gnu::flatten]] void run() {
+    const int64_t pieces = job_.plan.pieces;
+    const Find first = start_find(share_.first, 0);
+    Source source = first.source;
+    Vec<W> max = fold(find_max<W>(kAlong, source, first.end), Larger{});
+    Summary previous{};
+
+    // One more round than there are rows writes the last of them.
+    for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        Find find = piece + 1 < pieces ? start_find(row, piece + 1) : start_find(row + 1, 0);
+        const Block here = block(row, piece);
+        SumTerms<Op, Source> sum{op_, source, here.count, max, Op::kKeepsTerms ? kept_ + here.first : nullptr};
+        if constexpr (Op::kReduces) {
+          sweep_uneven(kAlong, find, sum);
+        } else {
+          // Writing comes first, since the sum's terms take the place of the ones that it reads.
+          const Block behind = block(row - 1, piece);
+          auto write = start_write(behind, piece, previous);
+          sweep_uneven(kAlong, write, find, sum);
+          if (behind.count > 0) writer_.close(behind);
+        }
+        if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
+        cascade_.add(op_, piece, {max, sum.sums.total()});
+        source = find.source;
+        max = fold(find.max, Larger{});
+      }
+      previous = cascade_.total(op_, pieces);
+      if constexpr (Op::kReduces) {
+        writer_.write_per_row(block(row, 0), [&](int64_t /*strip*/) { return op_.result(previous); });
+      }
+    }
+  }
+
+ private:
+  using W = typename Op::W;
+  using Summary = typename Op::Summary;
+  using Source = typename Reader::Source;
+  static constexpr Along<W> kAlong{};
+  static constexpr int kWriteSlot = 2;  // the other two passes take turns with slots 0 and 1
+
+  struct Find : FindMax<W, Source> {
+    SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+      Prefetch<Source>{this->source, this->end, tuning::kPrefetchBytes / int64_t{sizeof(W)}}.visit_four(i, step);
+      FindMax<W, Source>::visit_four(i, step);
+    }
+  };
+
+  /// Empty if the row is not this thread's, which idles a pass at the pipeline's two ends.
+  [[nodiscard]] Block block(int64_t row, int64_t piece) const {
+    if (row < share_.first || row >= share_.end) return {};
+    return piece_of(job_, {row, 1, 0, 0}, piece);
+  }
+
+  Find start_find(int64_t row, int64_t piece) {
+    const Block next = block(row, piece);
+    slot_ ^= 1;
+    return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
+  }
+
+  auto start_write(const Block& behind, int64_t piece, const Summary& row) const {
+    auto write = write_results(op_, op_.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
+                               writer_.open(behind).data, behind.count);
+    if (behind.count == 0) return write;
+    if constexpr (Op::kKeepsTerms) {
+      write.source.values = {kept_ + behind.first};
+      if (job_.plan.pieces > 1) write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
+    } else {
+      write.source.values = reader_.read(behind, kWriteSlot);
+    }
+    write.align(writer_.streams());
+    return write;
+  }
+
+  const Job& job_;
+  Share share_;
+  Op op_;
+  Reader reader_;
+  Writer writer_;
+  W* kept_;
+  Vec<W>* piece_maxima_;
+  Cascade<Op> cascade_;
+  int slot_ = 0;
+};
+
+template <class Op, class Reader, class Writer>
+void long_rows(const Job& job, const Share& share) {
+  LongRows<Op, Reader, Writer>(job, share).run();
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,141 @@
+// What softmax, log_softmax and logsumexp compute, one lane at a time. The strategies decide what a lane is.
+//
+// An operation gives the strategies:
+//   terms(element, max)  what an element adds to the Sums of a piece whose maximum is `max`
+//   merge(a, b)          the Summary of two pieces together
+//   kReduces             whether a row has one result, which is then result(summary). Otherwise:
+//   ending(summary)      what result(ending, value) needs to know of the row
+//   kKeepsTerms          whether that `value` is the element's first term, and not the element. If so,
+//                        rebase() fits the ending to the maximum that a piece's terms were taken against.
+#pragma once
+
+#include <softly/detail/scale.hpp>
+
+#include "core/problem.hpp"
+#include "cpu/simd/math.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// The mergeable (max, sum) reduction that all three operations end.
+///
+/// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the maximum
+/// apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing above -inf
+/// needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
+template <class Real, bool kCountsTies>
+class Reduction {
+ public:
+  using W = Real;
+  using V = Vec<W>;
+  using Sums = Bundle<W, kCountsTies ? 2 : 1>;  // the weights, then the ties that were left out of them
+
+  struct Summary {
+    V max;
+    Sums sums;
+  };
+
+  explicit Reduction(const core::Problem& problem)
+      : scale_(detail::split_scale<W>(problem.scale)),
+        rate_(scale_.shrink * scale_.slope2),
+        boosted_(scale_.boost != 1),
+        empty_is_zero_(problem.empty_is_zero) {}
+
+  [[nodiscard]] SOFTLY_INLINE Sums terms(V element, V max) const {
+    if constexpr (kCountsTies) {
+      const auto tie = element == max;
+      return {tie ? V{} : weight(element, max), tie ? splat<W>(1) : V{}};
+    } else {
+      return {weight(element, max)};
+    }
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Summary merge(const Summary& a, const Summary& b) const {
+    const auto a_leads = a.max > b.max;
+    const V max = larger(a.max, b.max);
+    const V other_max = a_leads ? b.max : a.max;
+    const Sums lead = Sums::of([&](int i) { return a_leads ? a.sums.at[i] : b.sums.at[i]; });
+    const Sums other = Sums::of([&](int i) { return a_leads ? b.sums.at[i] : a.sums.at[i]; });
+    const V factor = weight(other_max, max);
+    if constexpr (kCountsTies) {
+      const auto tie = other_max == max;
+      const V weights = tie ? other.at[0] : (other.at[0] + other.at[1]) * factor;
+      return {max, lead + Sums{weights, tie ? other.at[1] : V{}}};
+    } else {
+      return {max, lead + Sums{other.at[0] * factor}};
+    }
+  }
+
+ protected:
+  /// exp(z - max). The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
+  [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const { return exp2(boost(element - max) * rate_); }
+
+  [[nodiscard]] SOFTLY_INLINE V boost(V v) const {
+    if (__builtin_expect(boosted_, false)) v *= scale_.boost;
+    return v;
+  }
+
+  /// The logarithm of the sum of all weights, or `if_empty` where there are none.
+  SOFTLY_INLINE static V log_total(const Sums& sums, W if_empty) {
+    return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] + (sums.at[1] - 1));
+  }
+
+  detail::Scale<W> scale_;
+  W rate_;
+  bool boosted_;
+  bool empty_is_zero_;
+};
+
+template <class W>
+struct Softmax : Reduction<W, false> {
+  using Base = Reduction<W, false>;
+  using Base::Base;
+  using Ending = Bundle<W, 1>;  // what to multiply a weight by
+  static constexpr bool kReduces = false;
+  static constexpr bool kKeepsTerms = true;
+
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& row) const {
+    const Vec<W> total = row.sums.at[0];
+    return {total == 0 ? splat(this->empty_is_zero_ ? 0 : kNan<W>) : 1 / total};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Ending rebase(const Ending& ending, Vec<W> row_max, Vec<W> piece_max) const {
+    return {ending.at[0] * this->weight(piece_max, row_max)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& ending, Vec<W> weight) const {
+    return weight * ending.at[0];
+  }
+};
+
+template <class W>
+struct LogSoftmax : Reduction<W, true> {
+  using Base = Reduction<W, true>;
+  using Base::Base;
+  using Ending = Bundle<W, 2>;  // -max * shrink and -log(sum), apart: their sum would lose the smaller
+  static constexpr bool kReduces = false;
+  static constexpr bool kKeepsTerms = false;
+
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& row) const {
+    const Vec<W> log_total = Base::log_total(row.sums, this->empty_is_zero_ ? 0 : kNan<W>);
+    return {-row.max * this->scale_.shrink, row.max == kInfinity<W> ? splat(kNan<W>) : -log_total};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& ending, Vec<W> element) const {
+    const Vec<W> gap = multiply_add(element, splat(this->scale_.shrink), ending.at[0]);
+    return multiply_add(this->boost(gap), splat(this->scale_.slope), ending.at[1]);
+  }
+};
+
+template <class W>
+struct Logsumexp : Reduction<W, true> {
+  using Base = Reduction<W, true>;
+  using Base::Base;
+  static constexpr bool kReduces = true;
+  static constexpr bool kKeepsTerms = false;
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::Summary& row) const {
+    return multiply_add(this->boost(row.max * this->scale_.shrink), splat(this->scale_.slope),
+                        Base::log_total(row.sums, -kInfinity<W>));
+  }
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

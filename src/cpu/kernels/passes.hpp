@@ -1,0 +1,233 @@
+// The three passes over a piece (find its maximum, sum its terms, write its results), and the loop that runs
+// any of them together.
+//
+// A pass visits the vectors at offsets 0, step, 2 * step, ... below its `end`. Along a row the step is one
+// vector and the last may be partial; down a tile of columns it is the tile's pitch. A pass reads through a
+// source: anything with get(offset, part).
+#pragma once
+
+#include "cpu/simd/memory.hpp"
+#include "cpu/tuning.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// Lines of adjacent elements, each `pitch` after the one before. As a source, the first line.
+template <class T>
+struct Lines {
+  T* data = nullptr;
+  int64_t pitch = 0;
+
+  [[nodiscard]] SOFTLY_INLINE Lines at(int64_t line, int64_t offset = 0) const {
+    return {data + line * pitch + offset, pitch};
+  }
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE Vec<T> get(int64_t offset, Part part) const {
+    return load(data + offset, part);
+  }
+
+  /// Asks for the element `distance` past `offset`.
+  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
+    prefetch(data + offset, distance * int64_t{sizeof(T)});
+  }
+};
+
+/// The steps of a sweep: along adjacent elements, or down whole vectors.
+template <class W>
+struct Along {
+  static constexpr int64_t size = kLanes<W>;
+};
+struct Down {
+  int64_t size;
+};
+
+template <class W, class Source>
+struct FindMax {
+  Source source;
+  int64_t end;
+  Vec<W> max = splat(Format<W>::kLowest);
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    max = larger(source.get(i, part), max);
+  }
+
+  // A NaN may hide its neighbours here, which is harmless: it makes the whole row NaN.
+  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+    const auto get = [&](int k) { return source.get(i + k * step, Whole{}); };
+    max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+  }
+};
+
+/// If kKeep, stores the first terms in `kept`, which has room for whole vectors.
+template <class Op, class Source, bool kKeep = Op::kKeepsTerms>
+struct SumTerms {
+  using W = typename Op::W;
+  using Sums = typename Op::Sums;
+
+  Op op;
+  Source source;
+  int64_t end;
+  Vec<W> max;
+  W* kept = nullptr;
+  Sums sums{};
+
+  template <class Part>
+  SOFTLY_INLINE Sums terms(int64_t i, Part part) {
+    const Sums terms = op.terms(source.get(i, part), max);
+    if constexpr (kKeep) store(kept + i, Whole{}, terms.at[0]);
+    return terms;
+  }
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    sums = sums + terms(i, part);
+  }
+
+  // Adding in pairs makes the serial sum a quarter as long.
+  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+    const Sums a = terms(i, Whole{});
+    const Sums b = terms(i + step, Whole{});
+    const Sums c = terms(i + 2 * step, Whole{});
+    const Sums d = terms(i + 3 * step, Whole{});
+    sums = sums + ((a + b) + (c + d));
+  }
+};
+
+/// Stores `source` to `to`.
+template <class Source, class Out>
+struct Write {
+  Source source;
+  Out* to;
+  int64_t end;
+  int64_t start = 0;
+  bool streams = false;
+
+  /// Writes the elements before the first aligned address, so that no later store straddles two cache lines.
+  /// Only then may the stores bypass the cache. A result does not depend on its lane, so no bit changes.
+  SOFTLY_INLINE void align(bool stream) {
+    if (end < kLanes<Out>) return;
+    const int head = -reinterpret_cast<uintptr_t>(to) / sizeof(Out) % kLanes<Out>;
+    if (head != 0) visit(0, First{head});
+    start = head;
+    end -= head;
+    streams = stream;
+    // The last store is an ordinary one, and while it waited for its line it would hold up all later ones.
+    if (stream && end % kLanes<Out> != 0) prefetch(to + start + end - 1, 0);
+  }
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    const Vec<Out> v = source.get(start + i, part);
+    if (std::is_same_v<Part, Whole> && streams) {
+      store_past_cache(to + start + i, narrow<Out>(v));
+    } else {
+      store(to + start + i, part, v);
+    }
+  }
+
+  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k) visit(i + k * step, Whole{});
+  }
+};
+
+/// The source of an operation's results.
+template <class Op, class Source>
+struct Results {
+  Op op;
+  typename Op::Ending ending;
+  Source values;
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
+    return op.result(ending, values.get(i, part));
+  }
+};
+
+/// The pass that turns `values` into results.
+template <class Op, class Source, class Out>
+SOFTLY_INLINE Write<Results<Op, Source>, Out> write_results(const Op& op, const typename Op::Ending& ending,
+                                                            const Source& values, Out* to, int64_t end) {
+  return {{op, ending, values}, to, end};
+}
+
+/// The values that an operation makes its results from.
+template <class Op, class Terms, class Elements>
+SOFTLY_INLINE auto terms_or_elements(const Terms& terms, const Elements& elements) {
+  if constexpr (Op::kKeepsTerms) {
+    return terms;
+  } else {
+    return elements;
+  }
+}
+
+/// The source of the first terms, for a strategy that has no room to keep them.
+template <class Op, class Source>
+struct TermsAgain {
+  Op op;
+  Source source;
+  typename Op::V max;
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
+    return op.terms(source.get(i, part), max).at[0];
+  }
+};
+
+/// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do meanwhile.
+template <class Source>
+struct Prefetch {
+  Source source;
+  int64_t end;
+  int64_t distance;
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part /*part*/) {
+    source.expect(i, distance);
+  }
+
+  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+    constexpr int kVectorsPerLine = tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k += kVectorsPerLine) source.expect(i + k * step, distance);
+  }
+};
+
+/// Runs passes from offset `i` to the `end` that they share, in one loop and in the order given.
+template <class Step, class... Passes>
+SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, Step step, Passes&... passes) {
+  for (; i + 4 * step.size <= end; i += 4 * step.size) (passes.visit_four(i, step.size), ...);
+#pragma GCC unroll 1
+  for (; i + step.size <= end; i += step.size) (passes.visit(i, Whole{}), ...);
+  if constexpr (!std::is_same_v<Step, Down>) {
+    if (i < end) (passes.visit(i, First{int(end - i)}), ...);
+  }
+}
+
+/// Runs passes that have the same end.
+template <class Step, class Pass, class... Others>
+SOFTLY_INLINE void sweep(Step step, Pass&& pass, Others&&... others) {
+  sweep_from(0, pass.end, step, pass, others...);
+}
+
+/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same as
+/// if it ran alone.
+template <class Step, class... Passes>
+SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
+  int64_t shared = INT64_MAX;
+  ((shared = smaller(shared, passes.end)), ...);
+  int64_t i = 0;
+  for (; i + 4 * step.size <= shared; i += 4 * step.size) (passes.visit_four(i, step.size), ...);
+  (sweep_from(i, passes.end, step, passes), ...);
+}
+
+/// The maximum of each lane.
+template <class W, class Step, class Source>
+SOFTLY_INLINE Vec<W> find_max(Step step, const Source& source, int64_t end) {
+  FindMax<W, Source> find{source, end};
+  sweep(step, find);
+  return find.max;
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,169 @@
+#include "cpu/plan.hpp"
+
+#include <softly/detail/scale.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/error.hpp"
+#include "cpu/tuning.hpp"
+
+namespace softly::cpu {
+namespace {
+
+using core::ceil_div;
+using core::kInput;
+using core::kOutput;
+
+int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+
+class Planner {
+ public:
+  Planner(const core::Problem& problem, const Machine& machine)
+      : problem_(problem),
+        vector_bytes_(machine.vector_bytes),
+        work_bytes_(std::max(core::size_of(problem.array[kInput].dtype), 4)),
+        lanes_(vector_bytes_ / work_bytes_),
+        result_bytes_(problem.rows * (problem.reduces() ? 1 : problem.length) *
+                      core::size_of(problem.array[kOutput].dtype)),
+        budget_(std::max(tuning::kScratchBytes, result_bytes_ / tuning::kResultBytesPerScratchByte)) {
+    plan_.threads =
+        int(std::clamp<int64_t>(problem.rows * problem.length / tuning::kElementsPerThread, 1, machine.threads));
+    plan_.across = problem.inner >= tuning::kFewestColumns;
+    plan_.piece_length = tuning::kPieceVectors * (plan_.across ? 1 : lanes_);
+    plan_.pieces = ceil_div(problem.length, plan_.piece_length);
+    plan_.levels = int(std::bit_width(uint64_t(plan_.pieces)));
+    plan_.group_rows = plan_.strips = plan_.parts = plan_.input_slots = 1;
+    plan_.part_pieces = plan_.pieces;
+    plan_.stream = result_bytes_ >= tuning::kStreamBytes;
+  }
+
+  Plan plan() {
+    if (plan_.across) {
+      choose_columns();
+    } else {
+      choose_rows();
+      choose_access();
+    }
+    plan_.groups = ceil_div(problem_.rows, plan_.group_rows);
+    if (splits()) choose_parts();
+    lay_out_scratch();
+    plan_.threads = int(std::min({int64_t{plan_.threads}, plan_.groups * plan_.parts,
+                                  std::max<int64_t>(budget_ / int64_t(plan_.thread_bytes), 1)}));
+    return plan_;
+  }
+
+ private:
+  [[nodiscard]] bool keeps_terms() const { return problem_.operation == Operation::softmax; }
+  [[nodiscard]] bool splits() const {
+    return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
+  }
+
+  void choose_rows() {
+    plan_.pitch = round_up(std::clamp<int64_t>(problem_.length, 1, plan_.piece_length), lanes_);
+    if (problem_.length <= tuning::kShortRowVectors * lanes_) {
+      plan_.strategy = Strategy::short_rows;
+      plan_.group_rows = std::min(tuning::kGroupBytes / (plan_.pitch * work_bytes_), lanes_);
+    } else {
+      // Half of the budget, since a row's terms are not all that a thread needs.
+      const bool fits = !keeps_terms() || problem_.length * work_bytes_ <= budget_ / 2 / plan_.threads;
+      const bool enough_rows = problem_.rows >= plan_.threads;
+      plan_.strategy = fits && enough_rows ? Strategy::long_rows : Strategy::split_rows;
+      if (plan_.strategy == Strategy::long_rows) plan_.input_slots = 3;  // one for each pass
+    }
+    plan_.block_size = plan_.group_rows * plan_.pitch;
+  }
+
+  void choose_access() {
+    const auto in_lines = [&](core::Operand operand) {
+      const bool evenly_spaced = problem_.rank == problem_.axis_rank + 1;
+      return problem_.contiguous_rows(operand) && (plan_.group_rows == 1 || evenly_spaced);
+    };
+    const bool unsigned_scale = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
+                                                 : detail::split_scale<float>(problem_.scale).sign == 1;
+    plan_.direct_input = in_lines(kInput) && unsigned_scale;
+    // No kernel narrows what it has read in the working type.
+    const bool narrows = !plan_.direct_input && core::size_of(problem_.array[kOutput].dtype) < work_bytes_;
+    plan_.direct_output = !problem_.reduces() && in_lines(kOutput) && !narrows;
+  }
+
+  void choose_columns() {
+    const int64_t widest = std::min(tuning::kTileLineBytes / work_bytes_, round_up(problem_.rows, lanes_));
+    const int64_t narrowest = std::min(tuning::kShortestTileLineBytes / work_bytes_, widest);
+    const int64_t tile_bytes = std::min(tuning::kTileBytes, budget_ / 2 / plan_.threads);
+    const int64_t fitting = tile_bytes / (problem_.length * work_bytes_) / narrowest * narrowest;
+    const bool whole_columns = fitting > 0 && (plan_.pieces == 1 || problem_.rows >= plan_.threads * narrowest);
+    plan_.strategy = whole_columns ? Strategy::columns : Strategy::split_columns;
+    plan_.group_rows = widest;
+    if (whole_columns) {
+      plan_.group_rows = std::min({widest, fitting, round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
+    }
+    plan_.strips = plan_.group_rows / lanes_;
+    // A pitch of a large power of two would put a whole strip in a few sets of the cache.
+    const int64_t line = tuning::kCacheLine / work_bytes_;
+    plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
+    plan_.block_size = plan_.pitch * (whole_columns ? problem_.length : std::min(problem_.length, plan_.piece_length));
+  }
+
+  void choose_parts() {
+    if (plan_.threads == 1) return;
+    const int64_t wanted = ceil_div(tuning::kTasksPerThread * plan_.threads, plan_.groups);
+    if (wanted == 1) return;
+    plan_.part_pieces = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(plan_.pieces / wanted, 1))));
+    plan_.parts = ceil_div(plan_.pieces, plan_.part_pieces);
+  }
+
+  void lay_out_scratch() {
+    const int64_t summary_bytes = kSummaryVectors * vector_bytes_;
+    std::array<int64_t, kRegionCount> bytes{};
+    if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.block_size * work_bytes_;
+    if (problem_.reduces()) {
+      bytes[kStagedOutput] = plan_.strips * vector_bytes_;
+    } else if (!plan_.direct_output && !plan_.across) {  // a tile's results replace its elements
+      bytes[kStagedOutput] = plan_.block_size * work_bytes_;
+    }
+    if (keeps_terms() && !splits()) {
+      if (!plan_.across) bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
+      bytes[kPieceMaxima] = plan_.pieces * vector_bytes_;
+    }
+    bytes[kCascades] = (plan_.levels + 1) * plan_.strips * summary_bytes;
+    for (int region = 0; region < kRegionCount; ++region) {
+      plan_.region_offset[region] = plan_.thread_bytes;
+      plan_.thread_bytes += round_up(bytes[region], tuning::kCacheLine);
+    }
+    if (plan_.parts > 1) plan_.shared_bytes = plan_.groups * plan_.parts * plan_.strips * summary_bytes;
+  }
+
+  const core::Problem& problem_;
+  int64_t vector_bytes_;
+  int64_t work_bytes_;  // of one element in the working type
+  int64_t lanes_;
+  int64_t result_bytes_;
+  int64_t budget_;  // for scratch
+  Plan plan_{};
+};
+
+const char* name_of(Strategy strategy) {
+  switch (strategy) {
+    case Strategy::short_rows: return "short rows";
+    case Strategy::long_rows: return "long rows";
+    case Strategy::split_rows: return "split rows";
+    case Strategy::columns: return "columns";
+    case Strategy::split_columns: return "split columns";
+  }
+  return "unknown";
+}
+
+}  // namespace
+
+Plan make_plan(const core::Problem& problem, const Machine& machine) { return Planner(problem, machine).plan(); }
+
+std::string explain(const Plan& plan) {
+  return core::text(name_of(plan.strategy), " (", plan.pieces > 1 ? "in pieces, " : "",
+                    plan.direct_input ? "direct" : "staged", " input, ", plan.direct_output ? "direct" : "staged",
+                    " output", plan.stream ? ", streamed" : "", "); rows at a time: ", plan.group_rows,
+                    ", pieces: ", plan.pieces, ", parts: ", plan.parts, ", threads: ", plan.threads);
+}
+
+}  // namespace softly::cpu

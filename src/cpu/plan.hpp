@@ -1,0 +1,70 @@
+// The CPU planner: a pure function from a problem and a machine to the way that it will be run.
+//
+// A row is cut into pieces, whose length depends only on the vector's, and every strategy adds up a piece and
+// merges the pieces in the same order. So one choice alone affects the bits: whether lanes run along a row or
+// across rows. It follows from Problem::inner.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "core/problem.hpp"
+
+namespace softly::cpu {
+
+struct Machine {
+  int vector_bytes;
+  int threads;
+};
+
+enum class Strategy : uint8_t { short_rows, long_rows, split_rows, columns, split_columns };
+
+/// The parts of a thread's scratch memory.
+enum Region : uint8_t {
+  kStagedInput,   // `input_slots` blocks
+  kStagedOutput,  // one block, or one value for each row of a group
+  kKeptTerms,     // one group's first terms
+  kPieceMaxima,   // a vector for each piece of a row
+  kCascades,      // `levels` summaries for each strip, then the strips' totals
+  kRegionCount
+};
+
+/// Room for any operation's summary.
+constexpr int kSummaryVectors = 3;
+
+struct Plan {
+  Strategy strategy;
+  bool across;  // lanes hold different rows
+  int threads;
+
+  int64_t piece_length;
+  int64_t pieces;  // in a row
+  int levels;      // in a cascade of that many pieces
+
+  int64_t group_rows;  // rows that are worked on together
+  int64_t groups;
+  int64_t strips;  // vectors across a group; 1 when lanes run along the row
+
+  int64_t part_pieces;  // the split strategies share a row between threads in parts of 2^k pieces
+  int64_t parts;
+
+  bool direct_input;   // read where it lies, and not through a staged copy in the working type
+  bool direct_output;  // the same for writing
+  bool stream;         // the output's stores bypass the cache
+
+  int64_t pitch;        // elements from one line of a staged block to the next
+  int64_t block_size;   // elements in a staged block
+  int input_slots;      // staged blocks in use at once
+
+  size_t region_offset[kRegionCount];
+  size_t thread_bytes;  // each thread's scratch
+  size_t shared_bytes;  // the parts' summaries, which follow the last thread's scratch
+};
+
+Plan make_plan(const core::Problem& problem, const Machine& machine);
+
+/// "strategy (layout); sizes".
+std::string explain(const Plan& plan);
+
+}  // namespace softly::cpu

@@ -1,0 +1,73 @@
+// What AVX-512 does better than the generic templates of the same names, which these overloads outrank.
+#pragma once
+
+#include <immintrin.h>
+
+#include "cpu/simd/types.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+SOFTLY_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+SOFTLY_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+
+// GCC 12 warns of an uninitialised variable inside the unmasked forms of several intrinsics. The forms with a
+// full mask compile to the same instructions.
+constexpr __mmask16 kAllFloats = 0xffff;
+constexpr __mmask8 kAllDoubles = 0xff;
+
+SOFTLY_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(kAllFloats, a, b); }
+SOFTLY_INLINE Doubles larger(Doubles a, Doubles b) { return _mm512_maskz_max_pd(kAllDoubles, a, b); }
+
+// The fraction of -inf is 0, and scaling handles every exponent, so nothing needs clamping.
+SOFTLY_INLINE Floats split_exponent(Floats t, Floats& fraction) {
+  fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  return t - fraction;
+}
+SOFTLY_INLINE Doubles split_exponent(Doubles t, Doubles& fraction) {
+  fraction = _mm512_reduce_pd(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  return t - fraction;
+}
+SOFTLY_INLINE Floats apply_exponent(Floats v, Floats whole) {
+  return _mm512_maskz_scalef_ps(kAllFloats, v, whole);
+}
+SOFTLY_INLINE Doubles apply_exponent(Doubles v, Doubles whole) {
+  return _mm512_maskz_scalef_pd(kAllDoubles, v, whole);
+}
+
+SOFTLY_INLINE unsigned mask_of(First part) { return (1U << part.count) - 1; }
+
+SOFTLY_INLINE Floats load_first(const void* from, First part, Floats fill) {
+  return _mm512_mask_loadu_ps(fill, mask_of(part), from);
+}
+SOFTLY_INLINE Doubles load_first(const void* from, First part, Doubles fill) {
+  return _mm512_mask_loadu_pd(fill, mask_of(part), from);
+}
+SOFTLY_INLINE Halves load_first(const void* from, First part, Halves fill) {
+  return Halves(_mm256_mask_loadu_epi16(__m256i(fill), mask_of(part), from));
+}
+
+SOFTLY_INLINE void store_first(void* to, First part, Floats v) { _mm512_mask_storeu_ps(to, mask_of(part), v); }
+SOFTLY_INLINE void store_first(void* to, First part, Doubles v) { _mm512_mask_storeu_pd(to, mask_of(part), v); }
+SOFTLY_INLINE void store_first(void* to, First part, Halves v) {
+  _mm256_mask_storeu_epi16(to, mask_of(part), __m256i(v));
+}
+
+SOFTLY_INLINE void store_past_cache(void* to, Floats v) { _mm512_stream_ps(static_cast<float*>(to), v); }
+SOFTLY_INLINE void store_past_cache(void* to, Doubles v) { _mm512_stream_pd(static_cast<double*>(to), v); }
+SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
+  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
+}
+
+SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) {
+  return Bits<Floats>(_mm512_maskz_cvtepu16_epi32(kAllFloats, __m256i(v)));
+}
+SOFTLY_INLINE Halves low_halves(Bits<Floats> v) {
+  return Halves(_mm512_maskz_cvtepi32_epi16(kAllFloats, __m512i(v)));
+}
+
+SOFTLY_INLINE Floats from_f16(Halves v) { return _mm512_maskz_cvtph_ps(kAllFloats, __m256i(v)); }
+SOFTLY_INLINE Halves to_f16(Floats v) {
+  return Halves(_mm512_maskz_cvtps_ph(kAllFloats, v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,104 @@
+// The exponential and the logarithm, on vectors. Errors are relative, in units of the type's epsilon.
+#pragma once
+
+#include <cfloat>
+
+#include "cpu/simd/vector.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class W>
+struct Format;
+
+// kExp2 is the minimax polynomial for 2^f on [-1/2, 1/2] among those that give exactly 1 at 0.
+template <>
+struct Format<float> {
+  static constexpr int kFractionBits = 23;
+  static constexpr int kBias = 127;
+  static constexpr float kLowest = -FLT_MAX;
+  static constexpr int kAtanhTerms = 5;
+  static constexpr float kExp2[] = {1, 0.693147F, 0.24022242F, 0.05550734F, 0.009671519F, 0.0013264732F};
+};
+
+template <>
+struct Format<double> {
+  static constexpr int kFractionBits = 52;
+  static constexpr int kBias = 1023;
+  static constexpr double kLowest = -DBL_MAX;
+  static constexpr int kAtanhTerms = 10;
+  static constexpr double kExp2[] = {1,
+                                     0.6931471805599492,
+                                     0.240226506959091,
+                                     0.05550410866448174,
+                                     0.009618129107983164,
+                                     0.001333355822581417,
+                                     0.00015403529994247378,
+                                     1.525265941922975e-05,
+                                     1.3215653578701142e-06,
+                                     1.0208324687295523e-07,
+                                     7.038184696677168e-09};
+};
+
+template <class W>
+constexpr W kInfinity = __builtin_inff();
+template <class W>
+constexpr W kNan = __builtin_nanf("");
+
+/// Adding this to a small number rounds it to an integer, and leaves that integer plus the exponent's bias in
+/// the sum's low bits.
+template <class W>
+constexpr W kRounder = W(uint64_t{3} << (Format<W>::kFractionBits - 1)) + Format<W>::kBias;
+
+/// Splits t <= 0 into a fraction in [-1/2, 1/2] and a whole part, in a form that only apply_exponent reads.
+template <class V>
+SOFTLY_INLINE V split_exponent(V t, V& fraction) {
+  using W = LaneOf<V>;
+  t = larger(splat<W>(-Format<W>::kBias), t);  // a biased exponent of 0 makes the power 0
+  const V whole = t + kRounder<W>;
+  fraction = t - (whole - kRounder<W>);
+  return whole;
+}
+
+/// v * 2^whole.
+template <class V>
+SOFTLY_INLINE V apply_exponent(V v, V whole) {
+  return v * V(Bits<V>(whole) << Format<LaneOf<V>>::kFractionBits);
+}
+
+/// 2^t for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be 0.
+template <class V>
+SOFTLY_INLINE V exp2(V t) {
+  using F = Format<LaneOf<V>>;
+  constexpr int kDegree = std::extent_v<decltype(F::kExp2)> - 1;
+  V fraction;
+  const V whole = split_exponent(t, fraction);
+  V sum = splat(F::kExp2[kDegree]);
+#pragma GCC unroll 16
+  for (int k = kDegree - 1; k >= 0; --k) sum = multiply_add(sum, fraction, splat(F::kExp2[k]));
+  return apply_exponent(sum, whole);
+}
+
+/// log(1 + x) for finite x >= 0 or NaN, with an error under 3. Exact at 0.
+template <class V>
+SOFTLY_INLINE V log1p(V x) {
+  using W = LaneOf<V>;
+  constexpr int kShift = Format<W>::kFractionBits;
+  const V sum = x + 1;
+  const V lost = (x - (sum - 1)) / sum;  // what rounding the sum took from its logarithm
+
+  // sum = m * 2^k, with m in [sqrt(1/2), sqrt(2)).
+  const Bits<V> k = (Bits<V>(sum) - Bits<V>(splat(W(0.7071067811865476)))) >> kShift;
+  const V m = V(Bits<V>(sum) - (k << kShift));
+  const V exponent = V(Bits<V>(splat(kRounder<W>)) + k) - kRounder<W>;
+
+  // log(m) = 2 atanh(z) = 2z (1 + z^2/3 + z^4/5 + ...)
+  const V z = (m - 1) / (m + 1);
+  V series{};
+#pragma GCC unroll 16
+  for (int n = Format<W>::kAtanhTerms - 1; n >= 0; --n) {
+    series = multiply_add(series, z * z, splat(W(2) / W(2 * n + 1)));
+  }
+  return multiply_add(exponent, splat(W(0.6931471805599453)), multiply_add(z, series, lost));
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,117 @@
+// Arithmetic on vectors, and between their lanes. An instruction set overloads what it can do better.
+#pragma once
+
+#include <utility>
+
+#include "cpu/simd/types.hpp"
+
+#ifdef SOFTLY_INTRINSICS
+#include SOFTLY_INTRINSICS
+#endif
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class Int>
+SOFTLY_INLINE constexpr Int smaller(Int a, Int b) {
+  return a < b ? a : b;
+}
+
+/// `value` in every lane. Subtracting 0 changes no value, not even -0, so it costs nothing.
+template <class W>
+SOFTLY_INLINE Vec<W> splat(W value) {
+  return value - Vec<W>{};
+}
+
+/// a * b + c, with one rounding where the instruction set can.
+template <class V>
+SOFTLY_INLINE V multiply_add(V a, V b, V c) {
+  return a * b + c;
+}
+
+/// The larger in each lane; `b` if either is NaN.
+template <class V>
+SOFTLY_INLINE V larger(V a, V b) {
+  return a > b ? a : b;
+}
+
+struct Add {
+  template <class V>
+  SOFTLY_INLINE V operator()(V a, V b) const {
+    return a + b;
+  }
+};
+
+struct Larger {
+  template <class V>
+  SOFTLY_INLINE V operator()(V a, V b) const {
+    return larger(a, b);
+  }
+};
+
+/// Cuts two vectors into runs of kRun lanes and joins each even run with the next one. The result's even runs
+/// come from `a`, and its odd runs from `b`.
+template <int kRun, class V, class Join, int... kLane>
+SOFTLY_INLINE V join_runs(V a, V b, Join join, std::integer_sequence<int, kLane...> /*lanes*/) {
+  constexpr int kB = sizeof...(kLane);  // where the shuffle's numbering of b's lanes starts
+  return join(V(__builtin_shufflevector(a, b, (kLane & kRun ? kB + kLane - kRun : kLane)...)),
+              V(__builtin_shufflevector(a, b, (kLane & kRun ? kB + kLane : kLane + kRun)...)));
+}
+
+/// Lane i of the result joins all the lanes of `vector(i)`, by the same tree for every i. That takes one step a
+/// vector, where folding each by itself takes log2(lanes).
+template <class W, int kRun = 1, class Vectors, class Join>
+SOFTLY_INLINE Vec<W> fold_each(Vectors vector, Join join, int first = 0) {
+  if constexpr (kRun == kLanes<W>) {
+    return vector(first);
+  } else {
+    return join_runs<kRun>(fold_each<W, 2 * kRun>(vector, join, first),
+                           fold_each<W, 2 * kRun>(vector, join, first + kRun), join,
+                           std::make_integer_sequence<int, kLanes<W>>{});
+  }
+}
+
+/// Joins all the lanes of `v`, by the tree of fold_each, and returns the result in every lane.
+template <int kRun = 1, class V, class Join>
+SOFTLY_INLINE V fold(V v, Join join) {
+  if constexpr (kRun == kLanes<LaneOf<V>>) {
+    return v;
+  } else {
+    v = fold<2 * kRun>(v, join);
+    return join_runs<kRun>(v, v, join, std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
+  }
+}
+
+/// A few vectors that travel together, such as the sums that an operation needs.
+template <class W, int kCount>
+struct Bundle {
+  Vec<W> at[kCount];
+
+  template <class Make>
+  SOFTLY_INLINE static Bundle of(Make make) {
+    Bundle bundle;
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) bundle.at[i] = make(i);
+    return bundle;
+  }
+
+  SOFTLY_INLINE Bundle operator+(const Bundle& other) const {
+    return of([&](int i) { return at[i] + other.at[i]; });
+  }
+
+  /// One lane's values, in every lane.
+  [[nodiscard]] SOFTLY_INLINE Bundle lane(int index) const {
+    return of([&](int i) { return splat<W>(at[i][index]); });
+  }
+
+  /// The sum of each vector's lanes, in every lane.
+  [[nodiscard]] SOFTLY_INLINE Bundle total() const {
+    return of([&](int i) { return fold(at[i], Add{}); });
+  }
+
+  /// Lane r holds the total of bundles[r].
+  SOFTLY_INLINE static Bundle totals(const Bundle (&bundles)[kLanes<W>]) {
+    return of([&](int i) { return fold_each<W>([&](int r) { return bundles[r].at[i]; }, Add{}); });
+  }
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

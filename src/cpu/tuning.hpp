@@ -1,0 +1,63 @@
+// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 with 32 KiB of L1 and 1 MiB
+// of L2 a core.
+#pragma once
+
+#include <cstdint>
+
+namespace softly::cpu::tuning {
+
+constexpr int64_t kKiB = 1024;
+constexpr int64_t kMiB = 1024 * kKiB;
+constexpr int kCacheLine = 64;
+
+// These two decide the order of additions: changing one changes results' last bits.
+
+/// Vectors in a piece. They are added four at a time, which makes a serial sum of 32 terms: the most that the
+/// error bound allows. A piece is then at most 8 KiB, so its second read comes from L1.
+constexpr int64_t kPieceVectors = 128;
+
+/// With fewer adjacent columns than this, gathering each row beats leaving most lanes idle.
+constexpr int64_t kFewestColumns = 4;
+
+// The rest change only the speed.
+
+/// Up to this many vectors a row, sharing the folds and the division among rows saves more than running the
+/// three passes in one loop does.
+constexpr int64_t kShortRowVectors = 32;
+
+/// A group of short rows holds at most this much, so that it, its terms, its results and the next group share L1.
+constexpr int64_t kGroupBytes = 8 * kKiB;
+
+/// How far ahead a long row is prefetched: memory's latency times one core's bandwidth, about 100 ns at 20 GB/s.
+constexpr int64_t kPrefetchBytes = 2 * kKiB;
+
+/// The same for a tile, in lines: each is a miss in the TLB too, and no hardware prefetcher follows them.
+constexpr int64_t kPrefetchLines = 4;
+
+/// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.
+constexpr int64_t kTileLineBytes = 1 * kKiB;
+
+/// Columns whose tile would need lines shorter than this are read twice instead, in wide tiles.
+constexpr int64_t kShortestTileLineBytes = 128;
+
+/// Half of L2, which leaves room for the data passing through.
+constexpr int64_t kTileBytes = 512 * kKiB;
+
+/// A larger output would push itself and its input out of the last cache before anyone read it, so it bypasses
+/// the cache, which saves reading each line before writing it.
+constexpr int64_t kStreamBytes = 16 * kMiB;
+
+/// A shorter run does not bypass the cache: its two ends need ordinary stores, which stall the others.
+constexpr int64_t kShortestStreamBytes = 512;
+
+/// Waking a thread and waiting for it costs a few microseconds, as do this many elements.
+constexpr int64_t kElementsPerThread = 16384;
+
+/// Split strategies cut the work into at least this many tasks a thread, so that unequal ones even out.
+constexpr int64_t kTasksPerThread = 8;
+
+/// All threads' scratch together stays within the larger of these: a size, and a share of the result.
+constexpr int64_t kScratchBytes = 4 * kMiB;
+constexpr int64_t kResultBytesPerScratchByte = 64;
+
+}  // namespace softly::cpu::tuning
