@@ -3,6 +3,7 @@
 
 #include "cpu/backend.hpp"
 #include "harness/conformance.hpp"
+#include "harness/reference.hpp"
 
 namespace softly::test {
 namespace {
@@ -57,7 +58,7 @@ class Buffer {
     int64_t index = first;
     for (const double got : read(first, count)) {
       const Expected right = expected(index);
-      ASSERT_TRUE(accepts(right, dtype_, got))
+      ASSERT_TRUE(right.accepts(dtype_, got))
           << "offset " << index << ": got " << got << ", expected " << right.value << " +- "
           << right.tolerance << "\n  call: " << call.describe({operation, dtype_})
           << "\n  plan: " << call.explain({operation, dtype_}, backend_);
@@ -83,7 +84,7 @@ TEST_P(ConformanceOnce, HugeStridesBetweenRowsWork) {
     call.in_place = true;
     call.x.steps = Shape(call.rank(), 1);
     call.x.steps[0] = stride / geometry.size();
-    std::vector<Reference> references;
+    std::vector<Reference<>> references;
     for (int64_t outer = 0; outer < 3; ++outer) {
       const Row row = random_row(geometry.length, outer);
       references.emplace_back(row, type, call.options);
@@ -165,7 +166,7 @@ TEST_P(ConformanceHuge, ARowOfMoreThan2To31ElementsIsSummedToItsEnd) {
   const Buffer total(backend(), dtype(), 1);
   buffer.write(call.shape[0] - 1, {200});
   logsumexp(call.x_view(buffer.at(0)), View(total.at(0), dtype(), {}), {}, target_of(backend()));
-  total.expect(call, Operation::logsumexp, 0, 1, [](int64_t) { return Expected{200, 0}; });
+  total.expect(call, Operation::logsumexp, 0, 1, [](int64_t) { return Expected<>{200, 0}; });
 
   buffer.write(call.shape[0] - 1, {pattern.back()});
   const View view = call.out_view({Operation::softmax, dtype()}, buffer.at(0));

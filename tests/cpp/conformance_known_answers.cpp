@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness/conformance.hpp"
+#include "harness/reference.hpp"
 
 namespace softly::test {
 namespace {

@@ -22,6 +22,15 @@ TEST_P(Conformance, WideColumnsAreRightAroundEachThreshold) {
   }
 }
 
+/// A negative scale takes the general reader, whose layouts may change at other lengths.
+TEST_P(Conformance, NegatedRowsAreRightAroundEachThreshold) {
+  for (const int64_t inner : {1, 10}) {
+    for (const Geometry geometry : around_thresholds(backend(), dtype(), inner, -1)) {
+      check(geometry.call(dtype(), geometry.length > 4096 ? 1 : 5));
+    }
+  }
+}
+
 TEST_P(Conformance, EveryShortLengthAndInnerExtentIsRight) {
   for (int64_t n = 1; n <= 130; ++n) {
     check(Geometry{n}.call(dtype(), 19));

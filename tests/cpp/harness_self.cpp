@@ -7,6 +7,7 @@
 #include <random>
 
 #include "harness/checker.hpp"
+#include "harness/reference.hpp"
 
 namespace softly::test {
 namespace {
@@ -41,7 +42,7 @@ TEST(Numbers, SinglesConvertAsTheProcessorConvertsThem) {
 }
 
 bool accepted(Operation operation, Dtype dtype, const Row& row, int64_t position, double got) {
-  return accepts(Reference(row, dtype, {}).expected(operation, position), dtype, got);
+  return Reference(row, dtype, {}).expected(operation, position).accepts(dtype, got);
 }
 
 TEST(Bound, IsTheContractsAndNoWider) {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "core/error.hpp"
+#include "reference.hpp"
 
 namespace softly::test {
 namespace {
@@ -86,29 +87,56 @@ std::string value_text(Dtype dtype, Bits bits) {
                     poison ? ", never written)" : ")");
 }
 
-void verify(std::span<const Bits> table, const Rows& rows, std::span<const Reference> references,
-            Result result) {
-  const int64_t length = std::ssize(table) / std::ssize(rows);
-  for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    const std::span<const Bits> got = table.subspan(row * length, length);
-    const auto wrong = [&](int64_t j) {
-      return got[j] != kUnknown && !accepts(references[row].expected(result.operation, j), result.dtype,
-                                            decode(result.dtype, got[j]));
-    };
-    for (int64_t j = 0; j < length; ++j) {
-      if (!wrong(j)) continue;
-      int64_t count = 0;
-      int64_t last = j;
-      for (int64_t k = j; k < length; ++k) {
-        if (wrong(k)) ++count, last = k;
+/// The references of a batch's distinct rows, in the precision that their type needs.
+class Verifier {
+ public:
+  Verifier(const Call& call, const Rows& rows) : rows_(rows) {
+    for (const Row& row : rows) {
+      if (call.dtype == Dtype::f64) {
+        precise_.emplace_back(row, call.dtype, call.options);
+      } else {
+        quick_.emplace_back(row, call.dtype, call.options);
       }
-      const Expected expected = references[row].expected(result.operation, j);
-      fault("row ", row, ", position ", j, " (x about ", rows[row].empty() ? kNan : rows[row][j], "): got ",
-            value_text(result.dtype, got[j]), ", expected ", expected.value, " +- ", expected.tolerance, "; ",
-            count, " of the row's ", length, " are wrong, the last at ", last);
     }
   }
-}
+
+  void verify(std::span<const Bits> table, Result result) const {
+    const size_t length = table.size() / rows_.size();
+    with_type(result.dtype, [&]<Dtype kType> {
+      for (size_t row = 0; row < rows_.size(); ++row) {
+        if constexpr (kType == Dtype::f64) {
+          verify_row<kType>(precise_[row], result.operation, row, table.subspan(row * length, length));
+        } else {
+          verify_row<kType>(quick_[row], result.operation, row, table.subspan(row * length, length));
+        }
+      }
+    });
+  }
+
+ private:
+  template <Dtype kType, class Real>
+  void verify_row(const Reference<Real>& reference, Operation operation, size_t row,
+                  std::span<const Bits> got) const {
+    int64_t count = 0;
+    int64_t first = 0;
+    int64_t last = 0;
+    for (int64_t j = 0; j < std::ssize(got); ++j) {
+      if (got[j] == kUnknown || reference.expected(operation, j).accepts(kType, decode(kType, got[j])))
+        continue;
+      if (count++ == 0) first = j;
+      last = j;
+    }
+    if (count == 0) return;
+    const Expected<Real> expected = reference.expected(operation, first);
+    fault("row ", row, ", position ", first, " (x about ", rows_[row].empty() ? kNan : rows_[row][first],
+          "): got ", value_text(kType, got[first]), ", expected ", expected.value, " +- ", expected.tolerance,
+          "; ", count, " of the row's ", got.size(), " are wrong, the last at ", last);
+  }
+
+  const Rows& rows_;
+  std::vector<Reference<double>> quick_;
+  std::vector<Reference<long double>> precise_;
+};
 
 std::string plan_text(const Call& call, Result result, Backend backend) {
   try {
@@ -124,12 +152,13 @@ std::vector<std::string> Checker::faults(std::span<const Call> calls, const Rows
   const Call& first = calls.front();
   Table input;
   input.reserve(rows.size() * first.row_length());
-  std::vector<Reference> references;
   for (const Row& row : rows) {
     if (std::ssize(row) != first.row_length()) throw std::logic_error("the rows do not fit the call");
-    for (const double value : row) input.push_back(encode(first.dtype, value));
-    references.emplace_back(row, first.dtype, first.options);
+    with_type(first.dtype, [&]<Dtype kType> {
+      for (const double value : row) input.push_back(encode(kType, value));
+    });
   }
+  const Verifier verifier(first, rows);
 
   const std::vector<Result> results = results_of(first.dtype);
   std::vector<Table> known(results.size());
@@ -142,7 +171,7 @@ std::vector<std::string> Checker::faults(std::span<const Call> calls, const Rows
         if (!std::exchange(staged, false)) stage_input(call, input);
         run(call, results[r]);
         collect(call, results[r], std::ssize(rows), known[r]);
-        if (&call == &first) verify(known[r], rows, references, results[r]);
+        if (&call == &first) verifier.verify(known[r], results[r]);
         staged = !call.runs_in_place(results[r]);
       } catch (const std::runtime_error& error) {
         found[r] = core::text(error.what(), "\n  call: ", call.describe(results[r]),
@@ -160,11 +189,11 @@ std::vector<std::string> Checker::faults(std::span<const Call> calls, const Rows
 void Checker::stage_input(const Call& call, const Table& input) {
   x_.lay_out(call.dtype, call.shape, call.x, kNanByte);
   const Walk walk(call, call.shape, call.x);
-  with_word(call.dtype, [&]<class Word>(Word) {
-    auto* const elements = static_cast<Word*>(x_.image());
+  with_type(call.dtype, [&]<Dtype kType> {
+    auto* const elements = static_cast<Word<kType>*>(x_.image());
     const Bits* const values = input.data();
     walk.each(std::ssize(input) / std::max<int64_t>(walk.length(), 1),
-              [=](const Place& place, int64_t slot) { elements[place.offset] = Word(values[slot]); });
+              [=](const Place& place, int64_t slot) { elements[place.offset] = Word<kType>(values[slot]); });
   });
   x_.upload();
 }
@@ -191,19 +220,19 @@ void Checker::collect(const Call& call, Result result, int64_t distinct, Table& 
   StagedArray& out = call.runs_in_place(result) ? x_ : out_;
   const Walk walk(call, call.out_shape(result.operation), call.out_arrangement(result));
   known.resize(distinct * walk.length(), kUnknown);
-  with_word(result.dtype, [&]<class Word>(Word filler) {
+  with_type(result.dtype, [&]<Dtype kType> {
+    Word<kType> filler = 0;
     std::memset(&filler, int(out.filler()), sizeof filler);
-    auto* const elements = static_cast<Word*>(out.image());
+    auto* const elements = static_cast<Word<kType>*>(out.image());
     Bits* const table = known.data();
-    const Format format = format_of(result.dtype);
     walk.each(distinct, [=, length = walk.length()](const Place& place, int64_t slot) {
       Bits bits = std::exchange(elements[place.offset], filler);
-      if (format.is_nan(bits)) bits = format.sign() - 1;  // a NaN's sign and payload mean nothing
+      if (format_of(kType).is_nan(bits)) bits = encode(kType, kNan);  // a NaN's sign and payload mean nothing
       if (table[slot] == bits) return;
       if (table[slot] != kUnknown) {
         fault("row ", int64_t{place.row}, ", position ", int64_t{place.position}, ": got ",
-              value_text(result.dtype, bits), ", expected the bits that row ", slot / length,
-              " gave for the same values, ", value_text(result.dtype, table[slot]));
+              value_text(kType, bits), ", expected the bits that row ", slot / length,
+              " gave for the same values, ", value_text(kType, table[slot]));
       }
       table[slot] = bits;
     });

@@ -9,7 +9,6 @@
 
 #include "call.hpp"
 #include "numbers.hpp"
-#include "reference.hpp"
 #include "rows.hpp"
 #include "staged_array.hpp"
 

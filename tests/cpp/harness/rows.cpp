@@ -63,7 +63,7 @@ Row random_row(int64_t length, uint64_t seed) {
 
 Rows random_rows(const Call& call) {
   const int64_t length = call.row_length();
-  Rows rows(std::clamp<int64_t>(8192 / (length + 1), 2, 24));
+  Rows rows(length > 1 << 16 ? 1 : std::clamp<int64_t>(8192 / (length + 1), 2, 24));
   for (size_t seed = 0; seed < rows.size(); ++seed) {
     rows[seed] = random_row(length, seed);
     repeat_along_broadcast_axes(call, rows[seed]);

@@ -4,23 +4,29 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace softly::test {
 namespace {
 
 constexpr int64_t kLongest = (1 << 20) + 64;
-constexpr int64_t kMostStrided = (1 << 21) + (1 << 16);  // of length * inner
 
-/// A layout may depend on whether a row is a whole number of vectors, so each kind of length has its scan.
+/// Wide strips meet each of their layouts at fewer elements than rows and narrow strips do.
+int64_t longest(int64_t inner) { return (inner <= 10 ? kLongest : 600000) / inner; }
+
 struct Scan {
   int64_t step;
   int64_t shift;
 
   [[nodiscard]] int64_t length(int64_t k) const { return step * k + shift; }
 };
-constexpr Scan kOdd{2, -1};
-constexpr Scan kWholeVectors{8, 0};
+
+/// The layout of contiguous rows may depend on whether they are whole vectors, so odd lengths and multiples
+/// of 8 each have a scan.
+std::vector<Scan> scans(int64_t inner) {
+  return inner == 1 ? std::vector<Scan>{{2, -1}, {8, 0}} : std::vector<Scan>{{1, 0}};
+}
 
 /// The plans of every result, each cut at the first of `ends`.
 std::string plans(Backend backend, const Call& call, const char* ends) {
@@ -36,10 +42,9 @@ std::string layouts_of(Backend backend, const Call& call) { return plans(backend
 std::string strategies_of(Backend backend, const Call& call) { return plans(backend, call, "(;"); }
 
 /// The first length of each plan but the first.
-std::vector<int64_t> scan_lengths(Backend backend, Dtype dtype, int64_t inner, Scan scan) {
-  const auto family = [&](int64_t k) { return Geometry{scan.length(k), inner}.call(dtype); };
-  std::vector<int64_t> lengths =
-      find_changes(backend, family, std::min(kLongest, kMostStrided / inner) / scan.step);
+std::vector<int64_t> scan_lengths(Backend backend, Dtype dtype, int64_t inner, double scale, Scan scan) {
+  const auto family = [&](int64_t k) { return Geometry{scan.length(k), inner, scale}.call(dtype); };
+  std::vector<int64_t> lengths = find_changes(backend, family, longest(inner) / scan.step);
   for (int64_t& k : lengths) k = scan.length(k);
   return lengths;
 }
@@ -47,8 +52,8 @@ std::vector<int64_t> scan_lengths(Backend backend, Dtype dtype, int64_t inner, S
 /// Adds each geometry where a plan begins if `keep` wants it, after one for the plan of the shortest rows.
 template <class Keep>
 void add_samples(std::vector<Geometry>& samples, Backend backend, Dtype dtype, int64_t inner, Keep keep) {
-  for (const Scan scan : {kOdd, kWholeVectors}) {
-    std::vector<int64_t> lengths = scan_lengths(backend, dtype, inner, scan);
+  for (const Scan scan : scans(inner)) {
+    std::vector<int64_t> lengths = scan_lengths(backend, dtype, inner, 1, scan);
     const int64_t first_ends = lengths.empty() ? kLongest : lengths.front() - scan.step;
     lengths.insert(lengths.begin(), std::min(first_ends, scan.length(19)));
     for (const int64_t length : lengths) {
@@ -60,8 +65,10 @@ void add_samples(std::vector<Geometry>& samples, Backend backend, Dtype dtype, i
 }  // namespace
 
 Call Geometry::call(Dtype dtype, int64_t rows) const {
-  if (inner == 1) return {.dtype = dtype, .shape = {rows, length}};
-  return {.dtype = dtype, .shape = {(rows + inner - 1) / inner, length, inner}, .options = {.axis = 1}};
+  if (inner == 1) return {.dtype = dtype, .shape = {rows, length}, .options = {.scale = scale}};
+  return {.dtype = dtype,
+          .shape = {(rows + inner - 1) / inner, length, inner},
+          .options = {.axis = 1, .scale = scale}};
 }
 
 Call Geometry::call(Dtype dtype) const {
@@ -88,18 +95,20 @@ std::vector<int64_t> find_changes(Backend backend, const std::function<Call(int6
   return changes;
 }
 
-std::vector<Geometry> around_thresholds(Backend backend, Dtype dtype, int64_t inner) {
+std::vector<Geometry> around_thresholds(Backend backend, Dtype dtype, int64_t inner, double scale) {
   std::set<int64_t> lengths{1, 2, 3, 8, 197};
-  for (const int64_t length : scan_lengths(backend, dtype, inner, kOdd)) {
-    lengths.insert({length - 2, length - 1, length});
-  }
-  for (const int64_t length : scan_lengths(backend, dtype, inner, kWholeVectors)) {
-    lengths.insert({length - 9, length - 8, length - 7, length});
+  for (const Scan scan : scans(inner)) {
+    for (const int64_t length : scan_lengths(backend, dtype, inner, scale, scan)) {
+      const int64_t before = length - scan.step;
+      // Long rows are costly, so there a threshold that an earlier scan found is left at that.
+      if (length > 4096 && lengths.contains(before) && lengths.contains(before + 1)) continue;
+      lengths.insert({before, before + 1, length});
+      if (length * inner <= 1 << 16 && before > 1) lengths.insert(before - 1);
+    }
   }
   std::vector<Geometry> geometries;
-  for (const int64_t length : lengths) {
-    if (length > 0) geometries.push_back({length, inner});
-  }
+  geometries.reserve(lengths.size());
+  for (const int64_t length : lengths) geometries.push_back({length, inner, scale});
   return geometries;
 }
 
@@ -107,8 +116,9 @@ std::vector<Geometry> every_layout(Backend backend, Dtype dtype) {
   std::vector<Geometry> samples;
   std::set<std::pair<std::string, int64_t>> seen;
   const auto is_new = [&](Geometry geometry, Scan scan) {
-    return seen.emplace(layouts_of(backend, geometry.call(dtype)), geometry.inner == 1 ? scan.step : 0)
-        .second;
+    std::string layout = layouts_of(backend, geometry.call(dtype));
+    if (geometry.size() > 4096) std::erase_if(layout, [](char c) { return c >= '0' && c <= '9'; });
+    return seen.emplace(layout, scan.step).second;
   };
   add_samples(samples, backend, dtype, 1, is_new);
   for (const int64_t inner : kInnerExtents) add_samples(samples, backend, dtype, inner, is_new);
@@ -117,15 +127,17 @@ std::vector<Geometry> every_layout(Backend backend, Dtype dtype) {
 
 std::vector<Geometry> every_strategy(Backend backend, Dtype dtype) {
   std::vector<Geometry> samples;
-  std::map<std::pair<std::string, int64_t>, int64_t> latest;
-  const auto is_far_on = [&](Geometry geometry, Scan scan) {
-    const int64_t group = geometry.inner == 1 ? scan.step : -geometry.inner;
-    int64_t& length = latest[{strategies_of(backend, geometry.call(dtype)), group}];
-    if (geometry.length < 6 * length) return false;
+  std::set<std::string> seen;
+  std::map<std::tuple<std::string, int64_t, int64_t>, int64_t> latest;
+  const auto is_wanted = [&](Geometry geometry, Scan scan) {
+    const std::string strategy = strategies_of(backend, geometry.call(dtype));
+    int64_t& length = latest[{strategy, geometry.inner, scan.step}];
+    const bool cheap_and_unlike = geometry.size() < 70000 && geometry.length >= 6 * length;
+    if (!seen.insert(strategy).second && !cheap_and_unlike) return false;
     length = geometry.length;
     return true;
   };
-  for (const int64_t inner : {1, 3, 40}) add_samples(samples, backend, dtype, inner, is_far_on);
+  for (const int64_t inner : {1, 3, 40}) add_samples(samples, backend, dtype, inner, is_wanted);
   return samples;
 }
 

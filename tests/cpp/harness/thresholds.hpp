@@ -16,6 +16,7 @@ constexpr std::array<int64_t, 7> kInnerExtents{2, 3, 10, 49, 64, 257, 1024};
 struct Geometry {
   int64_t length;
   int64_t inner = 1;
+  double scale = 1;
 
   /// A dense call on at least `rows` rows: [rows, length], or [outer, length, inner] along axis 1.
   [[nodiscard]] Call call(Dtype dtype, int64_t rows) const;
@@ -30,9 +31,10 @@ struct Geometry {
 std::vector<int64_t> find_changes(Backend backend, const std::function<Call(int64_t)>& family, int64_t most);
 
 /// The lengths on both sides of each threshold.
-std::vector<Geometry> around_thresholds(Backend backend, Dtype dtype, int64_t inner);
+std::vector<Geometry> around_thresholds(Backend backend, Dtype dtype, int64_t inner, double scale = 1);
 
-/// One of the shortest rows for each strategy and layout: contiguous, then strided.
+/// One of the shortest rows for each strategy and layout. Layouts of long rows that differ only in their
+/// numbers count as one.
 std::vector<Geometry> every_layout(Backend backend, Dtype dtype);
 
 /// Some of every_layout(): each strategy, with odd and whole-vector lengths that span its range.
