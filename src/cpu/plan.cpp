@@ -24,9 +24,9 @@ class Planner {
       : problem_(problem),
         vector_bytes_(machine.vector_bytes),
         work_bytes_(std::max(core::size_of(problem.array[kInput].dtype), 4)),
+        output_bytes_(core::size_of(problem.array[kOutput].dtype)),
         lanes_(vector_bytes_ / work_bytes_),
-        result_bytes_(problem.rows * (problem.reduces() ? 1 : problem.length) *
-                      core::size_of(problem.array[kOutput].dtype)),
+        result_bytes_(problem.rows * (problem.reduces() ? 1 : problem.length) * output_bytes_),
         budget_(std::max(tuning::kScratchBytes, result_bytes_ / tuning::kResultBytesPerScratchByte)) {
     plan_.threads =
         int(std::clamp<int64_t>(problem.rows * problem.length / tuning::kElementsPerThread, 1, machine.threads));
@@ -34,7 +34,7 @@ class Planner {
     plan_.piece_length = tuning::kPieceVectors * (plan_.across ? 1 : lanes_);
     plan_.pieces = ceil_div(problem.length, plan_.piece_length);
     plan_.levels = int(std::bit_width(uint64_t(plan_.pieces)));
-    plan_.group_rows = plan_.strips = plan_.parts = plan_.input_slots = 1;
+    plan_.group_rows = plan_.parts = plan_.input_slots = 1;
     plan_.part_pieces = plan_.pieces;
     plan_.stream = result_bytes_ >= tuning::kStreamBytes;
   }
@@ -42,10 +42,12 @@ class Planner {
   Plan plan() {
     if (plan_.across) {
       choose_columns();
+    } else if (problem_.length <= tuning::kShortRowVectors * lanes_) {
+      choose_short_rows();
     } else {
-      choose_rows();
-      choose_access();
+      choose_long_rows();
     }
+    plan_.strips = ceil_div(plan_.group_rows, lanes_);
     plan_.groups = ceil_div(problem_.rows, plan_.group_rows);
     if (splits()) choose_parts();
     lay_out_scratch();
@@ -56,23 +58,36 @@ class Planner {
 
  private:
   [[nodiscard]] bool keeps_terms() const { return problem_.operation == Operation::softmax; }
+  /// For a thread's one large buffer. The rest of the budget is left for its small ones.
+  [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
   }
 
-  void choose_rows() {
-    plan_.pitch = round_up(std::clamp<int64_t>(problem_.length, 1, plan_.piece_length), lanes_);
-    if (problem_.length <= tuning::kShortRowVectors * lanes_) {
-      plan_.strategy = Strategy::short_rows;
-      plan_.group_rows = std::min(tuning::kGroupBytes / (plan_.pitch * work_bytes_), lanes_);
-    } else {
-      // Half of the budget, since a row's terms are not all that a thread needs.
-      const bool fits = !keeps_terms() || problem_.length * work_bytes_ <= budget_ / 2 / plan_.threads;
-      const bool enough_rows = problem_.rows >= plan_.threads;
-      plan_.strategy = fits && enough_rows ? Strategy::long_rows : Strategy::split_rows;
-      if (plan_.strategy == Strategy::long_rows) plan_.input_slots = 3;  // one for each pass
-    }
+  void choose_short_rows() {
+    plan_.strategy = Strategy::short_rows;
+    plan_.pitch = round_up(std::max<int64_t>(problem_.length, 1), lanes_);
+    const int64_t fitting = tuning::kGroupBytes / (plan_.pitch * work_bytes_);
+    plan_.group_rows = std::min(fitting > lanes_ ? fitting / lanes_ * lanes_ : fitting, problem_.rows);
     plan_.block_size = plan_.group_rows * plan_.pitch;
+    choose_access();
+    // Short rows fill whole cache lines only together.
+    if (problem_.dims[problem_.axis_rank].stride[kOutput] != problem_.length) plan_.stream = false;
+  }
+
+  void choose_long_rows() {
+    plan_.block_size = plan_.pitch = plan_.piece_length;
+    choose_access();
+    const int64_t row_bytes = problem_.length * work_bytes_;
+    const bool output_can_keep = keeps_terms() && plan_.direct_output && !plan_.stream && output_bytes_ == work_bytes_;
+    plan_.terms_in_output = output_can_keep && row_bytes >= tuning::kTermsInOutputBytes;
+    const bool room = !keeps_terms() || plan_.terms_in_output || row_bytes <= thread_budget();
+    if (room && problem_.rows >= plan_.threads) {
+      plan_.strategy = Strategy::long_rows;
+      plan_.input_slots = 3;  // one for each pass
+    } else {
+      plan_.strategy = Strategy::split_rows;
+    }
   }
 
   void choose_access() {
@@ -80,26 +95,25 @@ class Planner {
       const bool evenly_spaced = problem_.rank == problem_.axis_rank + 1;
       return problem_.contiguous_rows(operand) && (plan_.group_rows == 1 || evenly_spaced);
     };
-    const bool unsigned_scale = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
-                                                 : detail::split_scale<float>(problem_.scale).sign == 1;
-    plan_.direct_input = in_lines(kInput) && unsigned_scale;
+    const bool read_as_is = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
+                                             : detail::split_scale<float>(problem_.scale).sign == 1;
+    plan_.direct_input = in_lines(kInput) && read_as_is;
     // No kernel narrows what it has read in the working type.
-    const bool narrows = !plan_.direct_input && core::size_of(problem_.array[kOutput].dtype) < work_bytes_;
+    const bool narrows = !plan_.direct_input && output_bytes_ < work_bytes_;
     plan_.direct_output = !problem_.reduces() && in_lines(kOutput) && !narrows;
   }
 
   void choose_columns() {
     const int64_t widest = std::min(tuning::kTileLineBytes / work_bytes_, round_up(problem_.rows, lanes_));
     const int64_t narrowest = std::min(tuning::kShortestTileLineBytes / work_bytes_, widest);
-    const int64_t tile_bytes = std::min(tuning::kTileBytes, budget_ / 2 / plan_.threads);
+    const int64_t tile_bytes = std::min(tuning::kTileBytes, thread_budget());
     const int64_t fitting = tile_bytes / (problem_.length * work_bytes_) / narrowest * narrowest;
-    const bool whole_columns = fitting > 0 && (plan_.pieces == 1 || problem_.rows >= plan_.threads * narrowest);
+    const bool whole_columns = fitting > 0 && (plan_.pieces == 1 || ceil_div(problem_.rows, narrowest) >= plan_.threads);
     plan_.strategy = whole_columns ? Strategy::columns : Strategy::split_columns;
     plan_.group_rows = widest;
     if (whole_columns) {
       plan_.group_rows = std::min({widest, fitting, round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
     }
-    plan_.strips = plan_.group_rows / lanes_;
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
     const int64_t line = tuning::kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
@@ -120,14 +134,18 @@ class Planner {
     if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.block_size * work_bytes_;
     if (problem_.reduces()) {
       bytes[kStagedOutput] = plan_.strips * vector_bytes_;
-    } else if (!plan_.direct_output && !plan_.across) {  // a tile's results replace its elements
-      bytes[kStagedOutput] = plan_.block_size * work_bytes_;
+    } else if (!plan_.across) {  // a tile's results replace its elements
+      bytes[kStagedOutput] = plan_.block_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
     }
     if (keeps_terms() && !splits()) {
-      if (!plan_.across) bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
-      bytes[kPieceMaxima] = plan_.pieces * vector_bytes_;
+      if (!plan_.across && !plan_.terms_in_output) bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
+      bytes[kMaxima] = plan_.pieces * vector_bytes_;
     }
-    bytes[kCascades] = (plan_.levels + 1) * plan_.strips * summary_bytes;
+    if (plan_.strategy == Strategy::short_rows) {
+      bytes[kMaxima] = lanes_ * vector_bytes_;
+      bytes[kLaneSums] = lanes_ * summary_bytes;
+    }
+    bytes[kSummaries] = (plan_.levels + 1) * plan_.strips * summary_bytes;
     for (int region = 0; region < kRegionCount; ++region) {
       plan_.region_offset[region] = plan_.thread_bytes;
       plan_.thread_bytes += round_up(bytes[region], tuning::kCacheLine);
@@ -138,6 +156,7 @@ class Planner {
   const core::Problem& problem_;
   int64_t vector_bytes_;
   int64_t work_bytes_;  // of one element in the working type
+  int64_t output_bytes_;  // of one element
   int64_t lanes_;
   int64_t result_bytes_;
   int64_t budget_;  // for scratch

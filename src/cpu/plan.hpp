@@ -25,8 +25,9 @@ enum Region : uint8_t {
   kStagedInput,   // `input_slots` blocks
   kStagedOutput,  // one block, or one value for each row of a group
   kKeptTerms,     // one group's first terms
-  kPieceMaxima,   // a vector for each piece of a row
-  kCascades,      // `levels` summaries for each strip, then the strips' totals
+  kMaxima,        // a vector for each piece of a row, or for each short row of a strip
+  kLaneSums,      // the sums of each short row of a strip
+  kSummaries,     // for each strip, a cascade of `levels` summaries and its total
   kRegionCount
 };
 
@@ -44,7 +45,7 @@ struct Plan {
 
   int64_t group_rows;  // rows that are worked on together
   int64_t groups;
-  int64_t strips;  // vectors across a group; 1 when lanes run along the row
+  int64_t strips;  // a strip is as many of a group's rows as a vector has lanes
 
   int64_t part_pieces;  // the split strategies share a row between threads in parts of 2^k pieces
   int64_t parts;
@@ -52,6 +53,7 @@ struct Plan {
   bool direct_input;   // read where it lies, and not through a staged copy in the working type
   bool direct_output;  // the same for writing
   bool stream;         // the output's stores bypass the cache
+  bool terms_in_output;  // a row's first terms wait where its results will go, and not in scratch
 
   int64_t pitch;        // elements from one line of a staged block to the next
   int64_t block_size;   // elements in a staged block

@@ -28,10 +28,13 @@ constexpr int64_t kShortRowVectors = 32;
 /// A group of short rows holds at most this much, so that it, its terms, its results and the next group share L1.
 constexpr int64_t kGroupBytes = 8 * kKiB;
 
+/// A row's terms are kept in the output from this size on: a further array this big would crowd L2.
+constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
+
 /// How far ahead a long row is prefetched: memory's latency times one core's bandwidth, about 100 ns at 20 GB/s.
 constexpr int64_t kPrefetchBytes = 2 * kKiB;
 
-/// The same for a tile, in lines: each is a miss in the TLB too, and no hardware prefetcher follows them.
+/// A tile looks this many lines further: each is a miss in the TLB too, and no hardware prefetcher follows them.
 constexpr int64_t kPrefetchLines = 4;
 
 /// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.

@@ -15,8 +15,8 @@ template <class Op, class Reader, class Writer>
   const Op op(job.problem);
   const Reader reader(job, share.thread);
   const Writer writer(job, share.thread);
-  const Cascade<Op> cascade{region<typename Op::Summary>(job, share.thread, kCascades)};
-  Vec<W>* const piece_maxima = region<Vec<W>>(job, share.thread, kPieceMaxima);
+  const Cascade<Op> cascade{region<typename Op::Summary>(job, share.thread, kSummaries)};
+  Vec<W>* const piece_maxima = region<Vec<W>>(job, share.thread, kMaxima);
   const Down down{job.plan.pitch};
   const int64_t pieces = job.plan.pieces;
 
@@ -34,7 +34,7 @@ template <class Op, class Reader, class Writer>
 
     const auto summarize = [&](int64_t strip) {
       for_each_piece(strip, [&](int64_t piece, auto source, int64_t end) {
-        const auto summary = summarize_piece<Op::kKeepsTerms>(op, down, source, end, source.data);
+        const auto summary = summarize_piece(op, down, source, end, source);
         if constexpr (Op::kKeepsTerms) piece_maxima[piece] = summary.max;
         cascade.add(op, piece, summary);
       });

@@ -9,6 +9,12 @@
 namespace softly::cpu::SOFTLY_ISA {
 namespace {
 
+/// With everything inlined, a kernel's members become registers that no store to an array can change.
+template <class Kernel>
+[[gnu::flatten]] void run_kernel(const Job& job, const Share& share) {
+  Kernel(job, share).run();
+}
+
 template <class Op, class In, class Out>
 void run_strategy(const Job& job) {
   using R = Reader<In>;
@@ -18,8 +24,8 @@ void run_strategy(const Job& job) {
     in_parallel(job, job.plan.groups, [&](const Share& share) { kernel(job, share); });
   };
   const Strategy strategy = job.plan.strategy;
-  if (strategy == Strategy::short_rows) by_groups(short_rows<Op, R, Wr>);
-  if (strategy == Strategy::long_rows) by_groups(long_rows<Op, R, Wr>);
+  if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);
+  if (strategy == Strategy::long_rows) by_groups(run_kernel<LongRows<Op, R, Wr>>);
   if (strategy == Strategy::split_rows) split<Op, R, Wr, Along<typename Op::W>>(job);
   if constexpr (std::is_same_v<In, typename Op::W>) {  // columns are always staged
     if (strategy == Strategy::columns) by_groups(columns<Op, R, Wr>);

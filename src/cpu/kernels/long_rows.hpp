@@ -19,10 +19,10 @@ class LongRows {
         reader_(job, share.thread),
         writer_(job, share.thread),
         kept_(region<W>(job, share.thread, kKeptTerms)),
-        piece_maxima_(region<Vec<W>>(job, share.thread, kPieceMaxima)),
-        cascade_{region<Summary>(job, share.thread, kCascades)} {}
+        piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)),
+        cascade_{region<Summary>(job, share.thread, kSummaries)} {}
 
-  [[gnu::flatten]] void run() {
+  void run() {
     const int64_t pieces = job_.plan.pieces;
     const Find first = start_find(share_.first, 0);
     Source source = first.source;
@@ -34,7 +34,7 @@ class LongRows {
       for (int64_t piece = 0; piece < pieces; ++piece) {
         Find find = piece + 1 < pieces ? start_find(row, piece + 1) : start_find(row + 1, 0);
         const Block here = block(row, piece);
-        SumTerms<Op, Source> sum{op_, source, here.count, max, Op::kKeepsTerms ? kept_ + here.first : nullptr};
+        auto sum = sum_of_terms(op_, source, here.count, max, kept_terms(here));
         if constexpr (Op::kReduces) {
           sweep_uneven(kAlong, find, sum);
         } else {
@@ -76,6 +76,14 @@ class LongRows {
     return piece_of(job_, {row, 1, 0, 0}, piece);
   }
 
+  [[nodiscard]] Lines<W> kept_terms(const Block& piece) const {
+    if (!Op::kKeepsTerms) return {};
+    if constexpr (std::is_same_v<typename Writer::Element, W>) {
+      if (job_.plan.terms_in_output) return writer_.open(piece);
+    }
+    return {kept_ + piece.first};
+  }
+
   Find start_find(int64_t row, int64_t piece) {
     const Block next = block(row, piece);
     slot_ ^= 1;
@@ -87,7 +95,7 @@ class LongRows {
                                writer_.open(behind).data, behind.count);
     if (behind.count == 0) return write;
     if constexpr (Op::kKeepsTerms) {
-      write.source.values = {kept_ + behind.first};
+      write.source.values = kept_terms(behind);
       if (job_.plan.pieces > 1) write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
     } else {
       write.source.values = reader_.read(behind, kWriteSlot);
@@ -106,10 +114,5 @@ class LongRows {
   Cascade<Op> cascade_;
   int slot_ = 0;
 };
-
-template <class Op, class Reader, class Writer>
-void long_rows(const Job& job, const Share& share) {
-  LongRows<Op, Reader, Writer>(job, share).run();
-}
 
 }  // namespace softly::cpu::SOFTLY_ISA

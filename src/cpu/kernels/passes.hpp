@@ -26,16 +26,40 @@ struct Lines {
     return load(data + offset, part);
   }
 
+  template <class Part>
+  SOFTLY_INLINE void put(int64_t offset, Part part, Vec<T> v) const {
+    store(data + offset, part, v);
+  }
+
   /// Asks for the element `distance` past `offset`.
   SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
     prefetch(data + offset, distance * int64_t{sizeof(T)});
   }
 };
 
+/// Lines of scratch that end in whole vectors, which spares them the cost of partial loads and stores.
+template <class W>
+struct PaddedLines {
+  Lines<W> lines;
+
+  [[nodiscard]] SOFTLY_INLINE PaddedLines at(int64_t line) const { return {lines.at(line)}; }
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t offset, auto /*part*/) const { return lines.get(offset, Whole{}); }
+  SOFTLY_INLINE void put(int64_t offset, auto /*part*/, Vec<W> v) const { lines.put(offset, Whole{}, v); }
+};
+
+/// Where terms go that are not kept.
+struct Nowhere {
+  SOFTLY_INLINE void put(int64_t /*offset*/, auto /*part*/, auto /*v*/) const {}
+};
+
 /// The steps of a sweep: along adjacent elements, or down whole vectors.
 template <class W>
 struct Along {
   static constexpr int64_t size = kLanes<W>;
+};
+template <class W>
+struct AlongFew {  // the same for a line shorter than kLimit, where setting up loops costs more than the work
+  static constexpr int64_t kLimit = 3 * kLanes<W>;
 };
 struct Down {
   int64_t size;
@@ -59,23 +83,22 @@ struct FindMax {
   }
 };
 
-/// If kKeep, stores the first terms in `kept`, which has room for whole vectors.
-template <class Op, class Source, bool kKeep = Op::kKeepsTerms>
+/// Puts the first terms in `kept` too, if the operation makes its results from them.
+template <class Op, class Source, class Kept>
 struct SumTerms {
-  using W = typename Op::W;
   using Sums = typename Op::Sums;
 
   Op op;
   Source source;
   int64_t end;
-  Vec<W> max;
-  W* kept = nullptr;
+  typename Op::V max;
+  Kept kept;
   Sums sums{};
 
   template <class Part>
   SOFTLY_INLINE Sums terms(int64_t i, Part part) {
     const Sums terms = op.terms(source.get(i, part), max);
-    if constexpr (kKeep) store(kept + i, Whole{}, terms.at[0]);
+    if constexpr (Op::kKeepsTerms) kept.put(i, part, terms.at[0]);
     return terms;
   }
 
@@ -93,6 +116,12 @@ struct SumTerms {
     sums = sums + ((a + b) + (c + d));
   }
 };
+
+template <class Op, class Source, class Kept>
+SOFTLY_INLINE SumTerms<Op, Source, Kept> sum_of_terms(const Op& op, const Source& source, int64_t end,
+                                                      typename Op::V max, const Kept& kept) {
+  return {op, source, end, max, kept};
+}
 
 /// Stores `source` to `to`.
 template <class Source, class Out>
@@ -201,8 +230,16 @@ SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, Step step, Passes&... pass
 #pragma GCC unroll 1
   for (; i + step.size <= end; i += step.size) (passes.visit(i, Whole{}), ...);
   if constexpr (!std::is_same_v<Step, Down>) {
-    if (i < end) (passes.visit(i, First{int(end - i)}), ...);
+    if (i < end) (passes.visit(i, First{int(end & (step.size - 1))}), ...);
   }
+}
+
+template <class W, class... Passes>
+SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, AlongFew<W> /*step*/, Passes&... passes) {
+  constexpr int64_t kStep = kLanes<W>;
+  if (end - i >= kStep) (passes.visit(i, Whole{}), ...);
+  if (end - i >= 2 * kStep) (passes.visit(i + kStep, Whole{}), ...);
+  if (const int tail = int(end & (kStep - 1))) (passes.visit(end - tail, First{tail}), ...);
 }
 
 /// Runs passes that have the same end.

@@ -13,10 +13,10 @@ SOFTLY_INLINE Vec<W> piece_max(Step step, const Source& source, int64_t end) {
 }
 
 /// Runs the first two passes. `beside` are further passes to run in the second's loop.
-template <bool kKeep, class Op, class Step, class Source, class... Passes>
+template <class Op, class Step, class Source, class Kept, class... Passes>
 SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, const Source& source, int64_t end,
-                                                   typename Op::W* kept, Passes... beside) {
-  SumTerms<Op, Source, kKeep> sum{op, source, end, piece_max<typename Op::W>(step, source, end), kept};
+                                                   const Kept& kept, Passes... beside) {
+  auto sum = sum_of_terms(op, source, end, piece_max<typename Op::W>(step, source, end), kept);
   sweep(step, sum, beside...);
   return {sum.max, std::is_same_v<Step, Down> ? sum.sums : sum.sums.total()};
 }

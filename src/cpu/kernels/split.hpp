@@ -21,7 +21,7 @@ class Split {
         op_(job.problem),
         reader_(job, thread),
         writer_(job, thread),
-        levels_(region<Summary>(job, thread, kCascades)),
+        levels_(region<Summary>(job, thread, kSummaries)),
         totals_(levels_ + job.plan.strips * job.plan.levels) {}
 
   /// Both readings of a group that is one part.
@@ -80,9 +80,9 @@ class Split {
 
   [[nodiscard]] Summary summarize_strip(const Block& block, const Source& in) const {
     if constexpr (kAcross) {
-      return summarize_piece<false>(op_, Down{in.pitch}, in, block.count * in.pitch, nullptr);
+      return summarize_piece(op_, Down{in.pitch}, in, block.count * in.pitch, Nowhere{});
     } else {
-      return summarize_piece<false>(op_, Step{}, in, block.count, nullptr,
+      return summarize_piece(op_, Step{}, in, block.count, Nowhere{},
                                     Prefetch<Source>{in, block.count, job_.plan.piece_length});
     }
   }

@@ -61,9 +61,15 @@ SOFTLY_INLINE void with_elements(const core::Array& array, Function function) {
 }
 
 template <class T>
+SOFTLY_INLINE int64_t lines_to_prefetch(const Patch& patch) {
+  return tuning::kPrefetchLines + uint32_t{tuning::kPrefetchBytes / sizeof(T)} / uint32_t(patch.columns);
+}
+
+template <class T>
 void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
   constexpr int kStep = kLanes<T>;
   const int64_t columns = patch.columns;
+  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
   const int64_t whole = columns / kStep * kStep;
   const First tail{int(columns - whole)};
   // A partial store is slow, so a tail spills into columns that are yet to be filled if the line has room.
@@ -72,7 +78,7 @@ void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
     const Lines<const T> source = Lines<const T>{from, patch.line_stride}.at(line);
     Work<T>* const target = to.at(patch.line + line, patch.column).data;
     if (patch.column_stride == 1) {
-      const int64_t ahead = tuning::kPrefetchLines * source.pitch;
+      const int64_t ahead = lines_ahead * source.pitch;
       for (int64_t i = 0; i < whole; i += kStep) {
         source.expect(i, ahead);
         store(target + i, Whole{}, source.get(i, Whole{}));
@@ -99,12 +105,13 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
   using W = Work<T>;
   constexpr int kStep = kLanes<T>;
   const int64_t columns = patch.columns;
+  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
   stream = stream && columns * int64_t{sizeof(T)} >= tuning::kShortestStreamBytes;
   for (int64_t line = 0; line < patch.lines; ++line) {
     const Lines<W> source = from.at(patch.line + line, patch.column);
     const Lines<T> target = Lines<T>{to, patch.line_stride}.at(line);
     if (patch.column_stride == 1) {
-      const int64_t ahead = tuning::kPrefetchLines * target.pitch;
+      const int64_t ahead = lines_ahead * target.pitch;
       Write<Lines<W>, T> write{source, target.data, columns};
       if (stream) {
         if (reinterpret_cast<uintptr_t>(target.data) % tuning::kCacheLine != 0) {

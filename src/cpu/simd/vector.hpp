@@ -99,7 +99,7 @@ struct Bundle {
   }
 
   /// One lane's values, in every lane.
-  [[nodiscard]] SOFTLY_INLINE Bundle lane(int index) const {
+  [[nodiscard]] SOFTLY_INLINE Bundle lane(int64_t index) const {
     return of([&](int i) { return splat<W>(at[i][index]); });
   }
 
@@ -109,7 +109,7 @@ struct Bundle {
   }
 
   /// Lane r holds the total of bundles[r].
-  SOFTLY_INLINE static Bundle totals(const Bundle (&bundles)[kLanes<W>]) {
+  SOFTLY_INLINE static Bundle totals(const Bundle* bundles) {
     return of([&](int i) { return fold_each<W>([&](int r) { return bundles[r].at[i]; }, Add{}); });
   }
 };

@@ -1,0 +1,65 @@
+// Streams results that are made in small, unaligned runs to memory, past the cache.
+#pragma once
+
+#include "cpu/simd/memory.hpp"
+#include "cpu/tuning.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// Only whole cache lines can bypass the cache, and a burst of them stalls the core. So results collect in a
+/// buffer that is aligned as their destination is, and leave it a few lines at a time during other work.
+class Streamer {
+ public:
+  /// `buffer` is aligned to a cache line, and two lines longer than the longest run.
+  SOFTLY_INLINE Streamer(void* to, void* buffer)
+      : to_(static_cast<char*>(to)),
+        buffer_(static_cast<char*>(buffer)),
+        sent_(int64_t(reinterpret_cast<uintptr_t>(to) % kLine)),
+        filled_(sent_) {}
+
+  /// Where to put the next run, before committing it.
+  SOFTLY_INLINE void* open() {
+    send(filled_);
+    const int64_t unfinished_line = filled_ / kLine * kLine;
+    if (unfinished_line > 0) __builtin_memcpy(buffer_, buffer_ + unfinished_line, kLine);
+    sent_ -= unfinished_line;
+    filled_ -= unfinished_line;
+    return buffer_ + filled_;
+  }
+
+  SOFTLY_INLINE void commit(int64_t bytes) {
+    filled_ += bytes;
+    if (sent_ % kLine != 0 && filled_ >= kLine) copy_up_to(kLine);  // the first line starts with others' bytes
+  }
+
+  /// Sends whole lines, until `bytes` have gone or none is left.
+  SOFTLY_INLINE void send(int64_t bytes) {
+    for (; bytes > 0 && sent_ + kLine <= filled_; bytes -= kLine, sent_ += kLine, to_ += kLine) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLine; i += kVectorBytes) {
+        store_past_cache(to_ + i, load(reinterpret_cast<const float*>(buffer_ + sent_ + i), Whole{}));
+      }
+    }
+  }
+
+  SOFTLY_INLINE void finish() {
+    send(filled_);
+    copy_up_to(filled_);
+  }
+
+ private:
+  static constexpr int kLine = tuning::kCacheLine;
+
+  SOFTLY_INLINE void copy_up_to(int64_t end) {
+    __builtin_memcpy(to_, buffer_ + sent_, end - sent_);
+    to_ += end - sent_;
+    sent_ = end;
+  }
+
+  char* to_;  // where buffer_[sent_] goes
+  char* buffer_;
+  int64_t sent_;
+  int64_t filled_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA
