@@ -94,6 +94,12 @@ TEST_P(Conformance, TheTopLogarithmKeepsItsRelativeAccuracy) {
   });
 }
 
+/// Each weight is below the smallest normal number, but their sum is well above it.
+TEST_P(ConformanceOnce, SubnormalWeightsStillAddUpInTheTopLogarithm) {
+  check({Dtype::f32, {1000}}, {with(Row(1000, -88), 0, 0)});
+  check({Dtype::f64, {1000}}, {with(Row(1000, -709), 0, 0)});
+}
+
 TEST_P(Conformance, LongSumsLoseNoSmallTerms) {
   const auto rows = [](int64_t n) { return Rows{with(Row(n, -16.64), 0, 0), with(Row(n, -0.1), n - 1, 0)}; };
   check_everywhere(rows);

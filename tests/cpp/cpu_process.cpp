@@ -57,7 +57,8 @@ class CpuProcess : public OnBackend {
       // Rows with subnormal results, and with subnormal inputs that the larger scale makes matter.
       const int64_t n = call.row_length();
       const double least = decode(dtype(), 1);
-      const Rows rows{with(random_row(n, 1), 0, -kInf), with(Row(n, std::log(least) + 3), 0, 0),
+      const Rows rows{with(random_row(n, 1), 0, -kInf),
+                      with(with(Row(n, -kInf), n - 1, std::log(least) + 3), 0, 0),
                       with(Row(n, 0), 0, 100 * least)};
       for (const double scale : {1.0, 0.1 / std::max(least, 1e-309)}) {
         call.options.scale = scale;

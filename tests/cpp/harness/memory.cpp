@@ -29,6 +29,8 @@ Allocation::Allocation(Backend backend, size_t size) : backend_(backend) {
   if (mprotect(bytes_.data(), size, PROT_READ | PROT_WRITE) != 0) {
     throw std::system_error(errno, std::generic_category(), "mprotect");
   }
+  madvise(bytes_.data(), size,
+          MADV_HUGEPAGE);  // only a hint: it spares the huge tests millions of page faults
 }
 
 Allocation::~Allocation() {
