@@ -1,0 +1,33 @@
+# The Python package: the module softly._core, beside links to the Python sources so that the build is importable.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  src/arguments.cpp
+  src/array.cpp
+  src/call.cpp
+  src/cupy.cpp
+  src/dlpack.cpp
+  src/framework.cpp
+  src/jax.cpp
+  src/module.cpp
+  src/numpy.cpp
+  src/staging.cpp
+  src/torch.cpp)
+target_link_libraries(softly_python PRIVATE softly_internal)
+target_link_options(softly_python PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set(package ${CMAKE_CURRENT_BINARY_DIR}/softly)
+set_target_properties(softly_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS softly_python LIBRARY DESTINATION softly)
+else()
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB sources CONFIGURE_DEPENDS softly/*.py softly/*.pyi softly/py.typed)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,106 @@
+// Parses axes, numbers, flags and the arguments that name a choice.
+#include "arguments.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <numeric>
+#include <utility>
+
+namespace softly::python {
+namespace {
+
+[[noreturn]] void refuse(softly_status status, const char* name, nb::handle value, const char* allowed) {
+  fail(status, name, " is ", repr_of(value), "; it must be ", allowed);
+}
+
+template <class Choice>
+Choice parse_choice(const char* name, nb::handle value, const char* allowed,
+                    std::initializer_list<std::pair<const char*, Choice>> choices) {
+  if (!nb::isinstance<nb::str>(value)) refuse(SOFTLY_BAD_TYPE, name, value, allowed);
+  for (const auto& [word, choice] : choices) {
+    if (PyUnicode_CompareWithASCIIString(value.ptr(), word) == 0) return choice;
+  }
+  refuse(SOFTLY_BAD_VALUE, name, value, allowed);
+}
+
+bool is_instance(nb::handle value, const char* module, const char* type) {
+  return nb::isinstance(value, nb::module_::import_(module).attr(type));
+}
+
+}  // namespace
+
+std::optional<std::bitset<SOFTLY_MAX_RANK>> Axes::among(int32_t rank) const {
+  std::bitset<SOFTLY_MAX_RANK> picked;
+  if (rank == 0) return picked;
+  for (const int32_t axis : std::span(listed).first(count)) {
+    if (axis < -rank || axis >= rank) return std::nullopt;
+    picked.set((axis + rank) % rank);
+  }
+  return std::cmp_equal(picked.count(), count) ? std::optional(picked) : std::nullopt;
+}
+
+Axes parse_axes(nb::handle axis, int32_t rank) {
+  constexpr const char* kAllowed = "an integer, a tuple of at most 16 integers, or None";
+  Axes axes;
+  if (axis.is(Py_Ellipsis) && rank > 1) {
+    fail(SOFTLY_BAD_TYPE, "axis is missing; x has ", rank,
+         " axes, so it must be given (None means all of them)");
+  }
+  if (axis.is_none() || axis.is(Py_Ellipsis)) {
+    axes.count = rank;
+    std::iota(axes.listed.begin(), axes.listed.end(), 0);
+  } else if (nb::isinstance<nb::tuple>(axis)) {
+    if (nb::len(axis) > axes.listed.size()) refuse(SOFTLY_BAD_VALUE, "axis", axis, kAllowed);
+    for (const nb::handle item : axis) axes.listed[axes.count++] = parse_integer("axis", item, kAllowed);
+  } else {
+    axes.listed[axes.count++] = parse_integer("axis", axis, kAllowed);
+  }
+  return axes;
+}
+
+int32_t parse_integer(const char* name, nb::handle value, const char* allowed) {
+  if (!PyLong_CheckExact(value.ptr()) &&
+      (PyBool_Check(value.ptr()) || !is_instance(value, "numbers", "Integral"))) {
+    refuse(SOFTLY_BAD_TYPE, name, value, allowed);
+  }
+  int32_t result = 0;
+  if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "a 32-bit integer");
+  return result;
+}
+
+double parse_real(const char* name, nb::handle value) {
+  if (!PyFloat_Check(value.ptr()) && !PyLong_Check(value.ptr()) && !is_instance(value, "numbers", "Real") &&
+      type_of(value) != "ml_dtypes.bfloat16") {
+    refuse(SOFTLY_BAD_TYPE, name, value, "a real number");
+  }
+  double result = 0;
+  if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "finite");
+  return result;
+}
+
+bool parse_flag(const char* name, nb::handle value) {
+  if (!PyBool_Check(value.ptr()) && !is_instance(value, "numpy", "bool_")) {
+    refuse(SOFTLY_BAD_TYPE, name, value, "True or False");
+  }
+  return PyObject_IsTrue(value.ptr()) == 1;
+}
+
+Operation parse_operation(nb::handle operation) {
+  return parse_choice<Operation>("operation", operation, "'softmax', 'log_softmax' or 'logsumexp'",
+                                 {{"softmax", Operation::softmax},
+                                  {"log_softmax", Operation::log_softmax},
+                                  {"logsumexp", Operation::logsumexp}});
+}
+
+softly_empty parse_empty(nb::handle empty) {
+  if (empty.is_none()) return SOFTLY_EMPTY_DEFAULT;
+  return parse_choice<softly_empty>("empty", empty, "'nan', 'zero' or None",
+                                    {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
+}
+
+Backend parse_backend(nb::handle backend) {
+  return parse_choice<Backend>("backend", backend, "'cpu', 'cuda' or None",
+                               {{"cpu", Backend::cpu}, {"cuda", Backend::cuda}});
+}
+
+}  // namespace softly::python

@@ -1,0 +1,30 @@
+// From the Python arguments that are not arrays to their C values. What does not fit is refused by name.
+#pragma once
+
+#include <bitset>
+#include <optional>
+
+#include "array.hpp"
+
+namespace softly::python {
+
+/// The `axis` argument. The library checks its range.
+struct Axes {
+  std::array<int32_t, SOFTLY_MAX_RANK> listed{};
+  int32_t count = 0;
+
+  /// Which of `rank` axes are listed, or nothing if the library will refuse the list.
+  [[nodiscard]] std::optional<std::bitset<SOFTLY_MAX_RANK>> among(int32_t rank) const;
+};
+
+/// An integer, a tuple of them, None for every axis, or Ellipsis for the only axis of an array that has one.
+Axes parse_axes(nb::handle axis, int32_t rank);
+
+int32_t parse_integer(const char* name, nb::handle value, const char* allowed);
+double parse_real(const char* name, nb::handle value);
+bool parse_flag(const char* name, nb::handle value);
+Operation parse_operation(nb::handle operation);
+softly_empty parse_empty(nb::handle empty);
+Backend parse_backend(nb::handle backend);
+
+}  // namespace softly::python

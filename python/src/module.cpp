@@ -1,0 +1,67 @@
+// The module softly._core: its functions, and the Python exception for each status.
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include "call.hpp"
+#include "staging.hpp"
+
+namespace softly::python {
+namespace {
+
+PyObject* exception_for(softly_status status) {
+  switch (status) {
+    case SOFTLY_BAD_TYPE: return PyExc_TypeError;
+    case SOFTLY_BAD_VALUE: return PyExc_ValueError;
+    case SOFTLY_OUT_OF_MEMORY: return PyExc_MemoryError;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetString(exception_for(error.status()), error.what());
+  }
+}
+
+/// Defines a function that takes a Call's arguments in order, and applies `method` to the Call.
+template <auto method>
+void define_call(nb::module_& module, const char* name) {
+  const auto any = [](const char* argument) { return nb::arg(argument).none(); };
+  module.def(
+      name,
+      [](nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
+         nb::handle scale, nb::handle empty, nb::handle backend, nb::handle keepdims) {
+        return (Call(operation, x, axis, out, dtype, scale, empty, backend, keepdims).*method)();
+      },
+      any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("scale"), any("empty"),
+      any("backend"), any("keepdims"));
+}
+
+std::string backend_info(nb::handle backend) {
+  const char* text = nullptr;
+  check(softly_backend_info(static_cast<int32_t>(parse_backend(backend)), &text));
+  return text;
+}
+
+void set_num_threads(nb::handle count) {
+  check(softly_set_num_threads(parse_integer("count", count, "an integer")));
+}
+
+}  // namespace
+}  // namespace softly::python
+
+NB_MODULE(_core, module) {
+  using namespace softly::python;
+  nb::register_exception_translator(translate);
+  module.attr("version") = softly_version();
+  define_call<&Call::run>(module, "run");
+  define_call<&Call::explain>(module, "explain");
+  module.def("backend_info", backend_info);
+  module.def("set_num_threads", set_num_threads, nb::arg("count").none());
+  module.def("get_num_threads", softly_get_num_threads);
+  module.def("time_on_device", [](nb::handle x, int repeats) {
+    return time_on_device(framework_of(x).borrow("x", x, Access::read), repeats);
+  });
+}

@@ -1,0 +1,142 @@
+// NumPy arrays, read through NumPy's array interface so that no NumPy headers are needed to build.
+#include <string_view>
+
+#include "core/problem.hpp"
+#include "framework.hpp"
+
+namespace softly::python {
+namespace {
+
+/// What `ndarray.__array_struct__` points to.
+struct ArrayInterface {
+  static constexpr int kNativeOrder = 0x200;
+  static constexpr int kWritable = 0x400;
+
+  int two;
+  int rank;
+  char kind;
+  int item_size;
+  int flags;
+  const intptr_t* shape;
+  const intptr_t* strides;
+  void* data;
+  PyObject* fields;
+};
+
+class Numpy final : public Framework {
+ public:
+  explicit Numpy(nb::handle numpy)
+      : ndarray_(numpy.attr("ndarray")), asarray_(numpy.attr("asarray")), float32_(numpy.attr("float32")) {}
+
+  [[nodiscard]] const char* kind() const override { return "a NumPy array"; }
+
+  [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
+    Array array;
+    array.object = object.type().is(ndarray_) ? nb::borrow(object) : as_plain_array(name, object, access);
+    const nb::object dtype = array.object.attr(dtype_);
+    const auto known = from_numpy_dtype(dtype);
+    if (!known) {
+      if (access == Access::write || !is_integer_or_boolean(dtype)) refuse_dtype(name, dtype);
+      return borrow(name, array.object.attr("astype")("float64"), access);
+    }
+    array.dtype = *known;
+
+    const nb::object capsule = array.object.attr(array_struct_);
+    const auto& interface = *static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
+    array.set_rank(name, interface.rank);
+    std::copy_n(interface.shape, array.rank, array.shape.begin());
+    std::copy_n(interface.strides, array.rank, array.strides.begin());
+    array.data = interface.data;
+
+    const bool native = (interface.flags & ArrayInterface::kNativeOrder) != 0;
+    const bool aligned =
+        array.divide_strides() &&
+        (reinterpret_cast<uintptr_t>(array.data) % interface.item_size == 0 || array.count() == 0);
+    if (access == Access::read) {
+      if (native && aligned) return array;
+      return borrow(name, array.object.attr("astype")(dtype.attr("newbyteorder")("=")), access);
+    }
+    if ((interface.flags & ArrayInterface::kWritable) == 0) {
+      fail(SOFTLY_BAD_VALUE, name, " is read-only; it must be writable");
+    }
+    if (!native)
+      fail(SOFTLY_BAD_TYPE, name, " has dtype ", str_of(dtype), "; it must have native byte order");
+    if (!aligned) {
+      fail(SOFTLY_BAD_VALUE, name, " is not aligned; its address and strides must be multiples of ",
+           interface.item_size, " bytes");
+    }
+    return array;
+  }
+
+  [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
+    return borrow("the result",
+                  ndarray_(format.shape_tuple(), result_dtype(like, format, float32_), nb::none(), 0,
+                           format.stride_tuple(core::size_of(format.dtype))),
+                  Access::write);
+  }
+
+  [[nodiscard]] nb::object deliver(const Array& result) const override {
+    return result.rank == 0 ? result.object[nb::tuple()] : result.object;
+  }
+
+ private:
+  [[nodiscard]] nb::object as_plain_array(const char* name, nb::handle object, Access access) const {
+    const nb::object masked = nb::getattr(imported("numpy.ma"), "MaskedArray", nb::none());
+    if (!masked.is_none() && nb::isinstance(object, masked)) {
+      fail(SOFTLY_BAD_TYPE, name,
+           " is a masked array, and its mask would be ignored; pass a plain array, such as ", name,
+           ".filled(-numpy.inf)");
+    }
+    if (nb::isinstance(object, ndarray_)) return asarray_(object);
+    if (access == Access::write) {
+      fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; it must be ", kind());
+    }
+    try {
+      nb::object array = asarray_(object);
+      if (!array.attr(dtype_).attr("kind").equal(nb::str("O"))) return array;
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_ValueError)) throw;
+      fail(SOFTLY_BAD_VALUE, name, " cannot be made an array: ", str_of(error.value()));
+    }
+    fail(SOFTLY_BAD_TYPE, name, " is ", repr_of(object),
+         "; it must be a NumPy, PyTorch, CuPy or JAX array, or real numbers that NumPy can hold");
+  }
+
+  static bool is_integer_or_boolean(nb::handle dtype) {
+    const std::string kind = str_of(dtype.attr("kind"));
+    return kind == "b" || kind == "i" || kind == "u";
+  }
+
+  nb::object ndarray_, asarray_, float32_;
+  nb::object dtype_ = interned("dtype");
+  nb::object array_struct_ = interned("__array_struct__");
+};
+
+}  // namespace
+
+const Framework* make_numpy(nb::handle numpy) { return new Numpy(numpy); }
+
+std::optional<Dtype> from_numpy_dtype(nb::handle dtype) {
+  // The name of the scalar type is at hand, while `dtype.name` takes microseconds to compute.
+  static const nb::handle attribute = interned("type").release();
+  const nb::object scalar = dtype.attr(attribute);
+  if (!scalar.is_type()) return std::nullopt;
+  const std::string_view name = reinterpret_cast<PyTypeObject*>(scalar.ptr())->tp_name;
+  if (name == "numpy.float32") return Dtype::f32;
+  if (name == "numpy.float64") return Dtype::f64;
+  if (name == "numpy.float16") return Dtype::f16;
+  if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Dtype::bf16;
+  return std::nullopt;
+}
+
+std::optional<Dtype> Framework::parse_dtype(nb::handle dtype) const {
+  try {
+    const nb::object parsed = nb::module_::import_("numpy").attr("dtype")(dtype);
+    return nb::cast<bool>(parsed.attr("isnative")) ? from_numpy_dtype(parsed) : std::nullopt;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace softly::python

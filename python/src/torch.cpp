@@ -1,0 +1,119 @@
+// PyTorch tensors, read through DLPack, with the checks for all that DLPack does not carry.
+#include "dlpack.hpp"
+#include "framework.hpp"
+
+namespace softly::python {
+namespace {
+
+bool is_true(const nb::object& flag) { return flag.is(Py_True); }
+
+class Torch final : public Framework {
+ public:
+  explicit Torch(nb::handle torch)
+      : torch_(nb::borrow(torch)),
+        tensor_(torch.attr("Tensor")),
+        float32_(torch.attr("float32")),
+        forward_ad_(torch.attr("autograd").attr("forward_ad")),
+        is_tracing_(torch.attr("_C").attr("_is_tracing")),
+        increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
+        exchange_(dlpack::exchange_api(tensor_)),
+        dtypes_{{{float32_, Dtype::f32},
+                 {torch.attr("bfloat16"), Dtype::bf16},
+                 {torch.attr("float16"), Dtype::f16},
+                 {torch.attr("float64"), Dtype::f64}}} {}
+
+  [[nodiscard]] const char* kind() const override { return "a PyTorch tensor"; }
+
+  [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
+    check_untracked(name, object);
+    if (!is_true(object.attr(is_neg_)())) return describe(name, object);
+    if (access == Access::write) {
+      fail(SOFTLY_BAD_VALUE, name, " is a negated view (is_neg); it must hold its values as they are");
+    }
+    return describe(name, object.attr("resolve_neg")());
+  }
+
+  [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
+    const nb::object shape = format.shape_tuple();
+    const nb::object strides = format.stride_tuple(1);
+    return describe("the result",
+                    format.dtype == like.dtype
+                        ? like.object.attr(new_empty_strided_)(shape, strides)
+                        : like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = float32_));
+  }
+
+  [[nodiscard]] std::optional<Dtype> parse_dtype(nb::handle dtype) const override {
+    for (const auto& [object, meaning] : dtypes_) {
+      if (dtype.is(object)) return meaning;
+    }
+    return Framework::parse_dtype(dtype);
+  }
+
+  [[nodiscard]] void* current_stream(Device device) const override {
+    if (!exchange_) {
+      return address_in(torch_.attr("cuda").attr("current_stream")(device.ordinal).attr("cuda_stream"));
+    }
+    void* stream = nullptr;
+    if (exchange_->current_stream(dlpack::kCuda, device.ordinal, &stream) != 0) nb::raise_python_error();
+    return stream;
+  }
+
+  /// Autograd notices by the version that a tensor it saved has changed.
+  void mark_written(const Array& out) const override { increment_version_(out.object); }
+
+ private:
+  /// PyTorch does not see softly's work, so whatever would have to record it is refused.
+  void check_untracked(const char* name, nb::handle object) const {
+    if (is_true(object.attr(requires_grad_)) && is_true(torch_.attr("is_grad_enabled")())) {
+      fail(SOFTLY_BAD_VALUE, name, " requires grad, and softly computes no gradients; pass ", name,
+           ".detach(), or call under torch.no_grad()");
+    }
+    if (nb::cast<int>(forward_ad_.attr(current_level_)) >= 0 &&
+        !forward_ad_.attr("unpack_dual")(object).attr("tangent").is_none()) {
+      fail(SOFTLY_BAD_VALUE, name, " has a forward-mode tangent, and softly computes no gradients; pass ",
+           name, ".detach()");
+    }
+    if (is_true(is_tracing_())) {
+      fail(SOFTLY_BAD_VALUE, name,
+           " is being traced by torch.jit, which cannot record softly; call it eagerly");
+    }
+  }
+
+  [[nodiscard]] Array describe(const char* name, nb::handle object) const {
+    // A subclass that takes over dispatch (fake, distributed, masked) does not keep its values in its
+    // storage.
+    if (!object.type().is(tensor_) &&
+        !object.type().attr("__torch_dispatch__").is(tensor_.attr("__torch_dispatch__"))) {
+      fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; it must be a plain tensor");
+    }
+    try {
+      if (!exchange_) {
+        return dlpack::to_array(name, object, dlpack::inside(torch_.attr("to_dlpack")(object)));
+      }
+      dlpack::Tensor tensor{};
+      if (exchange_->describe(object.ptr(), &tensor) != 0) nb::raise_python_error();
+      return dlpack::to_array(name, object, tensor);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_RuntimeError) && !error.matches(PyExc_BufferError)) throw;
+      if (!parse_dtype(object.attr("dtype"))) refuse_dtype(name, object.attr("dtype"));
+      fail(SOFTLY_BAD_TYPE, name, " is a ", str_of(object.attr("layout")), " tensor on ",
+           str_of(object.attr("device")),
+           " with no strided memory of its own; it must be a dense CPU or CUDA ",
+           "tensor, not sparse, nested, meta or inside a torch.func transform");
+    }
+  }
+
+  nb::object torch_, tensor_, float32_, forward_ad_, is_tracing_, increment_version_;
+  const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
+  std::array<std::pair<nb::object, Dtype>, 4> dtypes_;
+  nb::object is_neg_ = interned("is_neg");
+  nb::object requires_grad_ = interned("requires_grad");
+  nb::object current_level_ = interned("_current_level");
+  nb::object new_empty_strided_ = interned("new_empty_strided");
+};
+
+}  // namespace
+
+const Framework* make_torch(nb::handle torch) { return new Torch(torch); }
+
+}  // namespace softly::python
