@@ -1,0 +1,70 @@
+"""Times a workload on the CPU: the contenders take turns on the same buffers."""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import softly
+from bench.accuracy import numpy_dtype
+from bench.contest import Contender, admit, take_turns
+from bench.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
+from bench.workload import Measurement, Workload
+
+# Waking a second thread from Python takes longer than copying this.
+_LEAST_BYTES_TO_SHARE = 4 << 20
+
+
+class Timer:
+    """It confines its process to `threads` cores, since that is the only limit that JAX obeys."""
+
+    def __init__(self, peers: Sequence[str], threads: int) -> None:
+        cores = sorted(os.sched_getaffinity(0))
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), cores[-threads:])
+        softly.set_num_threads(threads)
+        self.threads = threads
+        self.peers = {name: PEERS[name] for name in peers}
+        self.copiers = ThreadPoolExecutor(threads)
+        self.logits = np.empty(0, np.float32)
+
+    def machine(self) -> dict[str, str]:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), "")
+        versions = {name: version(PACKAGES[name]) for name in self.peers}
+        return {
+            "cpu": model or os.uname().machine,
+            "cpu back end": softly._describe("cpu")[1].strip(),
+            **versions,
+        }
+
+    def is_usable(self) -> bool:
+        return True
+
+    def measure(self, work: Workload, measurement: Measurement) -> None:
+        count = math.prod(work.shape)
+        if len(self.logits) < count:
+            self.logits = 3 * np.random.default_rng(0).standard_normal(count, np.float32)
+        x = aligned_empty(work.shape, numpy_dtype(work.dtype))
+        x[...] = self.logits[:count].reshape(work.shape)
+        out = aligned_empty(work.out_shape, numpy_dtype(work.out_dtype))
+        contenders = admit(np, work, x, out, self.peers, measurement, to_numpy)
+        if not contenders:
+            return
+        if not work.whole_call:
+            contenders["copy"] = self._copy(
+                x, out if out.nbytes == x.nbytes else aligned_empty(x.shape, x.dtype)
+            )
+        take_turns(contenders, x, out, measurement, lambda: None)
+
+    def _copy(self, x: Any, out: Any) -> Contender:
+        source, target = x.reshape(-1).view(np.uint8), out.reshape(-1).view(np.uint8)
+        if self.threads == 1 or x.nbytes < _LEAST_BYTES_TO_SHARE:
+            return lambda _x, _out: np.copyto(target, source)
+        pieces = np.array_split(target, self.threads), np.array_split(source, self.threads)
+        return lambda _x, _out: list(self.copiers.map(np.copyto, *pieces))

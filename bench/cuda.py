@@ -1,0 +1,130 @@
+"""Times a workload on the GPU: the median of graph replays, over buffers too large for the L2 cache."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from bench.accuracy import LONG_NAMES
+from bench.contest import Contender, admit, one_line, take_turns
+from bench.cuda_peers import PEERS
+from bench.workload import SIZES, Measurement, View, Workload
+
+_ROTATING_BYTES = 500 << 20  # x and out together
+_MOST_SLOTS = 4096
+_SLOT_ALIGNMENT = 256  # elements
+_LEAST_CALLS = 4  # in a graph, so that launching it costs little beside them
+_REPLAYS = 5
+# A call that is not quick may visit fewer slots, and a slow one needs no graph: beside their own time, the
+# cache and the launch cost little.
+_QUICK_SECONDS = 0.0002
+_SLOW_SECONDS = 0.005
+_MOST_IDLE_BYTES = 4 << 30
+
+Slot = tuple[Any, Any]
+
+
+class Timer:
+    def __init__(self, peers: Sequence[str]) -> None:
+        self.peers = {name: PEERS[name] for name in peers}
+        self.pools: dict[tuple[str, str], Any] = {}
+        self.copy_speeds: dict[tuple[str, int], float] = {}
+        torch.manual_seed(0)
+        torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
+
+    def machine(self) -> dict[str, str]:
+        return {"gpu": torch.cuda.get_device_name(), "pytorch": torch.__version__}
+
+    def is_usable(self) -> bool:
+        """A faulting kernel spoils the process for all later work."""
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            return False
+        return True
+
+    def measure(self, work: Workload, measurement: Measurement) -> None:
+        if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _MOST_IDLE_BYTES:
+            torch.cuda.empty_cache()
+        slots = self._slots(work)
+        contenders = admit(torch, work, *slots[0], self.peers, measurement)
+        if not contenders:
+            return
+        if work.whole_call:
+            take_turns(contenders, *slots[0], measurement, torch.cuda.synchronize)
+            return
+        if work.in_place:
+            torch._foreach_copy_([out for _, out in slots], [x for x, _ in slots])
+        seconds = {"softly": _seconds_each(contenders.pop("softly"), slots), "copy": self._copy_seconds(work)}
+        measurement.seconds = seconds
+        for name, contender in contenders.items():
+            try:
+                seconds[name] = _seconds_each(contender, slots)
+            except Exception as problem:
+                measurement.left_out[name] = one_line(problem)
+        measurement.ratios = {name: time / seconds["softly"] for name, time in seconds.items()}
+
+    def _copy_seconds(self, work: Workload) -> float:
+        """The faster of two ways to move the bytes. Sizes within 2% of each other share a timing."""
+        elements = work.copy_elements
+        size = (work.dtype, round(32 * math.log2(elements)))
+        if size not in self.copy_speeds:
+            slots = self._slots(Workload("cuda", work.dtype, (elements,)))
+            copies: list[Contender] = [lambda x, out: out.copy_(x), lambda x, out: torch.neg(x, out=out)]
+            self.copy_speeds[size] = elements / min(_seconds_each(copy, slots) for copy in copies)
+        return elements / self.copy_speeds[size]
+
+    def _slots(self, work: Workload) -> list[Slot]:
+        """Pairs of x and out. Visiting them in turn pushes each out of the cache before its next use."""
+        pair_bytes = 2 * work.copy_elements * SIZES[work.dtype]
+        count = 1 if work.whole_call else min(_MOST_SLOTS, math.ceil(_ROTATING_BYTES / pair_bytes))
+
+        def views(role: str, dtype: str, shape: tuple[int, ...], view: View) -> Any:
+            pitch = math.ceil(view.span(shape) / _SLOT_ALIGNMENT) * _SLOT_ALIGNMENT
+            pool = self._pool(role, dtype, count * pitch)
+            return pool.as_strided((count, *shape), (pitch, *view.steps(shape)), view.offset).unbind()
+
+        xs = views("x", work.dtype, work.shape, work.x)
+        return list(zip(xs, views("out", work.out_dtype, work.out_shape, work.out), strict=True))
+
+    def _pool(self, role: str, dtype: str, elements: int) -> Any:
+        """Flat logits that every workload of a type views in its own way."""
+        key = (role, dtype)
+        if key not in self.pools or len(self.pools[key]) < elements:
+            self.pools.pop(key, None)
+            roomy = elements + elements // 64  # so that a run of nearly equal sizes allocates once
+            self.pools[key] = torch.empty(roomy, dtype=getattr(torch, LONG_NAMES[dtype]), device="cuda")
+            self.pools[key].normal_(0, 3)
+        return self.pools[key]
+
+
+def _seconds_each(contender: Contender, slots: Sequence[Slot]) -> float:
+    once = min(_elapsed(lambda: contender(*slots[0]), 2))
+    if once > _SLOW_SECONDS:
+        return once
+    calls = max(len(slots), _LEAST_CALLS)
+    if once > _QUICK_SECONDS:
+        calls = min(calls, math.ceil(_LEAST_CALLS * _SLOW_SECONDS / once))
+
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        for call in range(calls):
+            contender(*slots[call % len(slots)])
+    finally:
+        graph.capture_end()
+    # The first replay warms up, and keeps the GPU busy while the rest are enqueued.
+    return statistics.median(_elapsed(graph.replay, 1 + _REPLAYS)[1:]) / calls
+
+
+def _elapsed(enqueue: Callable[[], object], repeats: int) -> list[float]:
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 1)]
+    events[0].record()
+    for event in events[1:]:
+        enqueue()
+        event.record()
+    events[-1].synchronize()
+    return [start.elapsed_time(end) / 1000 for start, end in itertools.pairwise(events)]

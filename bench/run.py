@@ -1,0 +1,58 @@
+"""Measures a list of cases, showing progress and saving the results as they come."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import softly
+from bench.verdicts import judge, progress_line
+from bench.worker import Worker
+from bench.workload import Case, Measurement, Record, Workload
+
+# Replacing a worker takes seconds, and the rest of a suite that keeps losing them would fare no better.
+_MOST_LOST_WORKERS = 2
+
+
+class Run:
+    def __init__(self, peers: Mapping[str, Sequence[str]], timeout: float) -> None:
+        self.peers = peers  # for each device
+        self.timeout = timeout
+        self.results: Record = {"machine": {"softly": softly.__version__}, "cases": []}
+        self.measured: dict[Workload, Measurement] = {}
+        self.lost_workers: Counter[str] = Counter()
+        self.worker: Worker | None = None
+
+    def measure_all(self, cases: Sequence[tuple[str, Case]], path: Path) -> None:
+        """Each case comes with the name of its suite."""
+        try:
+            for number, (suite, case) in enumerate(cases, 1):
+                neighbour = self._measure(suite, case.neighbour) if case.neighbour else None
+                measurement = self._measure(suite, case.workload)
+                record = judge(suite, case, measurement, neighbour, self.results["machine"].get("gpu", ""))
+                self.results["cases"].append(record)
+                path.write_text(json.dumps(self.results))
+                print(f"[{number}/{len(cases)}] {progress_line(record)}", file=sys.stderr, flush=True)
+        finally:
+            self._dismiss_worker()
+
+    def _measure(self, suite: str, work: Workload) -> Measurement:
+        if work in self.measured:
+            return self.measured[work]
+        if self.lost_workers[suite] >= _MOST_LOST_WORKERS:
+            return Measurement(failure=f"not run, after {_MOST_LOST_WORKERS} crashes or hangs in its suite")
+        if not self.worker or self.worker.serves != (work.device, work.threads):
+            self._dismiss_worker()
+            self.worker = Worker(work.device, work.threads, self.peers[work.device])
+        self.measured[work] = self.worker.measure(work, self.timeout)
+        self.results["machine"] |= self.worker.machine or {}
+        if not self.worker.usable:
+            self.lost_workers[suite] += 1
+            self._dismiss_worker()
+        return self.measured[work]
+
+    def _dismiss_worker(self) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker = None

@@ -1,0 +1,136 @@
+"""The benchmark's cases and the project's speed targets, as data."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from bench.workload import SIZES, Case, View, Workload
+
+ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
+CUDA_ELEMENTS = 1 << 27
+CPU_BYTES = {"512 KiB": 512 << 10, "128 MiB": 128 << 20}
+
+# The geometric mean of the shares in one line of the rows suite. An H100's slower memory is easier to match.
+ROW_MEAN_TARGET = {"H100": 0.96, "": 0.93}
+# Times are stated for an H200.
+TIME_ALLOWANCE = {"H100": 1.15, "": 1.0}
+
+
+def for_gpu(table: dict[str, float], gpu: str) -> float:
+    return next(value for model, value in table.items() if model in gpu)
+
+
+def _cuda_rows(dtype: str, length: int) -> Workload:
+    return Workload("cuda", dtype, (CUDA_ELEMENTS // length, length))
+
+
+def rows() -> Iterator[Case]:
+    for operation in ("softmax", "log_softmax"):
+        for dtype in ("f32", "bf16", "f16"):
+            for length in ROW_LENGTHS:
+                lead = 0.9 if length % 2 and length < 1000 else 0.95
+                work = replace(_cuda_rows(dtype, length), operation=operation)
+                yield Case(work, {"share": 0.85, "lead": lead})
+
+
+def sweep() -> Iterator[Case]:
+    """No cliffs: a hundred log-uniform lengths from 2 to 262,144."""
+    generator = random.Random(0)
+    lengths: set[int] = set()
+    while len(lengths) < 100:
+        lengths.add(round(2 ** generator.uniform(1, 18)))
+    for dtype in ("f32", "bf16"):
+        for length in sorted(lengths):
+            yield Case(replace(_cuda_rows(dtype, length), with_peers=False), {"share": 0.75})
+
+
+def shapes() -> Iterator[Case]:
+    for shape, axis, f32, bf16 in [
+        ((16, 21, 512, 512), 1, 0.92, 0.85),
+        ((8, 150, 256, 256), 1, 0.90, 0.82),
+        ((64, 1024, 1024), 1, 0.88, 0.80),
+        ((8192, 8192), 0, 0.72, 0.62),
+    ]:
+        yield Case(Workload("cuda", "f32", shape, axis), {"share": f32})
+        yield Case(Workload("cuda", "bf16", shape, axis), {"share": bf16})
+    yield Case(Workload("cuda", "f64", (4_000_000, 10), 0, "log_softmax"), {"share": 0.55})
+    yield Case(Workload("cuda", "f64", (1000, 10), 0, "log_softmax", in_place=True), {"us": 4.5})
+    yield Case(Workload("cuda", "f64", (65536, 1024)), {"share": 0.95})
+    yield Case(Workload("cuda", "f32", (1, 131072)), {"us": 6})
+    yield Case(Workload("cuda", "f32", (64, 131072)), {"share": 0.78})
+    yield Case(Workload("cuda", "f32", (1, 1 << 26)), {"share": 0.60})
+    yield Case(Workload("cuda", "f32", (8, 128), whole_call=True), {"pytorch": 1 / 1.2})
+    yield Case(Workload("cuda", "bf16", (4096, 128256), operation="logsumexp"), {"copies": 0.62})
+
+
+def views() -> Iterator[Case]:
+    """Awkward layouts and types, each beside its plain neighbour."""
+
+    def plain(dtype: str, *shape: int, axis: int = -1) -> Workload:
+        return Workload("cuda", dtype, shape, axis, with_peers=False)
+
+    for dtype in ("f32", "bf16"):
+        kilobyte = 1024 // SIZES[dtype]
+        for shape, x, out, note in [
+            ((2048, 50257), View((50304, 1)), View(), "sliced from 50304"),
+            ((2048, 50257), View((4 * 50257, 1), 3 * 50257), View(), "last of 4 positions"),
+            ((1 << 18, kilobyte), View((kilobyte + 24, 1)), View(), f"sliced from {kilobyte + 24}"),
+            ((256, 512, 1024), View((1024, 1 << 18, 1)), View((1024, 1 << 18, 1)), "permuted"),
+            ((256, 512, 1024), View((1024, 1 << 18, 1)), View(), "permuted to dense"),
+            ((32768, 4096), View(offset=1), View(), "x off by 1"),
+            ((1 << 18, kilobyte), View(), View(offset=3), "out off by 3"),
+        ]:
+            dense = plain(dtype, *shape)
+            yield Case(replace(dense, x=x, out=out, note=note), {"neighbour": 0.9}, dense)
+        for odd, aligned, axis in [
+            ((8, 19, 513, 513), (8, 19, 512, 512), 1),
+            ((64, 1024, 1023), (64, 1024, 1024), 1),
+        ]:
+            yield Case(plain(dtype, *odd, axis=axis), {"neighbour": 0.8}, plain(dtype, *aligned, axis=axis))
+    for length in (32, 197, 4096, 50257):
+        shape = (CUDA_ELEMENTS // 2 // length, length)
+        yield Case(plain("f64", *shape), neighbour=plain("f32", *shape))
+        yield Case(replace(plain("bf16", *shape), widen=True), neighbour=plain("bf16", *shape))
+    yield Case(plain("bf16", 1, (1 << 31) + 1025), neighbour=plain("bf16", 1, 1 << 28))
+
+
+def _cpu_rows(dtype: str, length: int, size: str, threads: int, operation: str = "softmax") -> Workload:
+    shape = (max(1, CPU_BYTES[size] // SIZES[dtype] // length), length)
+    return Workload("cpu", dtype, shape, operation=operation, threads=threads, note=size)
+
+
+def cpu_rows(threads: int) -> Iterator[Case]:
+    for size in CPU_BYTES:
+        for length in ROW_LENGTHS:
+            in_cache = size == "512 KiB"
+            lead = (
+                (2.0 if in_cache else 1.7) if length <= 32 else 1.35 if in_cache and length <= 32768 else 1.2
+            )
+            yield Case(_cpu_rows("f32", length, size, threads), {"lead": lead, "pytorch": 1})
+
+
+def cpu_shapes(threads: int) -> Iterator[Case]:
+    for size in CPU_BYTES:
+        yield Case(_cpu_rows("bf16", 1024, size, threads), {"lead": 2.5})
+        yield Case(_cpu_rows("f16", 1024, size, threads), {"lead": 2.5})
+        yield Case(_cpu_rows("f64", 1024, size, threads), {"lead": 1.3})
+        yield Case(_cpu_rows("f32", 1024, size, threads, "logsumexp"), {"lead": 2.5})
+    yield Case(Workload("cpu", "f32", (4096, 4096), 0, threads=threads), {"lead": 2.5})
+    yield Case(Workload("cpu", "f32", (16, 21, 256, 256), 1, threads=threads), {"lead": 2.5})
+    yield Case(Workload("cpu", "f64", (1000, 10), 0, "log_softmax", threads), {"lead": 1.3})
+    yield Case(Workload("cpu", "f32", (8, 128), threads=threads, whole_call=True), {"pytorch": 1})
+
+
+CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
+    "rows": rows,
+    "sweep": sweep,
+    "shapes": shapes,
+    "views": views,
+}
+CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {"cpu-rows": cpu_rows, "cpu-shapes": cpu_shapes}
+
+
+def cases_of(suite: str, threads: Sequence[int]) -> list[Case]:
+    if suite in CUDA_SUITES:
+        return list(CUDA_SUITES[suite]())
+    return [case for count in threads for case in CPU_SUITES[suite](count)]

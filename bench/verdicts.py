@@ -1,0 +1,82 @@
+"""Holds a measurement to its case's targets, and puts the outcome in words."""
+
+from dataclasses import asdict
+from typing import Any
+
+from bench.suites import TIME_ALLOWANCE, for_gpu
+from bench.workload import UPPER_BOUNDS, Case, Measurement, Metric, Record
+
+_WORDS = {
+    "share": "{:.0%} of a copy",
+    "copies": "{:.2f} copies",
+    "lead": "{:.2f}x the best peer",
+    "pytorch": "{:.2f}x PyTorch",
+    "neighbour": "{:.2f}x its neighbour",
+    "us": "{:.1f} us",
+}
+
+
+def judge(
+    suite: str, case: Case, measurement: Measurement, neighbour: Measurement | None, gpu: str
+) -> Record:
+    """A target's `met` is None when what it compares with was not measured."""
+    metrics = _metrics(measurement, neighbour)
+    targets: dict[str, dict[str, Any]] = {}
+    for metric, stated in case.targets.items():
+        bound = stated * for_gpu(TIME_ALLOWANCE, gpu) if metric == "us" else stated
+        met = False if measurement.failure else None
+        if metric in metrics:
+            met = metrics[metric] <= bound if metric in UPPER_BOUNDS else metrics[metric] >= bound
+        targets[metric] = {"bound": bound, "met": met}
+    work = case.workload
+    return {
+        "suite": suite,
+        "label": work.label,
+        "workload": asdict(work),
+        **asdict(measurement),
+        "metrics": metrics,
+        "targets": targets,
+    }
+
+
+def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Metric, float]:
+    if measurement.failure:
+        return {}
+    ratios = measurement.ratios
+    metrics: dict[Metric, float] = {"us": measurement.seconds["softly"] * 1e6}
+    if "copy" in ratios:
+        metrics |= {"share": ratios["copy"], "copies": 1 / ratios["copy"]}
+    if peers := peer_ratios(ratios):
+        metrics["lead"] = min(peers.values())
+    if "pytorch" in ratios:
+        metrics["pytorch"] = ratios["pytorch"]
+    if neighbour and not neighbour.failure:
+        metrics["neighbour"] = ratios["copy"] / neighbour.ratios["copy"]
+    return metrics
+
+
+def peer_ratios(ratios: dict[str, float]) -> dict[str, float]:
+    return {name: ratio for name, ratio in ratios.items() if name not in ("softly", "copy")}
+
+
+def in_words(metric: str, value: float) -> str:
+    return _WORDS[metric].format(value)
+
+
+def target_in_words(metric: str, bound: float) -> str:
+    return f"{'<=' if metric in UPPER_BOUNDS else '>='} {in_words(metric, bound)}"
+
+
+def outcome(met: bool | None) -> str:
+    return {True: "met", False: "MISSED", None: "not measured"}[met]
+
+
+def progress_line(record: Record) -> str:
+    if record["failure"]:
+        return f"{record['label']}: FAILED, {record['failure']}"
+    metrics, targets = record["metrics"], record["targets"]
+    parts = [in_words(metric, metrics[metric]) for metric in ("us", "share", "lead") if metric in metrics]
+    parts += [
+        f"{target_in_words(m, target['bound'])} {outcome(target['met'])}" for m, target in targets.items()
+    ]
+    return f"{record['label']}: {', '.join(parts)}"
