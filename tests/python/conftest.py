@@ -1,0 +1,26 @@
+"""Skips or fails the tests that need a GPU, and makes property tests repeat themselves exactly."""
+
+import os
+
+import hypothesis
+import pytest
+
+import softly
+from support import missing_gpu
+
+# JAX must leave the GPU's memory to the other frameworks, and have two CPU devices to shard over.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+
+hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("repeatable")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and "cuda" not in softly.backends():
+        missing_gpu(softly._describe("cuda")[1])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param

@@ -1,0 +1,62 @@
+"""Inputs, a reference and process helpers that the tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.special
+
+from bench.accuracy import LONG_NAMES, numpy_dtype, worst_error
+
+ROOT = Path(__file__).resolve().parents[2]
+OPERATIONS = ["softmax", "log_softmax", "logsumexp"]
+DTYPES = [numpy_dtype(name).name for name in LONG_NAMES]
+SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
+
+
+def logits(*shape, dtype=np.float32, seed=0):
+    return np.asarray(3 * np.random.default_rng(seed).standard_normal(shape)).astype(dtype)
+
+
+def assert_right(operation, x, result, axis=-1):
+    """`result`, a NumPy array, has SciPy's shape and is within the promised bound."""
+    x, result = np.asarray(x).astype(np.float64), np.asarray(result)
+    assert result.shape == np.shape(getattr(scipy.special, operation)(x, axis=axis))
+    axes = tuple(range(x.ndim)) if axis is None else np.atleast_1d(axis).tolist()
+    length = np.prod([x.shape[d] for d in axes], dtype=int)
+
+    def rows(array):
+        return np.moveaxis(array, axes, range(-len(axes), 0)).reshape(-1, length)
+
+    result_rows = result.reshape(-1, 1) if operation == "logsumexp" else rows(result)
+    assert worst_error(np, operation, rows(x), result_rows, SHORT_NAMES[result.dtype.name]) <= 1
+
+
+def missing_gpu(reason):
+    if os.environ.get("SOFTLY_REQUIRE_GPU") == "1":
+        pytest.fail(f"SOFTLY_REQUIRE_GPU is set, but {reason}")
+    pytest.skip(f"needs a GPU: {reason}")
+
+
+def python(*arguments, cwd=None, **options):
+    """Runs a new interpreter that finds the same softly, and the benchmark."""
+    path = os.pathsep.join([*(os.path.abspath(entry) for entry in sys.path), str(ROOT)])
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+        **options,
+    )
+
+
+def assert_runs(code, cwd=None):
+    process = python("-c", code, cwd=cwd)
+    assert process.returncode == 0, process.stderr
+    return process

@@ -1,0 +1,126 @@
+"""The benchmark and the demo can be trusted: they catch wrong results, judge rightly and survive a crash."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.special
+
+from bench import contest
+from bench.__main__ import main
+from bench.accuracy import numpy_dtype, sampled_error
+from bench.run import Run
+from bench.suites import rows, sweep
+from bench.tables import report
+from bench.verdicts import judge
+from bench.worker import Worker
+from bench.workload import Case, Measurement, Workload
+from support import OPERATIONS, logits, python
+
+SMALL = Workload("cpu", "f32", (4, 100), threads=1)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize(("dtype", "ulps"), [("f16", 2), ("bf16", 2), ("f32", 400), ("f64", 400)])
+@pytest.mark.parametrize("row", [0, -1])
+def test_the_check_passes_a_rounded_result_and_fails_a_slightly_wrong_one(operation, dtype, ulps, row):
+    x = logits(50, 3000, dtype=numpy_dtype(dtype))
+    result = getattr(scipy.special, operation)(x.astype(np.float64), axis=0).astype(x.dtype)
+    assert sampled_error(np, operation, x, result, 0, dtype) <= 1
+    result.view(f"u{x.itemsize}")[..., row] += ulps
+    assert sampled_error(np, operation, x, result, 0, dtype) > 1
+
+
+def test_an_element_left_unwritten_fails_the_check():
+    x = logits(5000, 4)
+    result = scipy.special.softmax(x, axis=1)
+    result[1234, 2] = np.nan
+    assert sampled_error(np, "softmax", x, result, 1, "f32") > 1
+
+
+def test_a_wrong_contender_is_never_timed(monkeypatch):
+    def idle(*_):
+        return lambda x, out: out
+
+    x, measurement = logits(4, 100), Measurement()
+    peers = {"idle": idle, "broken": lambda *_: 1 / 0}
+    assert list(contest.admit(np, SMALL, x, x.copy(), peers, measurement)) == ["softly"]
+    assert measurement.left_out == {
+        "idle": "its result is wrong",
+        "broken": "ZeroDivisionError: division by zero",
+    }
+
+    monkeypatch.setattr(contest, "softly_contender", idle)
+    assert contest.admit(np, SMALL, x, x.copy(), peers, measurement) == {}
+    assert measurement.failure.startswith("wrong result")
+
+
+def test_targets_are_judged_in_the_right_direction():
+    measured = Measurement({"softly": 5e-6}, {"softly": 1, "copy": 0.8, "pytorch": 3, "cudnn": 1.5})
+    neighbour = Measurement({"softly": 4e-6}, {"softly": 1, "copy": 1})
+    targets = {"share": 0.85, "copies": 1.3, "lead": 2, "pytorch": 2, "neighbour": 0.75, "us": 4.5}
+
+    def met(measurement, gpu):
+        record = judge("", Case(SMALL, targets), measurement, neighbour, gpu)
+        return [target["met"] for target in record["targets"].values()]
+
+    assert met(measured, "NVIDIA H200") == [False, True, False, True, True, False]
+    assert met(measured, "NVIDIA H100")[-1] is True
+    assert met(replace(measured, ratios={"softly": 1, "copy": 1}), "")[2:4] == [None, None]
+    assert met(Measurement(failure="wrong"), "") == [False] * 6
+
+
+def test_saved_results_give_the_tables_and_the_picture(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+
+    def record(suite, case):
+        share = 0.7 if case.workload.shape[-1] in (2, 197) else 0.98
+        return judge(
+            suite, case, Measurement({"softly": 1}, {"softly": 1, "copy": share, "pytorch": 2}), None, ""
+        )
+
+    cases = [record("rows", case) for case in rows()] + [record("sweep", case) for case in sweep()]
+    (tmp_path / "saved.json").write_text(json.dumps({"machine": {"gpu": "NVIDIA H200"}, "cases": cases}))
+    assert main(["--load", str(tmp_path / "saved.json"), "--svg", str(tmp_path / "speed.svg")]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "| f32 softmax | 98 | 98 | 98 | 70! | 98 |" in printed
+    assert "95.0 met" in printed
+    assert "| f32 softmax | 100 | 98 | >= 75 | 1 | 2: 70!," in printed
+    assert "PyTorch" in (tmp_path / "speed.svg").read_text()
+
+
+def test_a_crash_or_an_error_costs_only_its_own_case(tmp_path, monkeypatch):
+    crashing, failing = replace(SMALL, note="crashes"), replace(SMALL, axis=5)
+    measure = Worker.measure
+
+    def measure_or_crash(worker, work, timeout):
+        if work == crashing:
+            worker.process.kill()
+        return measure(worker, work, timeout)
+
+    monkeypatch.setattr(Worker, "measure", measure_or_crash)
+    run = Run({"cpu": []}, timeout=60)
+    run.measure_all([("suite", Case(work)) for work in (crashing, failing, SMALL)], tmp_path / "results.json")
+    crashed, failed, timed = json.loads((tmp_path / "results.json").read_text())["cases"]
+    assert "ended with status -9" in crashed["failure"]
+    assert failed["failure"]
+    assert timed["seconds"]["softly"] > 0
+    assert "3 cases, 2 failed" in report(run.results)
+
+
+def test_your_own_shape_is_timed_beside_a_copy_and_a_peer(tmp_path, backend):
+    pytest.importorskip("torch")
+    choice = "--shape 300,50,64 --axis 1 --dtype bf16 --op log_softmax --threads 1 --peers pytorch"
+    process = python("-m", "bench", "--backend", backend, *choice.split(), cwd=tmp_path)
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert "| log_softmax bf16 [300, 50, 64] axis 1" in process.stdout
+    (case,) = json.loads((tmp_path / "build" / "bench.json").read_text())["cases"]
+    assert {"softly", "copy"} < {*case["seconds"], *case["left_out"]}
+
+
+def test_the_demo_needs_no_framework():
+    process = python("-c", "import sys; sys.modules['torch'] = None; from bench.demo import main; main()")
+    assert process.returncode == 0, process.stderr
+    assert "[0.09003057 0.24472847 0.66524096]" in process.stdout
+    assert "of the copy's speed" in process.stdout

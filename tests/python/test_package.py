@@ -1,0 +1,106 @@
+"""The package as a whole: importing it, its back ends, its threads and what it exports."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import softly
+from support import ROOT, assert_right, assert_runs, logits
+
+
+def test_importing_and_calling_load_no_framework_and_no_gpu_driver():
+    process = assert_runs(
+        "import sys, softly\n"
+        "softly.softmax([1, 2])\n"
+        "assert not {'torch', 'cupy', 'jax', 'ml_dtypes'} & set(sys.modules)\n"
+        "assert 'libcuda.so' not in open('/proc/self/maps').read()"
+    )
+    assert process.stdout + process.stderr == ""
+
+
+def test_the_version_is_that_of_the_library():
+    assert f"project(softly VERSION {softly.__version__} " in (ROOT / "CMakeLists.txt").read_text()
+
+
+def test_the_package_is_typed():
+    folder = Path(softly.__file__).parent
+    assert (folder / "py.typed").exists()
+    stub = (folder / "_core.pyi").read_text()
+    assert [name for name in dir(softly._core) if name[0] != "_" and name not in stub] == []
+
+
+def test_the_module_exports_only_its_entry_point():
+    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", softly._core.__file__]
+    assert subprocess.check_output(command, text=True).split() == ["PyInit__core"]
+
+
+def test_a_back_end_works_if_it_is_listed_and_says_why_if_not():
+    listed = softly.backends()
+    assert listed[0] == "cpu"
+    if "cuda" in listed:
+        assert softly.softmax([0, 0], backend="cuda").tolist() == [0.5, 0.5]
+    else:
+        for x in ([0, 0], []):
+            with pytest.raises(RuntimeError, match=r"cuda back end is unavailable: \w"):
+                softly.softmax(x, backend="cuda")
+
+
+def test_explain_describes_the_call_without_running_it(backend):
+    x, out = logits(300, 2000), np.zeros((300, 2000), np.float32)
+    assert softly.explain(x, out=out, backend=backend) != softly.explain(x, 0, out=out, backend=backend)
+    assert softly.explain(x, operation="logsumexp", backend=backend)
+    assert not out.any()
+    with pytest.raises(ValueError, match="operation is 'max'"):
+        softly.explain(x, operation="max")
+
+
+def test_the_thread_count_can_be_set_and_restored():
+    default = softly.get_num_threads()
+    softly.set_num_threads(default + 1)
+    assert softly.get_num_threads() == default + 1
+    softly.set_num_threads(0)
+    assert softly.get_num_threads() == default
+    with pytest.raises(ValueError, match="count is -1"):
+        softly.set_num_threads(-1)
+    with pytest.raises(TypeError, match="count is None"):
+        softly.set_num_threads(None)
+
+
+def test_a_long_call_lets_other_threads_run():
+    x, go, ran = logits(256, 4096), threading.Event(), []
+    other = threading.Thread(target=lambda: (go.wait(), ran.append(True)))
+    other.start()
+    out = np.empty_like(x)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # from here on, only a call that gives up the GIL lets the other thread in
+    try:
+        go.set()
+        assert any(softly.softmax(x, out=out) is out and ran for _ in range(500))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_calls_from_many_threads_do_not_mix(backend):
+    inputs = [logits(64, 1024, seed=seed) for seed in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: softly.softmax(x, backend=backend), inputs))
+    for x, result in zip(inputs, results, strict=True):
+        assert_right("softmax", x, result)
+
+
+def test_calls_and_refusals_keep_no_references():
+    x, out = logits(3, 4), np.empty((3, 4), np.float32)
+    before = sys.getrefcount(x), sys.getrefcount(out)
+    for _ in range(10):
+        softly.softmax(x, out=out)
+        with pytest.raises(ValueError, match="axis"):
+            softly.softmax(x, 5, out=out)
+    assert (sys.getrefcount(x), sys.getrefcount(out)) == before
+    result = softly.softmax(x)
+    assert sys.getrefcount(result) == before[1]
