@@ -32,8 +32,8 @@ void run(const core::Problem& problem, const softly_target& /*target*/) {
   const InstructionSet& set = current_instruction_set();
   const Plan plan = plan_for(problem, set);
 
-  // The one allocation, and so the last thing that can throw. It is aligned by hand since glibc reuses aligned
-  // allocations poorly, and fresh pages cost more than the call.
+  // The one allocation, and so the last thing that can throw. It is aligned by hand since glibc reuses
+  // aligned allocations poorly, and fresh pages cost more than the call.
   const size_t bytes = plan.threads * plan.thread_bytes + plan.shared_bytes;
   size_t space = bytes + tuning::kCacheLine;
   const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);

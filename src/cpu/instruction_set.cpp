@@ -48,7 +48,8 @@ const InstructionSet& current_instruction_set() {
   if (!set) {
     const char* name = std::getenv("SOFTLY_CPU_ISA");  // NOLINT(concurrency-mt-unsafe): softly never sets one
     // A failed exchange means that another thread has chosen meanwhile.
-    chosen.compare_exchange_strong(set, name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : available().front());
+    chosen.compare_exchange_strong(
+        set, name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : available().front());
   }
   return *chosen;
 }
@@ -59,6 +60,8 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-void use_instruction_set(std::string_view name) { chosen = find("the instruction set", name, SOFTLY_BAD_VALUE); }
+void use_instruction_set(std::string_view name) {
+  chosen = find("the instruction set", name, SOFTLY_BAD_VALUE);
+}
 
 }  // namespace softly::cpu

@@ -28,8 +28,8 @@ class Planner {
         lanes_(vector_bytes_ / work_bytes_),
         result_bytes_(problem.rows * (problem.reduces() ? 1 : problem.length) * output_bytes_),
         budget_(std::max(tuning::kScratchBytes, result_bytes_ / tuning::kResultBytesPerScratchByte)) {
-    plan_.threads =
-        int(std::clamp<int64_t>(problem.rows * problem.length / tuning::kElementsPerThread, 1, machine.threads));
+    plan_.threads = int(
+        std::clamp<int64_t>(problem.rows * problem.length / tuning::kElementsPerThread, 1, machine.threads));
     plan_.across = problem.inner >= tuning::kFewestColumns;
     plan_.piece_length = tuning::kPieceVectors * (plan_.across ? 1 : lanes_);
     plan_.pieces = ceil_div(problem.length, plan_.piece_length);
@@ -42,7 +42,8 @@ class Planner {
   Plan plan() {
     if (plan_.across) {
       choose_columns();
-    } else if (problem_.length <= tuning::kShortRowVectors * lanes_) {
+    } else if (problem_.length <=
+               lanes_ * (plan_.stream ? tuning::kShortStreamedRowVectors : tuning::kShortRowVectors)) {
       choose_short_rows();
     } else {
       choose_long_rows();
@@ -79,7 +80,8 @@ class Planner {
     plan_.block_size = plan_.pitch = plan_.piece_length;
     choose_access();
     const int64_t row_bytes = problem_.length * work_bytes_;
-    const bool output_can_keep = keeps_terms() && plan_.direct_output && !plan_.stream && output_bytes_ == work_bytes_;
+    const bool output_can_keep =
+        keeps_terms() && plan_.direct_output && !plan_.stream && output_bytes_ == work_bytes_;
     plan_.terms_in_output = output_can_keep && row_bytes >= tuning::kTermsInOutputBytes;
     const bool room = !keeps_terms() || plan_.terms_in_output || row_bytes <= thread_budget();
     if (room && problem_.rows >= plan_.threads) {
@@ -108,16 +110,19 @@ class Planner {
     const int64_t narrowest = std::min(tuning::kShortestTileLineBytes / work_bytes_, widest);
     const int64_t tile_bytes = std::min(tuning::kTileBytes, thread_budget());
     const int64_t fitting = tile_bytes / (problem_.length * work_bytes_) / narrowest * narrowest;
-    const bool whole_columns = fitting > 0 && (plan_.pieces == 1 || ceil_div(problem_.rows, narrowest) >= plan_.threads);
+    const bool whole_columns =
+        fitting > 0 && (plan_.pieces == 1 || ceil_div(problem_.rows, narrowest) >= plan_.threads);
     plan_.strategy = whole_columns ? Strategy::columns : Strategy::split_columns;
     plan_.group_rows = widest;
     if (whole_columns) {
-      plan_.group_rows = std::min({widest, fitting, round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
+      plan_.group_rows =
+          std::min({widest, fitting, round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
     }
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
     const int64_t line = tuning::kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
-    plan_.block_size = plan_.pitch * (whole_columns ? problem_.length : std::min(problem_.length, plan_.piece_length));
+    plan_.block_size =
+        plan_.pitch * (whole_columns ? problem_.length : std::min(problem_.length, plan_.piece_length));
   }
 
   void choose_parts() {
@@ -138,7 +143,8 @@ class Planner {
       bytes[kStagedOutput] = plan_.block_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
     }
     if (keeps_terms() && !splits()) {
-      if (!plan_.across && !plan_.terms_in_output) bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
+      if (!plan_.across && !plan_.terms_in_output)
+        bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
       bytes[kMaxima] = plan_.pieces * vector_bytes_;
     }
     if (plan_.strategy == Strategy::short_rows) {
@@ -155,7 +161,7 @@ class Planner {
 
   const core::Problem& problem_;
   int64_t vector_bytes_;
-  int64_t work_bytes_;  // of one element in the working type
+  int64_t work_bytes_;    // of one element in the working type
   int64_t output_bytes_;  // of one element
   int64_t lanes_;
   int64_t result_bytes_;
@@ -176,13 +182,16 @@ const char* name_of(Strategy strategy) {
 
 }  // namespace
 
-Plan make_plan(const core::Problem& problem, const Machine& machine) { return Planner(problem, machine).plan(); }
+Plan make_plan(const core::Problem& problem, const Machine& machine) {
+  return Planner(problem, machine).plan();
+}
 
 std::string explain(const Plan& plan) {
   return core::text(name_of(plan.strategy), " (", plan.pieces > 1 ? "in pieces, " : "",
-                    plan.direct_input ? "direct" : "staged", " input, ", plan.direct_output ? "direct" : "staged",
-                    " output", plan.stream ? ", streamed" : "", "); rows at a time: ", plan.group_rows,
-                    ", pieces: ", plan.pieces, ", parts: ", plan.parts, ", threads: ", plan.threads);
+                    plan.direct_input ? "direct" : "staged", " input, ",
+                    plan.direct_output ? "direct" : "staged", " output", plan.stream ? ", streamed" : "",
+                    "); rows at a time: ", plan.group_rows, ", pieces: ", plan.pieces,
+                    ", parts: ", plan.parts, ", threads: ", plan.threads);
 }
 
 }  // namespace softly::cpu

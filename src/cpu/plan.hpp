@@ -50,14 +50,14 @@ struct Plan {
   int64_t part_pieces;  // the split strategies share a row between threads in parts of 2^k pieces
   int64_t parts;
 
-  bool direct_input;   // read where it lies, and not through a staged copy in the working type
-  bool direct_output;  // the same for writing
-  bool stream;         // the output's stores bypass the cache
+  bool direct_input;     // read where it lies, and not through a staged copy in the working type
+  bool direct_output;    // the same for writing
+  bool stream;           // the output's stores bypass the cache
   bool terms_in_output;  // a row's first terms wait where its results will go, and not in scratch
 
-  int64_t pitch;        // elements from one line of a staged block to the next
-  int64_t block_size;   // elements in a staged block
-  int input_slots;      // staged blocks in use at once
+  int64_t pitch;       // elements from one line of a staged block to the next
+  int64_t block_size;  // elements in a staged block
+  int input_slots;     // staged blocks in use at once
 
   size_t region_offset[kRegionCount];
   size_t thread_bytes;  // each thread's scratch

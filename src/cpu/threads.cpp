@@ -16,8 +16,8 @@ constexpr int kMostThreads = 256;
 
 std::atomic<int> requested_threads{0};
 
-// A forked child inherits OpenMP's pool without its threads, and would wait for them for ever. The pool may be
-// another library's doing, so the handler is registered on loading and not on first use.
+// A forked child inherits OpenMP's pool without its threads, and would wait for them for ever. The pool may
+// be another library's doing, so the handler is registered on loading and not on first use.
 std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 

@@ -1,5 +1,5 @@
-// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 with 32 KiB of L1 and 1 MiB
-// of L2 a core.
+// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 with 32 KiB of L1 and 1
+// MiB of L2 a core.
 #pragma once
 
 #include <cstdint>
@@ -23,31 +23,41 @@ constexpr int64_t kFewestColumns = 4;
 
 /// Up to this many vectors a row, sharing the folds and the division among rows saves more than running the
 /// three passes in one loop does.
-constexpr int64_t kShortRowVectors = 32;
+constexpr int64_t kShortRowVectors = 20;
 
-/// A group of short rows holds at most this much, so that it, its terms, its results and the next group share L1.
+/// The same for a streamed output, where that one loop also keeps the memory busy all the time.
+constexpr int64_t kShortStreamedRowVectors = 7;
+
+/// A group of short rows holds at most this much, so that it, its terms, its results and the next group share
+/// L1.
 constexpr int64_t kGroupBytes = 8 * kKiB;
 
 /// A row's terms are kept in the output from this size on: a further array this big would crowd L2.
 constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
 
-/// How far ahead a long row is prefetched: memory's latency times one core's bandwidth, about 100 ns at 20 GB/s.
+/// How far ahead a long row is prefetched: memory's latency times one core's bandwidth, about 100 ns at 20
+/// GB/s.
 constexpr int64_t kPrefetchBytes = 2 * kKiB;
 
-/// A tile looks this many lines further: each is a miss in the TLB too, and no hardware prefetcher follows them.
+/// A tile looks this many lines further: each is a miss in the TLB too, and no hardware prefetcher follows
+/// them.
 constexpr int64_t kPrefetchLines = 4;
+
+/// Prefetching a whole tile ahead gains 20% on columns of 21. It loses 8% on columns of 100, where the
+/// requests overflow the core's queue of misses.
+constexpr int64_t kLongestPrefetchedColumn = 48;
 
 /// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.
 constexpr int64_t kTileLineBytes = 1 * kKiB;
 
 /// Columns whose tile would need lines shorter than this are read twice instead, in wide tiles.
-constexpr int64_t kShortestTileLineBytes = 128;
+constexpr int64_t kShortestTileLineBytes = 512;
 
-/// Half of L2, which leaves room for the data passing through.
-constexpr int64_t kTileBytes = 512 * kKiB;
+/// Even a tile that spills from L2 beats reading memory twice: by 15% on [4096, 4096].
+constexpr int64_t kTileBytes = 2 * kMiB;
 
-/// A larger output would push itself and its input out of the last cache before anyone read it, so it bypasses
-/// the cache, which saves reading each line before writing it.
+/// A larger output would push itself and its input out of the last cache before anyone read it, so it
+/// bypasses the cache, which saves reading each line before writing it.
 constexpr int64_t kStreamBytes = 16 * kMiB;
 
 /// A shorter run does not bypass the cache: its two ends need ordinary stores, which stall the others.

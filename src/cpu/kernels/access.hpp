@@ -1,5 +1,6 @@
-// How a thread reaches the arrays and its scratch. Strategies see only lines of adjacent elements: those of the
-// array itself where it has them, and else a staged copy. Strides and options thus cost no further kernels.
+// How a thread reaches the arrays and its scratch. Strategies see only lines of adjacent elements: those of
+// the array itself where it has them, and else a staged copy. Strides and options thus cost no further
+// kernels.
 #pragma once
 
 #include <softly/detail/scale.hpp>
@@ -28,7 +29,8 @@ SOFTLY_INLINE Block piece_of(const Job& job, const Block& rows, int64_t piece) {
 
 /// A block of an operand with contiguous rows, where it lies.
 template <class T>
-SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operand operand, const Block& block) {
+SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operand operand,
+                                      const Block& block) {
   return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, block.row) + block.first,
           problem.dims[1].stride[operand]};
 }
@@ -70,6 +72,16 @@ class Reader {
       }
     }
     return lines_in_place<In>(job_.problem, core::kInput, block);
+  }
+
+  /// Asks for the cache lines that one row's elements lie in, which its neighbouring columns share.
+  SOFTLY_INLINE void expect_column(int64_t row) const {
+    const core::Problem& problem = job_.problem;
+    const core::Array& input = problem.array[core::kInput];
+    const int64_t size = core::size_of(input.dtype);
+    const int64_t start = problem.row_offset(core::kInput, row) * size;
+    const int64_t step = problem.dims[0].stride[core::kInput] * size;
+    for (int64_t i = 0; i < problem.dims[0].extent; ++i) prefetch(input.data, start + i * step);
   }
 
  private:

@@ -1,5 +1,5 @@
-// A strided axis that a cache can hold. A tile of adjacent columns is staged whole, in long runs, and each strip
-// of it is worked on in place with a column in each lane, so nothing is ever folded or transposed.
+// A strided axis that a cache can hold. A tile of adjacent columns is staged whole, in long runs, and each
+// strip of it is worked on in place with a column in each lane, so nothing is ever folded or transposed.
 #pragma once
 
 #include "cpu/kernels/access.hpp"
@@ -33,6 +33,10 @@ template <class Op, class Reader, class Writer>
     };
 
     const auto summarize = [&](int64_t strip) {
+      // A small tile's successor can arrive during the arithmetic.
+      const int64_t ahead = block.row + block.rows + strip * kLanes<W>;
+      if (block.count <= tuning::kLongestPrefetchedColumn && ahead < job.problem.rows)
+        reader.expect_column(ahead);
       for_each_piece(strip, [&](int64_t piece, auto source, int64_t end) {
         const auto summary = summarize_piece(op, down, source, end, source);
         if constexpr (Op::kKeepsTerms) piece_maxima[piece] = summary.max;

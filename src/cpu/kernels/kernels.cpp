@@ -36,7 +36,8 @@ void run_strategy(const Job& job) {
 template <class In>
 void run_operation(const Job& job) {
   using W = Work<In>;
-  const bool keeps_type = job.plan.direct_output && core::size_of(job.problem.array[core::kOutput].dtype) == sizeof(In);
+  const bool keeps_type =
+      job.plan.direct_output && core::size_of(job.problem.array[core::kOutput].dtype) == sizeof(In);
   switch (job.problem.operation) {
     case Operation::softmax:
       return keeps_type ? run_strategy<Softmax<W>, In, In>(job) : run_strategy<Softmax<W>, In, W>(job);

@@ -1,11 +1,12 @@
 // Rows that a cache can hold, read from memory once and exponentiated once.
 //
-// The passes form a pipeline. One loop finds the maximum of the next piece, sums this one, and writes the same
-// piece of the row before, so that reading, arithmetic and writing all go on at once.
+// The passes form a pipeline. One loop finds the maximum of the next piece, sums this one, and writes the
+// same piece of the row before, so that reading, arithmetic and writing all go on at once.
 #pragma once
 
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
+#include "cpu/kernels/streamer.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -20,7 +21,8 @@ class LongRows {
         writer_(job, share.thread),
         kept_(region<W>(job, share.thread, kKeptTerms)),
         piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)),
-        cascade_{region<Summary>(job, share.thread, kSummaries)} {}
+        cascade_{region<Summary>(job, share.thread, kSummaries)},
+        seam_(region<Out>(job, share.thread, kStagedOutput)) {}
 
   void run() {
     const int64_t pieces = job_.plan.pieces;
@@ -54,18 +56,21 @@ class LongRows {
         writer_.write_per_row(block(row, 0), [&](int64_t /*strip*/) { return op_.result(previous); });
       }
     }
+    seam_.finish();
   }
 
  private:
   using W = typename Op::W;
   using Summary = typename Op::Summary;
   using Source = typename Reader::Source;
+  using Out = typename Writer::Element;
   static constexpr Along<W> kAlong{};
   static constexpr int kWriteSlot = 2;  // the other two passes take turns with slots 0 and 1
 
   struct Find : FindMax<W, Source> {
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-      Prefetch<Source>{this->source, this->end, tuning::kPrefetchBytes / int64_t{sizeof(W)}}.visit_four(i, step);
+      Prefetch<Source>{this->source, this->end, tuning::kPrefetchBytes / int64_t{sizeof(W)}}.visit_four(i,
+                                                                                                        step);
       FindMax<W, Source>::visit_four(i, step);
     }
   };
@@ -78,7 +83,7 @@ class LongRows {
 
   [[nodiscard]] Lines<W> kept_terms(const Block& piece) const {
     if (!Op::kKeepsTerms) return {};
-    if constexpr (std::is_same_v<typename Writer::Element, W>) {
+    if constexpr (std::is_same_v<Out, W>) {
       if (job_.plan.terms_in_output) return writer_.open(piece);
     }
     return {kept_ + piece.first};
@@ -90,17 +95,18 @@ class LongRows {
     return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
   }
 
-  auto start_write(const Block& behind, int64_t piece, const Summary& row) const {
+  auto start_write(const Block& behind, int64_t piece, const Summary& row) {
     auto write = write_results(op_, op_.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
                                writer_.open(behind).data, behind.count);
     if (behind.count == 0) return write;
     if constexpr (Op::kKeepsTerms) {
       write.source.values = kept_terms(behind);
-      if (job_.plan.pieces > 1) write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
+      if (job_.plan.pieces > 1)
+        write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
     } else {
       write.source.values = reader_.read(behind, kWriteSlot);
     }
-    write.align(writer_.streams());
+    writer_.streams() ? seam_.stream(write) : write.align();
     return write;
   }
 
@@ -112,6 +118,7 @@ class LongRows {
   W* kept_;
   Vec<W>* piece_maxima_;
   Cascade<Op> cascade_;
+  Seam<Out> seam_;
   int slot_ = 0;
 };
 

@@ -18,9 +18,9 @@ namespace softly::cpu::SOFTLY_ISA {
 
 /// The mergeable (max, sum) reduction that all three operations end.
 ///
-/// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the maximum
-/// apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing above -inf
-/// needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
+/// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the
+/// maximum apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing
+/// above -inf needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
 template <class Real, bool kCountsTies>
 class Reduction {
  public:
@@ -57,7 +57,7 @@ class Reduction {
     const V factor = weight(other_max, max);
     if constexpr (kCountsTies) {
       const auto tie = other_max == max;
-      const V weights = tie ? other.at[0] : (other.at[0] + other.at[1]) * factor;
+      const V weights = tie ? other.at[0] : (other.at[0] * kUnlift + other.at[1]) * factor;
       return {max, lead + Sums{weights, tie ? other.at[1] : V{}}};
     } else {
       return {max, lead + Sums{other.at[0] * factor}};
@@ -65,8 +65,15 @@ class Reduction {
   }
 
  protected:
-  /// exp(z - max). The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
-  [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const { return exp2(boost(element - max) * rate_); }
+  /// The log forms' weights are 2^kLift times too large. Beside a lone maximum, many weights that would be
+  /// subnormal, and so flushed, can add up to a logarithm that is not.
+  static constexpr int kLift = kCountsTies ? 60 : 0;
+  static constexpr W kUnlift = 1 / W(uint64_t{1} << kLift);
+
+  /// exp(z - max), lifted. The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
+  [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const {
+    return exp2<kLift>(boost(element - max) * rate_);
+  }
 
   [[nodiscard]] SOFTLY_INLINE V boost(V v) const {
     if (__builtin_expect(boosted_, false)) v *= scale_.boost;
@@ -75,7 +82,7 @@ class Reduction {
 
   /// The logarithm of the sum of all weights, or `if_empty` where there are none.
   SOFTLY_INLINE static V log_total(const Sums& sums, W if_empty) {
-    return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] + (sums.at[1] - 1));
+    return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] * kUnlift + (sums.at[1] - 1));
   }
 
   detail::Scale<W> scale_;

@@ -43,7 +43,9 @@ struct PaddedLines {
   Lines<W> lines;
 
   [[nodiscard]] SOFTLY_INLINE PaddedLines at(int64_t line) const { return {lines.at(line)}; }
-  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t offset, auto /*part*/) const { return lines.get(offset, Whole{}); }
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t offset, auto /*part*/) const {
+    return lines.get(offset, Whole{});
+  }
   SOFTLY_INLINE void put(int64_t offset, auto /*part*/, Vec<W> v) const { lines.put(offset, Whole{}, v); }
 };
 
@@ -130,19 +132,24 @@ struct Write {
   Out* to;
   int64_t end;
   int64_t start = 0;
-  bool streams = false;
+  bool streams = false;  // whole vectors bypass the cache; only once aligned
 
-  /// Writes the elements before the first aligned address, so that no later store straddles two cache lines.
-  /// Only then may the stores bypass the cache. A result does not depend on its lane, so no bit changes.
-  SOFTLY_INLINE void align(bool stream) {
-    if (end < kLanes<Out>) return;
-    const int head = -reinterpret_cast<uintptr_t>(to) / sizeof(Out) % kLanes<Out>;
+  /// How many elements come before the first aligned address.
+  [[nodiscard]] SOFTLY_INLINE int misaligned_head() const {
+    return int(-reinterpret_cast<uintptr_t>(to) / sizeof(Out) % kLanes<Out>);
+  }
+
+  SOFTLY_INLINE void skip(int count) {
+    start = count;
+    end -= count;
+  }
+
+  /// Writes those elements, so that no later store straddles two cache lines. A result does not depend on its
+  /// lane, so no bit changes.
+  SOFTLY_INLINE void align() {
+    const int head = int(smaller<int64_t>(misaligned_head(), end));
     if (head != 0) visit(0, First{head});
-    start = head;
-    end -= head;
-    streams = stream;
-    // The last store is an ordinary one, and while it waited for its line it would hold up all later ones.
-    if (stream && end % kLanes<Out> != 0) prefetch(to + start + end - 1, 0);
+    skip(head);
   }
 
   template <class Part>
@@ -204,7 +211,8 @@ struct TermsAgain {
   }
 };
 
-/// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do meanwhile.
+/// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do
+/// meanwhile.
 template <class Source>
 struct Prefetch {
   Source source;
@@ -217,7 +225,8 @@ struct Prefetch {
   }
 
   SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-    constexpr int kVectorsPerLine = tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
+    constexpr int kVectorsPerLine =
+        tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
 #pragma GCC unroll 4
     for (int k = 0; k < 4; k += kVectorsPerLine) source.expect(i + k * step, distance);
   }
@@ -248,8 +257,8 @@ SOFTLY_INLINE void sweep(Step step, Pass&& pass, Others&&... others) {
   sweep_from(0, pass.end, step, pass, others...);
 }
 
-/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same as
-/// if it ran alone.
+/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same
+/// as if it ran alone.
 template <class Step, class... Passes>
 SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
   int64_t shared = INT64_MAX;

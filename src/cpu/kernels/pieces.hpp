@@ -24,11 +24,13 @@ SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, cons
 /// The last pass of a piece whose terms were not kept. They are formed again, against the piece's own maximum
 /// as before, so that the results have the bits that kept terms give.
 template <class Op, class Step, class Source, class Out>
-SOFTLY_INLINE auto write_afresh(const Op& op, const typename Op::Summary& row, const typename Op::Ending& ending, Step step,
-                                const Source& source, Out* to, int64_t end) {
+SOFTLY_INLINE auto write_afresh(const Op& op, const typename Op::Summary& row,
+                                const typename Op::Ending& ending, Step step, const Source& source, Out* to,
+                                int64_t end) {
   if constexpr (Op::kKeepsTerms) {
     const auto max = piece_max<typename Op::W>(step, source, end);
-    return write_results(op, op.rebase(ending, row.max, max), TermsAgain<Op, Source>{op, source, max}, to, end);
+    return write_results(op, op.rebase(ending, row.max, max), TermsAgain<Op, Source>{op, source, max}, to,
+                         end);
   } else {
     return write_results(op, ending, source, to, end);
   }

@@ -85,7 +85,8 @@ class ShortRows {
   void sum_terms(const Source& in, int64_t rows, AfterRow after_row) {
     for (int64_t strip = 0; strip * kStrip < rows; ++strip) {
       for_each_row(strip, rows, [&](auto step, int64_t row, int64_t lane) {
-        auto sum = sum_of_terms(op_, in.at(row), length_, splat<W>(summaries_[strip].max[lane]), kept_.at(row));
+        auto sum =
+            sum_of_terms(op_, in.at(row), length_, splat<W>(summaries_[strip].max[lane]), kept_.at(row));
         sweep(step, sum, Prefetch<Source>{in.at(row), length_, rows * in.pitch});
         lane_sums_[lane] = sum.sums;
         after_row(row);

@@ -41,7 +41,8 @@ class Split {
         cascade(strip).add(op_, piece, summarize_strip(block, in.at(0, strip * kLanes<W>)));
       }
     }
-    for (int64_t strip = 0; strip < strips_in(rows); ++strip) summaries[strip] = cascade(strip).total(op_, count);
+    for (int64_t strip = 0; strip < strips_in(rows); ++strip)
+      summaries[strip] = cascade(strip).total(op_, count);
   }
 
   /// Merges the summaries of all of a group's parts, ready for finish().
@@ -73,7 +74,9 @@ class Split {
   static constexpr bool kAcross = std::is_same_v<Step, Down>;
 
   [[nodiscard]] Cascade<Op> cascade(int64_t strip) const { return {levels_ + strip * job_.plan.levels}; }
-  [[nodiscard]] int64_t strips_in(const Block& rows) const { return core::ceil_div<int64_t>(rows.rows, kLanes<W>); }
+  [[nodiscard]] int64_t strips_in(const Block& rows) const {
+    return core::ceil_div<int64_t>(rows.rows, kLanes<W>);
+  }
   [[nodiscard]] int64_t pieces_in(int64_t part) const {
     return smaller(job_.plan.part_pieces, job_.plan.pieces - part * job_.plan.part_pieces);
   }
@@ -83,7 +86,7 @@ class Split {
       return summarize_piece(op_, Down{in.pitch}, in, block.count * in.pitch, Nowhere{});
     } else {
       return summarize_piece(op_, Step{}, in, block.count, Nowhere{},
-                                    Prefetch<Source>{in, block.count, job_.plan.piece_length});
+                             Prefetch<Source>{in, block.count, job_.plan.piece_length});
     }
   }
 
@@ -93,12 +96,15 @@ class Split {
       const Down down{in.pitch};
       for (int64_t strip = 0; strip < strips_in(block); ++strip) {
         const Source lanes = in.at(0, strip * kLanes<W>);
-        sweep(down, write_afresh(op_, totals_[strip], op_.ending(totals_[strip]), down, lanes, lanes.data, block.count * down.size));
+        sweep(down, write_afresh(op_, totals_[strip], op_.ending(totals_[strip]), down, lanes, lanes.data,
+                                 block.count * down.size));
       }
       writer_.write(block, in);
     } else {
-      auto write = write_afresh(op_, *totals_, op_.ending(*totals_), Step{}, in, writer_.open(block).data, block.count);
-      write.align(writer_.streams());
+      auto write = write_afresh(op_, *totals_, op_.ending(*totals_), Step{}, in, writer_.open(block).data,
+                                block.count);
+      write.align();
+      write.streams = writer_.streams();
       sweep(Step{}, write, Prefetch<Source>{in, write.end, -job_.plan.piece_length});
       writer_.close(block);
     }
@@ -123,7 +129,8 @@ void split(const Job& job) {
     });
   }
 
-  auto* const summaries = reinterpret_cast<typename Op::Summary*>(job.scratch + plan.threads * plan.thread_bytes);
+  auto* const summaries =
+      reinterpret_cast<typename Op::Summary*>(job.scratch + plan.threads * plan.thread_bytes);
   in_parallel(job, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.first; task < share.end; ++task) {

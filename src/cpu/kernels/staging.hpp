@@ -93,7 +93,8 @@ void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
       for (int64_t i = 0; i < columns; i += kStep) {
         const int count = int(smaller<int64_t>(kStep, columns - i));
         Halves v{};
-        for (int lane = 0; lane < count; ++lane) v[lane] = uint16_t(source.data[(i + lane) * patch.column_stride]);
+        for (int lane = 0; lane < count; ++lane)
+          v[lane] = uint16_t(source.data[(i + lane) * patch.column_stride]);
         count == kStep ? store(target + i, Whole{}, widen<T>(v)) : store(target + i, tail, widen<T>(v));
       }
     }
@@ -118,7 +119,8 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
           target.expect(0, ahead);
           target.expect(columns - 1, ahead);
         }
-        write.align(true);
+        write.align();
+        write.streams = true;
         sweep(Along<W>{}, write);
       } else {
         target.expect(columns - 1, ahead);
@@ -138,10 +140,11 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
 
 /// Copies a block of an operand into `lines`.
 template <class W>
-[[gnu::noinline]] void gather(const core::Problem& problem, core::Operand operand, const Block& block, bool across,
-                              Lines<W> lines) {
+[[gnu::noinline]] void gather(const core::Problem& problem, core::Operand operand, const Block& block,
+                              bool across, Lines<W> lines) {
   for_each_patch(problem, operand, block, across, [&](const Patch& patch) {
-    with_elements<W>(problem.array[operand], [&](const auto* data) { gather_patch(data + patch.offset, patch, lines); });
+    with_elements<W>(problem.array[operand],
+                     [&](const auto* data) { gather_patch(data + patch.offset, patch, lines); });
   });
 }
 

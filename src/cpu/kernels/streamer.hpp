@@ -1,13 +1,52 @@
-// Streams results that are made in small, unaligned runs to memory, past the cache.
+// Two ways to stream results past the cache although their runs do not end on aligned addresses.
 #pragma once
 
-#include "cpu/simd/memory.hpp"
-#include "cpu/tuning.hpp"
+#include "cpu/kernels/passes.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// Only whole cache lines can bypass the cache, and a burst of them stalls the core. So results collect in a
-/// buffer that is aligned as their destination is, and leave it a few lines at a time during other work.
+/// For long runs. An ordinary store among streamed ones waits for its line and holds them all up. So the
+/// partial vector that ends a run is held back, to be streamed whole with the start of the next.
+template <class Out>
+class Seam {
+ public:
+  /// `buffer` has room for a vector.
+  SOFTLY_INLINE explicit Seam(Out* buffer) : buffer_(buffer) {}
+
+  /// Takes over both ends of a pass, and leaves it the aligned middle to stream.
+  template <class Source>
+  SOFTLY_INLINE void stream(Write<Source, Out>& write) {
+    const int head = write.misaligned_head();
+    if (count_ > 0 && to_ + count_ == write.to && head <= write.end) {
+      store(buffer_ + count_, First{head}, write.source.get(0, First{head}));
+      Stored<Out> joined;
+      __builtin_memcpy(&joined, buffer_, sizeof joined);
+      store_past_cache(to_, joined);
+      write.skip(head);
+    } else {
+      finish();
+      write.align();
+    }
+    write.streams = true;
+    count_ = int(write.end & (kLanes<Out> - 1));
+    write.end -= count_;
+    to_ = write.to + write.start + write.end;
+    if (count_ > 0) store(buffer_, Whole{}, write.source.get(write.start + write.end, First{count_}));
+  }
+
+  SOFTLY_INLINE void finish() const {
+    if (count_ > 0) copy_lanes<Out, kLanes<Out> / 2>(to_, buffer_, count_);
+  }
+
+ private:
+  Out* buffer_;
+  Out* to_ = nullptr;  // where the elements that are held back belong
+  int count_ = 0;
+};
+
+/// For short runs. Only whole cache lines can bypass the cache, and a burst of them stalls the core. So
+/// results collect in a buffer that is aligned as their destination is, and leave it a few lines at a time
+/// during other work.
 class Streamer {
  public:
   /// `buffer` is aligned to a cache line, and two lines longer than the longest run.
@@ -29,7 +68,8 @@ class Streamer {
 
   SOFTLY_INLINE void commit(int64_t bytes) {
     filled_ += bytes;
-    if (sent_ % kLine != 0 && filled_ >= kLine) copy_up_to(kLine);  // the first line starts with others' bytes
+    if (sent_ % kLine != 0 && filled_ >= kLine)
+      copy_up_to(kLine);  // the first line starts with others' bytes
   }
 
   /// Sends whole lines, until `bytes` have gone or none is left.

@@ -16,7 +16,8 @@ SOFTLY_INLINE Doubles larger(Doubles a, Doubles b) { return _mm256_max_pd(a, b);
 
 SOFTLY_INLINE Floats load_first(const void* from, First part, Floats fill) {
   const auto mask = __v8si{0, 1, 2, 3, 4, 5, 6, 7} < part.count;
-  return _mm256_blendv_ps(fill, _mm256_maskload_ps(static_cast<const float*>(from), __m256i(mask)), __m256(mask));
+  return _mm256_blendv_ps(fill, _mm256_maskload_ps(static_cast<const float*>(from), __m256i(mask)),
+                          __m256(mask));
 }
 SOFTLY_INLINE Doubles load_first(const void* from, First part, Doubles fill) {
   return Doubles(load_first(from, First{2 * part.count}, Floats(fill)));
@@ -30,7 +31,8 @@ SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
 
 SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) { return Bits<Floats>(_mm256_cvtepu16_epi32(__m128i(v))); }
 SOFTLY_INLINE Halves low_halves(Bits<Floats> v) {
-  return Halves(_mm_packus_epi32(_mm256_castsi256_si128(__m256i(v)), _mm256_extracti128_si256(__m256i(v), 1)));
+  return Halves(
+      _mm_packus_epi32(_mm256_castsi256_si128(__m256i(v)), _mm256_extracti128_si256(__m256i(v), 1)));
 }
 
 SOFTLY_INLINE Floats from_f16(Halves v) { return _mm256_cvtph_ps(__m128i(v)); }

@@ -19,19 +19,15 @@ SOFTLY_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(kAl
 SOFTLY_INLINE Doubles larger(Doubles a, Doubles b) { return _mm512_maskz_max_pd(kAllDoubles, a, b); }
 
 // The fraction of -inf is 0, and scaling handles every exponent, so nothing needs clamping.
-SOFTLY_INLINE Floats split_exponent(Floats t, Floats& fraction) {
-  fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  return t - fraction;
+template <int kLift, class Polynomial>
+SOFTLY_INLINE Floats power_of_two(Floats t, Polynomial polynomial) {
+  const Floats fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  return _mm512_maskz_scalef_ps(kAllFloats, polynomial(fraction, kLift), t - fraction);
 }
-SOFTLY_INLINE Doubles split_exponent(Doubles t, Doubles& fraction) {
-  fraction = _mm512_reduce_pd(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  return t - fraction;
-}
-SOFTLY_INLINE Floats apply_exponent(Floats v, Floats whole) {
-  return _mm512_maskz_scalef_ps(kAllFloats, v, whole);
-}
-SOFTLY_INLINE Doubles apply_exponent(Doubles v, Doubles whole) {
-  return _mm512_maskz_scalef_pd(kAllDoubles, v, whole);
+template <int kLift, class Polynomial>
+SOFTLY_INLINE Doubles power_of_two(Doubles t, Polynomial polynomial) {
+  const Doubles fraction = _mm512_reduce_pd(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  return _mm512_maskz_scalef_pd(kAllDoubles, polynomial(fraction, kLift), t - fraction);
 }
 
 SOFTLY_INLINE unsigned mask_of(First part) { return (1U << part.count) - 1; }
@@ -46,8 +42,12 @@ SOFTLY_INLINE Halves load_first(const void* from, First part, Halves fill) {
   return Halves(_mm256_mask_loadu_epi16(__m256i(fill), mask_of(part), from));
 }
 
-SOFTLY_INLINE void store_first(void* to, First part, Floats v) { _mm512_mask_storeu_ps(to, mask_of(part), v); }
-SOFTLY_INLINE void store_first(void* to, First part, Doubles v) { _mm512_mask_storeu_pd(to, mask_of(part), v); }
+SOFTLY_INLINE void store_first(void* to, First part, Floats v) {
+  _mm512_mask_storeu_ps(to, mask_of(part), v);
+}
+SOFTLY_INLINE void store_first(void* to, First part, Doubles v) {
+  _mm512_mask_storeu_pd(to, mask_of(part), v);
+}
 SOFTLY_INLINE void store_first(void* to, First part, Halves v) {
   _mm256_mask_storeu_epi16(to, mask_of(part), __m256i(v));
 }

@@ -49,33 +49,30 @@ constexpr W kNan = __builtin_nanf("");
 template <class W>
 constexpr W kRounder = W(uint64_t{3} << (Format<W>::kFractionBits - 1)) + Format<W>::kBias;
 
-/// Splits t <= 0 into a fraction in [-1/2, 1/2] and a whole part, in a form that only apply_exponent reads.
-template <class V>
-SOFTLY_INLINE V split_exponent(V t, V& fraction) {
+/// 2^(t + kLift), given that polynomial(f, n) is 2^(f + n) for f in [-1/2, 1/2].
+template <int kLift, class V, class Polynomial>
+SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
   using W = LaneOf<V>;
-  t = larger(splat<W>(-Format<W>::kBias), t);  // a biased exponent of 0 makes the power 0
-  const V whole = t + kRounder<W>;
-  fraction = t - (whole - kRounder<W>);
-  return whole;
+  constexpr W kLifted = kRounder<W> + kLift;
+  t = larger(splat<W>(-Format<W>::kBias - kLift), t);  // a biased exponent of 0 makes the power 0
+  const V whole = t + kLifted;
+  return polynomial(t - (whole - kLifted), 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
 }
 
-/// v * 2^whole.
-template <class V>
-SOFTLY_INLINE V apply_exponent(V v, V whole) {
-  return v * V(Bits<V>(whole) << Format<LaneOf<V>>::kFractionBits);
-}
-
-/// 2^t for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be 0.
-template <class V>
+/// 2^(t + kLift) for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be
+/// 0.
+template <int kLift = 0, class V>
 SOFTLY_INLINE V exp2(V t) {
-  using F = Format<LaneOf<V>>;
-  constexpr int kDegree = std::extent_v<decltype(F::kExp2)> - 1;
-  V fraction;
-  const V whole = split_exponent(t, fraction);
-  V sum = splat(F::kExp2[kDegree]);
+  using W = LaneOf<V>;
+  return power_of_two<kLift>(t, [](V fraction, int lift) __attribute__((always_inline)) {
+    const auto& coefficients = Format<W>::kExp2;
+    constexpr int kDegree = std::extent_v<decltype(Format<W>::kExp2)> - 1;
+    const W factor = W(uint64_t{1} << lift);
+    V sum = splat(coefficients[kDegree] * factor);
 #pragma GCC unroll 16
-  for (int k = kDegree - 1; k >= 0; --k) sum = multiply_add(sum, fraction, splat(F::kExp2[k]));
-  return apply_exponent(sum, whole);
+    for (int k = kDegree - 1; k >= 0; --k) sum = multiply_add(sum, fraction, splat(coefficients[k] * factor));
+    return sum;
+  });
 }
 
 /// log(1 + x) for finite x >= 0 or NaN, with an error under 3. Exact at 0.

@@ -46,8 +46,8 @@ using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;
 
 /// Unsigned integers that hold the bits of a Vec.
 template <class V>
-using Bits =
-    typename VectorOf<std::conditional_t<sizeof(LaneOf<V>) == 8, uint64_t, uint32_t>, kLanes<LaneOf<V>>>::Type;
+using Bits = typename VectorOf<std::conditional_t<sizeof(LaneOf<V>) == 8, uint64_t, uint32_t>,
+                               kLanes<LaneOf<V>>>::Type;
 
 /// Which lanes a load or store touches: all of them, or the first `count`, which is fewer.
 struct Whole {};

@@ -57,8 +57,8 @@ SOFTLY_INLINE V join_runs(V a, V b, Join join, std::integer_sequence<int, kLane.
               V(__builtin_shufflevector(a, b, (kLane & kRun ? kB + kLane : kLane + kRun)...)));
 }
 
-/// Lane i of the result joins all the lanes of `vector(i)`, by the same tree for every i. That takes one step a
-/// vector, where folding each by itself takes log2(lanes).
+/// Lane i of the result joins all the lanes of `vector(i)`, by the same tree for every i. That takes one step
+/// a vector, where folding each by itself takes log2(lanes).
 template <class W, int kRun = 1, class Vectors, class Join>
 SOFTLY_INLINE Vec<W> fold_each(Vectors vector, Join join, int first = 0) {
   if constexpr (kRun == kLanes<W>) {
