@@ -176,8 +176,7 @@ TEST_P(ConformanceHuge, ARowOfMoreThan2To31ElementsIsSummedToItsEnd) {
                         [&](int64_t i) { return reference.expected(Operation::softmax, i % kPeriod); });
 }
 
-INSTANTIATE_TEST_SUITE_P(bf16, ConformanceHuge, testing::ValuesIn(huge_settings()),
-                         testing::PrintToStringParamName());
+SOFTLY_INSTANTIATE(bf16, ConformanceHuge, huge_settings());
 
 }  // namespace
 }  // namespace softly::test

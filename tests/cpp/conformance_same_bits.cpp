@@ -32,10 +32,12 @@ TEST_P(Conformance, BitsDoNotDependOnTheBatchOrTheSlot) {
 
 /// Such as those for using more threads, or for storing past the cache.
 TEST_P(ConformanceOnce, BitsAreTheSameAroundEachThresholdOfTheBatchSize) {
-  for (const auto& [type, geometry] : {std::pair{Dtype::f32, Geometry{10}},
-                                       {Dtype::f32, {1031}},
-                                       {Dtype::bf16, {4099}},
-                                       {Dtype::f64, {21, 49}}}) {
+  for (const auto& kind : {std::pair{Dtype::f32, Geometry{10}},
+                           {Dtype::f32, {1031}},
+                           {Dtype::bf16, {4099}},
+                           {Dtype::f64, {21, 49}}}) {
+    const Dtype type = kind.first;
+    const Geometry geometry = kind.second;
     const auto batch = [&](int64_t outer) { return geometry.call(type, outer * geometry.inner); };
     const int64_t most = (64 << 20) / format_of(type).bytes / geometry.size();
     std::vector<Call> calls{batch(67), batch((1 << 21) / geometry.size())};

@@ -107,14 +107,7 @@ std::vector<Setting> cpu_settings(Dtype dtype) {
   return all;
 }
 
-INSTANTIATE_TEST_SUITE_P(f16, CpuProcess, testing::ValuesIn(cpu_settings(Dtype::f16)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(bf16, CpuProcess, testing::ValuesIn(cpu_settings(Dtype::bf16)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(f32, CpuProcess, testing::ValuesIn(cpu_settings(Dtype::f32)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(f64, CpuProcess, testing::ValuesIn(cpu_settings(Dtype::f64)),
-                         testing::PrintToStringParamName());
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(CpuProcess, cpu_settings);
 
 }  // namespace
 }  // namespace softly::test

@@ -84,15 +84,7 @@ void OnBackend::check_everywhere(const std::function<Rows(int64_t)>& make_rows, 
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(f16, Conformance, testing::ValuesIn(settings(Dtype::f16)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(bf16, Conformance, testing::ValuesIn(settings(Dtype::bf16)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(f32, Conformance, testing::ValuesIn(settings(Dtype::f32)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(f64, Conformance, testing::ValuesIn(settings(Dtype::f64)),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(any, ConformanceOnce, testing::ValuesIn(settings(Dtype::f32)),
-                         testing::PrintToStringParamName());
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Conformance, settings);
+SOFTLY_INSTANTIATE(any, ConformanceOnce, settings(Dtype::f32));
 
 }  // namespace softly::test

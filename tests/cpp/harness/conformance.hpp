@@ -61,3 +61,14 @@ class Conformance : public OnBackend {};
 class ConformanceOnce : public OnBackend {};
 
 }  // namespace softly::test
+
+/// Runs a suite with `make_settings(dtype)` for each type. GoogleTest takes a name's prefix only from a
+/// macro.
+#define SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Suite, make_settings) \
+  SOFTLY_INSTANTIATE(f16, Suite, make_settings(Dtype::f16));   \
+  SOFTLY_INSTANTIATE(bf16, Suite, make_settings(Dtype::bf16)); \
+  SOFTLY_INSTANTIATE(f32, Suite, make_settings(Dtype::f32));   \
+  SOFTLY_INSTANTIATE(f64, Suite, make_settings(Dtype::f64))
+
+#define SOFTLY_INSTANTIATE(prefix, Suite, all_settings) \
+  INSTANTIATE_TEST_SUITE_P(prefix, Suite, testing::ValuesIn(all_settings), testing::PrintToStringParamName())
