@@ -46,7 +46,7 @@ const InstructionSet* find(const char* argument, std::string_view name, softly_s
 const InstructionSet& current_instruction_set() {
   const InstructionSet* set = chosen;
   if (!set) {
-    const char* name = std::getenv("SOFTLY_CPU_ISA");  // NOLINT(concurrency-mt-unsafe): softly never sets one
+    const char* name = std::getenv("SOFTLY_CPU_ISA");
     // A failed exchange means that another thread has chosen meanwhile.
     chosen.compare_exchange_strong(
         set, name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : available().front());

@@ -36,14 +36,14 @@ class Planner {
     plan_.levels = int(std::bit_width(uint64_t(plan_.pieces)));
     plan_.group_rows = plan_.parts = plan_.input_slots = 1;
     plan_.part_pieces = plan_.pieces;
-    plan_.stream = result_bytes_ >= tuning::kStreamBytes;
+    plan_.stream = !problem.reduces() && result_bytes_ >= tuning::kStreamBytes;
   }
 
   Plan plan() {
+    const int64_t short_vectors = plan_.stream ? tuning::kShortStreamedRowVectors : tuning::kShortRowVectors;
     if (plan_.across) {
       choose_columns();
-    } else if (problem_.length <=
-               lanes_ * (plan_.stream ? tuning::kShortStreamedRowVectors : tuning::kShortRowVectors)) {
+    } else if (problem_.length <= short_vectors * lanes_) {
       choose_short_rows();
     } else {
       choose_long_rows();
@@ -125,6 +125,7 @@ class Planner {
         plan_.pitch * (whole_columns ? problem_.length : std::min(problem_.length, plan_.piece_length));
   }
 
+  /// A part is a power of two of pieces, which makes it a subtree of the row's Cascade.
   void choose_parts() {
     if (plan_.threads == 1) return;
     const int64_t wanted = ceil_div(tuning::kTasksPerThread * plan_.threads, plan_.groups);
@@ -143,8 +144,9 @@ class Planner {
       bytes[kStagedOutput] = plan_.block_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
     }
     if (keeps_terms() && !splits()) {
-      if (!plan_.across && !plan_.terms_in_output)
+      if (!plan_.across && !plan_.terms_in_output) {
         bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
+      }
       bytes[kMaxima] = plan_.pieces * vector_bytes_;
     }
     if (plan_.strategy == Strategy::short_rows) {

@@ -23,7 +23,7 @@ enum class Strategy : uint8_t { short_rows, long_rows, split_rows, columns, spli
 /// The parts of a thread's scratch memory.
 enum Region : uint8_t {
   kStagedInput,   // `input_slots` blocks
-  kStagedOutput,  // one block, or one value for each row of a group
+  kStagedOutput,  // one block, a Streamer's or Seam's buffer, or a value a row
   kKeptTerms,     // one group's first terms
   kMaxima,        // a vector for each piece of a row, or for each short row of a strip
   kLaneSums,      // the sums of each short row of a strip

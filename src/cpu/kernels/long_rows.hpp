@@ -67,10 +67,11 @@ class LongRows {
   static constexpr Along<W> kAlong{};
   static constexpr int kWriteSlot = 2;  // the other two passes take turns with slots 0 and 1
 
+  /// The pass that first touches the input, and so the one that prefetches it.
   struct Find : FindMax<W, Source> {
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-      Prefetch<Source>{this->source, this->end, tuning::kPrefetchBytes / int64_t{sizeof(W)}}.visit_four(i,
-                                                                                                        step);
+      constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
+      Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
       FindMax<W, Source>::visit_four(i, step);
     }
   };
@@ -101,8 +102,9 @@ class LongRows {
     if (behind.count == 0) return write;
     if constexpr (Op::kKeepsTerms) {
       write.source.values = kept_terms(behind);
-      if (job_.plan.pieces > 1)
+      if (job_.plan.pieces > 1) {
         write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
+      }
     } else {
       write.source.values = reader_.read(behind, kWriteSlot);
     }

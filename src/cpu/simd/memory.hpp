@@ -62,8 +62,8 @@ SOFTLY_INLINE Stored<T> narrow(Vec<T> v) {
   if constexpr (std::is_same_v<T, F16>) {
     return to_f16(v);
   } else if constexpr (std::is_same_v<T, Bf16>) {
-    // Rounding could carry a NaN's payload into its exponent.
-    return low_halves(v == v ? round_off<16>(Bits<Floats>(v)) : Bits<Floats>{} + 0x7fc0);
+    const auto is_number = v <= kInfinity<float>;  // rounding could carry a NaN's payload into its exponent
+    return low_halves(is_number ? round_off<16>(Bits<Floats>(v)) : Bits<Floats>{} + 0x7fc0);
   } else {
     return v;
   }
@@ -132,7 +132,6 @@ SOFTLY_INLINE void store(T* to, First part, Vec<T> v) {
 
 /// Asks for the cache line `bytes` past `near`. It need not exist.
 SOFTLY_INLINE void prefetch(const void* near, int64_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes));
 }
 
