@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path.cwd()
-SETTINGS = [".clang-tidy", ".ci/tidy.py", "requirements/lint.txt"]
+SETTINGS = [".clang-tidy", ".ci/tidy.py", ".ci/tidy_cuda.hpp", "requirements/lint.txt"]
 OPENED_HEADER = re.compile(r"^\.+ (.*)\n", re.MULTILINE)  # as -H prints them
 NOISE = re.compile(r"^\d+ warnings? generated.*\n", re.MULTILINE)
 
@@ -44,7 +44,7 @@ class Tidy:
             f"--cuda-path={self.cuda}",
             f"-isystem{self.cuda}/include/cccl",
             "-D_CG_CLUSTER_INTRINSICS_AVAILABLE",
-            "-D__stwb=__stwt",  # Clang's headers lack the first, and the second has its signatures
+            f"-include{ROOT}/.ci/tidy_cuda.hpp",
             *(f"-I{ROOT}/{folder}" for folder in ("include", "src", "tests/cpp")),
         ]
 
