@@ -67,6 +67,11 @@ struct Problem {
     return offset(operand, row, axis_rank, rank);
   }
 
+  /// Where a table starts: the rows that differ only in the fastest dim after the row's own.
+  [[nodiscard]] SOFTLY_INLINE int64_t table_offset(Operand operand, int64_t table) const {
+    return rank == axis_rank + 1 ? 0 : offset(operand, table, axis_rank + 1, rank);
+  }
+
   /// How far element `position` of a row lies from the row's start.
   [[nodiscard]] SOFTLY_INLINE int64_t element_offset(Operand operand, int64_t position) const {
     return offset(operand, position, 0, axis_rank);
@@ -82,6 +87,7 @@ struct Problem {
 
  private:
   [[nodiscard]] SOFTLY_INLINE int64_t offset(Operand operand, int64_t index, int first, int end) const {
+    if (__builtin_expect(end - first == 1, 1)) return index * dims[first].stride[operand];
     int64_t sum = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1

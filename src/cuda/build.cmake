@@ -1,2 +1,54 @@
 # Adds the CUDA back end to softly_internal, or a stand-in that says why it is missing.
-target_sources(softly_internal PRIVATE src/cuda/absent.cpp)
+
+# The planner needs no CUDA, so its tests run in every build.
+target_sources(softly_internal PRIVATE
+  src/cuda/explain.cpp
+  src/cuda/plan.cpp
+  src/cuda/plan_long_rows.cpp
+  src/cuda/plan_short_rows.cpp
+  src/cuda/plan_staged_columns.cpp
+  src/cuda/plan_tiled_columns.cpp)
+
+set(SOFTLY_HAS_CUDA ${SOFTLY_CUDA})
+if(SOFTLY_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(SOFTLY_HAS_CUDA ${CMAKE_CUDA_COMPILER})
+endif()
+if(NOT SOFTLY_HAS_CUDA)
+  message(STATUS "softly: building without CUDA")
+  target_sources(softly_internal PRIVATE src/cuda/absent.cpp)
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  if(no_gpu EQUAL 0)
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures")
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "CUDA architectures")
+  endif()
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 12.8 REQUIRED)
+message(STATUS "softly: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+
+target_sources(softly_internal PRIVATE
+  src/cuda/backend.cpp
+  src/cuda/launch.cpp
+  src/cuda/memory.cpp
+  src/cuda/runtime.cpp
+  src/cuda/strategies/spread_columns.cu
+  src/cuda/strategies/staged_columns.cu
+  src/cuda/strategies/tiled_columns.cu
+  src/cuda/strategies/merge.cu
+  src/cuda/strategies/register_rows.cu
+  src/cuda/strategies/staged_rows.cu
+  src/cuda/strategies/tiled_rows.cu)
+# The runtime is linked by name, so that it reaches targets that know nothing of CUDA.
+set_target_properties(softly_internal PROPERTIES
+  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_STANDARD 17 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None)
+target_link_libraries(softly_internal PRIVATE CUDA::cudart_static)
+# Kernels that must agree to the bit may not each fuse their multiplies and adds in their own way.
+target_compile_options(softly_internal PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;--compress-mode=size;$<$<BOOL:${SOFTLY_WERROR}>:-Werror=all-warnings>>")

@@ -3,6 +3,8 @@
 
 namespace softly::cuda {
 
+constexpr int kWarp = 32;
+
 struct Limits {
   int architecture;  // of the code that runs: 80 brings asynchronous copies, 90 bulk copies and clusters
   int shared_bytes;  // the most shared memory that a block may ask for

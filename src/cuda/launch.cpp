@@ -1,0 +1,43 @@
+#include "cuda/launch.hpp"
+
+#include <limits>
+
+#include "cuda/runtime.hpp"
+
+namespace softly::cuda {
+
+Grid grid_of(const Launch& call) {
+  return {.blocks = call.plan.groups * call.pieces.count,
+          .threads = call.plan.threads,
+          .shared_bytes = call.plan.shared_bytes,
+          .cluster = call.plan.split ? 1 : call.pieces.count};
+}
+
+void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, void** arguments) {
+  if (grid.blocks > std::numeric_limits<int>::max()) {
+    core::fail(SOFTLY_BAD_VALUE, "x has ", call.problem.rows, " rows of ", call.problem.length,
+               ", which takes ", grid.blocks, " blocks; one CUDA call allows 2^31 - 1");
+  }
+  if (grid.shared_bytes > kDefaultSharedBytes || grid.cluster > kPortableClusterSize) {
+    lift_limits(kernel, call.limits.shared_bytes, grid.cluster > kPortableClusterSize);
+  }
+  ClusterLaunch launch(unsigned(grid.blocks), grid.threads, grid.shared_bytes, grid.cluster, call.stream);
+  check(cudaLaunchKernelExC(&launch.config, kernel, arguments), "launching a kernel");
+}
+
+void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
+             cudaStream_t stream) {
+  Launch call{problem,
+              plan,
+              limits,
+              stream,
+              {plan.split ? Phase::reduce : Phase::whole, int(plan.groups), int(plan.pieces), scratch}};
+  const auto run = [&] { std::visit([&](const auto& shape) { launch(shape, call); }, plan.strategy); };
+  run();
+  if (!plan.split) return;
+  call.pieces.scratch = launch_merges(call);
+  call.pieces.phase = Phase::finish;
+  if (!problem.reduces()) run();
+}
+
+}  // namespace softly::cuda

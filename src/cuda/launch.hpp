@@ -1,0 +1,58 @@
+// The kernels, as the host sees them.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "cuda/plan.hpp"
+
+namespace softly::cuda {
+
+/// A row that fits the chip takes one launch. A split row takes one that reduces and one that finishes.
+enum class Phase : uint8_t { whole, reduce, finish };
+
+/// One launch's view of the rows' pieces.
+struct Pieces {
+  Phase phase;
+  int groups;
+  int count;      // blocks a row
+  void* scratch;  // Phase::reduce writes states here, [row][piece]; Phase::finish reads endings, [row]
+};
+
+struct Launch {
+  const core::Problem& problem;
+  const Plan& plan;
+  const Limits& limits;
+  cudaStream_t stream;
+  Pieces pieces;
+};
+
+void launch(const RegisterRows& shape, const Launch& call);
+void launch(const TiledRows& shape, const Launch& call);
+void launch(const StagedRows& shape, const Launch& call);
+void launch(const TiledColumns& shape, const Launch& call);
+void launch(const SpreadColumns& shape, const Launch& call);
+void launch(const StagedColumns& shape, const Launch& call);
+
+/// Merges the states that Phase::reduce left, in the scratch that follows them. Returns the rows' endings.
+void* launch_merges(const Launch& call);
+
+/// Enqueues all the launches of a plan. `scratch` has plan.scratch_bytes.
+void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
+             cudaStream_t stream);
+
+/// A kernel built like the others, for asking the driver which code it runs and what it allows.
+const void* probe_kernel();
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+  int cluster = 1;
+};
+
+/// The grid that the plan gives this launch.
+Grid grid_of(const Launch& call);
+
+void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, void** arguments);
+
+}  // namespace softly::cuda

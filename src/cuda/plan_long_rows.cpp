@@ -1,0 +1,80 @@
+// Plans the staged rows. How a row is cut sets the order of additions, so it follows from the length, the
+// type and the options alone.
+#include <algorithm>
+
+#include "cuda/planner.hpp"
+#include "cuda/tuning.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::ceil_div;
+using core::Problem;
+
+/// The shared memory that one element takes while its row is staged.
+int staged_size(const Problem& problem) {
+  const bool widened = is_general(problem) && element_size(problem) < work_size(problem);
+  return element_size(problem) + (widened ? work_size(problem) : 0);
+}
+
+struct RowCut {
+  int parts;       // teams along a row in one block
+  int64_t pieces;  // blocks along a row
+  bool split;
+};
+
+RowCut cut_row(const Problem& problem, const Limits& limits) {
+  constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
+  const int64_t bytes = problem.length * staged_size(problem);
+  const int64_t pieces = ceil_div<int64_t>(bytes, tuning::kPieceBytes);
+  if (pieces <= 1) {
+    const int part = tuning::part_bytes(staged_size(problem));
+    return {std::max(1, int(bytes + part / 2) / part), 1, false};
+  }
+  if (pieces <= limits.cluster_size) return {tuning::kClusterParts, pieces, false};
+  const int64_t piece_bytes = ceil_div<int64_t>(bytes, limits.cluster_size);
+  if (piece_bytes + kBookkeeping > tuning::most_shared_bytes(limits))
+    return {tuning::kClusterParts, pieces, true};
+  return {tuning::kClusterParts * (piece_bytes > tuning::kLongPieceBytes ? 2 : 1), limits.cluster_size,
+          false};
+}
+
+}  // namespace
+
+Plan plan_long_rows(const Problem& problem, const Limits& limits) {
+  const bool small_team = is_general(problem) && problem.length <= tuning::kSmallTeamLength;
+  const int lanes = small_team ? tuning::kSmallTeam : kWarp;
+  const RowCut cut = cut_row(problem, limits);
+  const int threads = cut.parts == 1 ? tuning::kShortRowThreads : cut.parts * lanes;
+  const int teams = threads / lanes;
+  const int size = element_size(problem);
+
+  // Parts start on cache lines when their row does. One more line holds the lead and the padding.
+  const int part_length =
+      int(round_up<int64_t>(ceil_div(problem.length, cut.pieces * cut.parts), kLineBytes / size));
+  const int part_bytes = part_length * size + kLineBytes;
+  const int logit_bytes = staged_size(problem) > size ? part_length * work_size(problem) + kLineBytes : 0;
+  const int states = cut.parts * (cut.split ? 1 : int(cut.pieces));
+  const int states_offset = round_up(8 * (1 + threads / kWarp), 16);
+  const StagedRows shape{
+      .lanes = lanes,
+      .parts = cut.parts,
+      .part_length = part_length,
+      .part_bytes = part_bytes,
+      // Half a line starts neighbouring small teams in different banks.
+      .team_bytes = part_bytes + logit_bytes + (small_team ? kLineBytes / 2 : 0),
+      .states_offset = states_offset,
+      .tiles_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
+      .copy = small_team ? thread_copy(limits) : best_copy(limits)};
+  Plan plan{
+      .strategy = shape,
+      .general = is_general(problem),
+      .threads = threads,
+      .shared_bytes = shape.tiles_offset + teams * shape.team_bytes,
+      .groups = ceil_div<int64_t>(problem.rows, teams / cut.parts),
+      .pieces = cut.pieces == 1 ? 1 : ceil_div<int64_t>(problem.length, int64_t{part_length} * cut.parts)};
+  if (cut.split) make_split(plan, problem);
+  return plan;
+}
+
+}  // namespace softly::cuda

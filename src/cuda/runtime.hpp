@@ -1,0 +1,47 @@
+// The CUDA runtime, with its failures turned into errors.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/error.hpp"
+
+namespace softly::cuda {
+
+// A kernel has to ask for more than these.
+constexpr int kDefaultSharedBytes = 48 << 10;
+constexpr int kPortableClusterSize = 8;
+
+/// Throws unless `result` is success. `doing` completes "while ...".
+void check(cudaError_t result, const char* doing);
+
+/// Throws with the reason if there is no device.
+int count_devices();
+
+/// Makes a device current for its own lifetime. -1 is the one that already is.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int device);
+  ~CurrentDevice();
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+
+ private:
+  int previous_ = 0;
+  int ordinal_ = 0;
+};
+
+/// Lets a kernel have `shared_bytes` of shared memory, and clusters beyond the portable size if asked.
+void lift_limits(const void* kernel, int shared_bytes, bool large_clusters);
+
+struct ClusterLaunch {
+  ClusterLaunch(unsigned blocks, int threads, int shared_bytes, int cluster_size, cudaStream_t stream);
+  ClusterLaunch(const ClusterLaunch&) = delete;  // config points at attribute
+  ClusterLaunch& operator=(const ClusterLaunch&) = delete;
+
+  cudaLaunchAttribute attribute{};
+  cudaLaunchConfig_t config{};
+};
+
+}  // namespace softly::cuda

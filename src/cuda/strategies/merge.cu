@@ -1,0 +1,60 @@
+// Between the two readings of split rows: merges their pieces' states in a fixed tree, one level a launch.
+#include "cuda/strategies/dispatch.cuh"
+
+namespace softly::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+
+/// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
+template <class Op>
+__global__ void merge_states(const __grid_constant__ Op op, const typename Op::State* from, int from_count,
+                             void* to, int to_count) {
+  using State = typename Op::State;
+  __shared__ State fetched[kThreads / kWarp][Plan::kFanIn];
+  const Team team{kWarp};
+  const int64_t warp = int64_t(blockIdx.x) * (kThreads / kWarp) + threadIdx.x / kWarp;
+  const int64_t index = warp / to_count;
+  if (index >= op.problem.rows) return;
+  const int first = int(warp - index * to_count) * Plan::kFanIn;
+  const int count = min(Plan::kFanIn, from_count - first);
+
+  // Each lane fetches the states that it merges, all at once.
+  State* const states = fetched[threadIdx.x / kWarp];
+  unrolled<Plan::kFanIn / kWarp>([&](int turn) {
+    const int i = turn * kWarp + team.rank();
+    states[i] = from[index * from_count + first + min(i, count - 1)];
+  });
+  const typename Op::Row row(op, index);
+  const State merged = row.merge(team, count, [&](int i) { return states[i]; });
+  if (team.rank() != 0) return;
+  if (to_count > 1) {
+    static_cast<State*>(to)[warp] = merged;
+  } else {
+    op.with_form(
+        [&](auto form) { static_cast<typename Op::Ending*>(to)[index] = row.finish(merged, form, true); });
+  }
+}
+
+}  // namespace
+
+void* launch_merges(const Launch& call) {
+  void* level = call.pieces.scratch;
+  // The general form's merge is right for plain problems too.
+  with_operation<true>(call.problem, [&](const auto& op) {
+    using Op = std::decay_t<decltype(op)>;
+    int count = call.pieces.count;
+    do {
+      auto* const from = static_cast<typename Op::State*>(level);
+      const int merged = core::ceil_div(count, Plan::kFanIn);
+      level = from + call.problem.rows * count;
+      const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kThreads / kWarp);
+      enqueue(merge_states<Op>, {blocks, kThreads}, call, op, static_cast<const typename Op::State*>(from),
+              count, level, merged);
+      count = merged;
+    } while (count > 1);
+  });
+  return level;
+}
+
+}  // namespace softly::cuda
