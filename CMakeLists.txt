@@ -21,9 +21,13 @@ add_library(softly_internal STATIC
   src/api/boundary.cpp
   src/api/softmax.cpp
   src/api/target.cpp
+  src/core/arrange.cpp
   src/core/describe.cpp
+  src/core/describe_gradient.cpp
   src/core/layout.cpp
-  src/core/overlap.cpp)
+  src/core/options.cpp
+  src/core/overlap.cpp
+  src/core/rows.cpp)
 target_include_directories(softly_internal PUBLIC include src)
 target_compile_definitions(softly_internal PRIVATE SOFTLY_VERSION="${PROJECT_VERSION}")
 include(src/cpu/build.cmake)

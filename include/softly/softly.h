@@ -20,7 +20,16 @@ typedef enum softly_status {
   SOFTLY_FAILURE = 5        /* the device, its driver or the system reported an error */
 } softly_status;
 
-typedef enum softly_dtype { SOFTLY_F16 = 1, SOFTLY_BF16 = 2, SOFTLY_F32 = 3, SOFTLY_F64 = 4 } softly_dtype;
+/* The last three are only for masks and counts. A SOFTLY_BOOL is one byte, and any but 0 is true. */
+typedef enum softly_dtype {
+  SOFTLY_F16 = 1,
+  SOFTLY_BF16 = 2,
+  SOFTLY_F32 = 3,
+  SOFTLY_F64 = 4,
+  SOFTLY_BOOL = 5,
+  SOFTLY_I32 = 6,
+  SOFTLY_I64 = 7
+} softly_dtype;
 
 typedef enum softly_backend { SOFTLY_CPU = 0, SOFTLY_CUDA = 1 } softly_backend;
 
@@ -32,7 +41,7 @@ typedef enum softly_operation {
 
 /* What a row with nothing above -inf gives. Its logsumexp is always -inf. */
 typedef enum softly_empty {
-  SOFTLY_EMPTY_DEFAULT = 0, /* as SOFTLY_EMPTY_NAN */
+  SOFTLY_EMPTY_DEFAULT = 0, /* zero if bias, where, lengths, causal or window is given; otherwise NaN */
   SOFTLY_EMPTY_NAN = 1,
   SOFTLY_EMPTY_ZERO = 2 /* softmax 0, log_softmax -inf */
 } softly_empty;
@@ -48,15 +57,55 @@ typedef struct softly_array {
   const int64_t* strides; /* `rank` strides in elements, of any sign; NULL means dense and row-major */
 } softly_array;
 
-/* What to compute. Fill it with softly_default_options(), then change what you need. */
+/* One number for all rows, or, if `array` is not NULL, one for each. The array broadcasts against the rows:
+ * it has x's rank with extent 1 on the row's axes, or x's rank without them, or rank 0. */
+typedef struct softly_real_per_row {
+  const softly_array* array; /* of any float type */
+  double value;
+} softly_real_per_row;
+
+typedef struct softly_count_per_row {
+  const softly_array* array; /* SOFTLY_I32 or SOFTLY_I64 */
+  int64_t value;
+} softly_count_per_row;
+
+/* What to compute. Fill it with softly_default_options(), then change what you need. The fields from `scale`
+ * on turn x into logits, in the order in which they stand. A scale in an array that is not finite gives NaN
+ * for its row. */
 typedef struct softly_options {
   size_t size;
   int32_t axis;        /* the axis that a row runs along; negative counts from the end. Default -1 */
   int32_t axis_count;  /* the length of `axes` */
   const int32_t* axes; /* if not NULL, a row spans all these axes and `axis` is ignored */
   int64_t empty;       /* a softly_empty */
-  double scale;        /* multiplies the finite inputs; any finite number. Default 1 */
+
+  softly_real_per_row scale;      /* multiplies the finite inputs; any finite number. Default 1 */
+  double softcap;                 /* c > 0 gives c * tanh(z / c), but -inf stays. Default 0, for none */
+  const softly_array* bias;       /* added; of any float type, and broadcasts against x */
+  softly_real_per_row bias_scale; /* first multiplies the bias's finite values. Default 1 */
+
+  /* What these exclude counts as -inf, whatever it holds. `causal` and `window` read the last two axes as
+   * [queries, keys], and query i has its diagonal at d = i + query_start. */
+  const softly_array* where;        /* SOFTLY_BOOL, true keeps; broadcasts against x */
+  softly_count_per_row lengths;     /* keeps j < lengths. Default INT64_MAX, for none */
+  int64_t causal;                   /* 1 keeps j <= d. Default 0 */
+  int64_t window;                   /* w >= 1 keeps d - w < j <= d. Default 0, for none */
+  softly_count_per_row query_start; /* default INT64_MIN, for keys - queries; needed beside `lengths` */
+
+  softly_real_per_row
+      sink; /* one more logit, which joins the sum and has no output. Default -inf, for none */
 } softly_options;
+
+/* The arrays of a gradient. Fill it with softly_default_gradient(), which makes them all NULL. */
+typedef struct softly_gradient {
+  size_t size;
+  const softly_array* x;             /* needed by logsumexp, with softcap, and for sink_gradient */
+  const softly_array* out;           /* the operation's result; needed by softmax and log_softmax */
+  const softly_array* out_gradient;  /* out's shape and type; for logsumexp, any float type */
+  const softly_array* x_gradient;    /* written: x's shape and type */
+  const softly_array* bias_gradient; /* written if not NULL: the bias's shape, and any float type */
+  const softly_array* sink_gradient; /* written if not NULL: the sink's shape, and any float type */
+} softly_gradient;
 
 /* Where to compute. Fill it with softly_default_target(), then change what you need. */
 typedef struct softly_target {
@@ -71,12 +120,14 @@ typedef struct softly_target {
 /* `size` is the sizeof of the caller's struct. Structs only grow at the end, so a program built against an
  * older header keeps working: the fields that it does not know take their defaults. */
 softly_status softly_default_options(softly_options* options, size_t size);
+softly_status softly_default_gradient(softly_gradient* gradient, size_t size);
 softly_status softly_default_target(softly_target* target, size_t size);
 
 /* The three operations. `options` and `target` may be NULL for the defaults.
  *
  * `out` has x's type, or f32 when x has 16 bits. It has x's shape; for logsumexp, x's shape with the row's
- * axes either dropped or of extent 1. It may be exactly x, and must not overlap x or itself otherwise.
+ * axes either dropped or of extent 1. It may be exactly x, and must not overlap itself or any input
+ * otherwise.
  *
  * CPU calls return when the result is written. CUDA calls are enqueued on the stream, never wait, and may be
  * captured in a graph. Any number of threads may call at once. */
@@ -87,12 +138,27 @@ softly_status softly_log_softmax(const softly_array* x, const softly_array* out,
 softly_status softly_logsumexp(const softly_array* x, const softly_array* out, const softly_options* options,
                                const softly_target* target);
 
+/* Their gradients, given the options of the call that made `out`. Excluded elements get 0. x_gradient may be
+ * exactly x, out or out_gradient; no other overlap with what is written is allowed. */
+softly_status softly_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
+                                      const softly_target* target);
+softly_status softly_log_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
+                                          const softly_target* target);
+softly_status softly_logsumexp_gradient(const softly_gradient* gradient, const softly_options* options,
+                                        const softly_target* target);
+
 /* What a call would do, without running it. `operation` is a softly_operation. The arrays' `data` is used
  * only for its alignment and may be NULL. The text is for people, and its wording may change. */
 softly_status softly_explain(int32_t operation, const softly_array* x, const softly_array* out,
                              const softly_options* options, const softly_target* target, const char** text);
 softly_status softly_scratch_size(int32_t operation, const softly_array* x, const softly_array* out,
                                   const softly_options* options, const softly_target* target, size_t* bytes);
+softly_status softly_explain_gradient(int32_t operation, const softly_gradient* gradient,
+                                      const softly_options* options, const softly_target* target,
+                                      const char** text);
+softly_status softly_gradient_scratch_size(int32_t operation, const softly_gradient* gradient,
+                                           const softly_options* options, const softly_target* target,
+                                           size_t* bytes);
 
 /* Describes a softly_backend's devices, one a line. SOFTLY_UNAVAILABLE comes with the reason. */
 softly_status softly_backend_info(int32_t backend, const char** text);

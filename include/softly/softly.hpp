@@ -7,20 +7,26 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
-#include <vector>
 
 struct __half;         // NOLINT(bugprone-reserved-identifier): CUDA's name
 struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier): CUDA's name
 
 namespace softly {
 
-enum class Dtype : int32_t { f16 = SOFTLY_F16, bf16 = SOFTLY_BF16, f32 = SOFTLY_F32, f64 = SOFTLY_F64 };
+enum class Dtype : int32_t {
+  f16 = SOFTLY_F16,
+  bf16 = SOFTLY_BF16,
+  f32 = SOFTLY_F32,
+  f64 = SOFTLY_F64,
+  boolean = SOFTLY_BOOL,
+  i32 = SOFTLY_I32,
+  i64 = SOFTLY_I64
+};
 enum class Backend : int32_t { cpu = SOFTLY_CPU, cuda = SOFTLY_CUDA };
 enum class Operation : int32_t {
   softmax = SOFTLY_SOFTMAX,
@@ -54,8 +60,14 @@ template <>
 struct DtypeOf<float> : std::integral_constant<Dtype, Dtype::f32> {};
 template <>
 struct DtypeOf<double> : std::integral_constant<Dtype, Dtype::f64> {};
+template <>
+struct DtypeOf<bool> : std::integral_constant<Dtype, Dtype::boolean> {};
+template <>
+struct DtypeOf<int32_t> : std::integral_constant<Dtype, Dtype::i32> {};
+template <>
+struct DtypeOf<int64_t> : std::integral_constant<Dtype, Dtype::i64> {};
 
-/// A shape or its strides: a braced list of integers of any types, or a container of them.
+/// A shape, its strides or a set of axes: a braced list of integers of any types, or a container of them.
 class Extents {
  public:
   Extents() = default;
@@ -72,6 +84,8 @@ class Extents {
 
   [[nodiscard]] const int64_t* data() const noexcept { return values_.data(); }
   [[nodiscard]] int32_t size() const noexcept { return size_; }
+  [[nodiscard]] const int64_t* begin() const noexcept { return data(); }
+  [[nodiscard]] const int64_t* end() const noexcept { return data() + size_; }
 
  private:
   std::array<int64_t, SOFTLY_MAX_RANK> values_{};
@@ -116,12 +130,41 @@ auto view(T* data, const Extents& shape, const Extents& strides = {}) {
   return Result(data, DtypeOf<std::remove_const_t<T>>::value, shape, strides);
 }
 
+/// One number for all rows, or an array with one for each; softly_real_per_row says how it broadcasts.
+template <class Number>
+struct PerRow {
+  PerRow(Number all) : value(all) {}
+  PerRow(const ConstView& each) : array(each) {}
+
+  std::optional<ConstView> array;
+  Number value{};
+};
+
 /// What to compute; softly_options describes each field.
 struct Options {
   int32_t axis = -1;
-  std::optional<std::vector<int32_t>> axes = std::nullopt;
+  std::optional<Extents> axes = std::nullopt;
   Empty empty = Empty::automatic;
-  double scale = 1;
+  PerRow<double> scale = 1;
+  double softcap = 0;
+  std::optional<ConstView> bias = std::nullopt;
+  PerRow<double> bias_scale = 1;
+  std::optional<ConstView> where = std::nullopt;
+  std::optional<PerRow<int64_t>> lengths = std::nullopt;
+  bool causal = false;
+  int64_t window = 0;
+  std::optional<PerRow<int64_t>> query_start = std::nullopt;
+  std::optional<PerRow<double>> sink = std::nullopt;
+};
+
+/// The arrays of a gradient; softly_gradient says which are needed.
+struct Gradient {
+  std::optional<ConstView> x = std::nullopt;
+  std::optional<ConstView> out = std::nullopt;
+  std::optional<ConstView> out_gradient = std::nullopt;
+  std::optional<View> x_gradient = std::nullopt;
+  std::optional<View> bias_gradient = std::nullopt;
+  std::optional<View> sink_gradient = std::nullopt;
 };
 
 /// Compute on host memory, and return when done.
@@ -163,23 +206,83 @@ class Target {
 
 namespace detail {
 
-/// Calls `function(x, out, options, target)` with the C form of each.
+/// Turns one call's arguments into their C forms, which live as long as it does.
+class Arguments {
+ public:
+  const softly_array* array(const ConstView& view) { return &(arrays_[used_++] = view.c_array()); }
+
+  template <class AnyView>
+  const softly_array* array(const std::optional<AnyView>& view) {
+    return view ? array(*view) : nullptr;
+  }
+
+  const softly_options* options(const Options& given) {
+    check(softly_default_options(&options_, sizeof options_));
+    options_.axis = given.axis;
+    if (given.axes) {
+      std::transform(given.axes->begin(), given.axes->end(), axes_.begin(), [](int64_t axis) {
+        return static_cast<int32_t>(std::clamp<int64_t>(axis, INT32_MIN, INT32_MAX));
+      });
+      options_.axes = axes_.data();
+      options_.axis_count = given.axes->size();
+    }
+    options_.empty = static_cast<int64_t>(given.empty);
+    set(options_.scale, given.scale);
+    options_.softcap = given.softcap;
+    options_.bias = array(given.bias);
+    set(options_.bias_scale, given.bias_scale);
+    options_.where = array(given.where);
+    if (given.lengths) set(options_.lengths, *given.lengths);
+    options_.causal = given.causal ? 1 : 0;
+    options_.window = given.window;
+    if (given.query_start) set(options_.query_start, *given.query_start);
+    if (given.sink) set(options_.sink, *given.sink);
+    return &options_;
+  }
+
+  const softly_gradient* gradient(const Gradient& given) {
+    check(softly_default_gradient(&gradient_, sizeof gradient_));
+    gradient_.x = array(given.x);
+    gradient_.out = array(given.out);
+    gradient_.out_gradient = array(given.out_gradient);
+    gradient_.x_gradient = array(given.x_gradient);
+    gradient_.bias_gradient = array(given.bias_gradient);
+    gradient_.sink_gradient = array(given.sink_gradient);
+    return &gradient_;
+  }
+
+ private:
+  template <class Field, class Number>
+  void set(Field& field, const PerRow<Number>& given) {
+    field = {array(given.array), given.value};
+  }
+
+  std::array<softly_array, 13> arrays_;  // the options' seven and a gradient's six
+  size_t used_ = 0;
+  std::array<int32_t, SOFTLY_MAX_RANK> axes_;
+  softly_options options_;
+  softly_gradient gradient_;
+};
+
 template <class Function>
 void call(Function function, const ConstView& x, const ConstView& out, const Options& options,
           const Target& target) {
-  softly_options c_options;
-  check(softly_default_options(&c_options, sizeof c_options));
-  c_options.axis = options.axis;
-  if (options.axes) {
-    // An empty vector may have no address, and NULL would mean "use axis".
-    c_options.axes = options.axes->empty() ? &options.axis : options.axes->data();
-    c_options.axis_count = static_cast<int32_t>(options.axes->size());
-  }
-  c_options.empty = static_cast<int64_t>(options.empty);
-  c_options.scale = options.scale;
-  const softly_array c_x = x.c_array();
-  const softly_array c_out = out.c_array();
-  check(function(&c_x, &c_out, &c_options, target.c_target()));
+  Arguments c;
+  check(function(c.array(x), c.array(out), c.options(options), target.c_target()));
+}
+
+template <class Function>
+void call(Function function, const Gradient& gradient, const Options& options, const Target& target) {
+  Arguments c;
+  check(function(c.gradient(gradient), c.options(options), target.c_target()));
+}
+
+/// Calls a C function that takes an operation first and sets a Result last.
+template <class Result, class Function, class... Call>
+Result ask(Function function, Operation operation, const Call&... arguments) {
+  Result result{};
+  call([&](auto... c) { return function(static_cast<int32_t>(operation), c..., &result); }, arguments...);
+  return result;
 }
 
 }  // namespace detail
@@ -200,23 +303,42 @@ inline void logsumexp(const ConstView& x, const View& out, const Options& option
   detail::call(softly_logsumexp, x, out, options, target);
 }
 
+/// `options` are those of the call that made `gradient.out`.
+inline void softmax_gradient(const Gradient& gradient, const Options& options = {},
+                             const Target& target = {}) {
+  detail::call(softly_softmax_gradient, gradient, options, target);
+}
+
+inline void log_softmax_gradient(const Gradient& gradient, const Options& options = {},
+                                 const Target& target = {}) {
+  detail::call(softly_log_softmax_gradient, gradient, options, target);
+}
+
+inline void logsumexp_gradient(const Gradient& gradient, const Options& options = {},
+                               const Target& target = {}) {
+  detail::call(softly_logsumexp_gradient, gradient, options, target);
+}
+
 /// The strategy and launch shape that a call would use, for people to read.
 inline std::string explain(Operation operation, const ConstView& x, const ConstView& out,
                            const Options& options = {}, const Target& target = {}) {
-  const char* text = nullptr;
-  detail::call([&](auto... call) { return softly_explain(static_cast<int32_t>(operation), call..., &text); },
-               x, out, options, target);
-  return text;
+  return detail::ask<const char*>(softly_explain, operation, x, out, options, target);
+}
+
+inline std::string explain_gradient(Operation operation, const Gradient& gradient,
+                                    const Options& options = {}, const Target& target = {}) {
+  return detail::ask<const char*>(softly_explain_gradient, operation, gradient, options, target);
 }
 
 /// The bytes of Cuda::scratch that a call needs. Most need none.
 inline size_t scratch_size(Operation operation, const ConstView& x, const ConstView& out,
                            const Options& options = {}, const Target& target = {}) {
-  size_t bytes = 0;
-  detail::call(
-      [&](auto... call) { return softly_scratch_size(static_cast<int32_t>(operation), call..., &bytes); }, x,
-      out, options, target);
-  return bytes;
+  return detail::ask<size_t>(softly_scratch_size, operation, x, out, options, target);
+}
+
+inline size_t gradient_scratch_size(Operation operation, const Gradient& gradient,
+                                    const Options& options = {}, const Target& target = {}) {
+  return detail::ask<size_t>(softly_gradient_scratch_size, operation, gradient, options, target);
 }
 
 /// A back end's devices, one a line. Throws with the reason if it is unavailable.

@@ -1,4 +1,7 @@
-// The C entry points of softmax, log_softmax and logsumexp: check, describe, and hand over to a back end.
+// The C entry points of softmax, log_softmax, logsumexp and their gradients: check, describe, and hand over
+// to a back end.
+#include <limits>
+
 #include "api/boundary.hpp"
 #include "api/target.hpp"
 #include "core/describe.hpp"
@@ -6,80 +9,160 @@
 namespace softly::api {
 namespace {
 
-constexpr Growing<softly_options> kOptions{.name = "options",
-                                           .first_size = offsetof(softly_options, scale) + sizeof(double),
-                                           .defaults = {.size = sizeof(softly_options),
-                                                        .axis = -1,
-                                                        .axis_count = 0,
-                                                        .axes = nullptr,
-                                                        .empty = SOFTLY_EMPTY_DEFAULT,
-                                                        .scale = 1}};
+using core::Purpose;
+using core::Settings;
 
-struct Call {
+constexpr Growing<softly_options> kOptions{
+    .name = "options",
+    .first_size = offsetof(softly_options, sink) + sizeof(softly_real_per_row),
+    .defaults = {.size = sizeof(softly_options),
+                 .axis = -1,
+                 .axis_count = 0,
+                 .axes = nullptr,
+                 .empty = SOFTLY_EMPTY_DEFAULT,
+                 .scale = {nullptr, 1},
+                 .softcap = 0,
+                 .bias = nullptr,
+                 .bias_scale = {nullptr, 1},
+                 .where = nullptr,
+                 .lengths = {nullptr, Settings::kAnyLength},
+                 .causal = 0,
+                 .window = 0,
+                 .query_start = {nullptr, std::numeric_limits<int64_t>::min()},
+                 .sink = {nullptr, Settings::kNoSink}}};
+
+constexpr Growing<softly_gradient> kGradient{
+    .name = "gradient",
+    .first_size = offsetof(softly_gradient, sink_gradient) + sizeof(void*),
+    .defaults = {sizeof(softly_gradient), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr}};
+
+Operation check_operation(int32_t operation) {
+  if (operation < SOFTLY_SOFTMAX || operation > SOFTLY_LOGSUMEXP) {
+    core::fail(SOFTLY_BAD_VALUE, "operation is ", operation, "; it must be a softly_operation");
+  }
+  return Operation{operation};
+}
+
+/// Each kind of call passes `use` its job, and the index of the pass that explains it.
+struct ForwardCall {
   int32_t operation;
   const softly_array* x;
   const softly_array* out;
   const softly_options* options;
 
-  [[nodiscard]] std::optional<core::Problem> describe(core::Purpose purpose) const {
-    if (operation < SOFTLY_SOFTMAX || operation > SOFTLY_LOGSUMEXP) {
-      core::fail(SOFTLY_BAD_VALUE, "operation is ", operation, "; it must be a softly_operation");
-    }
-    return core::describe(Operation{operation}, x, out, kOptions.read(options), purpose);
+  void describe(Purpose purpose, auto use) const {
+    auto problem = core::describe(check_operation(operation), x, out, kOptions.read(options), purpose);
+    use(problem ? core::Job{{&*problem, 1}} : core::Job{}, 0);
   }
 };
 
-softly_status run(const Call& call, const softly_target* target) {
+struct GradientCall {
+  int32_t operation;
+  const softly_gradient* gradient;
+  const softly_options* options;
+
+  void describe(Purpose purpose, auto use) const {
+    if (!gradient) core::fail(SOFTLY_BAD_VALUE, "gradient is NULL; it must point to a softly_gradient");
+    auto passes = core::describe_gradient(check_operation(operation), kGradient.read(gradient),
+                                          kOptions.read(options), purpose);
+    use(core::Job{passes.passes, passes.temporary_bytes}, passes.main);
+  }
+};
+
+softly_status run(const auto& call, const softly_target* target) {
   return guarded([&] {
-    const auto problem = call.describe(core::Purpose::run);
-    const auto [backend, settings] = check_target(target);
-    if (problem) backend.run(*problem, settings);
+    call.describe(Purpose::run, [&](const core::Job& job, size_t /*main*/) {
+      const auto [backend, settings] = check_target(target);
+      if (!job.passes.empty()) backend.run(job, settings);
+    });
+  });
+}
+
+softly_status explain(const auto& call, const softly_target* target, const char** text) {
+  return guarded([&] {
+    call.describe(Purpose::plan, [&](const core::Job& job, size_t main) {
+      const auto [backend, settings] = check_target(target);
+      if (job.passes.empty()) return give_text(text, "nothing; the result is empty");
+      const std::string others =
+          job.passes.size() > 1 ? core::text(", one of ", job.passes.size(), " passes") : "";
+      give_text(text, backend.explain(job.passes[main], settings) + others);
+    });
+  });
+}
+
+softly_status scratch_size(const auto& call, const softly_target* target, size_t* bytes) {
+  return guarded([&] {
+    if (!bytes) core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
+    call.describe(Purpose::plan, [&](const core::Job& job, size_t /*main*/) {
+      const auto [backend, settings] = check_target(target);
+      *bytes = backend.scratch_size(job, settings);
+    });
   });
 }
 
 }  // namespace
 }  // namespace softly::api
 
-using softly::api::Call;
-using softly::api::check_target;
+using softly::api::ForwardCall;
+using softly::api::GradientCall;
 using softly::api::guarded;
-using softly::core::Purpose;
 
 softly_status softly_default_options(softly_options* options, size_t size) {
   return guarded([&] { softly::api::kOptions.fill(options, size); });
 }
 
+softly_status softly_default_gradient(softly_gradient* gradient, size_t size) {
+  return guarded([&] { softly::api::kGradient.fill(gradient, size); });
+}
+
 softly_status softly_softmax(const softly_array* x, const softly_array* out, const softly_options* options,
                              const softly_target* target) {
-  return run(Call{SOFTLY_SOFTMAX, x, out, options}, target);
+  return run(ForwardCall{SOFTLY_SOFTMAX, x, out, options}, target);
 }
 
 softly_status softly_log_softmax(const softly_array* x, const softly_array* out,
                                  const softly_options* options, const softly_target* target) {
-  return run(Call{SOFTLY_LOG_SOFTMAX, x, out, options}, target);
+  return run(ForwardCall{SOFTLY_LOG_SOFTMAX, x, out, options}, target);
 }
 
 softly_status softly_logsumexp(const softly_array* x, const softly_array* out, const softly_options* options,
                                const softly_target* target) {
-  return run(Call{SOFTLY_LOGSUMEXP, x, out, options}, target);
+  return run(ForwardCall{SOFTLY_LOGSUMEXP, x, out, options}, target);
+}
+
+softly_status softly_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
+                                      const softly_target* target) {
+  return run(GradientCall{SOFTLY_SOFTMAX, gradient, options}, target);
+}
+
+softly_status softly_log_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
+                                          const softly_target* target) {
+  return run(GradientCall{SOFTLY_LOG_SOFTMAX, gradient, options}, target);
+}
+
+softly_status softly_logsumexp_gradient(const softly_gradient* gradient, const softly_options* options,
+                                        const softly_target* target) {
+  return run(GradientCall{SOFTLY_LOGSUMEXP, gradient, options}, target);
 }
 
 softly_status softly_explain(int32_t operation, const softly_array* x, const softly_array* out,
                              const softly_options* options, const softly_target* target, const char** text) {
-  return guarded([&] {
-    const auto problem = Call{operation, x, out, options}.describe(Purpose::plan);
-    const auto [backend, settings] = check_target(target);
-    softly::api::give_text(text,
-                           problem ? backend.explain(*problem, settings) : "nothing; the result is empty");
-  });
+  return explain(ForwardCall{operation, x, out, options}, target, text);
 }
 
 softly_status softly_scratch_size(int32_t operation, const softly_array* x, const softly_array* out,
                                   const softly_options* options, const softly_target* target, size_t* bytes) {
-  return guarded([&] {
-    if (!bytes) softly::core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
-    const auto problem = Call{operation, x, out, options}.describe(Purpose::plan);
-    const auto [backend, settings] = check_target(target);
-    *bytes = problem ? backend.scratch_size(*problem, settings) : 0;
-  });
+  return scratch_size(ForwardCall{operation, x, out, options}, target, bytes);
+}
+
+softly_status softly_explain_gradient(int32_t operation, const softly_gradient* gradient,
+                                      const softly_options* options, const softly_target* target,
+                                      const char** text) {
+  return explain(GradientCall{operation, gradient, options}, target, text);
+}
+
+softly_status softly_gradient_scratch_size(int32_t operation, const softly_gradient* gradient,
+                                           const softly_options* options, const softly_target* target,
+                                           size_t* bytes) {
+  return scratch_size(GradientCall{operation, gradient, options}, target, bytes);
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "core/layout.hpp"
 #include "core/problem.hpp"
 
 namespace softly::core {
@@ -13,5 +15,18 @@ enum class Purpose : uint8_t { run, plan };
 /// Checks every argument. Returns nothing when the result has no elements.
 std::optional<Problem> describe(Operation operation, const softly_array* x, const softly_array* out,
                                 const softly_options& options, Purpose purpose);
+
+/// The passes of a gradient, in order.
+struct GradientPasses {
+  std::vector<Problem> passes;
+  size_t temporary_bytes = 0;
+  size_t main = 0;  // the pass that writes x_gradient, if that has elements
+};
+
+GradientPasses describe_gradient(Operation operation, const softly_gradient& arrays,
+                                 const softly_options& options, Purpose purpose);
+
+/// Fails unless an operation on `x` may give `out` its type.
+void check_output_type(const Layout& x, const Layout& out);
 
 }  // namespace softly::core

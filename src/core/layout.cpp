@@ -48,13 +48,26 @@ void fill_strides(Layout& layout, const int64_t* strides) {
   }
 }
 
+void check_type(const char* name, int32_t dtype, Holds holds) {
+  struct Allowed {
+    int32_t first, last;
+    const char* words;
+  };
+  constexpr std::array<Allowed, 3> kAllowed{{{SOFTLY_F16, SOFTLY_F64, "f16, bf16, f32 or f64"},
+                                             {SOFTLY_I32, SOFTLY_I64, "i32 or i64"},
+                                             {SOFTLY_BOOL, SOFTLY_BOOL, "bool"}}};
+  const Allowed& allowed = kAllowed[size_t(holds)];
+  if (dtype >= allowed.first && dtype <= allowed.last) return;
+  const bool known = dtype >= SOFTLY_F16 && dtype <= SOFTLY_I64;
+  fail(SOFTLY_BAD_TYPE, name, " has dtype ", known ? name_of(Dtype{dtype}) : text(dtype), "; it must be ",
+       allowed.words);
+}
+
 }  // namespace
 
-Layout check_layout(const char* name, const softly_array* array) {
+Layout check_layout(const char* name, const softly_array* array, Holds holds) {
   if (!array) fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to a softly_array");
-  if (array->dtype < SOFTLY_F16 || array->dtype > SOFTLY_F64) {
-    fail(SOFTLY_BAD_TYPE, name, " has dtype ", array->dtype, "; it must be f16, bf16, f32 or f64");
-  }
+  check_type(name, array->dtype, holds);
   if (array->rank < 0 || array->rank > SOFTLY_MAX_RANK) {
     fail(SOFTLY_BAD_VALUE, name, " has ", array->rank, " axes; 0 to 16 are allowed");
   }
@@ -65,6 +78,7 @@ Layout check_layout(const char* name, const softly_array* array) {
   layout.name = name;
   layout.data = array->data;
   layout.dtype = Dtype{array->dtype};
+  layout.temporary = false;
   layout.rank = array->rank;
   std::copy_n(array->shape, array->rank, layout.extents.begin());
   layout.count = check_shape(layout);
@@ -75,6 +89,12 @@ Layout check_layout(const char* name, const softly_array* array) {
          " data must be aligned to ", size, " bytes");
   }
   return layout;
+}
+
+void check_data(const Layout& array) {
+  if (array.count > 0 && !array.data) {
+    fail(SOFTLY_BAD_VALUE, array.name, " has ", array.count, " elements but its data is NULL");
+  }
 }
 
 std::string list_text(std::span<const int64_t> values) {

@@ -10,10 +10,14 @@
 
 namespace softly::core {
 
+/// Which element types an argument may have.
+enum class Holds : uint8_t { reals, counts, flags };
+
 struct Layout {
   const char* name;  // the argument's, for messages
   void* data;
   Dtype dtype;
+  bool temporary;  // as in Array
   int rank;
   int64_t count;
   std::array<int64_t, SOFTLY_MAX_RANK> extents;
@@ -24,7 +28,10 @@ struct Layout {
 
 /// Checks all that an array must satisfy by itself, except that `data` may be null. Afterwards no offset
 /// into it, even in bytes, comes near overflowing.
-Layout check_layout(const char* name, const softly_array* array);
+Layout check_layout(const char* name, const softly_array* array, Holds holds = Holds::reals);
+
+/// Fails if the array has elements but no address.
+void check_data(const Layout& array);
 
 /// "[2, 3]".
 std::string list_text(std::span<const int64_t> values);

@@ -123,4 +123,10 @@ void check_same_or_apart(const Layout& input, const Layout& output) {
   }
 }
 
+void check_apart(const Layout& input, const Layout& output) {
+  if (input.count > 0 && output.count > 0 && share_bytes(input, output)) {
+    fail(SOFTLY_BAD_VALUE, output.name, " overlaps ", input.name, "; it must share no memory with it");
+  }
+}
+
 }  // namespace softly::core

@@ -11,4 +11,7 @@ void check_distinct_elements(const Layout& output);
 /// Fails if the arrays share a byte without being exactly the same array.
 void check_same_or_apart(const Layout& input, const Layout& output);
 
+/// Fails if the arrays share a byte.
+void check_apart(const Layout& input, const Layout& output);
+
 }  // namespace softly::core

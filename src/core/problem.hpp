@@ -5,11 +5,14 @@
 #include <softly/softly.hpp>
 
 #include <cstdint>
+#include <limits>
 
 namespace softly::core {
 
 SOFTLY_INLINE constexpr int size_of(Dtype dtype) {
-  return dtype == Dtype::f64 ? 8 : dtype == Dtype::f32 ? 4 : 2;
+  if (dtype == Dtype::f64 || dtype == Dtype::i64) return 8;
+  if (dtype == Dtype::f32 || dtype == Dtype::i32) return 4;
+  return dtype == Dtype::boolean ? 1 : 2;
 }
 
 constexpr const char* name_of(Dtype dtype) {
@@ -18,6 +21,9 @@ constexpr const char* name_of(Dtype dtype) {
     case Dtype::bf16: return "bf16";
     case Dtype::f32: return "f32";
     case Dtype::f64: return "f64";
+    case Dtype::boolean: return "bool";
+    case Dtype::i32: return "i32";
+    case Dtype::i64: return "i64";
   }
   return "unknown";
 }
@@ -27,19 +33,91 @@ SOFTLY_INLINE constexpr Int ceil_div(Int a, Int b) {
   return (a + b - 1) / b;
 }
 
-/// The arrays of a call.
-enum Operand : uint8_t { kInput, kOutput, kOperandCount };
+/// What one traversal of the rows computes. Below, z are the logits, p = exp(z) / (sum of exp(z) +
+/// exp(sink)), y is the operation's result, dy its gradient, and g the gradient of logsumexp's result.
+enum class Pass : uint8_t {
+  /// kInput is x.
+  forward,
+  /// As logsumexp's forward pass, but the result is the sink's own p (0 for a sink of -inf).
+  sink_share,
+  /// The gradient of x: dz * scale * softcap'(scale * x), with x from kSource, and 0 where excluded.
+  /// softmax:     kInput is y, and dz = y * (dy - total), with total = the sum of y * dy over what is kept.
+  /// log_softmax: kInput is y, and dz = dy - exp(y) * total, with total = the sum of dy over what is kept.
+  /// logsumexp:   kInput is x, and dz = p * g. A row with nothing above -inf follows `empty_is_zero`.
+  /// The first two have no bias or sink, since y holds all that they did.
+  gradient,
+  /// The same, but the result is dz itself.
+  logit_gradient,
+  /// Each row's sum of kInput * kScale, or of kInput if there is no kScale, times `scale`. kInput is f32 or
+  /// f64,
+  /// kScale may vary along a row, and kOutput has any float type. The order follows from the shape alone.
+  sum
+};
+
+/// The arrays of a pass. All but the first two may be absent.
+enum Operand : uint8_t {
+  kInput,
+  kOutput,    // of kInput's type; or f32 for a 16-bit kInput; or, for a gradient from an f32 y, 16-bit
+  kUpstream,  // dy, of kInput's type; or g, one a row, of any float type
+  kTotal,     // written: each row's total, in the working type
+  kPlainOperandCount,
+  kSource = kPlainOperandCount,  // only in a Pass::gradient with softcap
+  kBias,
+  kWhere,
+  // One value a row. Each stands in for its number in Settings.
+  kScale,
+  kBiasScale,
+  kLengths,
+  kQueryStart,
+  kSink,
+  kQuery,  // has no data: its offset is the row's index among the queries
+  kOperandCount
+};
 
 struct Array {
-  void* data;
-  Dtype dtype;
+  void* data = nullptr;
+  Dtype dtype{};           // 0 if absent
+  bool temporary = false;  // `data` is an offset into the job's temporaries, until they are placed
 };
 
 /// One or more of the caller's axes that every operand steps through evenly. Strides count elements; an
 /// operand with one value a row, such as logsumexp's output, has stride 0 along the row.
-struct Dim {
+template <int Operands>
+struct BasicDim {
   int64_t extent;
-  int64_t stride[kOperandCount];
+  int64_t stride[Operands];
+};
+
+/// The numbers of a pass.
+struct Settings {
+  static constexpr int64_t kAnyLength = std::numeric_limits<int64_t>::max();
+  static constexpr double kNoSink = -std::numeric_limits<double>::infinity();
+
+  Operation operation = Operation::softmax;
+  Pass pass = Pass::forward;
+  bool empty_is_zero = false;
+  bool causal = false;  // also set by a window
+  double scale = 1;
+  double softcap = 0;
+  double bias_scale = 1;
+  double sink = kNoSink;
+  int64_t lengths = kAnyLength;
+  int64_t query_start = 0;
+  int64_t window = kAnyLength;
+
+  [[nodiscard]] SOFTLY_INLINE bool is_gradient() const {
+    return pass == Pass::gradient || pass == Pass::logit_gradient;
+  }
+
+  /// Whether kInput is y, and kUpstream a second stream beside it.
+  [[nodiscard]] SOFTLY_INLINE bool from_result() const {
+    return is_gradient() && operation != Operation::logsumexp;
+  }
+
+  /// Whether the result has one value a row.
+  [[nodiscard]] SOFTLY_INLINE bool reduces() const {
+    return operation == Operation::logsumexp && !is_gradient();
+  }
 };
 
 /// `dims` lists the row's dims, then the inner ones, then the outer ones, each group fastest first. Inner
@@ -48,19 +126,20 @@ struct Dim {
 /// `length`, `inner` and the order of a row's elements follow from the input alone, so a back end may choose
 /// its order of additions from them. How the dims are merged depends on the other operands too: that may
 /// choose how elements are fetched and stored, never the arithmetic.
-struct Problem {
-  Operation operation;
-  bool empty_is_zero;
-  double scale;
-  Array array[kOperandCount];
-
-  int64_t length;  // elements in a row; 0 only for logsumexp
+///
+/// A kernel with no options can take a smaller form, with only the first operands.
+template <int Operands>
+struct BasicProblem : Settings {
+  int64_t length;  // elements in a row; 0 only if the pass reduces
   int64_t rows;    // outer * inner, at least 1
   int64_t inner;   // 1 when the row is the input's fastest axis
   int axis_rank;   // at least 1; more only when a row spans axes that do not merge
   int inner_rank;
   int rank;  // greater than axis_rank: a lone row has an outer dim of extent 1
-  Dim dims[SOFTLY_MAX_RANK + 2];
+  Array array[Operands];
+  BasicDim<Operands> dims[SOFTLY_MAX_RANK + 2];
+
+  [[nodiscard]] SOFTLY_INLINE bool has(Operand operand) const { return array[operand].dtype != Dtype{}; }
 
   /// Where row `row` starts in an operand. Rows count through the inner dims first.
   [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Operand operand, int64_t row) const {
@@ -82,9 +161,6 @@ struct Problem {
     return axis_rank == 1 && dims[0].stride[operand] == 1;
   }
 
-  /// Whether the result has one value a row.
-  [[nodiscard]] SOFTLY_INLINE bool reduces() const { return operation == Operation::logsumexp; }
-
  private:
   [[nodiscard]] SOFTLY_INLINE int64_t offset(Operand operand, int64_t index, int first, int end) const {
     if (__builtin_expect(end - first == 1, 1)) return index * dims[first].stride[operand];
@@ -100,5 +176,17 @@ struct Problem {
     return sum + index * dims[end - 1].stride[operand];
   }
 };
+
+using Dim = BasicDim<kOperandCount>;
+using Problem = BasicProblem<kOperandCount>;
+
+/// Whether anything is asked beyond one scale for all rows.
+inline bool has_options(const Problem& problem) {
+  for (int operand = kPlainOperandCount; operand < kOperandCount; ++operand) {
+    if (problem.has(Operand(operand))) return true;
+  }
+  return problem.causal || problem.softcap > 0 || problem.lengths != Settings::kAnyLength ||
+         problem.sink != Settings::kNoSink || problem.pass == Pass::sink_share;
+}
 
 }  // namespace softly::core

@@ -1,0 +1,35 @@
+// A call's options, checked against its rows.
+#pragma once
+
+#include <optional>
+
+#include "core/arrange.hpp"
+
+namespace softly::core {
+
+class CheckedOptions {
+ public:
+  CheckedOptions(Operation operation, const softly_options& options, const Rows& rows);
+
+  /// Checks that each array has an address, and shares no memory with `output`.
+  void check_memory(const Layout& output) const;
+
+  /// Those of the forward pass.
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Operands operands() const;
+
+ private:
+  void take_logit_options(const softly_options& options, const Rows& rows);
+  void take_exclusions(const softly_options& options, const Rows& rows);
+  void take_diagonal(const softly_options& options, const Rows& rows);
+
+  /// Returns the number that stands for the option when it has no array.
+  template <class PerRow, class Number>
+  Number take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
+                      const Rows& rows);
+
+  Settings settings_;
+  std::array<std::optional<Layout>, kOperandCount> arrays_;
+};
+
+}  // namespace softly::core

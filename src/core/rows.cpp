@@ -1,0 +1,94 @@
+#include "core/rows.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace softly::core {
+namespace {
+
+/// `array` at rank `rank`, with a new axis of extent 1 at each of `axes`.
+Layout with_axes(const Layout& array, const Axes& axes, int rank) {
+  Layout result = array;
+  result.rank = rank;
+  for (int d = 0, from = 0; d < rank; ++d) {
+    result.extents[d] = axes[d] ? 1 : array.extents[from];
+    result.strides[d] = axes[d] ? 0 : array.strides[from++];
+  }
+  return result;
+}
+
+bool broadcasts(const Layout& array, const Layout& to) {
+  return std::ranges::equal(array.shape(), to.shape(),
+                            [](int64_t own, int64_t full) { return own == 1 || own == full; });
+}
+
+}  // namespace
+
+Axes check_axes(const softly_options& options, int rank) {
+  if (options.axes && (options.axis_count < 0 || options.axis_count > SOFTLY_MAX_RANK)) {
+    fail(SOFTLY_BAD_VALUE, "axis_count is ", options.axis_count, "; 0 to 16 axes are allowed");
+  }
+  const int limit = std::max(rank, 1);
+  Axes axes;
+  for (const int32_t axis :
+       options.axes ? std::span(options.axes, options.axis_count) : std::span(&options.axis, 1)) {
+    if (axis < -limit || axis >= limit) {
+      fail(SOFTLY_BAD_VALUE, "axis is ", axis, "; x has ", rank, rank == 1 ? " axis" : " axes",
+           ", so it must be from ", -limit, " to ", limit - 1);
+    }
+    const int index = axis < 0 ? axis + limit : axis;
+    if (axes[index]) fail(SOFTLY_BAD_VALUE, "axis names axis ", index, " twice; each may appear once");
+    axes[index] = true;
+  }
+  return rank == 0 ? Axes{} : axes;
+}
+
+Layout Rows::kept() const {
+  Layout result = x;
+  for (int d = 0; d < x.rank; ++d) result.extents[d] = axes[d] ? 1 : x.extents[d];
+  return result;
+}
+
+Layout Rows::dropped() const {
+  Layout result = x;
+  result.rank = 0;
+  for (int d = 0; d < x.rank; ++d) {
+    if (!axes[d]) result.extents[result.rank++] = x.extents[d];
+  }
+  return result;
+}
+
+const Layout& Rows::check_same_shape(const Layout& array) const {
+  if (std::ranges::equal(x.shape(), array.shape())) return array;
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must have ", x.name,
+       "'s shape ", list_text(x.shape()));
+}
+
+Layout Rows::check_one_each(const Layout& array) const {
+  if (std::ranges::equal(array.shape(), kept().shape())) return array;
+  if (std::ranges::equal(array.shape(), dropped().shape())) return with_axes(array, axes, x.rank);
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
+       list_text(x.shape()), " it must have shape ", list_text(dropped().shape()), " or ",
+       list_text(kept().shape()));
+}
+
+Layout Rows::check_per_row(const Layout& array) const {
+  if (array.rank == 0) return check_broadcast(array);
+  if (broadcasts(array, kept())) return array;
+  if (broadcasts(array, dropped())) return with_axes(array, axes, x.rank);
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
+       list_text(x.shape()), " it must be one number, or have the shape ", list_text(dropped().shape()),
+       " or ", list_text(kept().shape()), ", in which any extent may be 1");
+}
+
+Layout Rows::check_broadcast(const Layout& array) const {
+  if (array.rank <= x.rank) {
+    const Layout lifted = with_axes(array, Axes((1U << (x.rank - array.rank)) - 1), x.rank);
+    if (broadcasts(lifted, x)) return lifted;
+  }
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must broadcast to ",
+       x.name, "'s shape ", list_text(x.shape()));
+}
+
+}  // namespace softly::core

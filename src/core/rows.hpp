@@ -1,0 +1,37 @@
+// How a call's arrays line up with the rows of its input.
+#pragma once
+
+#include <bitset>
+
+#include "core/layout.hpp"
+
+namespace softly::core {
+
+using Axes = std::bitset<SOFTLY_MAX_RANK>;
+
+/// The axes that a row spans. A 0-d array is a row of one, along axis 0 or -1.
+Axes check_axes(const softly_options& options, int rank);
+
+/// Each check returns the array at x's rank, with extent 1 and stride 0 wherever it broadcasts.
+struct Rows {
+  const Layout& x;
+  Axes axes;
+
+  /// An element for each of x's.
+  [[nodiscard]] const Layout& check_same_shape(const Layout& array) const;
+
+  /// A value for each row.
+  [[nodiscard]] Layout check_one_each(const Layout& array) const;
+
+  /// Values that broadcast against the rows.
+  [[nodiscard]] Layout check_per_row(const Layout& array) const;
+
+  /// Values that broadcast against x.
+  [[nodiscard]] Layout check_broadcast(const Layout& array) const;
+
+  /// x's shape with extent 1 on the row's axes, and without them.
+  [[nodiscard]] Layout kept() const;
+  [[nodiscard]] Layout dropped() const;
+};
+
+}  // namespace softly::core
