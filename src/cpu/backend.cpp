@@ -1,5 +1,6 @@
 #include "cpu/backend.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 
@@ -10,13 +11,19 @@
 namespace softly::cpu {
 namespace {
 
-/// A huge scale could lift a flushed difference of two elements to where it matters.
-Subnormals subnormals_for(const core::Problem& problem) {
-  return std::abs(problem.scale) < 0x1p60 ? Subnormals::flush : Subnormals::keep;
+/// A huge scale could lift a flushed difference of two elements to where it matters, and any scale above 1 a
+/// flushed gradient.
+bool needs_subnormals(const core::Problem& problem) {
+  if (problem.pass == core::Pass::sum) return false;
+  return problem.has(core::kScale) || std::abs(problem.scale) > (problem.is_gradient() ? 1 : 0x1p60);
 }
 
-Plan plan_for(const core::Problem& problem, const InstructionSet& set) {
-  return make_plan(problem, {.vector_bytes = set.vector_bytes, .threads = get_num_threads()});
+Subnormals subnormals_for(std::span<const core::Problem> passes) {
+  return std::ranges::any_of(passes, needs_subnormals) ? Subnormals::keep : Subnormals::flush;
+}
+
+Machine machine_for(const InstructionSet& set) {
+  return {.vector_bytes = set.vector_bytes, .threads = get_num_threads()};
 }
 
 std::string info() {
@@ -26,30 +33,44 @@ std::string info() {
 
 void check(const softly_target& /*target*/) { current_instruction_set(); }
 
-void run(const core::Problem& problem, const softly_target& /*target*/) {
-  const Subnormals subnormals = subnormals_for(problem);
+void run(const core::Job& job, const softly_target& /*target*/) {
+  const Subnormals subnormals = subnormals_for(job.passes);
   const FloatMode mode(subnormals);
   const InstructionSet& set = current_instruction_set();
-  const Plan plan = plan_for(problem, set);
+  const Machine machine = machine_for(set);
+
+  // The passes take turns with one scratch. Planning them backwards leaves the plan of the first, which is
+  // mostly the only one.
+  Plan plan{};
+  size_t scratch_bytes = 0;
+  for (size_t pass = job.passes.size(); pass-- > 0;) {
+    plan = make_plan(job.passes[pass], machine);
+    scratch_bytes = std::max(scratch_bytes, plan.threads * plan.thread_bytes + plan.shared_bytes);
+  }
 
   // The one allocation, and so the last thing that can throw. It is aligned by hand since glibc reuses
   // aligned allocations poorly, and fresh pages cost more than the call.
-  const size_t bytes = plan.threads * plan.thread_bytes + plan.shared_bytes;
+  const size_t bytes = scratch_bytes + job.temporary_bytes;
   size_t space = bytes + tuning::kCacheLine;
   const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
-  void* scratch = memory.get();
-  std::align(tuning::kCacheLine, bytes, scratch, space);
-  set.run({problem, plan, {plan.threads, subnormals}, static_cast<std::byte*>(scratch)});
+  void* start = memory.get();
+  auto* const scratch = static_cast<std::byte*>(std::align(tuning::kCacheLine, bytes, start, space));
+  job.place_temporaries(scratch + scratch_bytes);
+
+  for (size_t pass = 0; pass < job.passes.size(); ++pass) {
+    if (pass > 0) plan = make_plan(job.passes[pass], machine);
+    set.run({job.passes[pass], plan, {plan.threads, subnormals}, scratch});
+  }
 }
 
 std::string explain_call(const core::Problem& problem, const softly_target& /*target*/) {
-  const FloatMode mode(subnormals_for(problem));
+  const FloatMode mode(Subnormals::keep);
   const InstructionSet& set = current_instruction_set();
-  return core::text(explain(plan_for(problem, set)), ", ", set.name);
+  return core::text(explain(make_plan(problem, machine_for(set))), ", ", set.name);
 }
 
 /// The CPU takes no scratch from the caller.
-size_t scratch_size(const core::Problem& /*problem*/, const softly_target& /*target*/) { return 0; }
+size_t scratch_size(const core::Job& /*job*/, const softly_target& /*target*/) { return 0; }
 
 }  // namespace
 

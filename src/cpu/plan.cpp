@@ -7,6 +7,8 @@
 #include <bit>
 
 #include "core/error.hpp"
+#include "core/row_options.hpp"
+#include "cpu/needs.hpp"
 #include "cpu/tuning.hpp"
 
 namespace softly::cpu {
@@ -30,7 +32,9 @@ class Planner {
         budget_(std::max(tuning::kScratchBytes, result_bytes_ / tuning::kResultBytesPerScratchByte)) {
     plan_.threads = int(
         std::clamp<int64_t>(problem.rows * problem.length / tuning::kElementsPerThread, 1, machine.threads));
-    plan_.across = problem.inner >= tuning::kFewestColumns;
+    // A sum of one term is a scaled copy, whose lanes would all but one be idle along its rows.
+    plan_.across =
+        problem.inner >= tuning::kFewestColumns || (problem.pass == core::Pass::sum && problem.length == 1);
     plan_.piece_length = tuning::kPieceVectors * (plan_.across ? 1 : lanes_);
     plan_.pieces = ceil_div(problem.length, plan_.piece_length);
     plan_.levels = int(std::bit_width(uint64_t(plan_.pieces)));
@@ -58,7 +62,12 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] bool keeps_terms() const { return problem_.operation == Operation::softmax; }
+  [[nodiscard]] bool keeps_terms() const {
+    return !problem_.reduces() && !reads_pairs(problem_) && problem_.operation != Operation::log_softmax;
+  }
+  [[nodiscard]] bool has_partner() const { return reads_pairs(problem_) && partner(problem_) != kInput; }
+  [[nodiscard]] bool needs_spare() const { return problem_.has(core::kBias) || problem_.has(core::kSource); }
+  [[nodiscard]] int64_t staged_arrays() const { return 1 + int{has_partner()} + int{needs_spare()}; }
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
   [[nodiscard]] bool splits() const {
@@ -97,18 +106,28 @@ class Planner {
       const bool evenly_spaced = problem_.rank == problem_.axis_rank + 1;
       return problem_.contiguous_rows(operand) && (plan_.group_rows == 1 || evenly_spaced);
     };
-    const bool read_as_is = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
+    const auto in_working_type = [&](core::Operand operand) {
+      return core::size_of(problem_.array[operand].dtype) == work_bytes_;
+    };
+    if (reads_pairs(problem_)) {
+      const core::Operand second = partner(problem_);
+      plan_.direct_input = in_lines(kInput) && in_lines(second) && in_working_type(kInput) &&
+                           in_working_type(second) && !excludes(problem_);
+    } else {
+      const bool positive = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
                                              : detail::split_scale<float>(problem_.scale).sign == 1;
-    plan_.direct_input = in_lines(kInput) && read_as_is;
+      plan_.direct_input = in_lines(kInput) && positive && !core::has_options(problem_);
+    }
     // No kernel narrows what it has read in the working type.
-    const bool narrows = !plan_.direct_input && output_bytes_ < work_bytes_;
-    plan_.direct_output = !problem_.reduces() && in_lines(kOutput) && !narrows;
+    const bool narrows = (!plan_.direct_input || in_working_type(kInput)) && !in_working_type(kOutput);
+    plan_.direct_output =
+        !problem_.reduces() && in_lines(kOutput) && !narrows && !finishes_gradient(problem_);
   }
 
   void choose_columns() {
     const int64_t widest = std::min(tuning::kTileLineBytes / work_bytes_, round_up(problem_.rows, lanes_));
     const int64_t narrowest = std::min(tuning::kShortestTileLineBytes / work_bytes_, widest);
-    const int64_t tile_bytes = std::min(tuning::kTileBytes, thread_budget());
+    const int64_t tile_bytes = std::min(tuning::kTileBytes, thread_budget()) / staged_arrays();
     const int64_t fitting = tile_bytes / (problem_.length * work_bytes_) / narrowest * narrowest;
     const bool whole_columns =
         fitting > 0 && (plan_.pieces == 1 || ceil_div(problem_.rows, narrowest) >= plan_.threads);
@@ -138,6 +157,9 @@ class Planner {
     const int64_t summary_bytes = kSummaryVectors * vector_bytes_;
     std::array<int64_t, kRegionCount> bytes{};
     if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.block_size * work_bytes_;
+    if (has_partner()) bytes[kStagedPartner] = bytes[kStagedInput];
+    if (needs_spare()) bytes[kSpare] = plan_.block_size * work_bytes_;
+    if (has_spans(problem_)) bytes[kSpans] = plan_.group_rows * int64_t{sizeof(core::Span)};
     if (problem_.reduces()) {
       bytes[kStagedOutput] = plan_.strips * vector_bytes_;
     } else if (!plan_.across) {  // a tile's results replace its elements

@@ -22,12 +22,15 @@ enum class Strategy : uint8_t { short_rows, long_rows, split_rows, columns, spli
 
 /// The parts of a thread's scratch memory.
 enum Region : uint8_t {
-  kStagedInput,   // `input_slots` blocks
-  kStagedOutput,  // one block, a Streamer's or Seam's buffer, or a value a row
-  kKeptTerms,     // one group's first terms
-  kMaxima,        // a vector for each piece of a row, or for each short row of a strip
-  kLaneSums,      // the sums of each short row of a strip
-  kSummaries,     // for each strip, a cascade of `levels` summaries and its total
+  kStagedInput,    // `input_slots` blocks
+  kStagedPartner,  // as many, for the second elements of pairs
+  kSpare,          // one block, of the bias or of softcap's x
+  kSpans,          // what each row of a block keeps
+  kStagedOutput,   // one block, a Streamer's or Seam's buffer, or a value a row
+  kKeptTerms,      // one group's first terms
+  kMaxima,         // a vector for each piece of a row, or for each short row of a strip
+  kLaneSums,       // the sums of each short row of a strip
+  kSummaries,      // for each strip, a cascade of `levels` summaries and its total
   kRegionCount
 };
 

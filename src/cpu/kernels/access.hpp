@@ -3,10 +3,8 @@
 // kernels.
 #pragma once
 
-#include <softly/detail/scale.hpp>
-
 #include "cpu/instruction_set.hpp"
-#include "cpu/kernels/staging.hpp"
+#include "cpu/kernels/options.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -35,19 +33,48 @@ SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operan
           problem.dims[1].stride[operand]};
 }
 
-/// Gathers a block of the input and turns it into what the operations work on: u, in the terms of Scale.
 template <class W>
-[[gnu::noinline]] void stage_input(const Job& job, const Block& block, W sign, Lines<W> lines) {
-  const bool across = job.plan.across;
-  gather(job.problem, core::kInput, block, across, lines);
-  if (sign == 1) return;
-  for (int64_t line = 0; line < (across ? block.count : block.rows); ++line) {
-    W* const data = lines.at(line).data;
-    for (int64_t i = 0; i < (across ? block.rows : block.count); i += kLanes<W>) {
-      const Vec<W> x = load(data + i, Whole{});
-      store(data + i, Whole{}, larger(x, -x) == kInfinity<W> ? x : x * sign);
-    }
+SOFTLY_INLINE KeptBlock<W> kept_block(const Job& job, int thread, const Block& block) {
+  return {job.problem, job.plan, block, region<core::Span>(job, thread, kSpans)};
+}
+
+/// Gathers a block of the input and turns it into logits.
+template <class W>
+[[gnu::noinline]] void stage_input(const Job& job, int thread, const Block& block, W* lines) {
+  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+  kept.gather(core::kInput, lines);
+  Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
+}
+
+/// Gathers a block of the input and of its partner, with 0 for what is excluded.
+template <class W>
+[[gnu::noinline]] void stage_pairs(const Job& job, int thread, const Block& block, W* first, W* second) {
+  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+  const auto stage = [&](core::Operand operand, W* lines) {
+    kept.gather(operand, lines);
+    if (excludes(job.problem)) kept.exclude(lines, 0);
+  };
+  stage(core::kInput, first);
+  if (second != first) stage(partner(job.problem), second);
+}
+
+/// Finishes a block's results, if they are a gradient that needs it, and scatters them.
+template <class W>
+[[gnu::noinline]] void unstage_output(const Job& job, int thread, const Block& block, Lines<W> results) {
+  if (finishes_gradient(job.problem)) {
+    const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+    Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).finish_gradient(results.data);
   }
+  scatter(job.problem, core::kOutput, block, job.plan.across, results, job.plan.stream);
+}
+
+/// Asks for the cache lines that one row's elements lie in, which its neighbouring columns share.
+SOFTLY_INLINE void expect_column_of(const core::Problem& problem, core::Operand operand, int64_t row) {
+  const core::Array& array = problem.array[operand];
+  const int64_t size = core::size_of(array.dtype);
+  const int64_t start = problem.row_offset(operand, row) * size;
+  const int64_t step = problem.dims[0].stride[operand] * size;
+  for (int64_t i = 0; i < problem.dims[0].extent; ++i) prefetch(array.data, start + i * step);
 }
 
 /// `In` is the input's type if it is read directly, and else the working type.
@@ -58,36 +85,58 @@ class Reader {
   using Source = Lines<In>;
 
   Reader(const Job& job, int thread)
-      : job_(job),
-        slots_(region<W>(job, thread, kStagedInput)),
-        sign_(detail::split_scale<W>(job.problem.scale).sign) {}
+      : job_(job), thread_(thread), slots_(region<W>(job, thread, kStagedInput)) {}
 
   /// The block's elements. They last until the next read into the same slot.
   [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
     if constexpr (std::is_same_v<In, W>) {
       if (!job_.plan.direct_input) {
         const Source lines{slots_ + slot * job_.plan.block_size, job_.plan.pitch};
-        stage_input(job_, block, sign_, lines);
+        stage_input(job_, thread_, block, lines.data);
         return lines;
       }
     }
     return lines_in_place<In>(job_.problem, core::kInput, block);
   }
 
-  /// Asks for the cache lines that one row's elements lie in, which its neighbouring columns share.
+  SOFTLY_INLINE void expect_column(int64_t row) const { expect_column_of(job_.problem, core::kInput, row); }
+
+ private:
+  const Job& job_;
+  int thread_;
+  W* slots_;
+};
+
+/// The same for the operations that read pairs, which they do only in the working type.
+template <class W>
+class PairReader {
+ public:
+  using Source = PairedLines<W>;
+
+  PairReader(const Job& job, int thread) : job_(job), thread_(thread), partner_(partner(job.problem)) {}
+
+  [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
+    const Plan& plan = job_.plan;
+    if (plan.direct_input) {
+      return {lines_in_place<W>(job_.problem, core::kInput, block),
+              lines_in_place<W>(job_.problem, partner_, block)};
+    }
+    W* const first = region<W>(job_, thread_, kStagedInput) + slot * plan.block_size;
+    W* const second =
+        partner_ == core::kInput ? first : region<W>(job_, thread_, kStagedPartner) + slot * plan.block_size;
+    stage_pairs(job_, thread_, block, first, second);
+    return {{first, plan.pitch}, {second, plan.pitch}};
+  }
+
   SOFTLY_INLINE void expect_column(int64_t row) const {
-    const core::Problem& problem = job_.problem;
-    const core::Array& input = problem.array[core::kInput];
-    const int64_t size = core::size_of(input.dtype);
-    const int64_t start = problem.row_offset(core::kInput, row) * size;
-    const int64_t step = problem.dims[0].stride[core::kInput] * size;
-    for (int64_t i = 0; i < problem.dims[0].extent; ++i) prefetch(input.data, start + i * step);
+    expect_column_of(job_.problem, core::kInput, row);
+    if (partner_ != core::kInput) expect_column_of(job_.problem, partner_, row);
   }
 
  private:
   const Job& job_;
-  W* slots_;
-  W sign_;
+  int thread_;
+  core::Operand partner_;
 };
 
 /// `Out` is the output's type if it is written directly, and else the working type.
@@ -97,7 +146,8 @@ class Writer {
   using W = Work<Out>;
   using Element = Out;
 
-  Writer(const Job& job, int thread) : job_(job), staged_(region<W>(job, thread, kStagedOutput)) {}
+  Writer(const Job& job, int thread)
+      : job_(job), thread_(thread), staged_(region<W>(job, thread, kStagedOutput)) {}
 
   /// Where to put a block's results, before closing it.
   [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Block& block) const {
@@ -116,7 +166,7 @@ class Writer {
 
   /// Writes results that the strategy has laid out as a staged block.
   SOFTLY_INLINE void write(const Block& block, Lines<W> results) const {
-    scatter(job_.problem, core::kOutput, block, job_.plan.across, results, job_.plan.stream);
+    unstage_output(job_, thread_, block, results);
   }
 
   /// Writes one result for each of `rows`, from the lanes of result(0), result(1) and so on.
@@ -125,11 +175,12 @@ class Writer {
     for (int64_t strip = 0; strip * kLanes<W> < rows.rows; ++strip) {
       store(staged_ + strip * kLanes<W>, Whole{}, result(strip));
     }
-    scatter<W>(job_.problem, core::kOutput, {rows.row, rows.rows, 0, 1}, true, {staged_, 0}, false);
+    scatter_per_row(job_.problem, core::kOutput, rows.row, rows.rows, staged_);
   }
 
  private:
   const Job& job_;
+  int thread_;
   W* staged_;
 };
 

@@ -5,6 +5,8 @@
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
 #include "cpu/kernels/pieces.hpp"
+#include "cpu/kernels/row_numbers.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -12,7 +14,7 @@ template <class Op, class Reader, class Writer>
 [[gnu::flatten]] void columns(const Job& job, const Share& share) {
   using W = typename Op::W;
 
-  const Op op(job.problem);
+  const Op any_row(job.problem);
   const Reader reader(job, share.thread);
   const Writer writer(job, share.thread);
   const Cascade<Op> cascade{region<typename Op::Summary>(job, share.thread, kSummaries)};
@@ -32,7 +34,11 @@ template <class Op, class Reader, class Writer>
       }
     };
 
-    const auto summarize = [&](int64_t strip) {
+    const auto op_for = [&](int64_t strip) {
+      return for_strip(any_row, job.problem, block.row + strip * kLanes<W>);
+    };
+
+    const auto summarize = [&](const Op& op, int64_t strip) {
       // A small tile's successor can arrive during the arithmetic.
       const int64_t ahead = block.row + block.rows + strip * kLanes<W>;
       if (block.count <= tuning::kLongestPrefetchedColumn && ahead < job.problem.rows)
@@ -46,10 +52,16 @@ template <class Op, class Reader, class Writer>
     };
 
     if constexpr (Op::kReduces) {
-      writer.write_per_row(block, [&](int64_t strip) { return op.result(summarize(strip)); });
+      writer.write_per_row(block, [&](int64_t strip) {
+        const Op op = op_for(strip);
+        return op.result(summarize(op, strip));
+      });
     } else {
       for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
-        const auto summary = summarize(strip);
+        const Op op = op_for(strip);
+        const auto summary = summarize(op, strip);
+        record_totals<Op>(job.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>,
+                          summary);
         const auto ending = op.ending(summary);
         for_each_piece(strip, [&](int64_t piece, auto source, int64_t end) {
           auto write = write_results(op, ending, source, source.data, end);

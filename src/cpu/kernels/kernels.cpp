@@ -5,6 +5,7 @@
 #include "cpu/kernels/operations.hpp"
 #include "cpu/kernels/short_rows.hpp"
 #include "cpu/kernels/split.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 namespace {
@@ -17,7 +18,7 @@ template <class Kernel>
 
 template <class Op, class In, class Out>
 void run_strategy(const Job& job) {
-  using R = Reader<In>;
+  using R = std::conditional_t<Op::kNeedsMax, Reader<In>, PairReader<In>>;
   using Wr = Writer<Out>;
   static_assert(sizeof(typename Op::Summary) <= size_t{kSummaryVectors} * kVectorBytes);
   const auto by_groups = [&](void (*kernel)(const Job&, const Share&)) {
@@ -33,24 +34,34 @@ void run_strategy(const Job& job) {
   }
 }
 
-template <class In>
-void run_operation(const Job& job) {
-  using W = Work<In>;
+template <class Op, class In>
+void run_elementwise(const Job& job) {
   const bool keeps_type =
       job.plan.direct_output && core::size_of(job.problem.array[core::kOutput].dtype) == sizeof(In);
-  switch (job.problem.operation) {
-    case Operation::softmax:
-      return keeps_type ? run_strategy<Softmax<W>, In, In>(job) : run_strategy<Softmax<W>, In, W>(job);
-    case Operation::log_softmax:
-      return keeps_type ? run_strategy<LogSoftmax<W>, In, In>(job) : run_strategy<LogSoftmax<W>, In, W>(job);
-    case Operation::logsumexp: return run_strategy<Logsumexp<W>, In, W>(job);
-  }
+  keeps_type ? run_strategy<Op, In, In>(job) : run_strategy<Op, In, Work<In>>(job);
+}
+
+template <class In, bool kPerRow = false>
+void run_operation(const Job& job) {
+  using W = Work<In>;
+  if (job.problem.reduces()) return run_strategy<Logsumexp<W, kPerRow>, In, W>(job);
+  if (job.problem.operation == Operation::log_softmax)
+    return run_elementwise<LogSoftmax<W, kPerRow>, In>(job);
+  run_elementwise<Softmax<W, kPerRow>, In>(job);  // which logsumexp's gradient starts from too
+}
+
+/// For an input that is staged, or has the working type already.
+template <class W>
+void run_pass(const Job& job) {
+  if (job.problem.pass == core::Pass::sum) return run_strategy<Sum<W>, W, W>(job);
+  if (job.problem.from_result()) return run_strategy<Gradient<W>, W, W>(job);
+  has_row_numbers(job.problem) ? run_operation<W, true>(job) : run_operation<W>(job);
 }
 
 void run(const Job& job) {
   const Dtype dtype = job.problem.array[core::kInput].dtype;
-  if (dtype == Dtype::f64) return run_operation<double>(job);
-  if (dtype == Dtype::f32 || !job.plan.direct_input) return run_operation<float>(job);
+  if (dtype == Dtype::f64) return run_pass<double>(job);
+  if (dtype == Dtype::f32 || !job.plan.direct_input) return run_pass<float>(job);
   dtype == Dtype::f16 ? run_operation<F16>(job) : run_operation<Bf16>(job);
 }
 

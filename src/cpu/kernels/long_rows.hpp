@@ -6,7 +6,9 @@
 
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
+#include "cpu/kernels/row_numbers.hpp"
 #include "cpu/kernels/streamer.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -28,32 +30,36 @@ class LongRows {
     const int64_t pieces = job_.plan.pieces;
     const Find first = start_find(share_.first, 0);
     Source source = first.source;
-    Vec<W> max = fold(find_max<W>(kAlong, source, first.end), Larger{});
+    Vec<W> max = fold(find_max<Op>(kAlong, source, first.end), Larger{});
     Summary previous{};
+    Op previous_op = op_;
 
     // One more round than there are rows writes the last of them.
     for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
+      const Op op = for_row(op_, job_.problem, smaller(row, share_.end - 1));
       for (int64_t piece = 0; piece < pieces; ++piece) {
         Find find = piece + 1 < pieces ? start_find(row, piece + 1) : start_find(row + 1, 0);
         const Block here = block(row, piece);
-        auto sum = sum_of_terms(op_, source, here.count, max, kept_terms(here));
+        auto sum = sum_of_terms(op, source, here.count, max, kept_terms(here));
         if constexpr (Op::kReduces) {
           sweep_uneven(kAlong, find, sum);
         } else {
           // Writing comes first, since the sum's terms take the place of the ones that it reads.
           const Block behind = block(row - 1, piece);
-          auto write = start_write(behind, piece, previous);
+          auto write = start_write(previous_op, behind, piece, previous);
           sweep_uneven(kAlong, write, find, sum);
           if (behind.count > 0) writer_.close(behind);
         }
         if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
-        cascade_.add(op_, piece, {max, sum.sums.total()});
+        cascade_.add(op, piece, {max, sum.sums.total()});
         source = find.source;
         max = fold(find.max, Larger{});
       }
-      previous = cascade_.total(op_, pieces);
+      previous = cascade_.total(op, pieces);
+      previous_op = op;
+      if (row < share_.end) record_totals<Op>(job_.problem, row, 1, previous);
       if constexpr (Op::kReduces) {
-        writer_.write_per_row(block(row, 0), [&](int64_t /*strip*/) { return op_.result(previous); });
+        writer_.write_per_row(block(row, 0), [&](int64_t /*strip*/) { return op.result(previous); });
       }
     }
     seam_.finish();
@@ -68,11 +74,11 @@ class LongRows {
   static constexpr int kWriteSlot = 2;  // the other two passes take turns with slots 0 and 1
 
   /// The pass that first touches the input, and so the one that prefetches it.
-  struct Find : FindMax<W, Source> {
+  struct Find : FindMax<Op, Source> {
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
       Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
-      FindMax<W, Source>::visit_four(i, step);
+      FindMax<Op, Source>::visit_four(i, step);
     }
   };
 
@@ -96,14 +102,14 @@ class LongRows {
     return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
   }
 
-  auto start_write(const Block& behind, int64_t piece, const Summary& row) {
-    auto write = write_results(op_, op_.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
+  auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row) {
+    auto write = write_results(op, op.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
                                writer_.open(behind).data, behind.count);
     if (behind.count == 0) return write;
     if constexpr (Op::kKeepsTerms) {
       write.source.values = kept_terms(behind);
       if (job_.plan.pieces > 1) {
-        write.source.ending = op_.rebase(write.source.ending, row.max, piece_maxima_[piece]);
+        write.source.ending = op.rebase(write.source.ending, row.max, piece_maxima_[piece]);
       }
     } else {
       write.source.values = reader_.read(behind, kWriteSlot);

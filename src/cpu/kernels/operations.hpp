@@ -1,6 +1,8 @@
 // What softmax, log_softmax and logsumexp compute, one lane at a time. The strategies decide what a lane is.
 //
 // An operation gives the strategies:
+//   kNeedsMax            whether a piece's maximum must be found first
+//   kPerRow              whether it must be fitted to the rows in its lanes (see row_numbers.hpp)
 //   terms(element, max)  what an element adds to the Sums of a piece whose maximum is `max`
 //   merge(a, b)          the Summary of two pieces together
 //   kReduces             whether a row has one result, which is then result(summary). Otherwise:
@@ -9,10 +11,7 @@
 //                        rebase() fits the ending to the maximum that a piece's terms were taken against.
 #pragma once
 
-#include <softly/detail/scale.hpp>
-
-#include "core/problem.hpp"
-#include "cpu/simd/math.hpp"
+#include "cpu/kernels/row_numbers.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -21,23 +20,30 @@ namespace softly::cpu::SOFTLY_ISA {
 /// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the
 /// maximum apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing
 /// above -inf needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
-template <class Real, bool kCountsTies>
+template <class Real, bool kCountsTies, bool kHasRowNumbers>
 class Reduction {
  public:
   using W = Real;
   using V = Vec<W>;
   using Sums = Bundle<W, kCountsTies ? 2 : 1>;  // the weights, then the ties that were left out of them
+  static constexpr bool kNeedsMax = true;
+  static constexpr bool kPerRow = kHasRowNumbers;
 
   struct Summary {
     V max;
     Sums sums;
   };
 
-  explicit Reduction(const core::Problem& problem)
-      : scale_(detail::split_scale<W>(problem.scale)),
-        rate_(scale_.shrink * scale_.slope2),
-        boosted_(scale_.boost != 1),
-        empty_is_zero_(problem.empty_is_zero) {}
+  std::conditional_t<kPerRow, Bundle<W, kRowNumberCount>, RowNumbers<W>> numbers{};
+
+  explicit Reduction(const core::Problem& problem) : empty_is_zero_(problem.empty_is_zero) {
+    if constexpr (kPerRow) {
+      boosted_ = !rounds_logits(problem);
+    } else {
+      numbers = row_numbers<W>(problem, problem.scale, problem.sink);
+      boosted_ = numbers.at[kBoost] != 1;
+    }
+  }
 
   [[nodiscard]] SOFTLY_INLINE Sums terms(V element, V max) const {
     if constexpr (kCountsTies) {
@@ -70,13 +76,22 @@ class Reduction {
   static constexpr int kLift = kCountsTies ? 60 : 0;
   static constexpr W kUnlift = 1 / W(uint64_t{1} << kLift);
 
+  [[nodiscard]] SOFTLY_INLINE V number(RowNumber which) const { return numbers.at[which] - V{}; }
+
+  /// The sink is one more piece, of one element, and the last to be merged.
+  [[nodiscard]] SOFTLY_INLINE Summary with_sink(const Summary& row) const {
+    if constexpr (!kPerRow) return row;
+    const V max = larger(number(kSinkLogit), splat(Format<W>::kLowest));
+    return merge(row, {max, terms(number(kSinkLogit), max)});
+  }
+
   /// exp(z - max), lifted. The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
   [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const {
-    return exp2<kLift>(boost(element - max) * rate_);
+    return exp2<kLift>(boost(element - max) * number(kRate));
   }
 
   [[nodiscard]] SOFTLY_INLINE V boost(V v) const {
-    if (__builtin_expect(boosted_, false)) v *= scale_.boost;
+    if (__builtin_expect(boosted_, false)) v *= number(kBoost);
     return v;
   }
 
@@ -85,23 +100,23 @@ class Reduction {
     return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] * kUnlift + (sums.at[1] - 1));
   }
 
-  detail::Scale<W> scale_;
-  W rate_;
   bool boosted_;
   bool empty_is_zero_;
 };
 
-template <class W>
-struct Softmax : Reduction<W, false> {
-  using Base = Reduction<W, false>;
+template <class W, bool kPerRow = false>
+struct Softmax : Reduction<W, false, kPerRow> {
+  using Base = Reduction<W, false, kPerRow>;
   using Base::Base;
   using Ending = Bundle<W, 1>;  // what to multiply a weight by
   static constexpr bool kReduces = false;
   static constexpr bool kKeepsTerms = true;
 
   [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& row) const {
-    const Vec<W> total = row.sums.at[0];
-    return {total == 0 ? splat(this->empty_is_zero_ ? 0 : kNan<W>) : 1 / total};
+    const auto all = this->with_sink(row);
+    const Vec<W> total = all.sums.at[0];
+    const Ending ending{total == 0 ? splat(this->empty_is_zero_ ? 0 : kNan<W>) : 1 / total};
+    return kPerRow ? rebase(ending, all.max, row.max) : ending;
   }
 
   [[nodiscard]] SOFTLY_INLINE Ending rebase(const Ending& ending, Vec<W> row_max, Vec<W> piece_max) const {
@@ -113,36 +128,51 @@ struct Softmax : Reduction<W, false> {
   }
 };
 
-template <class W>
-struct LogSoftmax : Reduction<W, true> {
-  using Base = Reduction<W, true>;
+template <class W, bool kPerRow = false>
+struct LogSoftmax : Reduction<W, true, kPerRow> {
+  using Base = Reduction<W, true, kPerRow>;
   using Base::Base;
   using Ending = Bundle<W, 2>;  // -max * shrink and -log(sum), apart: their sum would lose the smaller
   static constexpr bool kReduces = false;
   static constexpr bool kKeepsTerms = false;
 
-  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& row) const {
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& elements) const {
+    const auto row = this->with_sink(elements);
     const Vec<W> log_total = Base::log_total(row.sums, this->empty_is_zero_ ? 0 : kNan<W>);
-    return {-row.max * this->scale_.shrink, row.max == kInfinity<W> ? splat(kNan<W>) : -log_total};
+    return {-row.max * this->number(kShrink), row.max == kInfinity<W> ? splat(kNan<W>) : -log_total};
   }
 
   [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& ending, Vec<W> element) const {
-    const Vec<W> gap = multiply_add(element, splat(this->scale_.shrink), ending.at[0]);
-    return multiply_add(this->boost(gap), splat(this->scale_.slope), ending.at[1]);
+    const Vec<W> gap = multiply_add(element, this->number(kShrink), ending.at[0]);
+    return multiply_add(this->boost(gap), this->number(kSlope), ending.at[1]);
   }
 };
 
-template <class W>
-struct Logsumexp : Reduction<W, true> {
-  using Base = Reduction<W, true>;
-  using Base::Base;
+template <class W, bool kPerRow = false>
+struct Logsumexp : Reduction<W, true, kPerRow> {
+  using Base = Reduction<W, true, kPerRow>;
   static constexpr bool kReduces = true;
   static constexpr bool kKeepsTerms = false;
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::Summary& row) const {
-    return multiply_add(this->boost(row.max * this->scale_.shrink), splat(this->scale_.slope),
+  explicit Logsumexp(const core::Problem& problem)
+      : Base(problem), gives_share_(problem.pass == core::Pass::sink_share) {}
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::Summary& elements) const {
+    const auto row = this->with_sink(elements);
+    if (kPerRow && gives_share_) return sink_share(row);
+    return multiply_add(this->boost(row.max * this->number(kShrink)), this->number(kSlope),
                         Base::log_total(row.sums, -kInfinity<W>));
   }
+
+ private:
+  [[nodiscard]] SOFTLY_INLINE Vec<W> sink_share(const typename Base::Summary& row) const {
+    const Vec<W> sink = this->number(kSinkLogit);
+    const Vec<W> total = row.sums.at[0] * Base::kUnlift + row.sums.at[1];
+    const Vec<W> share = this->weight(sink, row.max) / total * Base::kUnlift;
+    return sink == -kInfinity<W> ? Vec<W>{} : row.max == kInfinity<W> ? splat(kNan<W>) : share;
+  }
+
+  bool gives_share_;
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

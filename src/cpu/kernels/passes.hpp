@@ -49,6 +49,39 @@ struct PaddedLines {
   SOFTLY_INLINE void put(int64_t offset, auto /*part*/, Vec<W> v) const { lines.put(offset, Whole{}, v); }
 };
 
+/// The same lines of two arrays, as a source of pairs.
+template <class W>
+struct PairedLines : Lines<W> {
+  Lines<W> second;
+
+  [[nodiscard]] SOFTLY_INLINE PairedLines at(int64_t line, int64_t offset = 0) const {
+    return {Lines<W>::at(line, offset), second.at(line, offset)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole part) const {
+    return {Lines<W>::get(offset, part), second.get(offset, part)};
+  }
+
+  /// The other lanes are 0, which joins no sum.
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First part) const {
+    return {load_first(this->data + offset, part, Vec<W>{}),
+            load_first(second.data + offset, part, Vec<W>{})};
+  }
+
+  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
+    Lines<W>::expect(offset, distance);
+    second.expect(offset, distance);
+  }
+};
+
+/// A source of one value.
+template <class W>
+struct Constant {
+  W value;
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*part*/) const { return splat(value); }
+};
+
 /// Where terms go that are not kept.
 struct Nowhere {
   SOFTLY_INLINE void put(int64_t /*offset*/, auto /*part*/, auto /*v*/) const {}
@@ -67,21 +100,24 @@ struct Down {
   int64_t size;
 };
 
-template <class W, class Source>
+/// Idle for an operation that needs no maximum.
+template <class Op, class Source>
 struct FindMax {
   Source source;
   int64_t end;
-  Vec<W> max = splat(Format<W>::kLowest);
+  typename Op::V max = splat(Format<typename Op::W>::kLowest);
 
   template <class Part>
   SOFTLY_INLINE void visit(int64_t i, Part part) {
-    max = larger(source.get(i, part), max);
+    if constexpr (Op::kNeedsMax) max = larger(source.get(i, part), max);
   }
 
   // A NaN may hide its neighbours here, which is harmless: it makes the whole row NaN.
   SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-    const auto get = [&](int k) { return source.get(i + k * step, Whole{}); };
-    max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+    if constexpr (Op::kNeedsMax) {
+      const auto get = [&](int k) { return source.get(i + k * step, Whole{}); };
+      max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+    }
   }
 };
 
@@ -269,9 +305,9 @@ SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
 }
 
 /// The maximum of each lane.
-template <class W, class Step, class Source>
-SOFTLY_INLINE Vec<W> find_max(Step step, const Source& source, int64_t end) {
-  FindMax<W, Source> find{source, end};
+template <class Op, class Step, class Source>
+SOFTLY_INLINE typename Op::V find_max(Step step, const Source& source, int64_t end) {
+  FindMax<Op, Source> find{source, end};
   sweep(step, find);
   return find.max;
 }

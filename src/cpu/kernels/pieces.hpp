@@ -6,9 +6,9 @@
 namespace softly::cpu::SOFTLY_ISA {
 
 /// Along a row, the lanes are joined and each then holds the row's value. Down a strip each is a row already.
-template <class W, class Step, class Source>
-SOFTLY_INLINE Vec<W> piece_max(Step step, const Source& source, int64_t end) {
-  const Vec<W> max = find_max<W>(step, source, end);
+template <class Op, class Step, class Source>
+SOFTLY_INLINE typename Op::V piece_max(Step step, const Source& source, int64_t end) {
+  const auto max = find_max<Op>(step, source, end);
   return std::is_same_v<Step, Down> ? max : fold(max, Larger{});
 }
 
@@ -16,7 +16,7 @@ SOFTLY_INLINE Vec<W> piece_max(Step step, const Source& source, int64_t end) {
 template <class Op, class Step, class Source, class Kept, class... Passes>
 SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, const Source& source, int64_t end,
                                                    const Kept& kept, Passes... beside) {
-  auto sum = sum_of_terms(op, source, end, piece_max<typename Op::W>(step, source, end), kept);
+  auto sum = sum_of_terms(op, source, end, piece_max<Op>(step, source, end), kept);
   sweep(step, sum, beside...);
   return {sum.max, std::is_same_v<Step, Down> ? sum.sums : sum.sums.total()};
 }
@@ -28,7 +28,7 @@ SOFTLY_INLINE auto write_afresh(const Op& op, const typename Op::Summary& row,
                                 const typename Op::Ending& ending, Step step, const Source& source, Out* to,
                                 int64_t end) {
   if constexpr (Op::kKeepsTerms) {
-    const auto max = piece_max<typename Op::W>(step, source, end);
+    const auto max = piece_max<Op>(step, source, end);
     return write_results(op, op.rebase(ending, row.max, max), TermsAgain<Op, Source>{op, source, max}, to,
                          end);
   } else {

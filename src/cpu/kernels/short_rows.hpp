@@ -3,7 +3,9 @@
 #pragma once
 
 #include "cpu/kernels/access.hpp"
+#include "cpu/kernels/row_numbers.hpp"
 #include "cpu/kernels/streamer.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -35,19 +37,20 @@ class ShortRows {
     for (int64_t group = share_.first; group < share_.end; ++group) {
       const Block block = whole_group(job_, group);
       const Source in = reader_.read(block);
-      find_maxima(in, block.rows);
+      if constexpr (Op::kNeedsMax) find_maxima(in, block.rows);
       if constexpr (Op::kReduces) {
-        sum_terms(in, block.rows, [](int64_t /*row*/) {});
-        writer_.write_per_row(block, [&](int64_t strip) { return op_.result(summaries_[strip]); });
+        sum_terms(in, block, [](int64_t /*row*/) {});
+        writer_.write_per_row(block,
+                              [&](int64_t strip) { return op_for(block, strip).result(summaries_[strip]); });
       } else {
         // The arithmetic hides the output's traffic: sending the last group, or fetching this one's lines.
         const Lines<Out> out = writer_.open(block);
         const int64_t row_bytes = length_ * int64_t{sizeof(Out)};
-        sum_terms(in, block.rows, [&](int64_t row) {
+        sum_terms(in, block, [&](int64_t row) {
           if (streams) return streamer.send(row_bytes);
           for (int64_t i = 0; i < row_bytes; i += tuning::kCacheLine) prefetch(out.at(row).data, i);
         });
-        write(in, block.rows, streams ? Lines<Out>{static_cast<Out*>(streamer.open()), length_} : out);
+        write(in, block, streams ? Lines<Out>{static_cast<Out*>(streamer.open()), length_} : out);
         streams ? streamer.commit(block.rows * row_bytes) : writer_.close(block);
       }
     }
@@ -59,6 +62,10 @@ class ShortRows {
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
   static constexpr int kStrip = kLanes<W>;
+
+  [[nodiscard]] Op op_for(const Block& block, int64_t strip) const {
+    return for_strip(op_, job_.problem, block.row + strip * kStrip);
+  }
 
   /// Calls visit(step, row, lane) for each row of a strip.
   template <class Visit>
@@ -75,32 +82,38 @@ class ShortRows {
   void find_maxima(const Source& in, int64_t rows) {
     for (int64_t strip = 0; strip * kStrip < rows; ++strip) {
       for_each_row(strip, rows, [&](auto step, int64_t row, int64_t lane) {
-        lane_maxima_[lane] = find_max<W>(step, in.at(row), length_);
+        lane_maxima_[lane] = find_max<Op>(step, in.at(row), length_);
       });
       summaries_[strip].max = fold_each<W>([&](int lane) { return lane_maxima_[lane]; }, Larger{});
     }
   }
 
   template <class AfterRow>
-  void sum_terms(const Source& in, int64_t rows, AfterRow after_row) {
+  void sum_terms(const Source& in, const Block& block, AfterRow after_row) {
+    const int64_t rows = block.rows;
     for (int64_t strip = 0; strip * kStrip < rows; ++strip) {
+      const Op op = op_for(block, strip);
       for_each_row(strip, rows, [&](auto step, int64_t row, int64_t lane) {
-        auto sum =
-            sum_of_terms(op_, in.at(row), length_, splat<W>(summaries_[strip].max[lane]), kept_.at(row));
+        const Vec<W> max = Op::kNeedsMax ? splat<W>(summaries_[strip].max[lane]) : Vec<W>{};
+        auto sum = sum_of_terms(for_lane(op, lane), in.at(row), length_, max, kept_.at(row));
         sweep(step, sum, Prefetch<Source>{in.at(row), length_, rows * in.pitch});
         lane_sums_[lane] = sum.sums;
         after_row(row);
       });
       summaries_[strip].sums = Op::Sums::totals(lane_sums_);
+      record_totals<Op>(job_.problem, block.row + strip * kStrip, rows - strip * kStrip, summaries_[strip]);
     }
   }
 
-  void write(const Source& in, int64_t rows, const Lines<Out>& out) const {
+  void write(const Source& in, const Block& block, const Lines<Out>& out) const {
+    const int64_t rows = block.rows;
     const auto values = terms_or_elements<Op>(kept_, in);
     for (int64_t strip = 0; strip * kStrip < rows; ++strip) {
-      const auto ending = op_.ending(summaries_[strip]);
+      const Op op = op_for(block, strip);
+      const auto ending = op.ending(summaries_[strip]);
       for_each_row(strip, rows, [&](auto step, int64_t row, int64_t lane) {
-        sweep(step, write_results(op_, ending.lane(lane), values.at(row), out.at(row).data, length_));
+        sweep(step, write_results(for_lane(op, lane), ending.lane(lane), values.at(row), out.at(row).data,
+                                  length_));
       });
     }
   }

@@ -7,6 +7,8 @@
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
 #include "cpu/kernels/pieces.hpp"
+#include "cpu/kernels/row_numbers.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -38,21 +40,24 @@ class Split {
       const Block block = piece_of(job_, rows, part * job_.plan.part_pieces + piece);
       const auto in = reader_.read(block);
       for (int64_t strip = 0; strip < strips_in(rows); ++strip) {
-        cascade(strip).add(op_, piece, summarize_strip(block, in.at(0, strip * kLanes<W>)));
+        const Op op = op_for(rows, strip);
+        cascade(strip).add(op, piece, summarize_strip(op, block, in.at(0, strip * kLanes<W>)));
       }
     }
     for (int64_t strip = 0; strip < strips_in(rows); ++strip)
-      summaries[strip] = cascade(strip).total(op_, count);
+      summaries[strip] = cascade(strip).total(op_for(rows, strip), count);
   }
 
   /// Merges the summaries of all of a group's parts, ready for finish().
   void merge(int64_t group, const Summary* summaries) const {
     const Plan& plan = job_.plan;
-    for (int64_t strip = 0; strip < strips_in(whole_group(job_, group)); ++strip) {
+    const Block rows = whole_group(job_, group);
+    for (int64_t strip = 0; strip < strips_in(rows); ++strip) {
+      const Op op = op_for(rows, strip);
       for (int64_t part = 0; part < plan.parts; ++part) {
-        cascade(strip).add(op_, part, summaries[part * plan.strips + strip]);
+        cascade(strip).add(op, part, summaries[part * plan.strips + strip]);
       }
-      totals_[strip] = cascade(strip).total(op_, plan.parts);
+      totals_[strip] = cascade(strip).total(op, plan.parts);
     }
   }
 
@@ -60,8 +65,14 @@ class Split {
   [[gnu::flatten, gnu::noinline]] void finish(int64_t group, int64_t part) const {
     const Block rows = whole_group(job_, group);
     if constexpr (Op::kReduces) {
-      if (part == 0) writer_.write_per_row(rows, [&](int64_t strip) { return op_.result(totals_[strip]); });
+      if (part == 0)
+        writer_.write_per_row(rows,
+                              [&](int64_t strip) { return op_for(rows, strip).result(totals_[strip]); });
     } else {
+      for (int64_t strip = 0; part == 0 && strip < strips_in(rows); ++strip) {
+        record_totals<Op>(job_.problem, rows.row + strip * kLanes<W>, rows.rows - strip * kLanes<W>,
+                          totals_[strip]);
+      }
       for (int64_t piece = pieces_in(part) - 1; piece >= 0; --piece) {
         write_piece(piece_of(job_, rows, part * job_.plan.part_pieces + piece));
       }
@@ -73,6 +84,10 @@ class Split {
   using Source = typename Reader::Source;
   static constexpr bool kAcross = std::is_same_v<Step, Down>;
 
+  [[nodiscard]] Op op_for(const Block& rows, int64_t strip) const {
+    return kAcross ? for_strip(op_, job_.problem, rows.row + strip * kLanes<W>)
+                   : for_row(op_, job_.problem, rows.row);
+  }
   [[nodiscard]] Cascade<Op> cascade(int64_t strip) const { return {levels_ + strip * job_.plan.levels}; }
   [[nodiscard]] int64_t strips_in(const Block& rows) const {
     return core::ceil_div<int64_t>(rows.rows, kLanes<W>);
@@ -81,11 +96,11 @@ class Split {
     return smaller(job_.plan.part_pieces, job_.plan.pieces - part * job_.plan.part_pieces);
   }
 
-  [[nodiscard]] Summary summarize_strip(const Block& block, const Source& in) const {
+  [[nodiscard]] Summary summarize_strip(const Op& op, const Block& block, const Source& in) const {
     if constexpr (kAcross) {
-      return summarize_piece(op_, Down{in.pitch}, in, block.count * in.pitch, Nowhere{});
+      return summarize_piece(op, Down{in.pitch}, in, block.count * in.pitch, Nowhere{});
     } else {
-      return summarize_piece(op_, Step{}, in, block.count, Nowhere{},
+      return summarize_piece(op, Step{}, in, block.count, Nowhere{},
                              Prefetch<Source>{in, block.count, job_.plan.piece_length});
     }
   }
@@ -96,13 +111,15 @@ class Split {
       const Down down{in.pitch};
       for (int64_t strip = 0; strip < strips_in(block); ++strip) {
         const Source lanes = in.at(0, strip * kLanes<W>);
-        sweep(down, write_afresh(op_, totals_[strip], op_.ending(totals_[strip]), down, lanes, lanes.data,
+        const Op op = op_for(block, strip);
+        sweep(down, write_afresh(op, totals_[strip], op.ending(totals_[strip]), down, lanes, lanes.data,
                                  block.count * down.size));
       }
       writer_.write(block, in);
     } else {
-      auto write = write_afresh(op_, *totals_, op_.ending(*totals_), Step{}, in, writer_.open(block).data,
-                                block.count);
+      const Op op = op_for(block, 0);
+      auto write =
+          write_afresh(op, *totals_, op.ending(*totals_), Step{}, in, writer_.open(block).data, block.count);
       write.align();
       write.streams = writer_.streams();
       sweep(Step{}, write, Prefetch<Source>{in, write.end, -job_.plan.piece_length});

@@ -50,6 +50,12 @@ SOFTLY_INLINE void for_each_patch(const core::Problem& problem, core::Operand op
   }
 }
 
+/// Whether an array's elements load straight into vectors of W.
+template <class W>
+SOFTLY_INLINE bool is_worked_in(const core::Array& array) {
+  return (array.dtype == Dtype::f64) == std::is_same_v<W, double>;
+}
+
 /// Calls `function` with the array's data as a pointer to its type, which is one that is worked on in W.
 template <class W, class Function>
 SOFTLY_INLINE void with_elements(const core::Array& array, Function function) {
@@ -138,16 +144,6 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
   }
 }
 
-/// Copies a block of an operand into `lines`.
-template <class W>
-[[gnu::noinline]] void gather(const core::Problem& problem, core::Operand operand, const Block& block,
-                              bool across, Lines<W> lines) {
-  for_each_patch(problem, operand, block, across, [&](const Patch& patch) {
-    with_elements<W>(problem.array[operand],
-                     [&](const auto* data) { gather_patch(data + patch.offset, patch, lines); });
-  });
-}
-
 /// Copies `lines` to a block of an operand.
 template <class W>
 [[gnu::noinline]] void scatter(const core::Problem& problem, core::Operand operand, const Block& block,
@@ -156,6 +152,32 @@ template <class W>
     with_elements<W>(problem.array[operand],
                      [&](auto* data) { scatter_patch(lines, patch, data + patch.offset, stream); });
   });
+}
+
+/// Rounds to the neighbour whose last bit is odd, after which rounding to 16 bits is as if it were the first.
+SOFTLY_INLINE float round_to_odd(double value) {
+  const auto nearest = float(value);
+  const auto bits = __builtin_bit_cast(uint32_t, nearest);
+  if (nearest == value || __builtin_isnan(value)) return nearest;
+  return __builtin_bit_cast(float, (bits - uint32_t{__builtin_fabs(nearest) > __builtin_fabs(value)}) | 1);
+}
+
+/// Writes one value for each of `rows` rows to an operand of any float type.
+template <class W>
+[[gnu::noinline]] void scatter_per_row(const core::Problem& problem, core::Operand operand, int64_t row,
+                                       int64_t rows, W* values) {
+  const core::Array& array = problem.array[operand];
+  if (is_worked_in<W>(array))
+    return scatter<W>(problem, operand, {row, rows, 0, 1}, true, {values, 0}, false);
+  for (int64_t r = 0; r < rows; ++r) {
+    const int64_t offset = problem.row_offset(operand, row + r);
+    if constexpr (std::is_same_v<W, float>) {
+      static_cast<double*>(array.data)[offset] = values[r];
+    } else {
+      const float value = array.dtype == Dtype::f32 ? float(values[r]) : round_to_odd(values[r]);
+      with_elements<float>(array, [&](auto* data) { store(data + offset, First{1}, splat(value)); });
+    }
+  }
 }
 
 }  // namespace softly::cpu::SOFTLY_ISA

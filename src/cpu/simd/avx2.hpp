@@ -14,6 +14,13 @@ SOFTLY_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm
 SOFTLY_INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 SOFTLY_INLINE Doubles larger(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
 
+SOFTLY_INLINE Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+SOFTLY_INLINE Doubles lesser(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
+
+SOFTLY_INLINE Floats select_by_flags(const uint8_t* flags, Floats a, Floats b) {
+  return Bits<Floats>(_mm256_cvtepu8_epi32(_mm_loadu_si64(flags))) != 0 ? a : b;
+}
+
 SOFTLY_INLINE Floats load_first(const void* from, First part, Floats fill) {
   const auto mask = __v8si{0, 1, 2, 3, 4, 5, 6, 7} < part.count;
   return _mm256_blendv_ps(fill, _mm256_maskload_ps(static_cast<const float*>(from), __m256i(mask)),

@@ -18,6 +18,18 @@ constexpr __mmask8 kAllDoubles = 0xff;
 SOFTLY_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(kAllFloats, a, b); }
 SOFTLY_INLINE Doubles larger(Doubles a, Doubles b) { return _mm512_maskz_max_pd(kAllDoubles, a, b); }
 
+SOFTLY_INLINE Floats lesser(Floats a, Floats b) { return _mm512_maskz_min_ps(kAllFloats, a, b); }
+SOFTLY_INLINE Doubles lesser(Doubles a, Doubles b) { return _mm512_maskz_min_pd(kAllDoubles, a, b); }
+
+SOFTLY_INLINE Floats select_by_flags(const uint8_t* flags, Floats a, Floats b) {
+  const __m128i bytes = _mm_loadu_epi8(flags);
+  return _mm512_mask_blend_ps(_mm_test_epi8_mask(bytes, bytes), b, a);
+}
+SOFTLY_INLINE Doubles select_by_flags(const uint8_t* flags, Doubles a, Doubles b) {
+  const __m128i bytes = _mm_loadu_si64(flags);
+  return _mm512_mask_blend_pd(_mm_test_epi8_mask(bytes, bytes), b, a);
+}
+
 // The fraction of -inf is 0, and scaling handles every exponent, so nothing needs clamping.
 template <int kLift, class Polynomial>
 SOFTLY_INLINE Floats power_of_two(Floats t, Polynomial polynomial) {

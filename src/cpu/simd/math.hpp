@@ -1,4 +1,4 @@
-// The exponential and the logarithm, on vectors. Errors are relative, in units of the type's epsilon.
+// The exponential, the logarithm and tanh, on vectors. Errors are relative, in units of the type's epsilon.
 #pragma once
 
 #include <cfloat>
@@ -17,6 +17,7 @@ struct Format<float> {
   static constexpr int kBias = 127;
   static constexpr float kLowest = -FLT_MAX;
   static constexpr int kAtanhTerms = 5;
+  static constexpr int kTanhTerms = 6;
   static constexpr float kExp2[] = {1, 0.693147F, 0.24022242F, 0.05550734F, 0.009671519F, 0.0013264732F};
 };
 
@@ -26,6 +27,7 @@ struct Format<double> {
   static constexpr int kBias = 1023;
   static constexpr double kLowest = -DBL_MAX;
   static constexpr int kAtanhTerms = 10;
+  static constexpr int kTanhTerms = 10;
   static constexpr double kExp2[] = {1,
                                      0.6931471805599492,
                                      0.240226506959091,
@@ -43,6 +45,17 @@ template <class W>
 constexpr W kInfinity = __builtin_inff();
 template <class W>
 constexpr W kNan = __builtin_nanf("");
+
+template <class W>
+constexpr W kLog2e = W(1.4426950408889634);
+
+/// Turns an infinity into the finite number nearest to it. NaN stays.
+template <class V>
+SOFTLY_INLINE V saturate(V v) {
+  const V lowest = splat(Format<LaneOf<V>>::kLowest);
+  return lesser(-lowest, larger(lowest, v));
+}
+SOFTLY_INLINE double saturate(double value) { return lesser(DBL_MAX, larger(-DBL_MAX, value)); }
 
 /// Adding this to a small number rounds it to an integer, and leaves that integer plus the exponent's bias in
 /// the sum's low bits.
@@ -96,6 +109,41 @@ SOFTLY_INLINE V log1p(V x) {
     series = multiply_add(series, z * z, splat(W(2) / W(2 * n + 1)));
   }
   return multiply_add(exponent, splat(W(0.6931471805599453)), multiply_add(z, series, lost));
+}
+
+/// exp(-2 |t|), of which tanh and its slope are both rational functions.
+template <class V>
+SOFTLY_INLINE V tanh_decay(V t) {
+  return exp2(magnitude(t) * (-2 * kLog2e<LaneOf<V>>));
+}
+
+/// c * tanh(t), with an error under 2. It is given z = c * t too, since t underflows beside a huge c.
+template <class V>
+SOFTLY_INLINE V scaled_tanh(V t, V c, V z) {
+  using W = LaneOf<V>;
+  // Below 1, tanh(t) = t / (1 + t^2 / (3 + t^2 / (5 + ...))), where 3 + ... is numerator / denominator.
+  V numerator = splat(W(2 * Format<W>::kTanhTerms - 1));
+  V denominator = splat(W(1));
+#pragma GCC unroll 16
+  for (int odd = 2 * Format<W>::kTanhTerms - 3; odd >= 3; odd -= 2) {
+    const V next = multiply_add(numerator, splat(W(odd)), t * t * denominator);
+    denominator = numerator;
+    numerator = next;
+  }
+  // Either way the result falls short of z or of c by a share under 1/4, which scales down that share's
+  // error.
+  const auto small = magnitude(t) < 1;
+  const V decay = tanh_decay(t);
+  const V part = small ? t * t * denominator : decay + decay;
+  const V whole = small ? numerator + part : 1 + decay;
+  return (small ? z : t < 0 ? -c : c) * (1 - part / whole);
+}
+
+/// 1 - tanh(t)^2, with an error under 5 + 3 |t|.
+template <class V>
+SOFTLY_INLINE V tanh_slope(V t) {
+  const V decay = tanh_decay(t);
+  return 4 * decay / ((1 + decay) * (1 + decay));
 }
 
 }  // namespace softly::cpu::SOFTLY_ISA

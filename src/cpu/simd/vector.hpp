@@ -34,6 +34,26 @@ SOFTLY_INLINE V larger(V a, V b) {
   return a > b ? a : b;
 }
 
+/// The smaller in each lane; `b` if either is NaN.
+template <class V>
+SOFTLY_INLINE V lesser(V a, V b) {
+  return a < b ? a : b;
+}
+
+template <class V>
+SOFTLY_INLINE V magnitude(V v) {
+  return V(Bits<V>(v) & ~Bits<V>(-V{}));
+}
+
+/// Lane i is a's if flags[i] is not 0, and else b's.
+template <class V>
+SOFTLY_INLINE V select_by_flags(const uint8_t* flags, V a, V b) {
+  Bits<V> wide{};
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes<LaneOf<V>>; ++lane) wide[lane] = flags[lane];
+  return wide != 0 ? a : b;
+}
+
 struct Add {
   template <class V>
   SOFTLY_INLINE V operator()(V a, V b) const {
@@ -89,7 +109,7 @@ struct Bundle {
   template <class Make>
   SOFTLY_INLINE static Bundle of(Make make) {
     Bundle bundle;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kCount; ++i) bundle.at[i] = make(i);
     return bundle;
   }
@@ -113,5 +133,27 @@ struct Bundle {
     return of([&](int i) { return fold_each<W>([&](int r) { return bundles[r].at[i]; }, Add{}); });
   }
 };
+
+/// What one lane of a Bundle holds.
+template <class W, int kCount>
+struct Scalars {
+  W at[kCount];
+};
+
+template <class W, int kCount>
+SOFTLY_INLINE Bundle<W, kCount> splat_each(const Scalars<W, kCount>& scalars) {
+  return Bundle<W, kCount>::of([&](int i) { return splat(scalars.at[i]); });
+}
+
+/// Lane i holds scalars_of(first + i). Lanes from `count` on, which is at least 1, repeat lane 0.
+template <class ScalarsOf>
+SOFTLY_INLINE auto in_lanes(int64_t first, int64_t count, ScalarsOf scalars_of) {
+  auto bundle = splat_each(scalars_of(first));
+  for (int lane = 1; lane < smaller<int64_t>(count, kVectorBytes / sizeof(bundle.at[0][0])); ++lane) {
+    const auto scalars = scalars_of(first + lane);
+    for (size_t i = 0; i < std::extent_v<decltype(scalars.at)>; ++i) bundle.at[i][lane] = scalars.at[i];
+  }
+  return bundle;
+}
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,31 @@
+// Multiplies vectors of the working type by a double, which may lie beyond that type's range.
+#pragma once
+
+#include "cpu/simd/math.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// `value` in W. If it is finite, so is the result.
+template <class W>
+SOFTLY_INLINE W saturated(double value) {
+  constexpr double kMost = -Format<W>::kLowest;
+  if (!__builtin_isfinite(value)) return W(value);
+  return W(value > kMost ? kMost : value < -kMost ? -kMost : value);
+}
+
+/// A power of two and the rest, in that order. Both are finite if `value` is, so 0 times it stays 0.
+template <class W>
+SOFTLY_INLINE Scalars<W, 2> factor(double value) {
+  const double size = __builtin_fabs(value);
+  if (sizeof(W) == 8 || (size >= 0x1p-100 && size <= 0x1p127)) return {1, W(value)};
+  const double power = size < 1 ? 0x1p-100 : 0x1p127;
+  return {W(power), saturated<W>(value / power)};
+}
+
+/// `v` times the factor() that starts at `numbers.at[first]`.
+template <class W, int kCount>
+SOFTLY_INLINE Vec<W> times(Vec<W> v, const Bundle<W, kCount>& numbers, int first = 0) {
+  return v * numbers.at[first] * numbers.at[first + 1];
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

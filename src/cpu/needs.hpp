@@ -1,0 +1,51 @@
+// What a pass's options ask of the CPU kernels. The planner and the kernels both go by these answers.
+#pragma once
+
+#include "core/problem.hpp"
+
+namespace softly::cpu {
+
+/// Whether core::kept_span() may be less than the whole row.
+SOFTLY_INLINE bool has_spans(const core::Problem& problem) {
+  return problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
+}
+
+SOFTLY_INLINE bool excludes(const core::Problem& problem) {
+  return has_spans(problem) || problem.has(core::kWhere);
+}
+
+SOFTLY_INLINE bool has_sink(const core::Problem& problem) {
+  return problem.has(core::kSink) || problem.sink != core::Settings::kNoSink;
+}
+
+/// Whether the logits are formed, scale and all, as they are staged. Otherwise the scale waits until the
+/// maximum has been subtracted, which rounds less.
+SOFTLY_INLINE bool rounds_logits(const core::Problem& problem) {
+  return problem.softcap > 0 || problem.has(core::kBias) || has_sink(problem);
+}
+
+/// Whether the operation has numbers of its own for each row.
+SOFTLY_INLINE bool has_row_numbers(const core::Problem& problem) {
+  return problem.has(core::kScale) || problem.has(core::kBiasScale) || has_sink(problem) ||
+         problem.pass == core::Pass::sink_share;
+}
+
+/// Whether the pass adds up pairs of elements, where the others exponentiate logits.
+SOFTLY_INLINE bool reads_pairs(const core::Problem& problem) {
+  return problem.from_result() || problem.pass == core::Pass::sum;
+}
+
+/// What kInput is paired with. A sum without weights pairs it with itself.
+SOFTLY_INLINE core::Operand partner(const core::Problem& problem) {
+  if (problem.from_result()) return core::kUpstream;
+  return problem.has(core::kScale) ? core::kScale : core::kInput;
+}
+
+/// Whether a gradient takes more than the one multiplication by an ordinary scale that its operation can do.
+SOFTLY_INLINE bool finishes_gradient(const core::Problem& problem) {
+  const double size = __builtin_fabs(problem.scale);
+  return problem.is_gradient() && (!problem.from_result() || excludes(problem) || problem.softcap > 0 ||
+                                   problem.has(core::kScale) || size < 0x1p-100 || size > 0x1p100);
+}
+
+}  // namespace softly::cpu
