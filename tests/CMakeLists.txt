@@ -7,8 +7,6 @@ if(NOT SOFTLY_HAS_CUDA)
 endif()
 add_executable(softly_tests ${sources})
 target_link_libraries(softly_tests PRIVATE softly_internal GTest::gtest)
-# GCC 12 takes the empty std::optional of a temporary Options for an uninitialised one.
-target_compile_options(softly_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(SOFTLY_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED)
   target_link_libraries(softly_tests PRIVATE CUDA::cudart_static)

@@ -15,6 +15,59 @@ static void expect(int holds, const char* promise) {
 
 static int near(double got, double expected) { return fabs(got - expected) < 1e-6; }
 
+static void attend_and_differentiate(void) {
+  float scores[2][2] = {{1, NAN}, {2, 0}};
+  float offsets[2] = {0, 1};
+  float weights[2][2] = {{7, 7}, {7, 7}};
+  float upstream[2][2] = {{1, NAN}, {1, 0}};
+  float offset_gradients[2] = {7, 7};
+  const int64_t shape[] = {2, 2};
+  const softly_array x = {scores, SOFTLY_F32, 2, shape, NULL};
+  const softly_array bias = {offsets, SOFTLY_F32, 1, shape, NULL};
+  const softly_array out = {weights, SOFTLY_F32, 2, shape, NULL};
+  const softly_array out_gradient = {upstream, SOFTLY_F32, 2, shape, NULL};
+  const softly_array bias_gradient = {offset_gradients, SOFTLY_F32, 1, shape, NULL};
+  softly_options options;
+  softly_gradient gradient;
+  const char* text = NULL;
+  size_t bytes = 1;
+
+  softly_default_options(&options, sizeof options);
+  options.scale.value = 0.5;
+  options.bias = &bias;
+  options.causal = 1;
+  expect(softly_softmax(&x, &out, &options, NULL) == SOFTLY_OK && near(weights[0][0], 1) &&
+             weights[0][1] == 0 && near(weights[1][1], 0.5),
+         "softmax takes a scale, a bias and a causal mask");
+
+  expect(softly_default_gradient(&gradient, sizeof gradient) == SOFTLY_OK,
+         "the library knows the gradient's size");
+  gradient.out = &out;
+  gradient.out_gradient = gradient.x_gradient = &out_gradient;
+  gradient.bias_gradient = &bias_gradient;
+  expect(softly_softmax_gradient(&gradient, &options, NULL) == SOFTLY_OK && upstream[0][1] == 0 &&
+             near(upstream[1][0], 0.125) && near(offset_gradients[1], -0.25),
+         "the gradient of softmax reaches x, in place, and the bias");
+  expect(softly_explain_gradient(SOFTLY_SOFTMAX, &gradient, &options, NULL, &text) == SOFTLY_OK &&
+             strchr(text, ';'),
+         "a gradient is explained");
+
+  gradient.bias_gradient = NULL;
+  expect(softly_gradient_scratch_size(SOFTLY_SOFTMAX, &gradient, &options, NULL, &bytes) == SOFTLY_OK &&
+             bytes == 0,
+         "x's gradient asks for no scratch memory on the CPU");
+  upstream[1][1] = 0;
+  expect(softly_log_softmax(&x, &out, &options, NULL) == SOFTLY_OK &&
+             softly_log_softmax_gradient(&gradient, &options, NULL) == SOFTLY_OK &&
+             near(upstream[1][1], -0.03125),
+         "log_softmax has a gradient");
+  gradient.x = &x;
+  gradient.out = NULL;
+  gradient.out_gradient = &bias;
+  expect(softly_logsumexp_gradient(&gradient, &options, NULL) == SOFTLY_OK && near(upstream[1][1], 0.25),
+         "logsumexp has a gradient");
+}
+
 int main(void) {
   float logits[2][2] = {{0, 1}, {3, 3}};
   float result[2][2] = {{0, 0}, {0, 0}};
@@ -37,7 +90,7 @@ int main(void) {
          "the library knows the options' size");
   expect(softly_default_target(&target, sizeof target) == SOFTLY_OK, "the library knows the target's size");
   options.axis = 0;
-  options.scale = 0.5;
+  options.scale.value = 0.5;
   expect(softly_log_softmax(&x, &x, &options, &target) == SOFTLY_OK && near(logits[0][1], -1.3132617),
          "log_softmax takes an axis and a scale, in place");
   expect(softly_explain(SOFTLY_SOFTMAX, &x, &out, &options, &target, &text) == SOFTLY_OK && strchr(text, ';'),
@@ -53,5 +106,6 @@ int main(void) {
   expect(softly_backend_info(SOFTLY_CPU, &text) == SOFTLY_OK && text[0] != '\0', "the CPU describes itself");
   expect(softly_set_num_threads(3) == SOFTLY_OK && softly_get_num_threads() == 3, "the thread count is kept");
   expect(strchr(softly_version(), '.') != NULL, "the version is dotted");
+  attend_and_differentiate();
   return failures != 0;
 }

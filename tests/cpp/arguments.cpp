@@ -95,7 +95,7 @@ TEST(BadArguments, UnknownAndMismatchedTypesAreRefused) {
   expect_refusal(
       "x has dtype 0; it must be f16, bf16, f32 or f64", [](Arguments& call) { call.x.dtype = 0; },
       SOFTLY_BAD_TYPE);
-  expect_refusal("out has dtype 5", [](Arguments& call) { call.out.dtype = 5; }, SOFTLY_BAD_TYPE);
+  expect_refusal("out has dtype 8", [](Arguments& call) { call.out.dtype = 8; }, SOFTLY_BAD_TYPE);
   const std::array<std::string, 5> names{"", "f16", "bf16", "f32", "f64"};
   for (int32_t x = SOFTLY_F16; x <= SOFTLY_F64; ++x) {
     for (int32_t out = SOFTLY_F16; out <= SOFTLY_F64; ++out) {
@@ -158,8 +158,8 @@ TEST(BadArguments, AxesOutOfRangeOrRepeatedAreRefused) {
 }
 
 TEST(BadArguments, ScalarsOutOfRangeAreRefused) {
-  expect_refusal("scale is nan; it must be finite", [](Arguments& call) { call.options.scale = NAN; });
-  expect_refusal("scale is -inf", [](Arguments& call) { call.options.scale = -HUGE_VAL; });
+  expect_refusal("scale is nan; it must be finite", [](Arguments& call) { call.options.scale.value = NAN; });
+  expect_refusal("scale is -inf", [](Arguments& call) { call.options.scale.value = -HUGE_VAL; });
   expect_refusal("empty is 3", [](Arguments& call) { call.options.empty = 3; });
   expect_refusal("empty is -1", [](Arguments& call) { call.options.empty = -1; });
   expect_refusal("backend is 9", [](Arguments& call) { call.target.backend = 9; });
@@ -222,12 +222,23 @@ TEST(OptionStructs, KeepTheFirstReleasesLayout) {
                         offsetof(softly_options, axis_count), offsetof(softly_options, axes),
                         offsetof(softly_options, empty), offsetof(softly_options, scale)}),
             (std::array<size_t, 6>{0, 8, 12, 16, 24, 32}));
+  EXPECT_EQ((std::array{offsetof(softly_options, softcap), offsetof(softly_options, bias),
+                        offsetof(softly_options, bias_scale), offsetof(softly_options, where),
+                        offsetof(softly_options, lengths), offsetof(softly_options, causal),
+                        offsetof(softly_options, window), offsetof(softly_options, query_start),
+                        offsetof(softly_options, sink)}),
+            (std::array<size_t, 9>{48, 56, 64, 80, 88, 104, 112, 120, 136}));
+  EXPECT_EQ((std::array{offsetof(softly_gradient, x), offsetof(softly_gradient, out),
+                        offsetof(softly_gradient, out_gradient), offsetof(softly_gradient, x_gradient),
+                        offsetof(softly_gradient, bias_gradient), offsetof(softly_gradient, sink_gradient)}),
+            (std::array<size_t, 6>{8, 16, 24, 32, 40, 48}));
   EXPECT_EQ((std::array{offsetof(softly_target, size), offsetof(softly_target, backend),
                         offsetof(softly_target, device), offsetof(softly_target, stream),
                         offsetof(softly_target, scratch), offsetof(softly_target, scratch_size)}),
             (std::array<size_t, 6>{0, 8, 12, 16, 24, 32}));
   Arguments call;
-  call.options.size = call.target.size = 40;
+  call.options.size = 152;
+  call.target.size = 40;
   EXPECT_EQ(call.run(), SOFTLY_OK);
 }
 
@@ -235,7 +246,7 @@ TEST(OptionStructs, AreFilledWithTheDocumentedDefaults) {
   softly_options options;
   std::memset(&options, 0xff, sizeof options);
   ASSERT_EQ(softly_default_options(&options, sizeof options), SOFTLY_OK);
-  EXPECT_EQ(std::tuple(options.size, options.axis, options.axes, options.empty, options.scale),
+  EXPECT_EQ(std::tuple(options.size, options.axis, options.axes, options.empty, options.scale.value),
             std::tuple(sizeof options, -1, nullptr, SOFTLY_EMPTY_DEFAULT, 1.0));
   softly_target target;
   std::memset(&target, 0xff, sizeof target);

@@ -3,7 +3,7 @@
 
 #include "cpu/backend.hpp"
 #include "harness/conformance.hpp"
-#include "harness/reference.hpp"
+#include "harness/gradient_reference.hpp"
 
 namespace softly::test {
 namespace {
@@ -152,6 +152,31 @@ TEST_P(ConformanceHuge, BatchesPast2To32ElementsAreComputedToTheirEnd) {
   log_softmax(view, view, strided.options, target_of(backend()));
   const Expected quarter = Reference(Row(4, 0), dtype(), {}).expected(Operation::log_softmax, 0);
   buffer.expect_samples(strided, Operation::log_softmax, [&](int64_t) { return quarter; });
+}
+
+/// One array is y, its gradient and the result, so that no more memory is needed.
+TEST_P(ConformanceHuge, GradientsWithOptionsPast2To32ElementsAreComputedToTheirEnd) {
+  constexpr int64_t kKeys = 1024;
+  constexpr int64_t kQueries = 3;
+  const Call call{dtype(), {k2To32 / (kQueries * kKeys) + 5, kQueries, kKeys}, {.causal = true}};
+  const Buffer buffer(backend(), dtype(), count_of(call.shape));
+  Row y = random_row(kKeys, 1);
+  for (double& value : y) value = std::abs(value) / 16;
+  const RowInput stored = plain_row(y, dtype(), {});
+  std::vector<Expected<>> expected;
+  for (int64_t query = 0; query < kQueries; ++query) {
+    RowInput row = stored;
+    row.kept.assign(kKeys, 0);
+    std::fill_n(row.kept.begin(), kKeys - kQueries + query + 1, 1);
+    const Reference forward(row);
+    const GradientReference reference(Operation::softmax, row, forward, stored.x, stored.x);
+    for (int64_t j = 0; j < kKeys; ++j) expected.push_back(reference.of_x(j, reference.of_logit(j)));
+  }
+  buffer.fill(y);
+  const View view = call.out_view({Operation::softmax, dtype()}, buffer.at(0));
+  softmax_gradient({.out = view, .out_gradient = view, .x_gradient = view}, call.options,
+                   target_of(backend()));
+  buffer.expect_samples(call, Operation::softmax, [&](int64_t i) { return expected[i % expected.size()]; });
 }
 
 TEST_P(ConformanceHuge, ARowOfMoreThan2To31ElementsIsSummedToItsEnd) {

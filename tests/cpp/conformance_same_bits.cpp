@@ -6,14 +6,6 @@
 namespace softly::test {
 namespace {
 
-/// `call`, then a copy of it for each of `changes`.
-template <class... Changes>
-std::vector<Call> variants(const Call& call, Changes... changes) {
-  std::vector<Call> calls{call};
-  (changes(calls.emplace_back(call)), ...);
-  return calls;
-}
-
 TEST_P(Conformance, BitsAreTheSameRunAfterRun) {
   for (const Geometry geometry : strategies()) {
     check_same_bits(std::vector(geometry.size() > 1 << 14 ? 2 : 8, geometry.call(dtype())));

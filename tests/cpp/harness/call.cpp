@@ -7,21 +7,19 @@
 
 #include "core/error.hpp"
 #include "core/layout.hpp"
+#include "core/problem.hpp"
 #include "memory.hpp"
 #include "numbers.hpp"
 
 namespace softly::test {
-namespace {
 
 std::string describe_array(Dtype dtype, const Shape& shape, const Arrangement& arrangement) {
   constexpr std::array kPlacements{"", ", flush with its allocation's start",
                                    ", flush with its allocation's end"};
-  return core::text(format_of(dtype).name, " ", core::list_text(shape), ", strides ",
+  return core::text(core::name_of(dtype), " ", core::list_text(shape), ", strides ",
                     core::list_text(arrangement.strides(shape)), ", offset ", arrangement.offset,
                     kPlacements[size_t(arrangement.placement)]);
 }
-
-}  // namespace
 
 int64_t count_of(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
@@ -51,7 +49,7 @@ std::vector<Result> results_of(Dtype input) {
 }
 
 bool Call::in_row(int axis) const {
-  const auto names_it = [&](int given) { return given == axis || given == axis - rank(); };
+  const auto names_it = [&](int64_t given) { return given == axis || given == axis - rank(); };
   return options.axes ? std::ranges::any_of(*options.axes, names_it) : names_it(options.axis);
 }
 
@@ -93,14 +91,18 @@ std::string Call::explain(Result result, Backend backend) const {
                          target_of(backend));
 }
 
-std::string Call::describe(Result result) const {
+std::string Call::summary(Operation operation) const {
   constexpr std::array kOperations{"softmax", "log_softmax", "logsumexp"};
   constexpr std::array kEmpties{"default", "nan", "zero"};
   const Shape axes = options.axes ? Shape(options.axes->begin(), options.axes->end()) : Shape{options.axis};
+  return core::text(kOperations[size_t(operation)], " over axes ", core::list_text(axes), ", scale ",
+                    options.scale.value, ", empty ", kEmpties[size_t(options.empty)],
+                    threads ? core::text(", ", threads, " threads") : "");
+}
+
+std::string Call::describe(Result result) const {
   return core::text(
-      kOperations[size_t(result.operation)], " over axes ", core::list_text(axes), ", scale ", options.scale,
-      ", empty ", kEmpties[size_t(options.empty)], threads ? core::text(", ", threads, " threads") : "",
-      "\n  x:    ", describe_array(dtype, shape, x), "\n  out:  ",
+      summary(result.operation), "\n  x:    ", describe_array(dtype, shape, x), "\n  out:  ",
       runs_in_place(result) ? "in place" : describe_array(result.dtype, out_shape(result.operation), out));
 }
 
@@ -108,6 +110,12 @@ void invoke(Operation operation, const ConstView& x, const View& out, const Opti
             const Target& target) {
   constexpr std::array kFunctions{softmax, log_softmax, logsumexp};
   kFunctions[size_t(operation)](x, out, options, target);
+}
+
+void invoke_gradient(Operation operation, const Gradient& gradient, const Options& options,
+                     const Target& target) {
+  constexpr std::array kFunctions{softmax_gradient, log_softmax_gradient, logsumexp_gradient};
+  kFunctions[size_t(operation)](gradient, options, target);
 }
 
 }  // namespace softly::test

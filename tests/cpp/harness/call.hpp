@@ -31,6 +31,8 @@ struct Arrangement {
   [[nodiscard]] bool broadcasts(int axis) const { return !steps.empty() && steps[axis] == 0; }
 };
 
+std::string describe_array(Dtype dtype, const Shape& shape, const Arrangement& arrangement);
+
 /// What is asked of a call.
 struct Result {
   Operation operation;
@@ -64,6 +66,9 @@ struct Call {
 
   [[nodiscard]] std::string explain(Result result, Backend backend) const;
 
+  /// One line, without the arrays.
+  [[nodiscard]] std::string summary(Operation operation) const;
+
   /// All that is needed to repeat the call, for a failure's message.
   [[nodiscard]] std::string describe(Result result) const;
 };
@@ -71,5 +76,9 @@ struct Call {
 /// Runs one of the three operations.
 void invoke(Operation operation, const ConstView& x, const View& out, const Options& options,
             const Target& target);
+
+/// Runs its gradient.
+void invoke_gradient(Operation operation, const Gradient& gradient, const Options& options,
+                     const Target& target);
 
 }  // namespace softly::test

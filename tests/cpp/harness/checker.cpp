@@ -2,21 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
-#include <iomanip>
 #include <stdexcept>
 
-#include "core/error.hpp"
+#include "fault.hpp"
 #include "reference.hpp"
 
 namespace softly::test {
 namespace {
 
 constexpr Bits kUnknown = ~Bits{0};  // a NaN, but not the one that stands for all NaNs in a table
-
-template <class... Parts>
-[[noreturn, gnu::noinline]] void fault(const Parts&... parts) {
-  throw std::runtime_error(core::text(std::setprecision(17), parts...));
-}
 
 /// Where an element is: in memory, and in the batch. Rows and positions count in row-major order.
 struct Place {
@@ -80,12 +74,6 @@ class Walk {
   int64_t rows_ = 1;
   int64_t length_ = 1;
 };
-
-std::string value_text(Dtype dtype, Bits bits) {
-  const bool poison = bits == 0x7b7b7b7b7b7b7b7bU >> (64 - 8 * format_of(dtype).bytes);
-  return core::text(std::setprecision(17), decode(dtype, bits), " (0x", std::hex, bits,
-                    poison ? ", never written)" : ")");
-}
 
 /// The references of a batch's distinct rows, in the precision that their type needs.
 class Verifier {

@@ -1,7 +1,6 @@
 #include "conformance.hpp"
 
 #include <cstdlib>
-#include <map>
 #include <string_view>
 
 #include "cpu/backend.hpp"
@@ -12,17 +11,7 @@ namespace {
 
 constexpr int kMostFailures = 4;
 
-/// The back ends' checkers, whose memory is reused by test after test and freed while the GPU is still open.
-class Checkers : public testing::Environment {
- public:
-  Checker& of(Backend backend) { return checkers_.try_emplace(backend, backend).first->second; }
-  void TearDown() override { checkers_.clear(); }
-
- private:
-  std::map<Backend, Checker> checkers_;
-};
-
-auto* const checkers = static_cast<Checkers*>(testing::AddGlobalTestEnvironment(new Checkers));
+auto* const checkers = Checkers<Checker>::add();
 
 bool failed_enough() {
   return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count() >= kMostFailures;
@@ -66,11 +55,15 @@ void OnBackend::TearDown() {
   set_num_threads(0);
 }
 
-void OnBackend::check_same_bits(const std::vector<Call>& calls, const Rows& rows) {
+void OnBackend::report(const std::function<std::vector<std::string>()>& find_faults) {
   if (failed_enough()) return;
-  for (const std::string& fault : checkers->of(backend()).faults(calls, rows)) {
+  for (const std::string& fault : find_faults()) {
     if (!failed_enough()) ADD_FAILURE() << fault;
   }
+}
+
+void OnBackend::check_same_bits(const std::vector<Call>& calls, const Rows& rows) {
+  report([&] { return checkers->of(backend()).faults(calls, rows); });
 }
 
 void OnBackend::check_everywhere(const std::function<Rows(int64_t)>& make_rows, const Options& options) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <map>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -16,12 +17,28 @@ namespace softly::test {
 /// Skips the calling fixture's test if the back end is unavailable, or fails it if SOFTLY_REQUIRE_GPU=1.
 void require(Backend backend);
 
+/// A checker for each back end, whose memory is reused by test after test and freed while the GPU is still
+/// open.
+template <class AnyChecker>
+class Checkers : public testing::Environment {
+ public:
+  AnyChecker& of(Backend backend) { return checkers_.try_emplace(backend, backend).first->second; }
+  void TearDown() override { checkers_.clear(); }
+
+  /// Call it before main.
+  static Checkers* add() { return static_cast<Checkers*>(testing::AddGlobalTestEnvironment(new Checkers)); }
+
+ private:
+  std::map<Backend, AnyChecker> checkers_;
+};
+
 /// A back end in one of its guises, and an input type.
 struct Setting {
   std::string name;
   Backend backend;
   std::function<void()> select;
   Dtype dtype;
+  bool gradient = false;  // for the suites that run both ways
 };
 
 /// Each instruction set, best first, then CUDA as it is and as each GPU that it can pose as.
@@ -29,6 +46,14 @@ std::vector<Setting> settings(Dtype dtype);
 
 inline std::ostream& operator<<(std::ostream& stream, const Setting& setting) {
   return stream << setting.name;
+}
+
+/// `call`, then a copy of it for each of `changes`.
+template <class AnyCall, class... Changes>
+std::vector<AnyCall> variants(const AnyCall& call, Changes... changes) {
+  std::vector<AnyCall> calls{call};
+  (changes(calls.emplace_back(call)), ...);
+  return calls;
 }
 
 class OnBackend : public testing::TestWithParam<Setting> {
@@ -41,8 +66,11 @@ class OnBackend : public testing::TestWithParam<Setting> {
   [[nodiscard]] static std::vector<Geometry> layouts() { return every_layout(backend(), dtype()); }
   [[nodiscard]] static std::vector<Geometry> strategies() { return every_strategy(backend(), dtype()); }
 
-  /// Each checks every operation and output type; see Checker::faults(). Once a test has failed a few
-  /// times they do nothing, so that its report stays short.
+  /// Fails the test with each of the faults. Once it has failed a few times they are no longer sought, so
+  /// that its report stays short.
+  static void report(const std::function<std::vector<std::string>()>& find_faults);
+
+  /// Each checks every operation and output type; see Checker::faults().
   static void check_same_bits(const std::vector<Call>& calls, const Rows& rows);
   static void check_same_bits(const std::vector<Call>& calls) {
     check_same_bits(calls, random_rows(calls[0]));

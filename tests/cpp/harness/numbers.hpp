@@ -1,4 +1,4 @@
-// The four element types, with conversions that share no code with the library.
+// The four float types, with conversions that share no code with the library.
 #pragma once
 
 #include <softly/softly.hpp>
@@ -87,7 +87,7 @@ void with_type(Dtype dtype, Function function) {
     case Dtype::f16: return function.template operator()<Dtype::f16>();
     case Dtype::bf16: return function.template operator()<Dtype::bf16>();
     case Dtype::f32: return function.template operator()<Dtype::f32>();
-    case Dtype::f64: return function.template operator()<Dtype::f64>();
+    default: return function.template operator()<Dtype::f64>();
   }
 }
 

@@ -8,12 +8,19 @@
 #include <vector>
 
 #include "call.hpp"
+#include "logits.hpp"
 #include "numbers.hpp"
 #include "rows.hpp"
 
 namespace softly::test {
 
 static_assert(std::numeric_limits<long double>::digits >= 64);
+
+inline double working_epsilon(Dtype dtype) { return dtype == Dtype::f64 ? DBL_EPSILON : FLT_EPSILON; }
+inline double smallest_working_normal(Dtype dtype) { return dtype == Dtype::f64 ? DBL_MIN : FLT_MIN; }
+
+/// The bound's S.
+inline double steps_to_sum(int64_t count) { return 16 + 2 * std::log2(double(std::max<int64_t>(count, 1))); }
 
 template <class Real = long double>
 struct Expected {
@@ -34,26 +41,6 @@ struct Expected {
   }
 };
 
-/// The logits z = factor * values, with the factor positive and left apart: a rounded product would carry
-/// an error that grows with |z|, which the bound does not allow for.
-struct Logits {
-  Row values;
-  double factor;
-};
-
-/// Rounds a row to its type and applies the options, in the contract's order.
-inline Logits form_logits(const Row& row, Dtype dtype, const Options& options) {
-  const double sign = (options.scale > 0) - (options.scale < 0);
-  Logits logits{row, sign == 0 ? 1 : std::abs(options.scale)};
-  with_type(dtype, [&]<Dtype kType> {
-    for (double& value : logits.values) {
-      value = decode(kType, encode(kType, value));
-      if (std::isfinite(value)) value *= sign;
-    }
-  });
-  return logits;
-}
-
 /// The sum is compensated and only differences are scaled, so the reference errs by a few of Real's units
 /// times (1 + max - z). For f64 that is about a thousandth of the bound. For the other types double is
 /// enough.
@@ -62,32 +49,43 @@ class Reference {
  public:
   /// With `copies`, the row is that many of `row` end to end.
   Reference(const Row& row, Dtype dtype, const Options& options, int64_t copies = 1)
-      : empty_is_zero_(options.empty == Empty::zero),
-        epsilon_(dtype == Dtype::f64 ? DBL_EPSILON : FLT_EPSILON),
-        smallest_normal_(dtype == Dtype::f64 ? DBL_MIN : FLT_MIN),
-        steps_(16 + 2 * std::log2(double(std::ssize(row) * copies))) {
-    const Logits logits = form_logits(row, dtype, options);
-    const double top = row.empty() ? -kInf : std::ranges::max(logits.values);
-    if (std::ranges::any_of(logits.values, [](double value) { return std::isnan(value); })) {
+      : Reference(plain_row(row, dtype, options), copies) {}
+
+  explicit Reference(const RowInput& row, int64_t copies = 1)
+      : empty_is_zero_(row.empty_is_zero),
+        epsilon_(working_epsilon(row.dtype)),
+        smallest_normal_(smallest_working_normal(row.dtype)),
+        steps_(steps_to_sum(std::ssize(row.x) * copies)) {
+    Logits<Real> logits = form_logits<Real>(row);
+    const Real top = logits.values.empty() ? -kInf : std::ranges::max(logits.values);
+    if (logits.spoilt) {
       kind_ = Kind::holds_nan;
     } else if (std::isinf(top)) {
       kind_ = top > 0 ? Kind::holds_infinity : Kind::empty;
     } else {
-      max_ = Real{top} * logits.factor;
-      gaps_.reserve(row.size());
-      for (const double value : logits.values) gaps_.push_back((Real{top} - value) * logits.factor);
+      max_ = top * logits.factor;
+      gaps_ = std::move(logits.values);
+      for (Real& value : gaps_) value = (top - value) * logits.factor;
       sum_weights(copies);
+      magnitudes_ = std::move(logits.magnitudes);
+      for (size_t j = 0; j < magnitudes_.size(); ++j) {
+        if (gaps_[j] <= 100) top_magnitude_ = std::max(top_magnitude_, magnitudes_[j]);
+      }
     }
   }
 
+  /// A sink's position is the one after the row's last.
   [[nodiscard, gnu::always_inline]] Expected<Real> expected(Operation operation, int64_t position) const {
     if (kind_ != Kind::ordinary) return special(operation);
-    if (operation == Operation::logsumexp) return logarithm(max_ + log_sum_, max_ == 0);
+    if (operation == Operation::logsumexp)
+      return logarithm(max_ + log_sum_, max_ == 0, steps_ + 4 * top_magnitude_);
     const Real gap = gaps_[position];
     if (gap == kInf) return no_weight(operation);
-    if (operation == Operation::log_softmax) return logarithm(-gap - log_sum_, gap == 0);
+    const Real steps =
+        magnitudes_.empty() ? steps_ : steps_ + 4 * std::max(top_magnitude_, magnitudes_[position]);
+    if (operation == Operation::log_softmax) return logarithm(-gap - log_sum_, gap == 0, steps);
     const Real value = weights_[position] * inverse_sum_;
-    return {value, weight_error(gap, value)};
+    return {value, weight_error(gap, value, steps)};
   }
 
  private:
@@ -129,14 +127,16 @@ class Reference {
   }
 
   /// The error allowed in a value that is proportional to exp(-gap).
-  [[nodiscard]] double weight_error(Real gap, Real value) const {
-    return double((steps_ + 2 * std::min(gap, kNoWeight)) * epsilon_ * std::abs(value)) + smallest_normal_;
+  [[nodiscard]] double weight_error(Real gap, Real value, Real steps) const {
+    return double((steps + 2 * std::min(gap, kNoWeight)) * epsilon_ * std::abs(value)) + smallest_normal_;
   }
 
-  /// A result that is just +-log(sum) also keeps the relative accuracy of the runner-up's weight.
-  [[nodiscard]] Expected<Real> logarithm(Real value, bool relative) const {
-    const auto tolerance = double(std::min<Real>((steps_ + 2 * std::abs(value)) * epsilon_, DBL_MAX));
-    return {value, relative ? std::min(tolerance, weight_error(runner_up_gap_, value)) : tolerance};
+  /// A result that is just +-log(sum) also keeps the relative accuracy of the runner-up's weight, if z is
+  /// exact.
+  [[nodiscard]] Expected<Real> logarithm(Real value, bool alone, Real steps) const {
+    const auto tolerance = double(std::min<Real>((steps + 2 * std::abs(value)) * epsilon_, DBL_MAX));
+    const bool relative = alone && magnitudes_.empty();
+    return {value, relative ? std::min(tolerance, weight_error(runner_up_gap_, value, steps)) : tolerance};
   }
 
   Kind kind_ = Kind::ordinary;
@@ -148,6 +148,8 @@ class Reference {
   Real max_ = 0;
   std::vector<Real> gaps_;     // max - z
   std::vector<Real> weights_;  // exp(z - max)
+  std::vector<Real> magnitudes_;
+  Real top_magnitude_ = 0;  // the largest among the logits within 100 of the maximum
   Real runner_up_gap_ = kNoWeight;
   Real inverse_sum_ = 0;
   Real log_sum_ = 0;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "numbers.hpp"
+#include "core/problem.hpp"
 
 namespace softly::test {
 namespace {
@@ -26,7 +26,7 @@ void StagedArray::lay_out(Dtype dtype, const Shape& shape, const Arrangement& ar
       span += std::abs(reach);
     }
   }
-  const int64_t element = format_of(dtype).bytes;
+  const int64_t element = core::size_of(dtype);
   const int64_t guard = arrangement.placement == Placement::guarded ? kGuardBytes : 0;
   const int64_t offset = arrangement.placement == Placement::flush_start ? 0 : arrangement.offset;
   origin_ = guard + (offset + below) * element;

@@ -10,24 +10,6 @@
 namespace softly::test {
 namespace {
 
-constexpr int64_t kLongest = (1 << 20) + 64;
-
-/// Wide strips meet each of their layouts at fewer elements than rows and narrow strips do.
-int64_t longest(int64_t inner) { return (inner <= 10 ? kLongest : 600000) / inner; }
-
-struct Scan {
-  int64_t step;
-  int64_t shift;
-
-  [[nodiscard]] int64_t length(int64_t k) const { return step * k + shift; }
-};
-
-/// The layout of contiguous rows may depend on whether they are whole vectors, so odd lengths and multiples
-/// of 8 each have a scan.
-std::vector<Scan> scans(int64_t inner) {
-  return inner == 1 ? std::vector<Scan>{{2, -1}, {8, 0}} : std::vector<Scan>{{1, 0}};
-}
-
 /// The plans of every result, each cut at the first of `ends`.
 std::string plans(Backend backend, const Call& call, const char* ends) {
   std::string all;
@@ -76,19 +58,23 @@ Call Geometry::call(Dtype dtype) const {
 }
 
 std::vector<int64_t> find_changes(Backend backend, const std::function<Call(int64_t)>& family, int64_t most) {
+  return find_changes([&](int64_t k) { return layouts_of(backend, family(k)); }, most);
+}
+
+std::vector<int64_t> find_changes(const std::function<std::string(int64_t)>& plan_of, int64_t most) {
   std::vector<int64_t> changes;
   int64_t low = 1;
-  std::string plan = layouts_of(backend, family(low));
+  std::string plan = plan_of(low);
   while (low < most) {
     // Small steps, since a plan may come back: a layout that wastes few lanes, say.
     int64_t high = std::min(most, low + low / 8 + 1);
-    if (layouts_of(backend, family(high)) != plan) {
+    if (plan_of(high) != plan) {
       while (high - low > 1) {
         const int64_t middle = (low + high) / 2;
-        (layouts_of(backend, family(middle)) == plan ? low : high) = middle;
+        (plan_of(middle) == plan ? low : high) = middle;
       }
       changes.push_back(high);
-      plan = layouts_of(backend, family(high));
+      plan = plan_of(high);
     }
     low = high;
   }
