@@ -84,6 +84,14 @@ void arrange(Problem& problem, const Settings& settings, const Operands& operand
   problem.inner_rank = problem.rank - problem.axis_rank;
   problem.rows = problem.inner * append_group(problem, batch, std::not_fn(inside));
   if (problem.rank == problem.axis_rank) problem.dims[problem.rank++] = {1, {}};
+
+  problem.evenly_spaced = ~0U;
+  for (int d = problem.axis_rank + 1; d < problem.rank; ++d) {
+    const Dim& faster = problem.dims[d - 1];
+    for (int o = 0; o < kOperandCount; ++o) {
+      if (faster.stride[o] * faster.extent != problem.dims[d].stride[o]) problem.evenly_spaced &= ~(1U << o);
+    }
+  }
 }
 
 }  // namespace softly::core

@@ -136,6 +136,8 @@ struct BasicProblem : Settings {
   int axis_rank;   // at least 1; more only when a row spans axes that do not merge
   int inner_rank;
   int rank;  // greater than axis_rank: a lone row has an outer dim of extent 1
+  uint32_t
+      evenly_spaced;  // a bit for each operand whose rows lie one stride apart, even if the dims do not merge
   Array array[Operands];
   BasicDim<Operands> dims[SOFTLY_MAX_RANK + 2];
 
@@ -143,7 +145,8 @@ struct BasicProblem : Settings {
 
   /// Where row `row` starts in an operand. Rows count through the inner dims first.
   [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Operand operand, int64_t row) const {
-    return offset(operand, row, axis_rank, rank);
+    if (__builtin_expect(evenly_spaced >> operand & 1, 1)) return row * dims[axis_rank].stride[operand];
+    return offset_by_division(operand, row, axis_rank, rank);
   }
 
   /// Where a table starts: the rows that differ only in the fastest dim after the row's own.
@@ -164,6 +167,16 @@ struct BasicProblem : Settings {
  private:
   [[nodiscard]] SOFTLY_INLINE int64_t offset(Operand operand, int64_t index, int first, int end) const {
     if (__builtin_expect(end - first == 1, 1)) return index * dims[first].stride[operand];
+    return offset_by_division(operand, index, first, end);
+  }
+
+  // A kernel asks for offsets in dozens of places, and keeps one copy of this.
+#ifdef __CUDA_ARCH__
+  __host__ __device__ __noinline__
+#else
+  SOFTLY_INLINE
+#endif
+      int64_t offset_by_division(Operand operand, int64_t index, int first, int end) const {
     int64_t sum = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
