@@ -44,7 +44,7 @@ SOFTLY_INLINE core::Operand partner(const core::Problem& problem) {
 /// Whether a gradient takes more than the one multiplication by an ordinary scale that its operation can do.
 SOFTLY_INLINE bool finishes_gradient(const core::Problem& problem) {
   const double size = __builtin_fabs(problem.scale);
-  return problem.is_gradient() && (!problem.from_result() || excludes(problem) || problem.softcap > 0 ||
+  return problem.is_gradient() && (!problem.from_result() || problem.softcap > 0 ||
                                    problem.has(core::kScale) || size < 0x1p-100 || size > 0x1p100);
 }
 

@@ -5,6 +5,7 @@
 
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/options.hpp"
+#include "cpu/kernels/totals.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -46,16 +47,16 @@ template <class W>
   Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
 }
 
-/// Gathers a block of the input and of its partner, with 0 for what is excluded.
+/// Gathers a block of the input and of its partner.
 template <class W>
 [[gnu::noinline]] void stage_pairs(const Job& job, int thread, const Block& block, W* first, W* second) {
   const KeptBlock<W> kept = kept_block<W>(job, thread, block);
-  const auto stage = [&](core::Operand operand, W* lines) {
+  const auto stage = [&](core::Operand operand, W* lines, W if_excluded) {
     kept.gather(operand, lines);
-    if (excludes(job.problem)) kept.exclude(lines, 0);
+    if (excludes(job.problem)) kept.exclude(lines, if_excluded);
   };
-  stage(core::kInput, first);
-  if (second != first) stage(partner(job.problem), second);
+  stage(core::kInput, first, kExcluded<W>);
+  if (second != first) stage(partner(job.problem), second, 0);
 }
 
 /// Finishes a block's results, if they are a gradient that needs it, and scatters them.

@@ -17,6 +17,7 @@ class KeptBlock {
       : problem_(problem),
         block_(block),
         across_(plan.across),
+        looks_ahead_(plan.strategy != Strategy::long_rows),
         pitch_(plan.pitch),
         spans_(has_spans(problem) ? spans : nullptr) {
     if (!spans_) return;
@@ -35,7 +36,7 @@ class KeptBlock {
     for_each_run([&](int64_t r, int64_t rows, core::Span span) {
       for_each_patch_of(operand, r, rows, span, [&](const Patch& patch) {
         with_elements<W>(problem_.array[operand], [&](const auto* data) {
-          gather_patch(data + patch.offset, patch, Lines<W>{lines, pitch_});
+          gather_patch(data + patch.offset, patch, Lines<W>{lines, pitch_}, looks_ahead_);
         });
       });
     });
@@ -140,6 +141,7 @@ class KeptBlock {
   const core::Problem& problem_;
   Block block_;
   bool across_;
+  bool looks_ahead_;  // long rows have a Lookahead instead
   int64_t pitch_;
   core::Span* spans_;  // counted from the block's first position; null if every row is whole
 };

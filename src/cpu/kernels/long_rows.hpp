@@ -6,6 +6,7 @@
 
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
+#include "cpu/kernels/lookahead.hpp"
 #include "cpu/kernels/row_numbers.hpp"
 #include "cpu/kernels/streamer.hpp"
 #include "cpu/kernels/totals.hpp"
@@ -27,9 +28,11 @@ class LongRows {
         seam_(region<Out>(job, share.thread, kStagedOutput)) {}
 
   void run() {
+    Lookahead lookahead;
     const int64_t pieces = job_.plan.pieces;
-    const Find first = start_find(share_.first, 0);
+    const Find first = start_find({share_.first, 0});
     Source source = first.source;
+    Source previous_source{};
     Vec<W> max = fold(find_max<Op>(kAlong, source, first.end), Larger{});
     Summary previous{};
     Op previous_op = op_;
@@ -38,7 +41,13 @@ class LongRows {
     for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
       const Op op = for_row(op_, job_.problem, smaller(row, share_.end - 1));
       for (int64_t piece = 0; piece < pieces; ++piece) {
-        Find find = piece + 1 < pieces ? start_find(row, piece + 1) : start_find(row + 1, 0);
+        const Place next = after({row, piece});
+        Find find = start_find(next);
+        if (!job_.plan.direct_input) {
+          const Place later = after(next);
+          lookahead.aim(job_.problem, block(later.row, later.piece));
+          find.lookahead = &lookahead;
+        }
         const Block here = block(row, piece);
         auto sum = sum_of_terms(op, source, here.count, max, kept_terms(here));
         if constexpr (Op::kReduces) {
@@ -46,12 +55,13 @@ class LongRows {
         } else {
           // Writing comes first, since the sum's terms take the place of the ones that it reads.
           const Block behind = block(row - 1, piece);
-          auto write = start_write(previous_op, behind, piece, previous);
+          auto write = start_write(previous_op, behind, piece, previous, previous_source);
           sweep_uneven(kAlong, write, find, sum);
           if (behind.count > 0) writer_.close(behind);
         }
         if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
         cascade_.add(op, piece, {max, sum.sums.total()});
+        previous_source = source;
         source = find.source;
         max = fold(find.max, Larger{});
       }
@@ -71,16 +81,31 @@ class LongRows {
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
   static constexpr Along<W> kAlong{};
-  static constexpr int kWriteSlot = 2;  // the other two passes take turns with slots 0 and 1
+  static constexpr int kWriteSlot = 2;
+
+  struct Place {
+    int64_t row;
+    int64_t piece;
+  };
 
   /// The pass that first touches the input, and so the one that prefetches it.
   struct Find : FindMax<Op, Source> {
+    const Lookahead* lookahead = nullptr;  // for a staged input
+
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
-      Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
+      if (__builtin_expect(lookahead != nullptr, false)) {
+        lookahead->expect(i, 4 * step);
+      } else {
+        Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
+      }
       FindMax<Op, Source>::visit_four(i, step);
     }
   };
+
+  [[nodiscard]] Place after(Place place) const {
+    return place.piece + 1 < job_.plan.pieces ? Place{place.row, place.piece + 1} : Place{place.row + 1, 0};
+  }
 
   /// Empty if the row is not this thread's, which idles a pass at the pipeline's two ends.
   [[nodiscard]] Block block(int64_t row, int64_t piece) const {
@@ -96,13 +121,16 @@ class LongRows {
     return {kept_ + piece.first};
   }
 
-  Find start_find(int64_t row, int64_t piece) {
-    const Block next = block(row, piece);
-    slot_ ^= 1;
+  /// A row of one piece stays in its slot through all three passes. A longer one is staged again to be
+  /// written, in a slot apart.
+  Find start_find(Place place) {
+    const Block next = block(place.row, place.piece);
+    slot_ = slot_ < (job_.plan.pieces == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
     return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
   }
 
-  auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row) {
+  auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row,
+                   const Source& last_summed) {
     auto write = write_results(op, op.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
                                writer_.open(behind).data, behind.count);
     if (behind.count == 0) return write;
@@ -112,7 +140,7 @@ class LongRows {
         write.source.ending = op.rebase(write.source.ending, row.max, piece_maxima_[piece]);
       }
     } else {
-      write.source.values = reader_.read(behind, kWriteSlot);
+      write.source.values = job_.plan.pieces == 1 ? last_summed : reader_.read(behind, kWriteSlot);
     }
     writer_.streams() ? seam_.stream(write) : write.align();
     return write;

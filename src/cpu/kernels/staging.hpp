@@ -72,10 +72,10 @@ SOFTLY_INLINE int64_t lines_to_prefetch(const Patch& patch) {
 }
 
 template <class T>
-void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
+void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to, bool looks_ahead) {
   constexpr int kStep = kLanes<T>;
   const int64_t columns = patch.columns;
-  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
+  const int64_t lines_ahead = looks_ahead ? lines_to_prefetch<T>(patch) : 0;
   const int64_t whole = columns / kStep * kStep;
   const First tail{int(columns - whole)};
   // A partial store is slow, so a tail spills into columns that are yet to be filled if the line has room.

@@ -8,6 +8,10 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
+/// An excluded pair is staged as (kExcluded, 0). It adds nothing to a total, and no result y is that large.
+template <class W>
+constexpr W kExcluded = -Format<W>::kLowest;
+
 /// The sum of each pair's product, or of its second element alone.
 template <class Real>
 class Total {
@@ -64,18 +68,21 @@ class Gradient : public Total<W> {
 
   explicit Gradient(const core::Problem& problem)
       : Total<W>(problem.operation == Operation::softmax),
-        scale_(finishes_gradient(problem) ? 1 : W(problem.scale)) {}
+        scale_(finishes_gradient(problem) ? 1 : W(problem.scale)),
+        mark_(excludes(problem) ? kExcluded<W> : kNan<W>) {}
 
   [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Total<W>::Summary& row) const { return row.sums; }
 
   [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& total, const typename Total<W>::Pair& pair) const {
     const auto [y, dy] = pair.at;
-    if (this->multiplies_) return y * (dy - total.at[0]) * scale_;
-    return multiply_add(exp2(y * kLog2e<W>), -total.at[0], dy) * scale_;
+    const Vec<W> dz =
+        this->multiplies_ ? y * (dy - total.at[0]) : multiply_add(exp2(y * kLog2e<W>), -total.at[0], dy);
+    return y == mark_ ? Vec<W>{} : dz * scale_;
   }
 
  private:
   W scale_;
+  W mark_;  // equal to nothing if nothing is excluded
 };
 
 /// Writes a gradient's totals if they are wanted. Lane 0 is `row`, and `rows` counts those from it on.
