@@ -11,11 +11,14 @@ nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   src/cupy.cpp
   src/dlpack.cpp
   src/framework.cpp
+  src/gradient.cpp
   src/jax.cpp
   src/module.cpp
   src/numpy.cpp
+  src/options.cpp
   src/staging.cpp
-  src/torch.cpp)
+  src/torch.cpp
+  src/watchers.cpp)
 target_link_libraries(softly_python PRIVATE softly_internal)
 target_link_options(softly_python PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set(package ${CMAKE_CURRENT_BINARY_DIR}/softly)

@@ -1,6 +1,8 @@
 """Softmax at the speed of a memory copy, for NumPy, PyTorch, CuPy and JAX arrays."""
 
-from types import EllipsisType
+import importlib
+import sys
+from types import EllipsisType, ModuleType
 from typing import Any, Literal
 
 from softly import _core
@@ -33,11 +35,20 @@ def softmax(
     *,
     out: _Array | None = None,
     dtype: object = None,
-    scale: float = 1.0,
+    scale: float | _Array = 1.0,
+    softcap: float | None = None,
+    bias: _Array | None = None,
+    bias_scale: float | _Array = 1.0,
+    where: _Array | None = None,
+    lengths: int | _Array | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    query_start: int | _Array | None = None,
+    sink: float | _Array | None = None,
     empty: _Empty = None,
     backend: _Backend | None = None,
 ) -> _Array:
-    """exp(z) / sum(exp(z)) along each row, where z is `scale` * `x`.
+    """exp(z) / sum(exp(z)) along each row, where z is `x` after the options.
 
     Args:
         x: A NumPy, PyTorch, CuPy or JAX array of float16, bfloat16, float32 or float64, with any strides.
@@ -45,15 +56,28 @@ def softmax(
         axis: The axis that a row runs along, a tuple of axes that it spans, or None for all of them.
         out: Where to write the result, which may be `x` itself. It must not overlap `x` otherwise.
         dtype: The result's type: that of `x` (the default), or float32 when `x` has 16 bits.
-        scale: Multiplies the finite values of `x`. Any finite number.
-        empty: What a row with nothing above -inf gives: "nan" (the default) or "zero".
+        scale: Multiplies the finite values of `x`. Per row: one number, or an array that broadcasts against
+            the rows, with the row's axes either dropped or of extent 1.
+        softcap: A positive c, which then gives c * tanh(z / c).
+        bias: An array that is then added. It broadcasts to `x`.
+        bias_scale: Multiplies the finite values of `bias` first. Per row.
+        where: Booleans that broadcast to `x`. False excludes an element: it counts as -inf whatever it holds.
+        lengths: Keeps the first so many elements. Per row.
+        causal: Reads the last two axes as [queries, keys], and keeps keys up to d = query + `query_start`.
+        window: Keeps only so many keys, ending at d.
+        query_start: By default keys - queries, as with a key cache. Needed beside `lengths`. Per row.
+        sink: One more logit, which joins the sum and has no output. Per row.
+        empty: What a row with nothing above -inf gives: "nan" or "zero". The default is "zero" when `bias`,
+            `where`, `lengths`, `causal` or `window` is given.
         backend: By default, where `x` is. "cuda" moves a host array to the GPU and the result back.
 
     Returns:
         `out` if given, or else a new array of the same kind as `x` on the same device. For PyTorch and CuPy
-        arrays on a GPU, the work is enqueued on the framework's current stream.
+        arrays on a GPU, the work is enqueued on the framework's current stream. On PyTorch tensors, the
+        result is differentiable to `x`, `bias` and `sink`.
     """
-    return _core.run("softmax", x, axis, out, dtype, scale, empty, backend, False)
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
+    return _run("softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def log_softmax(
@@ -62,15 +86,25 @@ def log_softmax(
     *,
     out: _Array | None = None,
     dtype: object = None,
-    scale: float = 1.0,
+    scale: float | _Array = 1.0,
+    softcap: float | None = None,
+    bias: _Array | None = None,
+    bias_scale: float | _Array = 1.0,
+    where: _Array | None = None,
+    lengths: int | _Array | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    query_start: int | _Array | None = None,
+    sink: float | _Array | None = None,
     empty: _Empty = None,
     backend: _Backend | None = None,
 ) -> _Array:
-    """z - log(sum(exp(z))) along each row, where z is `scale` * `x`.
+    """z - log(sum(exp(z))) along each row, where z is `x` after the options.
 
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
-    return _core.run("log_softmax", x, axis, out, dtype, scale, empty, backend, False)
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
+    return _run("log_softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def logsumexp(
@@ -80,17 +114,27 @@ def logsumexp(
     keepdims: bool = False,
     out: _Array | None = None,
     dtype: object = None,
-    scale: float = 1.0,
+    scale: float | _Array = 1.0,
+    softcap: float | None = None,
+    bias: _Array | None = None,
+    bias_scale: float | _Array = 1.0,
+    where: _Array | None = None,
+    lengths: int | _Array | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    query_start: int | _Array | None = None,
+    sink: float | _Array | None = None,
     empty: _Empty = None,
     backend: _Backend | None = None,
 ) -> _Array:
-    """log(sum(exp(z))) of each row, where z is `scale` * `x`.
+    """log(sum(exp(z))) of each row, where z is `x` after the options.
 
     `axis` must be given when `x` has more than one, since libraries disagree on the default. `keepdims` keeps
     the row's axes in the result, with extent 1. The other arguments are those of `softmax`. A row with
     nothing above -inf gives -inf, whatever `empty` is.
     """
-    return _core.run("logsumexp", x, axis, out, dtype, scale, empty, backend, keepdims)
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
+    return _run("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
 
 
 def explain(
@@ -101,12 +145,22 @@ def explain(
     keepdims: bool = False,
     out: _Array | None = None,
     dtype: object = None,
-    scale: float = 1.0,
+    scale: float | _Array = 1.0,
+    softcap: float | None = None,
+    bias: _Array | None = None,
+    bias_scale: float | _Array = 1.0,
+    where: _Array | None = None,
+    lengths: int | _Array | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    query_start: int | _Array | None = None,
+    sink: float | _Array | None = None,
     empty: _Empty = None,
     backend: _Backend | None = None,
 ) -> str:
     """Say how `operation` would run with these arguments, without running it. The wording may change."""
-    return _core.explain(operation, x, axis, out, dtype, scale, empty, backend, keepdims)
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
+    return _core.explain(operation, x, axis, out, dtype, empty, backend, keepdims, options)
 
 
 def backends() -> list[_Backend]:
@@ -122,6 +176,37 @@ def set_num_threads(count: int) -> None:
 def get_num_threads() -> int:
     """The most threads that a CPU call uses."""
     return _core.get_num_threads()
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`softly.torch` and `softly.scipy` are imported when they are first used."""
+    if name in ("torch", "scipy"):
+        return importlib.import_module(f"softly.{name}")
+    raise AttributeError(f"module 'softly' has no attribute {name!r}")
+
+
+def _run(
+    operation: str,
+    x: _Array,
+    axis: object,
+    out: _Array | None,
+    dtype: object,
+    empty: _Empty,
+    backend: _Backend | None,
+    keepdims: bool,
+    options: tuple[object, ...],
+) -> _Array:
+    """Goes straight to the compiled module, unless PyTorch has to see the call."""
+    pytorch = sys.modules.get("torch")
+    if (
+        pytorch is not None
+        and isinstance(x, pytorch.Tensor)
+        and (pytorch.compiler.is_dynamo_compiling() or _core.is_watched(x, out, options))
+    ):
+        from softly._torch_route import route
+
+        return route(operation, x, axis, out, dtype, empty, backend, keepdims, options)
+    return _core.run(operation, x, axis, out, dtype, empty, backend, keepdims, options)
 
 
 def _describe(backend: _Backend) -> tuple[bool, str]:

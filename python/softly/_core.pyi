@@ -4,16 +4,19 @@ from typing import Any
 
 version: str
 
+# scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink
+_Options = tuple[object, ...]
+
 def run(
     operation: str,
     x: object,
     axis: object,
     out: object,
     dtype: object,
-    scale: float,
     empty: str | None,
     backend: str | None,
     keepdims: bool,
+    options: _Options,
 ) -> Any: ...
 def explain(
     operation: str,
@@ -21,11 +24,25 @@ def explain(
     axis: object,
     out: object,
     dtype: object,
-    scale: float,
     empty: str | None,
     backend: str | None,
     keepdims: bool,
+    options: _Options,
 ) -> str: ...
+def gradient(
+    operation: str,
+    axis: object,
+    empty: str | None,
+    options: _Options,
+    x: object,
+    out: object,
+    out_gradient: object,
+    x_gradient: object,
+    bias_gradient: object,
+    sink_gradient: object,
+) -> None: ...
+def is_watched(x: object, out: object, options: _Options) -> bool: ...
+def is_intercepted(x: object, out: object, options: _Options) -> bool: ...
 def backend_info(backend: str, /) -> str: ...
 def set_num_threads(count: int) -> None: ...
 def get_num_threads() -> int: ...

@@ -59,12 +59,18 @@ Axes parse_axes(nb::handle axis, int32_t rank) {
 }
 
 int32_t parse_integer(const char* name, nb::handle value, const char* allowed) {
+  const int64_t result = parse_count(name, value, allowed);
+  if (!std::in_range<int32_t>(result)) refuse(SOFTLY_BAD_VALUE, name, value, "a 32-bit integer");
+  return static_cast<int32_t>(result);
+}
+
+int64_t parse_count(const char* name, nb::handle value, const char* allowed) {
   if (!PyLong_CheckExact(value.ptr()) &&
       (PyBool_Check(value.ptr()) || !is_instance(value, "numbers", "Integral"))) {
     refuse(SOFTLY_BAD_TYPE, name, value, allowed);
   }
-  int32_t result = 0;
-  if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "a 32-bit integer");
+  int64_t result = 0;
+  if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "a 64-bit integer");
   return result;
 }
 

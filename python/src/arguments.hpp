@@ -21,6 +21,7 @@ struct Axes {
 Axes parse_axes(nb::handle axis, int32_t rank);
 
 int32_t parse_integer(const char* name, nb::handle value, const char* allowed);
+int64_t parse_count(const char* name, nb::handle value, const char* allowed);
 double parse_real(const char* name, nb::handle value);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);

@@ -8,22 +8,16 @@
 #include "staging.hpp"
 
 namespace softly::python {
-namespace {
-
-// A shorter CPU call is over in about 10 us, and taking the GIL back from a busy thread can take 5 ms.
-constexpr int64_t kLeastElementsToUnlock = 1 << 15;
-
-}  // namespace
 
 Call::Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-           nb::handle scale, nb::handle empty, nb::handle backend, nb::handle keepdims)
+           nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& logit_options)
     : operation_(parse_operation(operation)),
       framework_(framework_of(x)),
       x_(framework_.borrow("x", x, Access::read)),
       out_(out.is_none() ? std::nullopt
                          : std::optional(borrow_beside(framework_, x_, "out", out, Access::write))),
       out_argument_(out),
-      axes_(parse_axes(axis, x_.rank)),
+      options_(framework_, x_, axis, empty, logit_options),
       keepdims_(parse_flag("keepdims", keepdims)),
       result_dtype_(dtype.is_none() ? x_.dtype : parse_result_dtype(dtype)),
       backend_(backend.is_none() ? x_.device.backend : parse_backend(backend)) {
@@ -32,17 +26,12 @@ Call::Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, 
          ", so it must be 'cuda' or None");
   }
   if (out_ && operation_ == Operation::logsumexp) check_out();
-  check(softly_default_options(&options_, sizeof options_));
-  options_.axes = axes_.listed.data();
-  options_.axis_count = axes_.count;
-  options_.empty = parse_empty(empty);
-  options_.scale = parse_real("scale", scale);
 }
 
 /// The library takes logsumexp's `out` with or without the row's axes; here `keepdims` has chosen.
 void Call::check_out() const {
   const Format wanted = result_format();
-  if (!out_ || out_->rank == wanted.rank || !axes_.among(x_.rank)) return;
+  if (!out_ || out_->rank == wanted.rank || !options_.axes().among(x_.rank)) return;
   fail(SOFTLY_BAD_VALUE, "out has shape ", str_of(out_->shape_tuple()),
        "; with keepdims=", keepdims_ ? "True" : "False", " it must have shape ",
        str_of(wanted.shape_tuple()));
@@ -67,7 +56,7 @@ Format Call::result_format() const {
   format.dtype = result_dtype_;
   if (operation_ == Operation::logsumexp) {
     // With axes that the library will refuse, the smallest result serves to reach its message.
-    const auto in_row = axes_.among(x_.rank).value_or(~0ULL);
+    const auto in_row = options_.axes().among(x_.rank).value_or(~0ULL);
     format.rank = 0;
     for (int d = 0; d < x_.rank; ++d) {
       if (in_row[d] && !keepdims_) continue;
@@ -78,7 +67,7 @@ Format Call::result_format() const {
   return format.dense();
 }
 
-nb::object Call::run() const {
+nb::object Call::run() {
   const Array out = out_ ? *out_ : framework_.allocate(x_, result_format());
   is_staged() ? run_staged(out) : run_directly(out);
   if (!out_) return framework_.deliver(out);
@@ -87,24 +76,26 @@ nb::object Call::run() const {
 }
 
 void Call::run_directly(const Array& out) const {
-  const bool on_host = backend_ == Backend::cpu;
-  const softly_target target = target_on(x_.device, on_host ? nullptr : framework_.current_stream(x_.device));
-  // A launch blocks when the stream's queue is full, perhaps behind a callback that wants the GIL.
-  std::optional<nb::gil_scoped_release> unlocked;
-  if (!on_host || std::max(x_.count(), out.count()) >= kLeastElementsToUnlock) unlocked.emplace();
-  launch(x_, out, target);
+  launch_on(framework_, x_.device, std::max(x_.count(), out.count()),
+            [&](const softly_target& target) { launch(x_, out, target); });
 }
 
-void Call::run_staged(const Array& out) const {
+void Call::run_staged(const Array& out) {
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
   const softly_array host_x = x_.c_array();
   const softly_array host_out = out.c_array();
-  std::ignore = core::describe(operation_, &host_x, &host_out, options_, core::Purpose::run);
+  std::ignore = core::describe(operation_, &host_x, &host_out, options_.c_options(), core::Purpose::run);
 
   const Staged device_x(x_);
   const Staged device_out(out);
   device_x.upload();
+  std::list<Staged> device_options;
+  for (auto& [array, view] : options_.arrays()) {
+    const Staged& staged = device_options.emplace_back(without_repeats(array));
+    staged.upload();
+    view = staged.array().c_array();
+  }
   launch(device_x.array(), device_out.array(), target_on(device_x.array().device, nullptr));
   device_out.download();
 }
@@ -113,7 +104,7 @@ void Call::launch(const Array& x, const Array& out, const softly_target& target)
   constexpr std::array kEntryPoints{softly_softmax, softly_log_softmax, softly_logsumexp};
   const softly_array c_x = x.c_array();
   const softly_array c_out = out.c_array();
-  check(kEntryPoints[static_cast<size_t>(operation_)](&c_x, &c_out, &options_, &target));
+  check(kEntryPoints[static_cast<size_t>(operation_)](&c_x, &c_out, &options_.c_options(), &target));
 }
 
 std::string Call::explain() const {
@@ -124,7 +115,8 @@ std::string Call::explain() const {
   const softly_array c_out = out.c_array();
   const softly_target target = target_on(x.device, nullptr);
   const char* text = nullptr;
-  check(softly_explain(static_cast<int32_t>(operation_), &c_x, &c_out, &options_, &target, &text));
+  check(
+      softly_explain(static_cast<int32_t>(operation_), &c_x, &c_out, &options_.c_options(), &target, &text));
   return text;
 }
 

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "arguments.hpp"
-#include "framework.hpp"
+#include "options.hpp"
 
 namespace softly::python {
 
@@ -12,11 +11,11 @@ class Call {
  public:
   /// Borrows the arrays and parses the rest. The arguments are those of the functions in softly/__init__.py.
   Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-       nb::handle scale, nb::handle empty, nb::handle backend, nb::handle keepdims);
+       nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& logit_options);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  [[nodiscard]] nb::object run() const;
+  [[nodiscard]] nb::object run();
   [[nodiscard]] std::string explain() const;
 
  private:
@@ -25,7 +24,7 @@ class Call {
   [[nodiscard]] Format result_format() const;
   [[nodiscard]] bool is_staged() const { return backend_ != x_.device.backend; }
   void run_directly(const Array& out) const;
-  void run_staged(const Array& out) const;
+  void run_staged(const Array& out);
   void launch(const Array& x, const Array& out, const softly_target& target) const;
 
   Operation operation_;
@@ -33,11 +32,10 @@ class Call {
   Array x_;
   std::optional<Array> out_;
   nb::handle out_argument_;
-  Axes axes_;
+  Options options_;
   bool keepdims_;
   Dtype result_dtype_;
   Backend backend_;
-  softly_options options_{};  // points into axes_
 };
 
 }  // namespace softly::python

@@ -15,15 +15,14 @@ class Cupy final : public Framework {
 
   [[nodiscard]] const char* kind() const override { return "a CuPy array"; }
 
-  [[nodiscard]] Array borrow(const char* name, nb::handle object, Access /*access*/) const override {
+  [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
     if (is_rocm_) fail(SOFTLY_BAD_VALUE, name, " is on a ROCm device; it must be on an NVIDIA GPU");
     const nb::object dtype = object.attr("dtype");
-    const auto known = from_numpy_dtype(dtype);
-    if (!known || !nb::cast<bool>(dtype.attr("isnative"))) refuse_dtype(name, dtype);
+    const auto known = nb::cast<bool>(dtype.attr("isnative")) ? from_numpy_dtype(dtype) : std::nullopt;
 
     Array array;
     array.object = nb::borrow(object);
-    array.dtype = *known;
+    array.dtype = check_dtype(name, object, known, access);
     const nb::object memory = object.attr("data");
     array.data = address_in(memory.attr("ptr"));
     array.device = {Backend::cuda, nb::cast<int32_t>(memory.attr("device_id"))};

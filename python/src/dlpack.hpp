@@ -1,7 +1,7 @@
 // The parts of DLPack 1.3 that the binding uses, declared from the specification.
 #pragma once
 
-#include "array.hpp"
+#include "framework.hpp"
 
 namespace softly::python::dlpack {
 
@@ -41,6 +41,6 @@ const ExchangeApi* exchange_api(nb::handle type);
 const Tensor& inside(nb::handle capsule);
 
 /// `object`, which `tensor` describes. Types and devices that softly does not have are refused by `name`.
-Array to_array(const char* name, nb::handle object, const Tensor& tensor);
+Array to_array(const char* name, nb::handle object, const Tensor& tensor, Access access);
 
 }  // namespace softly::python::dlpack

@@ -63,9 +63,18 @@ Array borrow_beside(const Framework& framework, const Array& x, const char* name
   return array;
 }
 
-void refuse_dtype(const char* name, nb::handle dtype) {
-  fail(SOFTLY_BAD_TYPE, name, " has dtype ", str_of(dtype),
-       "; it must be float16, bfloat16, float32 or float64");
+bool accepts(Access access, std::optional<Dtype> dtype) {
+  const bool flags = dtype == Dtype::boolean;
+  const bool counts = dtype == Dtype::i32 || dtype == Dtype::i64;
+  return dtype && flags == (access == Access::read_flags) && counts == (access == Access::read_counts);
+}
+
+Dtype check_dtype(const char* name, nb::handle object, std::optional<Dtype> known, Access access) {
+  if (known && accepts(access, known)) return *known;
+  fail(SOFTLY_BAD_TYPE, name, " has dtype ", str_of(object.attr("dtype")), "; it must be ",
+       access == Access::read_flags    ? "bool"
+       : access == Access::read_counts ? "int32 or int64"
+                                       : "float16, bfloat16, float32 or float64");
 }
 
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32) {

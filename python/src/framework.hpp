@@ -7,7 +7,8 @@
 
 namespace softly::python {
 
-enum class Access : uint8_t { read, write };
+/// What a call does with an array. `read` is for x, whose integers NumPy may convert.
+enum class Access : uint8_t { read, write, read_reals, read_flags, read_counts };
 
 class Framework {
  public:
@@ -44,7 +45,26 @@ const Framework& framework_of(nb::handle object);
 Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
                     Access access);
 
-[[noreturn]] void refuse_dtype(const char* name, nb::handle dtype);
+/// Whether `access` takes such elements.
+bool accepts(Access access, std::optional<Dtype> dtype);
+
+/// `object`'s element type, which is `known` if softly has it. One that `access` does not take is refused.
+Dtype check_dtype(const char* name, nb::handle object, std::optional<Dtype> known, Access access);
+
+/// Calls `launch` with the target for work on `elements` elements that lie on `device`.
+void launch_on(const Framework& framework, Device device, int64_t elements, auto launch) {
+  // A shorter CPU call is over in about 10 us, and taking the GIL back from a busy thread can take 5 ms.
+  constexpr int64_t kLeastElementsToUnlock = 1 << 15;
+  const bool on_host = device.backend == Backend::cpu;
+  const softly_target target = target_on(device, on_host ? nullptr : framework.current_stream(device));
+  // A launch blocks when the stream's queue is full, perhaps behind a callback that wants the GIL.
+  std::optional<nb::gil_scoped_release> unlocked;
+  if (!on_host || elements >= kLeastElementsToUnlock) unlocked.emplace();
+  launch(target);
+}
+
+/// Whether a tensor is of a subclass (fake, distributed, masked) that keeps no values in its storage.
+bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
 
 /// NumPy's dtypes, which CuPy and JAX use too. The byte order is not looked at.
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype);

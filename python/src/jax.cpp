@@ -18,13 +18,15 @@ class Jax final : public Framework {
       fail(SOFTLY_BAD_TYPE, name,
            " is a JAX array, which cannot be changed; leave it out and use the result");
     }
-    if (!from_numpy_dtype(object.attr("dtype"))) refuse_dtype(name, object.attr("dtype"));
-    return describe(name, object);
+    check_dtype(name, object, from_numpy_dtype(object.attr("dtype")), access);
+    return describe(name, object, access);
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
-    return describe("the result", helpers_.attr("allocate")(like.object, format.shape_tuple(),
-                                                            result_dtype(like, format, float32_)));
+    return describe(
+        "the result",
+        helpers_.attr("allocate")(like.object, format.shape_tuple(), result_dtype(like, format, float32_)),
+        Access::write);
   }
 
   [[nodiscard]] nb::object deliver(const Array& result) const override {
@@ -36,9 +38,9 @@ class Jax final : public Framework {
   }
 
  private:
-  [[nodiscard]] Array describe(const char* name, nb::handle object) const {
+  [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const {
     nb::object capsule = helpers_.attr("export")(name, object);
-    Array array = dlpack::to_array(name, object, dlpack::inside(capsule));
+    Array array = dlpack::to_array(name, object, dlpack::inside(capsule), access);
     array.hold = std::move(capsule);
     return array;
   }

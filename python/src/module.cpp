@@ -3,7 +3,9 @@
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
+#include "gradient.hpp"
 #include "staging.hpp"
+#include "watchers.hpp"
 
 namespace softly::python {
 namespace {
@@ -25,18 +27,19 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+auto any(const char* argument) { return nb::arg(argument).none(); }
+
 /// Defines a function that takes a Call's arguments in order, and applies `method` to the Call.
 template <auto method>
 void define_call(nb::module_& module, const char* name) {
-  const auto any = [](const char* argument) { return nb::arg(argument).none(); };
   module.def(
       name,
       [](nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-         nb::handle scale, nb::handle empty, nb::handle backend, nb::handle keepdims) {
-        return (Call(operation, x, axis, out, dtype, scale, empty, backend, keepdims).*method)();
+         nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
+        return (Call(operation, x, axis, out, dtype, empty, backend, keepdims, options).*method)();
       },
-      any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("scale"), any("empty"),
-      any("backend"), any("keepdims"));
+      any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("empty"), any("backend"),
+      any("keepdims"), nb::arg("options"));
 }
 
 std::string backend_info(nb::handle backend) {
@@ -58,6 +61,11 @@ NB_MODULE(_core, module) {
   module.attr("version") = softly_version();
   define_call<&Call::run>(module, "run");
   define_call<&Call::explain>(module, "explain");
+  module.def("gradient", run_gradient, any("operation"), any("axis"), any("empty"), nb::arg("options"),
+             any("x"), any("out"), any("out_gradient"), any("x_gradient"), any("bias_gradient"),
+             any("sink_gradient"));
+  module.def("is_watched", is_watched, any("x"), any("out"), nb::arg("options"));
+  module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());
   module.def("get_num_threads", softly_get_num_threads);

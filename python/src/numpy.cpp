@@ -35,11 +35,10 @@ class Numpy final : public Framework {
     array.object = object.type().is(ndarray_) ? nb::borrow(object) : as_plain_array(name, object, access);
     const nb::object dtype = array.object.attr(dtype_);
     const auto known = from_numpy_dtype(dtype);
-    if (!known) {
-      if (access == Access::write || !is_integer_or_boolean(dtype)) refuse_dtype(name, dtype);
+    if (access == Access::read && !accepts(access, known) && is_integer_or_boolean(dtype)) {
       return borrow(name, array.object.attr("astype")("float64"), access);
     }
-    array.dtype = *known;
+    array.dtype = check_dtype(name, array.object, known, access);
 
     const nb::object capsule = array.object.attr(array_struct_);
     const auto& interface = *static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
@@ -52,7 +51,7 @@ class Numpy final : public Framework {
     const bool aligned =
         array.divide_strides() &&
         (reinterpret_cast<uintptr_t>(array.data) % interface.item_size == 0 || array.count() == 0);
-    if (access == Access::read) {
+    if (access != Access::write) {
       if (native && aligned) return array;
       return borrow(name, array.object.attr("astype")(dtype.attr("newbyteorder")("=")), access);
     }
@@ -126,6 +125,9 @@ std::optional<Dtype> from_numpy_dtype(nb::handle dtype) {
   if (name == "numpy.float64") return Dtype::f64;
   if (name == "numpy.float16") return Dtype::f16;
   if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Dtype::bf16;
+  if (name == "numpy.bool" || name == "numpy.bool_") return Dtype::boolean;
+  if (name == "numpy.int32") return Dtype::i32;
+  if (name == "numpy.int64" || name == "numpy.longlong") return Dtype::i64;
   return std::nullopt;
 }
 

@@ -43,7 +43,16 @@ Array staged_format(const Array& host) {
   return {host.dense(), {}, {}, nullptr, {Backend::cuda, kCurrentDevice}};
 }
 
-Staged::Staged(const Array& host) : host_(host), device_(staged_format(host)) {
+Array without_repeats(const Array& host) {
+  Array result{static_cast<const Format&>(host), {}, {}, host.data, host.device};
+  for (int d = 0; d < host.rank; ++d) {
+    if (host.strides[d] == 0 && host.shape[d] > 1) result.shape[d] = 1;
+  }
+  return result;
+}
+
+Staged::Staged(const Array& host)
+    : host_{static_cast<const Format&>(host), {}, {}, host.data, host.device}, device_(staged_format(host)) {
   if (host.count() > 0) device_.data = cuda::allocate(kCurrentDevice, device_.dense_bytes());
 }
 

@@ -10,6 +10,9 @@ namespace softly::python {
 /// How `host` lies on the device: dense, and as yet at no address.
 Array staged_format(const Array& host);
 
+/// The same memory, with extent 1 on each axis that only repeats it. It keeps nothing alive.
+Array without_repeats(const Array& host);
+
 /// It needs no GIL, and uses the legacy default stream.
 class Staged {
  public:
@@ -28,7 +31,7 @@ class Staged {
   [[nodiscard]] bool host_is_dense() const;
   void copy(void* to, const void* from) const;
 
-  const Array& host_;
+  Array host_;  // keeps nothing alive
   Array device_;
 };
 

@@ -13,33 +13,37 @@ class Torch final : public Framework {
       : torch_(nb::borrow(torch)),
         tensor_(torch.attr("Tensor")),
         float32_(torch.attr("float32")),
-        forward_ad_(torch.attr("autograd").attr("forward_ad")),
-        is_tracing_(torch.attr("_C").attr("_is_tracing")),
+        empty_like_(torch.attr("empty_like")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
         exchange_(dlpack::exchange_api(tensor_)),
         dtypes_{{{float32_, Dtype::f32},
                  {torch.attr("bfloat16"), Dtype::bf16},
                  {torch.attr("float16"), Dtype::f16},
-                 {torch.attr("float64"), Dtype::f64}}} {}
+                 {torch.attr("float64"), Dtype::f64},
+                 {torch.attr("bool"), Dtype::boolean},
+                 {torch.attr("int32"), Dtype::i32},
+                 {torch.attr("int64"), Dtype::i64}}} {}
 
   [[nodiscard]] const char* kind() const override { return "a PyTorch tensor"; }
 
   [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
-    check_untracked(name, object);
-    if (!is_true(object.attr(is_neg_)())) return describe(name, object);
+    if (!is_true(object.attr(is_neg_)())) return describe(name, object, access);
     if (access == Access::write) {
       fail(SOFTLY_BAD_VALUE, name, " is a negated view (is_neg); it must hold its values as they are");
     }
-    return describe(name, object.attr("resolve_neg")());
+    return describe(name, object.attr("resolve_neg")(), access);
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
+    // The usual case, and the quickest way to a tensor: PyTorch has no shape or strides to parse.
+    if (format == like) return describe("the result", empty_like_(like.object), Access::write);
     const nb::object shape = format.shape_tuple();
     const nb::object strides = format.stride_tuple(1);
     return describe("the result",
                     format.dtype == like.dtype
                         ? like.object.attr(new_empty_strided_)(shape, strides)
-                        : like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = float32_));
+                        : like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = float32_),
+                    Access::write);
   }
 
   [[nodiscard]] std::optional<Dtype> parse_dtype(nb::handle dtype) const override {
@@ -62,57 +66,41 @@ class Torch final : public Framework {
   void mark_written(const Array& out) const override { increment_version_(out.object); }
 
  private:
-  /// PyTorch does not see softly's work, so whatever would have to record it is refused.
-  void check_untracked(const char* name, nb::handle object) const {
-    if (is_true(object.attr(requires_grad_)) && is_true(torch_.attr("is_grad_enabled")())) {
-      fail(SOFTLY_BAD_VALUE, name, " requires grad, and softly computes no gradients; pass ", name,
-           ".detach(), or call under torch.no_grad()");
-    }
-    if (nb::cast<int>(forward_ad_.attr(current_level_)) >= 0 &&
-        !forward_ad_.attr("unpack_dual")(object).attr("tangent").is_none()) {
-      fail(SOFTLY_BAD_VALUE, name, " has a forward-mode tangent, and softly computes no gradients; pass ",
-           name, ".detach()");
-    }
-    if (is_true(is_tracing_())) {
-      fail(SOFTLY_BAD_VALUE, name,
-           " is being traced by torch.jit, which cannot record softly; call it eagerly");
-    }
-  }
-
-  [[nodiscard]] Array describe(const char* name, nb::handle object) const {
-    // A subclass that takes over dispatch (fake, distributed, masked) does not keep its values in its
-    // storage.
-    if (!object.type().is(tensor_) &&
-        !object.type().attr("__torch_dispatch__").is(tensor_.attr("__torch_dispatch__"))) {
+  [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const {
+    if (takes_over_dispatch(object, tensor_)) {
       fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; it must be a plain tensor");
     }
     try {
       if (!exchange_) {
-        return dlpack::to_array(name, object, dlpack::inside(torch_.attr("to_dlpack")(object)));
+        return dlpack::to_array(name, object,
+                                dlpack::inside(torch_.attr("to_dlpack")(object.attr("detach")())), access);
       }
       dlpack::Tensor tensor{};
       if (exchange_->describe(object.ptr(), &tensor) != 0) nb::raise_python_error();
-      return dlpack::to_array(name, object, tensor);
+      return dlpack::to_array(name, object, tensor, access);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_RuntimeError) && !error.matches(PyExc_BufferError)) throw;
-      if (!parse_dtype(object.attr("dtype"))) refuse_dtype(name, object.attr("dtype"));
+      check_dtype(name, object, parse_dtype(object.attr("dtype")), access);
       fail(SOFTLY_BAD_TYPE, name, " is a ", str_of(object.attr("layout")), " tensor on ",
            str_of(object.attr("device")),
            " with no strided memory of its own; it must be a dense CPU or CUDA ",
-           "tensor, not sparse, nested, meta or inside a torch.func transform");
+           "tensor, not sparse or nested");
     }
   }
 
-  nb::object torch_, tensor_, float32_, forward_ad_, is_tracing_, increment_version_;
+  nb::object torch_, tensor_, float32_, empty_like_, increment_version_;
   const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
-  std::array<std::pair<nb::object, Dtype>, 4> dtypes_;
+  std::array<std::pair<nb::object, Dtype>, 7> dtypes_;
   nb::object is_neg_ = interned("is_neg");
-  nb::object requires_grad_ = interned("requires_grad");
-  nb::object current_level_ = interned("_current_level");
   nb::object new_empty_strided_ = interned("new_empty_strided");
 };
 
 }  // namespace
+
+bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
+  return !tensor.type().is(tensor_type) &&
+         !tensor.type().attr("__torch_dispatch__").is(tensor_type.attr("__torch_dispatch__"));
+}
 
 const Framework* make_torch(nb::handle torch) { return new Torch(torch); }
 

@@ -1,0 +1,16 @@
+// Whether PyTorch has to see a call on a tensor. If not, the call skips its dispatcher and saves
+// microseconds.
+#pragma once
+
+#include "array.hpp"
+
+namespace softly::python {
+
+/// Something stands between the call and the tensors' memory: a transform, a tracer, a dispatch mode, forward
+/// differentiation, or a tensor that has no values of its own.
+bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options);
+
+/// It is intercepted, or autograd must record it, or autocast may change its result's type.
+bool is_watched(nb::handle x, nb::handle out, const nb::tuple& logit_options);
+
+}  // namespace softly::python
