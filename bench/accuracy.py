@@ -68,12 +68,17 @@ def sampled_error(
         return math.inf
     x = xp.moveaxis(x, axis, -1)
     result = result[..., None] if operation == "logsumexp" else xp.moveaxis(result, axis, -1)
-    *batch, length = x.shape
-    rows = math.prod(batch)
-    if rows == 1:
+    if math.prod(x.shape[:-1]) == 1:
         return worst_error(xp, operation, x.reshape(1, -1), result.reshape(1, -1), dtype, slack)
+    picked = sampled_rows(xp, x.shape)
+    return worst_error(xp, operation, x[picked], result[picked], dtype, slack)
+
+
+def sampled_rows(xp: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """An index of the first row along the last axis, the last and some between."""
+    *batch, length = shape
+    rows = math.prod(batch)
     between = np.random.default_rng(0).integers(
         rows, size=min(_MOST_SAMPLED_ROWS, _SAMPLED_ELEMENTS // length)
     )
-    picked = tuple(xp.asarray(index) for index in np.unravel_index([0, *between, rows - 1], batch))
-    return worst_error(xp, operation, x[picked], result[picked], dtype, slack)
+    return tuple(xp.asarray(index) for index in np.unravel_index([0, *between, rows - 1], batch))

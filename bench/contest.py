@@ -50,14 +50,25 @@ def admit(
     to_array: Callable[[Any], Any] = lambda result: result,
 ) -> dict[str, Contender]:
     """The contenders whose results are right. If softly's is wrong there are none."""
+    fused = None
+    if work.mask or work.gradient:
+        from bench.fused import Fused  # the other workloads run without PyTorch
+
+        fused = Fused(work, x)
+        peers = {"pytorch": fused.pytorch} if "pytorch" in peers else {}
 
     def error_of(contender: Contender, in_place: bool = False, slack: float = 1) -> float:
         out[...] = x if in_place else float("nan")
         result = to_array(contender(x, out))
+        if fused:
+            return fused.error(result, is_peer=slack > 1)
         return sampled_error(xp, work.operation, x, result, work.axis, work.out_dtype, slack)
 
-    contenders = {"softly": softly_contender(work)}
-    measurement.plan = softly.explain(x, work.axis, operation=work.operation, out=out)  # type: ignore[arg-type]
+    contenders = {"softly": fused.ours if fused else softly_contender(work)}
+    if fused:
+        measurement.plan = fused.plan()
+    else:
+        measurement.plan = softly.explain(x, work.axis, operation=work.operation, out=out)  # type: ignore[arg-type]
     error = error_of(contenders["softly"], work.in_place)
     if error > 1:
         measurement.failure = f"wrong result: the error is {error:.3g} times the bound"

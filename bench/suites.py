@@ -60,7 +60,25 @@ def shapes() -> Iterator[Case]:
     yield Case(Workload("cuda", "f32", (64, 131072)), {"share": 0.78})
     yield Case(Workload("cuda", "f32", (1, 1 << 26)), {"share": 0.60})
     yield Case(Workload("cuda", "f32", (8, 128), whole_call=True), {"pytorch": 1 / 1.2})
+
+
+def fused() -> Iterator[Case]:
+    """Work that PyTorch does in several passes. Its time counts in copies of the input."""
     yield Case(Workload("cuda", "bf16", (4096, 128256), operation="logsumexp"), {"copies": 0.62})
+    causal = Workload("cuda", "bf16", (4, 16, 2048, 2048), mask="causal")
+    yield Case(causal, {"copies": 1.0})
+    yield Case(replace(causal, mask="bias"), {"copies": 1.3})
+    yield Case(replace(causal, mask="where"), {"copies": 1.3})
+    yield Case(replace(causal, gradient=True))
+    for dtype in ("f32", "bf16"):
+        for length in ROW_LENGTHS[:-1]:
+            work = replace(_cuda_rows(dtype, length), gradient=True)
+            yield Case(work, {"copies": 1.8} if length >= 1024 else {})
+        for shape in ((16, 21, 512, 512), (64, 1024, 1024)):
+            yield Case(Workload("cuda", dtype, shape, 1, gradient=True))
+        for operation in ("log_softmax", "logsumexp"):
+            for length in (1024, 50257):
+                yield Case(replace(_cuda_rows(dtype, length), operation=operation, gradient=True))
 
 
 def views() -> Iterator[Case]:
@@ -121,13 +139,28 @@ def cpu_shapes(threads: int) -> Iterator[Case]:
     yield Case(Workload("cpu", "f32", (8, 128), threads=threads, whole_call=True), {"pytorch": 1})
 
 
+def cpu_fused(threads: int) -> Iterator[Case]:
+    for size, shape in zip(CPU_BYTES, [(2, 4, 128, 128), (2, 16, 1024, 1024)], strict=True):
+        causal = Workload("cpu", "f32", shape, threads=threads, mask="causal", note=size)
+        yield Case(causal, {"pytorch": 2})
+        yield Case(replace(causal, mask="bias"), {"pytorch": 2})
+        yield Case(replace(causal, mask="where"), {"pytorch": 2})
+        yield Case(replace(causal, gradient=True), {"pytorch": 2})
+        yield Case(replace(_cpu_rows("f32", 1024, size, threads), gradient=True), {"pytorch": 2})
+
+
 CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     "rows": rows,
     "sweep": sweep,
     "shapes": shapes,
     "views": views,
+    "fused": fused,
 }
-CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {"cpu-rows": cpu_rows, "cpu-shapes": cpu_shapes}
+CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
+    "cpu-rows": cpu_rows,
+    "cpu-shapes": cpu_shapes,
+    "cpu-fused": cpu_fused,
+}
 
 
 def cases_of(suite: str, threads: Sequence[int]) -> list[Case]:

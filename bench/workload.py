@@ -32,6 +32,8 @@ class Workload:
     threads: int = 0  # on the CPU
     widen: bool = False  # 16-bit input, f32 output
     in_place: bool = False
+    mask: Literal["", "causal", "bias", "where"] = ""  # scaled softmax of [batch, heads, queries, keys]
+    gradient: bool = False
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
@@ -44,7 +46,7 @@ class Workload:
 
     @property
     def out_shape(self) -> tuple[int, ...]:
-        dropped = self.axis % len(self.shape) if self.operation == "logsumexp" else None
+        dropped = self.axis % len(self.shape) if self.operation == "logsumexp" and not self.gradient else None
         return tuple(n for d, n in enumerate(self.shape) if d != dropped)
 
     @property
@@ -59,7 +61,9 @@ class Workload:
     @property
     def label(self) -> str:
         words = [
+            self.mask,
             self.operation if self.operation != "softmax" else "",
+            "gradient" if self.gradient else "",
             f"{self.dtype} to f32" if self.widen else self.dtype,
             str(list(self.shape)),
             f"axis {self.axis}" if self.axis != -1 else "",

@@ -24,3 +24,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def torch_has_the_gpu(request):
+    if request.node.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        missing_gpu("this build of PyTorch cannot use the GPU")

@@ -11,7 +11,7 @@ from bench import contest
 from bench.__main__ import main
 from bench.accuracy import numpy_dtype, sampled_error
 from bench.run import Run
-from bench.suites import rows, sweep
+from bench.suites import fused, rows, sweep
 from bench.tables import report
 from bench.verdicts import judge
 from bench.worker import Worker
@@ -54,6 +54,27 @@ def test_a_wrong_contender_is_never_timed(monkeypatch):
     monkeypatch.setattr(contest, "softly_contender", idle)
     assert contest.admit(np, SMALL, x, x.copy(), peers, measurement) == {}
     assert measurement.failure.startswith("wrong result")
+
+
+@pytest.mark.parametrize(
+    "work",
+    {
+        replace(case.workload, device="cpu", shape=(2, 3, 40, 40)): None
+        for case in fused()
+        if case.workload.mask or case.workload.gradient
+    },
+    ids=lambda work: work.label,
+)
+def test_fused_work_is_checked_before_it_is_timed(work):
+    torch = pytest.importorskip("torch")
+    from bench.fused import Fused
+
+    x = torch.from_numpy(logits(*work.shape)).to(getattr(torch, numpy_dtype(work.dtype).name))
+    out, measurement = torch.empty_like(x), Measurement()
+    assert list(contest.admit(torch, work, x, out, {"pytorch": None}, measurement)) == ["softly", "pytorch"]
+    task = Fused(work, x)
+    task.ours(x, out)[-1, -1] *= 1.02
+    assert task.error(out, is_peer=False) > 1
 
 
 def test_targets_are_judged_in_the_right_direction():

@@ -86,7 +86,7 @@ def test_an_output_that_partly_overlaps_the_input_is_refused(backend):
         ({"scale": 10**400}, ValueError, "scale is 1000.*; it must be finite"),
         ({"scale": "2"}, TypeError, "scale is '2'; it must be a real number"),
         ({"scale": np.complex64(2)}, TypeError, "scale is"),
-        ({"scale": np.ones(3)}, TypeError, "scale is array"),
+        ({"scale": np.ones(4)}, ValueError, r"scale has shape \[4\]"),
         ({"empty": "one"}, ValueError, "empty is 'one'; it must be 'nan', 'zero' or None"),
         ({"empty": 0}, TypeError, "empty is 0"),
         ({"backend": "tpu"}, ValueError, "backend is 'tpu'; it must be 'cpu', 'cuda' or None"),

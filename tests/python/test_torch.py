@@ -5,18 +5,13 @@ import numpy as np
 import pytest
 
 import softly
-from support import DTYPES, OPERATIONS, assert_right, assert_runs, logits, missing_gpu
+from support import DTYPES, OPERATIONS, assert_right, assert_runs, logits
 
 torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.usefixtures("torch_has_the_gpu")
 
 # About 0.1 s of a GPU's clock: work on any other stream is done long before it ends.
 DELAY_CYCLES = 200_000_000
-
-
-@pytest.fixture(autouse=True)
-def _torch_has_the_gpu(request):
-    if request.node.get_closest_marker("gpu") and not torch.cuda.is_available():
-        missing_gpu("this build of PyTorch cannot use the GPU")
 
 
 def tensor(*shape, device="cpu", dtype="float32", seed=0):
@@ -76,10 +71,10 @@ def test_a_negated_view_is_read_with_its_sign_and_never_written(backend):
         softly.softmax(x, out=negated)
 
 
-def test_a_tensor_that_needs_a_gradient_is_refused():
+def test_out_is_refused_where_a_gradient_is_needed():
     x = torch.nn.Parameter(tensor(4))
     with pytest.raises(ValueError, match="x requires grad"):
-        softly.softmax(x)
+        softly.softmax(x, out=tensor(4))
     with pytest.raises(ValueError, match="out requires grad"):
         softly.softmax(tensor(4), out=x)
     with torch.no_grad():
@@ -90,17 +85,15 @@ def test_a_tensor_that_needs_a_gradient_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_transforms_that_would_miss_the_call_are_refused():
+def test_forward_differentiation_is_refused():
     x = tensor(3, 4)
     with (
         torch.autograd.forward_ad.dual_level(),
         pytest.raises(ValueError, match="x has a forward-mode tangent"),
     ):
         softly.softmax(torch.autograd.forward_ad.make_dual(x, x + 1))
-    with pytest.raises(TypeError, match=r"torch\.func transform"):
-        torch.vmap(softly.softmax)(x)
-    with pytest.raises(ValueError, match=r"x is being traced by torch\.jit"):
-        torch.jit.trace(lambda t: softly.softmax(t), x)
+    with pytest.raises(ValueError, match="x has a forward-mode tangent"):
+        torch.func.jvp(softly.softmax, (x,), (x,))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -109,10 +102,8 @@ def test_transforms_that_would_miss_the_call_are_refused():
     [
         (lambda x: x.to_sparse(), r"x is a torch\.sparse_coo tensor"),
         (lambda x: x.to_sparse_csr(), r"x is a torch\.sparse_csr tensor"),
-        (lambda x: x.to("meta"), "tensor on meta"),
         (lambda x: torch.nested.nested_tensor([x[0], x[1, :2]]), "nested"),
-        (lambda x: torch.masked.masked_tensor(x, x > 0), "x is of type .*MaskedTensor"),
-        (lambda x: torch._subclasses.FakeTensorMode().from_tensor(x), "x is of type .*FakeTensor"),
+        (lambda x: torch.masked.masked_tensor(x, x > 0), "MaskedTensor"),
         (lambda x: x.long(), r"x has dtype torch\.int64"),
         (lambda x: x.to(torch.complex64), r"x has dtype torch\.complex64"),
         (lambda x: x.to(torch.float8_e5m2), r"x has dtype torch\.float8_e5m2"),

@@ -1,0 +1,120 @@
+"""Masked softmax and the gradients, on either device: softly's call, PyTorch's composition, and the check."""
+
+import math
+from typing import Any
+
+import torch
+
+import softly
+from bench.accuracy import FORMATS, sampled_rows
+from bench.contest import Contender
+from bench.workload import Workload
+from softly import _core
+
+_SCALE = 0.125
+_KEPT_SHARE = 0.8
+
+
+class Fused:
+    """A contender's x is the logits, or else the upstream gradient if the work starts from a saved result."""
+
+    def __init__(self, work: Workload, x: Any) -> None:
+        x = torch.as_tensor(x)
+        torch.manual_seed(0)
+        self.work, self.x = work, x
+        self.scale = _SCALE if work.mask else 1.0
+        self.bias = self.where = self.excluded = None
+        if work.mask == "bias":
+            self.bias = x.new_empty(x.shape[-2:]).normal_()
+        elif work.mask == "where":
+            self.where = torch.rand(len(x), 1, *x.shape[-2:], device=x.device) < _KEPT_SHARE
+            self.excluded = ~self.where
+        elif work.mask == "causal":
+            self.excluded = x.new_ones(x.shape[-2:], dtype=torch.bool).triu(1)
+        self.causal = work.mask == "causal"
+        self.options: Any = {
+            "scale": self.scale,
+            "bias": self.bias,
+            "where": self.where,
+            "causal": self.causal,
+        }
+
+        self.saved: Any = None
+        if work.operation == "logsumexp":
+            self.saved = torch.logsumexp(x, work.axis, keepdim=True)
+            self.upstream = torch.randn_like(self.saved)
+        elif work.gradient:
+            logits = torch.empty_like(x).normal_(0, 3)
+            self.saved = getattr(softly, work.operation)(logits, work.axis, out=logits, **self.options)
+
+    def plan(self) -> str:
+        return "" if self.work.gradient else softly.explain(self.x, self.work.axis, **self.options)
+
+    def ours(self, x: Any, out: Any) -> Any:
+        work, x, out = self.work, torch.as_tensor(x), torch.as_tensor(out)
+        if not work.gradient:
+            return softly.softmax(x, work.axis, out=out, **self.options)
+        options = (self.scale, None, self.bias, 1.0, self.where, None, self.causal, None, None, None)
+        source, saved, upstream = (
+            (x, None, self.upstream) if work.operation == "logsumexp" else (None, self.saved, x)
+        )
+        _core.gradient(work.operation, work.axis, None, options, source, saved, upstream, out, None, None)
+        return out
+
+    def pytorch(self, work: Workload, _x: Any, _out: Any) -> Contender:
+        if work.threads:
+            torch.set_num_threads(work.threads)
+        composition = self._composed_gradient if work.gradient else self._composed_softmax
+        return lambda x, out: composition(torch.as_tensor(x), torch.as_tensor(out))
+
+    def _composed_softmax(self, x: Any, out: Any) -> Any:
+        if self.bias is None:
+            logits = (x * self.scale).masked_fill_(self.excluded, -math.inf)
+        else:
+            logits = torch.add(self.bias, x, alpha=self.scale)
+        return torch._softmax(logits, self.work.axis, False, out=out)
+
+    def _composed_gradient(self, x: Any, out: Any) -> Any:
+        if self.work.operation == "logsumexp":
+            return torch.mul((x - self.saved).exp_(), self.upstream, out=out)
+        kernel = getattr(torch, f"_{self.work.operation}_backward_data")
+        result = {"grad_input" if self.work.operation == "softmax" else "out": out}
+        kernel(x, self.saved, self.work.axis, x.dtype, **result)
+        return out if self.excluded is None else out.masked_fill_(self.excluded, 0).mul_(self.scale)
+
+    def error(self, result: Any, is_peer: bool) -> float:
+        """The worst of sampled rows, as a fraction of the bound. A peer may round each step to x's type."""
+        result, work = torch.as_tensor(result), self.work
+        if result.isnan().any():
+            return math.inf
+        bits, least_exponent = FORMATS[work.dtype]
+        epsilon = 2.0 ** (1 - (bits if is_peer else max(bits, FORMATS["f32"][0])))
+        exact, roundings = self._exact()
+        bound = epsilon * roundings + 2.0**least_exponent
+        bound += 2.0**-bits * (exact.abs() + bound)
+        return float(((self._rows(result) - exact).abs() / bound).max())
+
+    def _rows(self, array: Any) -> Any:
+        rows = array.expand(self.x.shape).movedim(self.work.axis, -1)
+        return rows[sampled_rows(torch, rows.shape)].double()
+
+    def _exact(self) -> tuple[Any, Any]:
+        """Sampled rows of the result in float64, and what each may err by, in units of epsilon."""
+        x, operation = self._rows(self.x), self.work.operation
+        steps = 16 + 2 * math.log2(x.shape[1])
+        kept = 1 if self.excluded is None else 1 - self._rows(self.excluded)
+        if self.work.gradient and operation != "logsumexp":
+            y, upstream = self._rows(self.saved), x * kept
+            p, direct = (y, y * upstream) if operation == "softmax" else (y.exp(), upstream)
+            exact = direct - p * direct.sum(1, keepdim=True)
+            size = direct.abs() + p * direct.abs().sum(1, keepdim=True)
+            return self.scale * exact, self.scale * size * (steps + (0 if p is y else 2 * y.abs()))
+
+        z = self.scale * x + (0 if self.bias is None else self._rows(self.bias))
+        if self.bias is not None:
+            steps += 4 * float(z.abs().max())
+        below = z - z.amax(1, keepdim=True)
+        weights = below.exp() * kept
+        exact = weights / weights.sum(1, keepdim=True)
+        exact = exact * self._rows(self.upstream) if self.work.gradient else exact
+        return exact, (steps - 2 * below) * exact.abs()

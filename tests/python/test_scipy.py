@@ -1,0 +1,72 @@
+"""softly.scipy takes what SciPy takes and gives what it gives, or refuses by name."""
+
+import inspect
+
+import numpy as np
+import pytest
+import scipy.special
+
+import softly
+from support import OPERATIONS, assert_runs, logits
+
+A = logits(3, 4, 5, dtype=np.float64)
+
+
+def assert_as_scipy(operation, *arguments, **options):
+    ours = getattr(softly.scipy, operation)(*arguments, **options)
+    theirs = getattr(scipy.special, operation)(*arguments, **options)
+    assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
+    np.testing.assert_allclose(ours, theirs, rtol=100 * np.finfo(ours.dtype).eps, atol=1e-14)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_the_signatures_and_defaults_are_scipys(operation):
+    def parameters(module):
+        listed = inspect.signature(getattr(module, operation)).parameters.values()
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in listed]
+
+    assert parameters(softly.scipy) == parameters(scipy.special)
+    assert_as_scipy(operation, A)
+    assert_as_scipy(operation, A, (0, 2))
+    assert_as_scipy(operation, [[1, 2], [3, 5]], axis=0)
+
+
+@pytest.mark.parametrize(
+    ("a", "options"),
+    [
+        (A, {"b": abs(A[::-1]), "axis": 1, "keepdims": True}),
+        (A, {"b": np.arange(5), "axis": -1}),
+        (A[0, 0], {"b": abs(A), "axis": (0, 2)}),
+        (A.astype(np.float32), {"b": 2.0}),
+        (A.astype(np.float32), {"b": abs(A)}),
+        ([1, 2], {"b": [3, 4]}),
+        ([1.0, 2.0], {"b": [True, False]}),
+        ([1, np.inf, np.nan], {"b": [2, 0, 0]}),
+        ([1, 2], {"b": [0, 0]}),
+        ([1, 2], {"b": [1, np.nan]}),
+        (3.0, {"keepdims": True}),
+        ([], {}),
+    ],
+)
+def test_logsumexp_weighs_and_broadcasts_as_scipy_does(a, options):
+    assert_as_scipy("logsumexp", a, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"b": [1, -2.5]}, ValueError, "b holds -2.5; weights must not be negative"),
+        ({"b": [1, 2, 3]}, ValueError, r"b has shape \(3,\); it must broadcast with a's, \(2,\)"),
+        ({"b": [1, 1j]}, TypeError, "b has dtype complex128"),
+        ({"a": [1, 1j]}, TypeError, "a has dtype complex128"),
+        ({"a": np.ma.masked_less([1, 2], 2)}, TypeError, "a is a masked array"),
+        ({"return_sign": True}, ValueError, "return_sign is True"),
+    ],
+)
+def test_what_softly_cannot_do_is_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        softly.scipy.logsumexp(**{"a": [1, 2], **options})
+
+
+def test_scipy_itself_is_not_needed():
+    assert_runs("import sys, softly; softly.scipy.logsumexp([1], b=2); assert 'scipy' not in sys.modules")
