@@ -43,7 +43,6 @@ SOFTLY_INLINE KeptBlock<W> kept_block(const Job& job, int thread, const Block& b
 template <class W>
 [[gnu::noinline]] void stage_input(const Job& job, int thread, const Block& block, W* lines) {
   const KeptBlock<W> kept = kept_block<W>(job, thread, block);
-  kept.gather(core::kInput, lines);
   Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
 }
 

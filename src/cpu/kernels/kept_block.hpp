@@ -42,7 +42,18 @@ class KeptBlock {
     });
   }
 
-  /// The same for any float type, one element at a time. Finite values are multiplied by factor_of(row) while
+  /// Where update() can read an operand: where it lies, if that is one line of W, and else in `lines`.
+  [[nodiscard]] const W* view(core::Operand operand, W* lines) const {
+    const core::Array& array = problem_.array[operand];
+    if (across_ || block_.rows > 1 || core::size_of(array.dtype) != sizeof(W) ||
+        !problem_.contiguous_rows(operand)) {
+      gather(operand, lines);
+      return lines;
+    }
+    return static_cast<const W*>(array.data) + problem_.row_offset(operand, block_.row) + block_.first;
+  }
+
+  /// Gathers any float type, one element at a time. Finite values are multiplied by factor_of(row) while
   /// they are doubles, and stay finite.
   template <class FactorOf>
   void convert(core::Operand operand, W* lines, FactorOf factor_of) const {
@@ -58,19 +69,21 @@ class KeptBlock {
     }
   }
 
-  /// Replaces each vector that holds part of a span by change(vector, numbers, its offset in `lines`), where
-  /// each lane of `numbers` has numbers_of(that lane's row).
-  template <class NumbersOf, class Change>
-  [[gnu::flatten]] void update(W* lines, NumbersOf numbers_of, Change change) const {
+  /// Fills the spans of `lines` with change(numbers, a vector from each of `views`), where each lane of
+  /// `numbers` has numbers_of(that lane's row). A view may be `lines` itself.
+  template <class NumbersOf, class Change, class... Views>
+  [[gnu::flatten]] void update(W* lines, NumbersOf numbers_of, Change change, const Views*... views) const {
     const int64_t step = across_ ? pitch_ : kLanes<W>;
     for (int64_t r = 0; r < block_.rows; r += across_ ? kLanes<W> : 1) {
       const auto numbers = across_ ? in_lanes(block_.row + r, block_.rows - r, numbers_of)
                                    : splat_each(numbers_of(block_.row + r));
       const core::Span kept = across_ ? core::Span{0, block_.count} : span(r);
       const int64_t end = index(r, kept.end);
-      for (int64_t i = index(r, kept.begin & -kLanes<W>); i < end; i += step) {
-        store(lines + i, Whole{}, change(load(lines + i, Whole{}), numbers, i));
-      }
+      int64_t i = index(r, kept.begin);
+      for (; i + step <= end; i += step)
+        store(lines + i, Whole{}, change(numbers, load(views + i, Whole{})...));
+      if (const First tail{int(end - i)}; tail.count > 0)
+        store(lines + i, tail, change(numbers, load(views + i, tail)...));
     }
   }
 

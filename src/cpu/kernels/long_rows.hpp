@@ -92,6 +92,11 @@ class LongRows {
   struct Find : FindMax<Op, Source> {
     const Lookahead* lookahead = nullptr;  // for a staged input
 
+    SOFTLY_INLINE void visit(int64_t i, auto part) {
+      if (__builtin_expect(lookahead != nullptr, false)) lookahead->expect(i, kLanes<W>);
+      FindMax<Op, Source>::visit(i, part);
+    }
+
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
       if (__builtin_expect(lookahead != nullptr, false)) {

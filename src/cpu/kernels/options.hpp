@@ -15,18 +15,20 @@ class Options {
   Options(const core::Problem& problem, const KeptBlock<W>& block, W* spare)
       : problem_(problem), block_(block), spare_(spare) {}
 
-  /// Turns x into what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
+  /// Stages what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
   void make_logits(W* lines) const {
-    if (!rounds_logits(problem_)) {
-      apply_sign(lines);
-    } else if (problem_.softcap > 0) {
-      apply_softcap(lines);
-    } else if (problem_.has(core::kScale) || problem_.scale != 1) {
-      block_.update(
-          lines, [&](int64_t row) { return factor<W>(scale(row)); },
-          [](V x, const Factor& scale, int64_t) { return times_if_finite(x, scale); });
+    if (problem_.softcap > 0) {
+      apply_softcap(block_.view(core::kInput, lines), lines);
+      if (problem_.has(core::kBias)) add_bias(lines, false, lines);
+    } else if (problem_.has(core::kBias)) {
+      add_bias(block_.view(core::kInput, lines), has_scale(), lines);
+    } else if (rounds_logits(problem_) && has_scale()) {
+      apply_scale(block_.view(core::kInput, lines), lines);
+    } else if (problem_.has(core::kScale) || detail::split_scale<W>(problem_.scale).sign != 1) {
+      apply_sign(block_.view(core::kInput, lines), lines);
+    } else {
+      block_.gather(core::kInput, lines);
     }
-    if (problem_.has(core::kBias)) add_bias(lines);
     if (excludes(problem_)) block_.exclude(lines, -kInfinity<W>);
   }
 
@@ -37,9 +39,7 @@ class Options {
     }
     if (problem_.pass == core::Pass::gradient) {
       if (problem_.softcap > 0) apply_softcap_slope(lines);
-      if (problem_.has(core::kScale) || problem_.scale != 1) {
-        multiply(lines, [&](int64_t row) { return scale(row); });
-      }
+      if (has_scale()) multiply(lines, [&](int64_t row) { return scale(row); });
     }
     if (excludes(problem_)) block_.exclude(lines, 0);
   }
@@ -47,10 +47,19 @@ class Options {
  private:
   using V = Vec<W>;
   using Factor = Bundle<W, 2>;
+  using Factors = Bundle<W, 4>;
 
-  SOFTLY_INLINE static V times_if_finite(V v, const Factor& by) {
-    return magnitude(v) < kInfinity<W> ? saturate(times(v, by)) : v;
+  SOFTLY_INLINE static Scalars<W, 4> factors(double first, double second) {
+    const Scalars<W, 2> a = factor<W>(first);
+    const Scalars<W, 2> b = factor<W>(second);
+    return {a.at[0], a.at[1], b.at[0], b.at[1]};
   }
+
+  SOFTLY_INLINE static V if_finite(V v, V product) {
+    return magnitude(v) < kInfinity<W> ? saturate(product) : v;
+  }
+
+  [[nodiscard]] bool has_scale() const { return problem_.has(core::kScale) || problem_.scale != 1; }
 
   [[nodiscard]] double scale(int64_t row) const {
     const double scale = core::row_real(problem_, core::kScale, row, problem_.scale);
@@ -58,64 +67,61 @@ class Options {
   }
 
   /// What takes x to the argument of softcap's tanh.
-  [[nodiscard]] Scalars<W, 2> cap_factor(int64_t row) const {
-    return factor<W>(saturate(scale(row) / problem_.softcap));
-  }
+  [[nodiscard]] double cap_rate(int64_t row) const { return saturate(scale(row) / problem_.softcap); }
 
   template <class ValueOf>
   void multiply(W* lines, ValueOf value_of) const {
     block_.update(
         lines, [&](int64_t row) { return factor<W>(value_of(row)); },
-        [](V v, const Factor& by, int64_t) { return times(v, by); });
+        [](const Factor& by, V v) { return times(v, by); }, lines);
   }
 
-  void apply_sign(W* lines) const {
-    if (!problem_.has(core::kScale) && detail::split_scale<W>(problem_.scale).sign == 1) return;
+  void apply_sign(const W* input, W* lines) const {
     block_.update(
         lines, [&](int64_t row) { return Scalars<W, 1>{detail::split_scale<W>(scale(row)).sign}; },
-        [](V x, const Bundle<W, 1>& sign, int64_t) {
-          return magnitude(x) == kInfinity<W> ? x : x * sign.at[0];
-        });
+        [](const Bundle<W, 1>& sign, V x) { return magnitude(x) == kInfinity<W> ? x : x * sign.at[0]; },
+        input);
   }
 
-  void apply_softcap(W* lines) const {
-    const V cap = splat(W(problem_.softcap));
-    const auto both_factors = [&](int64_t row) {
-      const Scalars<W, 2> to_z = factor<W>(scale(row));
-      const Scalars<W, 2> to_t = cap_factor(row);
-      return Scalars<W, 4>{to_z.at[0], to_z.at[1], to_t.at[0], to_t.at[1]};
+  void apply_scale(const W* input, W* lines) const {
+    block_.update(
+        lines, [&](int64_t row) { return factor<W>(scale(row)); },
+        [](const Factor& by, V x) { return if_finite(x, times(x, by)); }, input);
+  }
+
+  void apply_softcap(const W* input, W* lines) const {
+    const auto capped = [c = splat(W(problem_.softcap))](const Factors& by, V x) {
+      const V z = scaled_tanh(times(x, by, 2), c, times(x, by, 0));
+      return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? c : z);
     };
-    block_.update(lines, both_factors, [cap](V x, const Bundle<W, 4>& factors, int64_t) {
-      const V capped = scaled_tanh(times(x, factors, 2), cap, times(x, factors, 0));
-      return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? cap : capped);
-    });
+    block_.update(lines, [&](int64_t row) { return factors(scale(row), cap_rate(row)); }, capped, input);
   }
 
   void apply_softcap_slope(W* lines) const {
-    block_.gather(core::kSource, spare_);
+    const auto sloped = [](const Factor& rate, V dz, V x) {
+      return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, rate)));
+    };
     block_.update(
-        lines, [&](int64_t row) { return cap_factor(row); },
-        [source = spare_](V dz, const Factor& to_t, int64_t i) {
-          const V x = load(source + i, Whole{});
-          return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, to_t)));
-        });
+        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, lines,
+        block_.view(core::kSource, spare_));
   }
 
-  void add_bias(W* lines) const {
+  void add_bias(const W* input, bool scales_input, W* lines) const {
     const auto bias_scale = [&](int64_t row) {
       return core::row_real(problem_, core::kBiasScale, row, problem_.bias_scale);
     };
-    const bool loads = is_worked_in<W>(problem_.array[core::kBias]);
-    loads ? block_.gather(core::kBias, spare_) : block_.convert(core::kBias, spare_, bias_scale);
-    const bool scales = loads && (problem_.has(core::kBiasScale) || problem_.bias_scale != 1);
+    const bool converts = !is_worked_in<W>(problem_.array[core::kBias]);
+    if (converts) block_.convert(core::kBias, spare_, bias_scale);
+    const bool scales_bias = !converts && (problem_.has(core::kBiasScale) || problem_.bias_scale != 1);
+    const auto biased = [=](const Factors& by, V x, V bias) {
+      if (scales_input) x = if_finite(x, times(x, by, 0));
+      if (scales_bias) bias = if_finite(bias, times(bias, by, 2));
+      // A NaN is in the sum whichever way this goes.
+      return larger(magnitude(x), magnitude(bias)) < kInfinity<W> ? saturate(x + bias) : x + bias;
+    };
     block_.update(
-        lines, [&](int64_t row) { return factor<W>(bias_scale(row)); },
-        [scales, biases = spare_](V z, const Factor& by, int64_t i) {
-          V bias = load(biases + i, Whole{});
-          if (scales) bias = times_if_finite(bias, by);
-          // A NaN is in the sum whichever way this goes.
-          return larger(magnitude(z), magnitude(bias)) < kInfinity<W> ? saturate(z + bias) : z + bias;
-        });
+        lines, [&](int64_t row) { return factors(scale(row), bias_scale(row)); }, biased, input,
+        converts ? spare_ : block_.view(core::kBias, spare_));
   }
 
   const core::Problem& problem_;
