@@ -2,6 +2,7 @@
 #include "cuda/backend.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -131,26 +132,48 @@ std::string info() {
 }
 
 void check_target(const softly_target& target) {
-  const CurrentDevice device(target.device);
+  check_device(target.device);
   if (reinterpret_cast<uintptr_t>(target.scratch) % 16 != 0) {
     fail(SOFTLY_BAD_VALUE, "scratch is at address ", target.scratch, "; it must be aligned to 16 bytes");
   }
 }
 
-void run(const Problem& problem, const softly_target& target) {
+void check_operands(const Problem& pass, int device, cudaStream_t stream) {
+  constexpr std::array<const char*, core::kOperandCount> kNames{
+      "x",          "out",     "out_gradient", "",     "x", "bias", "where", "scale",
+      "bias_scale", "lengths", "query_start",  "sink", ""};
+  for (int operand = 0; operand < core::kOperandCount; ++operand) {
+    const core::Array& array = pass.array[operand];
+    const bool has_elements = pass.length > 0 || operand == core::kOutput ||
+                              (operand >= core::kScale && pass.pass != core::Pass::sum);
+    if (!pass.has(core::Operand(operand)) || array.temporary || !has_elements) continue;
+    const char* name = kNames[operand];
+    if (operand == core::kInput && pass.from_result()) name = "out";
+    if (operand == core::kOutput && pass.pass != core::Pass::forward) name = "a gradient";
+    check_reachable(name, array.data, device, stream);
+  }
+}
+
+/// The temporaries come first, and the passes take turns with the rest.
+size_t scratch_bytes(const core::Job& job, const Limits& limits) {
+  size_t most = 0;
+  for (const Problem& pass : job.passes) most = std::max(most, plan(pass, limits).scratch_bytes);
+  return job.temporary_bytes + most;
+}
+
+void run(const core::Job& job, const softly_target& target) {
   const CurrentDevice device(target.device);
   auto* const stream = static_cast<cudaStream_t>(target.stream);
   const Limits limits = devices().limits(device);
-  if (problem.length > 0) check_reachable("x", problem.array[core::kInput].data, device.ordinal(), stream);
-  check_reachable("out", problem.array[core::kOutput].data, device.ordinal(), stream);
-  const Plan chosen = plan(problem, limits);
-  const Scratch scratch(chosen.scratch_bytes, target, device.ordinal());
-  execute(problem, chosen, limits, scratch.data(), stream);
+  for (const Problem& pass : job.passes) check_operands(pass, device.ordinal(), stream);
+  const Scratch scratch(scratch_bytes(job, limits), target, device.ordinal());
+  auto* const memory = static_cast<std::byte*>(scratch.data());
+  job.place_temporaries(memory);
+  for (const Problem& pass : job.passes)
+    execute(pass, plan(pass, limits), limits, memory + job.temporary_bytes, stream);
 }
 
-Plan plan_for(const Problem& problem, const softly_target& target) {
-  return plan(problem, devices().limits(CurrentDevice(target.device)));
-}
+Limits limits_of(const softly_target& target) { return devices().limits(CurrentDevice(target.device)); }
 
 }  // namespace
 
@@ -159,9 +182,9 @@ const core::BackendFunctions kBackend{
     .check = check_target,
     .run = run,
     .explain = [](const Problem& problem,
-                  const softly_target& target) { return explain(problem, plan_for(problem, target)); },
-    .scratch_size = [](const Problem& problem,
-                       const softly_target& target) { return plan_for(problem, target).scratch_bytes; }};
+                  const softly_target& target) { return explain(problem, plan(problem, limits_of(target))); },
+    .scratch_size = [](const core::Job& job,
+                       const softly_target& target) { return scratch_bytes(job, limits_of(target)); }};
 
 void pose_as(const std::optional<Limits>& limits) { devices().pose(limits); }
 

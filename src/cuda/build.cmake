@@ -44,6 +44,7 @@ target_sources(softly_internal PRIVATE
   src/cuda/strategies/merge.cu
   src/cuda/strategies/register_rows.cu
   src/cuda/strategies/staged_rows.cu
+  src/cuda/strategies/sum.cu
   src/cuda/strategies/tiled_rows.cu)
 # The runtime is linked by name, so that it reaches targets that know nothing of CUDA.
 set_target_properties(softly_internal PROPERTIES

@@ -63,6 +63,10 @@ std::string layout_of(const StagedColumns& shape, const Plan& plan) {
               shape.aligned_output ? "in packs" : "by element", "); ", count(shape.turns, "turn"), ",");
 }
 
+std::string layout_of(const Sum& shape, const Plan& /*plan*/) {
+  return text("sums (", count(shape.down, "thread"), " each);");
+}
+
 }  // namespace
 
 std::string explain(const Problem& problem, const Plan& plan) {

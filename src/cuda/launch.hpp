@@ -32,6 +32,7 @@ void launch(const StagedRows& shape, const Launch& call);
 void launch(const TiledColumns& shape, const Launch& call);
 void launch(const SpreadColumns& shape, const Launch& call);
 void launch(const StagedColumns& shape, const Launch& call);
+void launch(const Sum& shape, const Launch& call);
 
 /// Merges the states that Phase::reduce left, in the scratch that follows them. Returns the rows' endings.
 void* launch_merges(const Launch& call);

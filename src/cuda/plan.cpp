@@ -1,6 +1,9 @@
 // Picks a strategy, and answers the questions that its planner asks of a problem.
 #include <softly/detail/scale.hpp>
 
+#include <algorithm>
+#include <bit>
+
 #include "cuda/planner.hpp"
 #include "cuda/tuning.hpp"
 
@@ -8,8 +11,14 @@ namespace softly::cuda {
 
 using core::Problem;
 
+bool rounds_logits(const Problem& problem) {
+  return problem.softcap > 0 || problem.has(core::kBias) || problem.has(core::kSink) ||
+         problem.sink != core::Settings::kNoSink;
+}
+
 bool is_general(const Problem& problem) {
-  return !(work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()
+  return core::has_options(problem) ||
+         !(work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()
                                    : detail::split_scale<float>(problem.scale).plain());
 }
 
@@ -56,7 +65,19 @@ AddressRange address_range(const Problem& problem, core::Operand operand) {
   return range;
 }
 
+static Plan plan_sum(const Problem& problem) {
+  // Threads go across a sector of columns at least, and across a line of them when there are plenty.
+  const int across = problem.inner == 1 ? 1 : problem.rows >= tuning::kPlentyOfSums ? kWarp : 8;
+  const auto wanted = std::bit_ceil(uint64_t(problem.length / tuning::kTermsPerThread));
+  const int down = int(std::min<uint64_t>(wanted, Sum::kMostThreads / across));
+  const int threads = std::max(tuning::kMostThreads, down * across);
+  return {.strategy = Sum{down},
+          .threads = threads,
+          .groups = core::ceil_div<int64_t>(problem.rows, threads / down)};
+}
+
 Plan plan(const Problem& problem, const Limits& limits) {
+  if (problem.pass == core::Pass::sum) return plan_sum(problem);
   if (problem.inner > 1) {
     const bool staged = tuning::stages_columns(problem.inner * element_size(problem)) && !is_general(problem);
     return staged ? plan_staged_columns(problem, limits) : plan_tiled_columns(problem, limits);

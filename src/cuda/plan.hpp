@@ -18,7 +18,7 @@ struct RegisterRows {
   int packs;  // a lane
 };
 
-constexpr int kMostStreams = 1;
+constexpr int kMostStreams = 2;
 
 /// One operand's rows or columns in shared memory, and how they get there or back.
 struct Tile {
@@ -67,6 +67,7 @@ struct TiledColumns {
   Tile inputs[kMostStreams];
   Tile output;
   int barrier_offset;
+  int prefetch;  // how many tiles ahead the first reading of a flat table looks, or 0
   Copy copy;
 };
 
@@ -85,9 +86,15 @@ struct StagedColumns {
   Copy copy;
 };
 
+/// Pass::sum.
+struct Sum {
+  static constexpr int kMostThreads = 1024;
+  int down;  // threads a row
+};
+
 struct Plan {
-  std::variant<RegisterRows, TiledRows, StagedRows, TiledColumns, SpreadColumns, StagedColumns> strategy;
-  bool general = false;  // the kernels that form each logit first
+  std::variant<RegisterRows, TiledRows, StagedRows, TiledColumns, SpreadColumns, StagedColumns, Sum> strategy;
+  bool general = false;  // the kernels that have the options
   int threads = 0;
   int shared_bytes = 0;
   int64_t groups = 0;  // sets of rows that are launched side by side
@@ -103,6 +110,9 @@ struct Plan {
 Plan plan(const core::Problem& problem, const Limits& limits);
 
 std::string explain(const core::Problem& problem, const Plan& plan);
+
+/// Whether there is a softcap, a bias or a sink.
+bool rounds_logits(const core::Problem& problem);
 
 struct AddressRange {
   uintptr_t begin;

@@ -11,10 +11,14 @@ namespace {
 using core::ceil_div;
 using core::Problem;
 
+/// Rounded 16-bit logits need a tile of their own.
+bool widens(const Problem& problem) {
+  return rounds_logits(problem) && !problem.from_result() && element_size(problem) < work_size(problem);
+}
+
 /// The shared memory that one element takes while its row is staged.
 int staged_size(const Problem& problem) {
-  const bool widened = is_general(problem) && element_size(problem) < work_size(problem);
-  return element_size(problem) + (widened ? work_size(problem) : 0);
+  return stream_count(problem) * element_size(problem) + (widens(problem) ? work_size(problem) : 0);
 }
 
 struct RowCut {
@@ -28,7 +32,9 @@ RowCut cut_row(const Problem& problem, const Limits& limits) {
   const int64_t bytes = problem.length * staged_size(problem);
   const int64_t pieces = ceil_div<int64_t>(bytes, tuning::kPieceBytes);
   if (pieces <= 1) {
-    const int part = tuning::part_bytes(staged_size(problem));
+    const int part =
+        std::min(tuning::part_length(element_size(problem), is_general(problem)) * staged_size(problem),
+                 tuning::kLargestPartBytes);
     return {std::max(1, int(bytes + part / 2) / part), 1, false};
   }
   if (pieces <= limits.cluster_size) return {tuning::kClusterParts, pieces, false};
@@ -53,7 +59,7 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
   const int part_length =
       int(round_up<int64_t>(ceil_div(problem.length, cut.pieces * cut.parts), kLineBytes / size));
   const int part_bytes = part_length * size + kLineBytes;
-  const int logit_bytes = staged_size(problem) > size ? part_length * work_size(problem) + kLineBytes : 0;
+  const int logit_bytes = widens(problem) ? part_length * work_size(problem) + kLineBytes : 0;
   const int states = cut.parts * (cut.split ? 1 : int(cut.pieces));
   const int states_offset = round_up(8 * (1 + threads / kWarp), 16);
   const StagedRows shape{
@@ -62,7 +68,7 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
       .part_length = part_length,
       .part_bytes = part_bytes,
       // Half a line starts neighbouring small teams in different banks.
-      .team_bytes = part_bytes + logit_bytes + (small_team ? kLineBytes / 2 : 0),
+      .team_bytes = stream_count(problem) * part_bytes + logit_bytes + (small_team ? kLineBytes / 2 : 0),
       .states_offset = states_offset,
       .tiles_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
       .copy = small_team ? thread_copy(limits) : best_copy(limits)};

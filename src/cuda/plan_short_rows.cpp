@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 
 #include "cuda/planner.hpp"
 #include "cuda/tuning.hpp"
@@ -77,27 +78,34 @@ Plan plan_tiled_rows(const Problem& problem, Copy copy) {
   const int size = element_size(problem);
   const auto [lanes, slots] = tuning::tiled_layout(int(std::bit_ceil(unsigned(length))), size);
   const int teams = kWarp / lanes;
-  Tile input = tile_of(problem, core::kInput, lanes, copy);
-  const Tile output = problem.reduces() ? input : tile_of(problem, core::kOutput, lanes, copy);
-  const int turn_bytes = teams * std::max({input.pitch, output.pitch, 1});
-  const int turns =
-      std::clamp(tuning::warp_bytes(size) / turn_bytes, 1, input.flat && output.flat ? 64 : lanes);
-  const bool in_place = problem.reduces() || (input.flat && output.flat && aligned_alike(problem));
-  if (!in_place)
-    input.offset = round_up(turns * teams * std::max(0, output.pitch - input.pitch) + 16, kLineBytes);
-
+  const int streams = stream_count(problem);
   TiledRows shape{.lanes = lanes,
                   .slots = slots,
-                  .turns = turns,
+                  .turns = 0,
                   .team_step = 1,
                   .turn_step = teams,
                   .warp_bytes = 0,
-                  .inputs = {input},
-                  .output = output,
+                  .inputs = {},
+                  .output = {},
                   .copy = copy};
-  if (in_place && input.flat) spread_teams(shape, size);
-  // Room for the lead, and then a barrier.
-  shape.warp_bytes = round_up(input.offset + shape.turns * teams * input.pitch + 32, kLineBytes);
+  const std::span inputs(shape.inputs, streams);
+  for (int s = 0; s < streams; ++s) inputs[s] = tile_of(problem, stream(s), lanes, copy);
+  shape.output = problem.reduces() ? inputs[0] : tile_of(problem, core::kOutput, lanes, copy);
+
+  const bool flat = shape.output.flat && std::ranges::all_of(inputs, &Tile::flat);
+  const int turn_bytes = teams * std::max({streams * inputs[0].pitch, shape.output.pitch, 1});
+  shape.turns = std::clamp((streams > 1 ? tuning::kGradientWarpBytes : tuning::warp_bytes(size)) / turn_bytes,
+                           1, flat ? 64 : lanes);
+  const bool in_place = problem.reduces() || (flat && aligned_alike(problem));
+  if (in_place && flat) spread_teams(shape, size);
+
+  const int rows = shape.turns * teams;
+  int end = in_place ? 0 : rows * std::max(0, shape.output.pitch - inputs[0].pitch) + 16;
+  for (Tile& input : inputs) {
+    input.offset = round_up(end, kLineBytes);
+    end = input.offset + rows * input.pitch + 16;  // room for the lead
+  }
+  shape.warp_bytes = round_up(end + 32, kLineBytes);  // and for the spill and a barrier
   const int warps = tuning::kShortRowThreads / kWarp;
   return {.strategy = shape,
           .threads = tuning::kShortRowThreads,

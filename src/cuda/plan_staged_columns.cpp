@@ -23,18 +23,22 @@ bool aligned_packs(const Problem& problem, core::Operand operand) {
 Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
   const int size = element_size(problem);
   const int64_t length = problem.length;
+  const int streams = stream_count(problem);
+  const int most_turns = tuning::kColumnTurns / streams;
   // A block's tile leaves a quarter of its shared memory to the states.
   const int most_threads = std::min<int>(
       tuning::kMostThreads,
-      int(std::bit_floor(unsigned(tuning::most_shared_bytes(limits) * 3 / 4 / (tuning::kColumnTurns * 16)))));
-  const auto wanted_down = int64_t(std::bit_ceil(uint64_t(ceil_div<int64_t>(length, tuning::kColumnTurns))));
-  const int least_across = int(std::min<uint64_t>(tuning::strip_packs(size, length),
-                                                  std::bit_floor(uint64_t(problem.inner * size / 16))));
+      int(std::bit_floor(unsigned(tuning::most_shared_bytes(limits) * 3 / 4 / (most_turns * streams * 16)))));
+  const auto wanted_down = int64_t(std::bit_ceil(uint64_t(ceil_div<int64_t>(length, most_turns))));
+  // Where blocks are small, a narrow strip keeps pieces long, and so their states few.
+  const int least_across = int(std::min<uint64_t>(
+      std::min(tuning::strip_packs(size, length * streams), std::max(4, most_threads / 16)),
+      std::bit_floor(uint64_t(problem.inner * size / 16))));
   const int down = int(std::min<int64_t>(wanted_down, most_threads / least_across));
   const int across = std::max(least_across, kWarp / down);
   const int threads = across * down;
 
-  const int64_t wanted_pieces = ceil_div<int64_t>(length, int64_t{down} * tuning::kColumnTurns);
+  const int64_t wanted_pieces = ceil_div<int64_t>(length, int64_t{down} * most_turns);
   const bool split = wanted_pieces > limits.cluster_size;
   const int turns = int(ceil_div(length, wanted_pieces * down));
   const int64_t pieces = ceil_div<int64_t>(length, int64_t{turns} * down);
@@ -42,9 +46,10 @@ Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
   const int columns = across * 16 / size;
   const int warps_down = threads / std::max(kWarp, across);
   const int one_state_each = warps_down > 1 || pieces > 1 ? columns * state_size(problem) : 0;
-  const int tile_bytes = turns * threads * 16;
-  const bool aligned_input = aligned_packs(problem, core::kInput);
-  const bool prefetches = aligned_input && !split && length >= tuning::kShortestPrefetched;
+  const int tile_bytes = turns * streams * threads * 16;
+  const bool aligned_input =
+      all_inputs(problem, [&](core::Operand operand) { return aligned_packs(problem, operand); });
+  const bool prefetches = aligned_input && !split && length * streams >= tuning::kShortestPrefetched;
   const StagedColumns shape{.across = across,
                             .turns = turns,
                             .aligned_input = aligned_input,

@@ -26,13 +26,14 @@ bool dense_tables(const Problem& problem, Operand operand) {
 }
 
 int piece_length_of(const Problem& problem) {
-  const bool whole = problem.length <= tuning::kLongestTiledColumn;
+  const bool wide = problem.inner > tuning::kMostSpreadColumns;
+  const bool whole = problem.length <= (wide ? tuning::kLongestWideColumn : tuning::kLongestTiledColumn);
   return whole ? int(problem.length) : tuning::split_length(element_size(problem), problem.inner);
 }
 
 /// The columns that a tile should have.
 int wanted_columns(const Problem& problem, int piece_length) {
-  const int column_bytes = piece_length * element_size(problem);
+  const int column_bytes = piece_length * element_size(problem) * stream_count(problem);
   const auto fitting = [&](int bytes) { return int(std::bit_floor(unsigned(bytes / column_bytes))); };
   const int64_t table_width = across_table(problem).extent;
   if (table_width * column_bytes <= tuning::kLargestTileBytes && dense_table(problem, core::kInput)) {
@@ -69,7 +70,7 @@ int allot_tiles(TiledColumns& shape, const Problem& problem) {
     end += round_up(shape.tables * shape.piece_length * tile.pitch + 16, kLineBytes);
   };
   const Tile& first = shape.inputs[0];
-  allot(shape.inputs[0]);
+  for (int s = 0; s < stream_count(problem); ++s) allot(shape.inputs[s]);
   const bool same_places = shape.output.pitch == first.pitch && shape.output.contiguous == first.contiguous &&
                            aligned_alike(problem);
   if (!problem.reduces() && !same_places) allot(shape.output);
@@ -98,16 +99,20 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
       .strips = int(ceil_div<int64_t>(table_width, width)),
       .tables = tables,
       .table_reciprocal = tables > 1 ? uint32_t(ceil_div<uint64_t>(uint64_t{1} << 32, width)) : 0,
-      .inputs = {tile_of(problem, core::kInput, width, threads)},
+      .inputs = {tile_of(problem, core::kInput, width, threads),
+                 tile_of(problem, stream(stream_count(problem) - 1), width, threads)},
       .output = tile_of(problem, core::kOutput, width, threads),
       .barrier_offset = 0,
+      .prefetch = 0,
       .copy = thread_copy(limits)};
   const auto long_runs = [&](const Tile& tile) {
     return tile.flat || (tile.contiguous && width * size >= tuning::kShortestBulkRun);
   };
-  if (long_runs(shape.inputs[0]) && (problem.reduces() || long_runs(shape.output)))
+  if (std::ranges::all_of(shape.inputs, long_runs) && (problem.reduces() || long_runs(shape.output)))
     shape.copy = best_copy(limits);
   const int shared_bytes = allot_tiles(shape, problem);
+  if (problem.rows == width && std::ranges::all_of(shape.inputs, &Tile::flat))
+    shape.prefetch = tuning::kPrefetchBytes / shared_bytes;
 
   Plan plan{
       .strategy = shape,

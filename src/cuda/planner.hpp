@@ -23,7 +23,11 @@ inline int element_size(const core::Problem& problem) {
   return core::size_of(problem.array[core::kInput].dtype);
 }
 inline int work_size(const core::Problem& problem) { return element_size(problem) == 8 ? 8 : 4; }
-inline int state_size(const core::Problem& problem) { return 2 * work_size(problem); }
+inline int state_size(const core::Problem& problem) {
+  return (problem.from_result() ? 1 : 2) * work_size(problem);
+}
+inline int stream_count(const core::Problem& problem) { return problem.from_result() ? 2 : 1; }
+inline core::Operand stream(int index) { return index == 0 ? core::kInput : core::kUpstream; }
 
 inline int output_size(const core::Problem& problem) {
   return core::size_of(problem.array[core::kOutput].dtype);
@@ -40,13 +44,18 @@ constexpr Copy best_copy(const Limits& limits) {
 /// Whether each element of the output lies as far past a multiple of 16 bytes as its input does.
 bool aligned_alike(const core::Problem& problem);
 
-/// Whether the logits must be formed before they are reduced.
+/// Whether the problem needs the kernels that have the options.
 bool is_general(const core::Problem& problem);
+
+template <class Test>
+bool all_inputs(const core::Problem& problem, Test test) {
+  return test(core::kInput) && (!problem.from_result() || test(core::kUpstream));
+}
 
 /// Whether `test(operand)` holds for every operand that has an element for each of the input's.
 template <class Test>
 bool all_streams(const core::Problem& problem, Test test) {
-  return test(core::kInput) && (problem.reduces() || test(core::kOutput));
+  return all_inputs(problem, test) && (problem.reduces() || test(core::kOutput));
 }
 
 /// Whether an operand starts on a multiple of 16 bytes, and every dim but `along` steps by one.

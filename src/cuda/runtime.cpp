@@ -25,12 +25,16 @@ int count_devices() {
              driver == 0 ? "no NVIDIA driver was found" : cudaGetErrorString(result));
 }
 
-CurrentDevice::CurrentDevice(int device) {
-  const int count = count_devices();
+void check_device(int device) {
+  static const int count = count_devices();  // it never changes once it is known
   if (device < -1 || device >= count) {
     core::fail(SOFTLY_BAD_VALUE, "device is ", device, "; it must be from 0 to ", count - 1,
                ", or -1 for the current one");
   }
+}
+
+CurrentDevice::CurrentDevice(int device) {
+  check_device(device);
   check(cudaGetDevice(&previous_), "finding the current device");
   ordinal_ = device < 0 ? previous_ : device;
   if (ordinal_ != previous_) check(cudaSetDevice(ordinal_), "choosing the device");

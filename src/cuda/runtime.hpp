@@ -17,6 +17,9 @@ void check(cudaError_t result, const char* doing);
 /// Throws with the reason if there is no device.
 int count_devices();
 
+/// Throws unless `device` is an ordinal of this machine, or -1.
+void check_device(int device);
+
 /// Makes a device current for its own lifetime. -1 is the one that already is.
 class CurrentDevice {
  public:

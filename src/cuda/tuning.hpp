@@ -53,11 +53,18 @@ constexpr int kShortRowThreads = 64;
 
 /// What a tiling warp takes at once: enough elements to hide its fixed cost of some 400 instructions.
 constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 : 8 << 10; }
+constexpr int kGradientWarpBytes = 10 << 10;
 
 // Long rows
 
-/// A warp's part of a row. Only f32 is cheap enough for each byte to bear a warp's fixed cost every 4 KB.
-constexpr int part_bytes(int element_size) { return element_size == 4 ? 4 << 10 : 8 << 10; }
+/// The elements in a warp's part of a row. Only plain f32 is cheap enough to bear a warp's fixed cost every 4
+/// KB.
+constexpr int part_length(int element_size, bool general) {
+  return element_size == 2 ? 4096 : element_size == 4 && general ? 2048 : 1024;
+}
+
+/// No part takes more shared memory than this, or too few warps would fit a multiprocessor.
+constexpr int kLargestPartBytes = 12 << 10;
 
 /// A block's piece of a row: six or so resident blocks hide each other's phases.
 constexpr int kPieceBytes = 32 << 10;
@@ -102,6 +109,9 @@ constexpr int kColumnSlots = 32;
 constexpr int kColumnSlotStep = 4;
 constexpr int kLongestTiledColumn = kWarp * kColumnSlots;
 
+/// Beyond this, the tiles of a wide table would be so narrow that reading it twice is quicker.
+constexpr int kLongestWideColumn = 512;
+
 /// The pieces of a split table. A wide one wants wide tiles; a narrow one needs length to fill a block. None
 /// is so short that its state takes 2% of its size in scratch memory.
 constexpr int split_length(int element_size, int64_t inner) {
@@ -126,8 +136,19 @@ constexpr int run_movers(int element_size, int run_bytes) {
 /// The copy engine pays only for runs this long; each takes a thread a dozen instructions to start.
 constexpr int kShortestBulkRun = 2048;
 
+/// The first reading of a flat table is mostly arithmetic, so it asks the L2 cache for this far ahead.
+constexpr int kPrefetchBytes = 8 << 20;
+
 /// Up to this many columns get a block each, about two for every multiprocessor.
 constexpr int kMostSpreadColumns = 256;
 constexpr int kSpreadSlots = kLongestTiledColumn / kMostThreads;
+
+// Sums
+
+/// A sum takes one more thread for each this many terms, which hides the thread's fixed cost.
+constexpr int kTermsPerThread = 64;
+
+/// Enough sums to fill the chip with 32 to a block.
+constexpr int kPlentyOfSums = 8192;
 
 }  // namespace softly::cuda::tuning

@@ -9,7 +9,6 @@
 namespace softly::cuda {
 
 using core::Operand;
-using core::Problem;
 
 /// `count` elements in global memory: from `begin` if they are contiguous, and otherwise at `scattered(j)`.
 template <class T, class Scattered>
@@ -28,13 +27,13 @@ struct Run {
 };
 
 /// Where a row starts in an operand.
-template <class T>
+template <class T, class Problem>
 SOFTLY_DEVICE T* row_start(const Problem& problem, Operand operand, int64_t row) {
   return static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, row);
 }
 
 /// Elements of a row, from position `first`. In a dense operand they may run on into the next rows.
-template <class T>
+template <class T, class Problem>
 SOFTLY_DEVICE auto row_run(const Problem& problem, Operand operand, int64_t row, int64_t first, int count) {
   T* const start = row_start<T>(problem, operand, row);
   const auto scattered = [&problem, operand, start, first](int j) {

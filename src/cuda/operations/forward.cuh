@@ -1,13 +1,9 @@
-// softmax, log_softmax and logsumexp: three endings of one mergeable reduction. This file says what is read,
-// reduced and written; the strategies say how a row reaches the threads.
+// softmax, log_softmax and logsumexp: endings of one mergeable reduction. So are the sink's share of a row,
+// and logsumexp's gradient, which is a softmax times one number.
 #pragma once
 
-#include <softly/detail/scale.hpp>
-
-#include "core/problem.hpp"
-#include "cuda/device/lanes.cuh"
-#include "cuda/device/math.cuh"
-#include "cuda/plan.hpp"
+#include "cuda/operations/operation.cuh"
+#include "cuda/operations/options.cuh"
 
 namespace softly::cuda {
 
@@ -19,14 +15,16 @@ struct alignas(2 * sizeof(W)) SoftmaxState {
   W rest;
 };
 
-/// A kernel's argument. The plain form takes elements as they are; the general one forms each logit first.
+/// Factors::logit for a pack. It is long and seldom needed, so kernels keep one copy.
+template <class W, int N>
+__device__ __noinline__ Values<W, N> careful_logits(Factors<W> factors, Values<W, N> x, Values<W, N> bias) {
+  return generate<N>([&](int i) { return factors.logit(x[i], bias[i]); });
+}
+
 template <class T, bool General>
-struct Forward {
-  using Element = T;
+struct Forward : OperationBase<T, General, 1> {
   using W = Work<T>;
   using State = SoftmaxState<W>;
-  static constexpr bool kGeneral = General;
-  static constexpr int kStreams = 1;
 
   /// What turns an element into its result.
   struct alignas(2 * sizeof(W)) Ending {
@@ -36,25 +34,20 @@ struct Forward {
 
   class Row;
 
-  core::Problem problem;
-  detail::Scale<W> scale;
   // The exponential flushes subnormal weights, yet a row of them can have a normal sum, which a logarithm
-  // near 0 shows. So such sums are taken 2^lift times too large, which is the row's length or more, and then
+  // near 0 shows. So such sums are taken 2^lift times too large, more than the row's length, and then
   // dropped.
   W lift;
   W drop;
   W empty_factor;  // for a row with nothing above -inf
-  AddressRange readable[kStreams];
+  bool logarithmic;
 
   explicit Forward(const core::Problem& problem)
-      : problem(problem),
-        scale(detail::split_scale<W>(problem.scale)),
-        lift(std::ceil(std::log2(W(problem.length + 1)))),
-        drop(std::exp2(-lift)),
+      : OperationBase<T, General, 1>(problem),
+        lift(W(64 - __builtin_clzll(problem.length | 1))),
+        drop(1 / W(uint64_t{1} << int(lift))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
-        readable{address_range(problem, core::kInput)} {}
-
-  static SOFTLY_DEVICE core::Operand input(int /*stream*/) { return core::kInput; }
+        logarithmic(problem.operation != Operation::softmax && !problem.is_gradient()) {}
 
   /// The element that changes nothing.
   static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
@@ -62,14 +55,14 @@ struct Forward {
   /// Calls `body` with the Flag that Row's functions take: whether the result is a logarithm.
   template <class Body>
   SOFTLY_DEVICE void with_form(Body body) const {
-    with_flag(problem.operation != Operation::softmax, body);
+    with_flag(logarithmic, body);
   }
 
   /// Calls `body` with a value of the output's type.
   template <class Body>
   SOFTLY_DEVICE void with_output_type(Body body) const {
     if constexpr (sizeof(T) == 2) {
-      if (problem.array[core::kOutput].dtype == Dtype::f32) return body(float{});
+      if (this->output_type() == Dtype::f32) return body(float{});
     }
     body(T{});
   }
@@ -78,10 +71,36 @@ struct Forward {
 template <class T, bool General>
 class Forward<T, General>::Row {
  public:
-  SOFTLY_DEVICE Row(const Forward& op, int64_t index) : op_(op), index_(index) {}
+  SOFTLY_DEVICE Row(const Forward& op, int64_t index)
+      : options(op.problem, op.factors, index), op_(op), index_(index) {}
 
-  /// General only: the logit of an element, less the factors that wait for the maximum.
-  [[nodiscard]] SOFTLY_DEVICE W form(W x) const { return isinf(x) ? x : x * op_.scale.sign; }
+  /// General only: whether admit() would change nothing.
+  [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const {
+    return !options.masked() && !options.factors.rounds && options.factors.tame;
+  }
+
+  /// General only: what is reduced in place of N elements that lie inside the row's span.
+  template <int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> admit(const Values<Values<W, N>, 1>& streams,
+                                                            const ElementOptions<W, N>& elements) const {
+    const Factors<W>& factors = options.factors;
+    const auto logits = factors.tame ? generate<N>([&](int i) {
+      return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x);
+    })
+                                     : careful_logits(factors, streams[0], elements.bias);
+    return {{elements.select(logits, padding())}};
+  }
+
+  /// General only: the output outside the span.
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE W excluded(Form logarithmic, const Ending& ending) const {
+    return op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
+  }
+
+  /// General only: whether results must go through RowOptions::finish_gradient().
+  [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
+    return options.needs_care(ending.factor);
+  }
 
   /// The states of the rows that `lanes` share, from two passes over `tile`. `tile.each(f)` calls f with a
   /// Pack from each stream, for each of this thread's places.
@@ -123,7 +142,7 @@ class Forward<T, General>::Row {
     held.each([&](int i) { max = larger(max, values[i]); });
     max = held.lanes.max(Values<W, 1>{max})[0];
     const W from = origin(max);
-    W ties = 0;
+    float ties = 0;
     const W sum = held.sum([&](int i, W& partial) {
       const bool apart = logarithmic && values[i] == max;
       const W below = gap(values[i], from);
@@ -131,7 +150,7 @@ class Forward<T, General>::Row {
       add(term, apart, partial, ties);
       values[i] = logarithmic ? below : term;
     });
-    return logarithmic ? state(max, sum, op_.drop, held.lanes.sum(Values<W, 1>{ties})[0])
+    return logarithmic ? state(max, sum, op_.drop, held.lanes.sum(Values<W, 1>{W(ties)})[0])
                        : state(max, sum, 1, 0);
   }
 
@@ -160,21 +179,22 @@ class Forward<T, General>::Row {
 
   /// Ends the reduction. The one thread that is the row's `owner` writes what has one value a row.
   template <class Form>
-  SOFTLY_DEVICE Ending finish(const State& total, Form logarithmic, bool owner) const {
+  SOFTLY_DEVICE Ending finish(State total, Form logarithmic, bool owner) const {
+    if constexpr (General) total = with_sink(total);
     W factor = logarithmic ? -log_one_plus(total.rest) : reciprocal(1 + total.rest);
-    if (logarithmic && op_.problem.reduces()) {
-      const bool special = isinf(total.max) && !isnan(total.rest);
-      if (owner)
-        write_logsumexp(special ? total.max
-                                : fma(boosted(total.max * op_.scale.shrink), op_.scale.slope, -factor));
-    }
+    if (logarithmic && op_.reduces && owner) write_reduction(total, -factor);
     if (isinf(total.max)) factor = total.max < 0 && !isnan(total.rest) ? op_.empty_factor : kNan<W>;
+    if (!logarithmic && op_.problem.has(core::kUpstream)) {
+      // Lanes without a row may ask too.
+      factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
+                  options.factors.gradient);
+    }
     return {origin(total.max), factor};
   }
 
   /// The output for one value from each stream.
   template <class Form>
-  [[nodiscard]] SOFTLY_DEVICE W result(const Values<W, kStreams>& logit, Form logarithmic,
+  [[nodiscard]] SOFTLY_DEVICE W result(const Values<W, 1>& logit, Form logarithmic,
                                        const Ending& ending) const {
     const W below = gap(logit[0], ending.origin);
     return complete({logarithmic ? below : weight(below, false)}, logarithmic, ending);
@@ -182,15 +202,18 @@ class Forward<T, General>::Row {
 
   /// The output for what reduce_held() left in each stream.
   template <class Form>
-  [[nodiscard]] SOFTLY_DEVICE W complete(const Values<W, kStreams>& left, Form logarithmic,
+  [[nodiscard]] SOFTLY_DEVICE W complete(const Values<W, 1>& left, Form logarithmic,
                                          const Ending& ending) const {
-    return logarithmic ? fma(left[0], op_.scale.slope, ending.factor) : left[0] * ending.factor;
+    return logarithmic ? fma(left[0], scale().slope, ending.factor) : left[0] * ending.factor;
   }
+
+  OptionsOf<W, General> options;
 
  private:
   /// The log forms count the elements that equal the maximum `apart` from the sum, so that leaving one out
   /// depends on no position. softmax has no use for an exact rest, and sums them with the others.
-  static SOFTLY_DEVICE void add(W term, bool apart, W& sum, W& ties) {
+  template <class Count>
+  static SOFTLY_DEVICE void add(W term, bool apart, W& sum, Count& ties) {
     if (apart) {
       ties += 1;
     } else {
@@ -201,26 +224,43 @@ class Forward<T, General>::Row {
   static SOFTLY_DEVICE State state(W max, W sum, W drop, W ties) { return {max, fma(sum, drop, ties - 1)}; }
 
   /// Finite even when the maximum is -inf, whose elements then weigh 0 rather than NaN.
-  [[nodiscard]] SOFTLY_DEVICE W origin(W max) const { return -larger(kLowest<W>, max) * op_.scale.shrink; }
+  [[nodiscard]] SOFTLY_DEVICE W origin(W max) const { return -larger(kLowest<W>, max) * scale().shrink; }
 
-  [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const { return General ? value * op_.scale.boost : value; }
+  [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const { return General ? value * scale().boost : value; }
 
   /// (z - max) / slope, with one rounding.
   [[nodiscard]] SOFTLY_DEVICE W gap(W logit, W origin) const {
-    return boosted(fma(logit, op_.scale.shrink, origin));
+    return boosted(fma(logit, scale().shrink, origin));
   }
 
   [[nodiscard]] SOFTLY_DEVICE W weight(W gap, bool lifted) const {
-    return power_of_two(gap, op_.scale.slope2, lifted ? op_.lift : 0);
+    return power_of_two(gap, scale().slope2, lifted ? op_.lift : 0);
   }
 
-  SOFTLY_DEVICE void write_logsumexp(W value) const {
-    const int64_t offset = op_.problem.row_offset(core::kOutput, index_);
+  /// The state of the whole row: a bad scale spoils it, and the sink joins it.
+  [[nodiscard]] SOFTLY_DEVICE State with_sink(State total) const {
+    if (options.factors.bad()) total.rest = kNan<W>;
+    const W sink = options.sink();
+    if (sink == padding()) return total;
+    const State own = isnan(sink) ? State{padding(), sink} : State{sink, 0};
+    return merge(Team{1}, 2, [&](int i) { return i == 0 ? total : own; });
+  }
+
+  SOFTLY_DEVICE void write_reduction(const State& total, W log_sum) const {
+    const bool special = isinf(total.max) && !isnan(total.rest);
+    W value = special ? total.max : fma(boosted(total.max * scale().shrink), scale().slope, log_sum);
+    if constexpr (General) {
+      if (op_.problem.pass == core::Pass::sink_share) {
+        const W share = weight(gap(options.sink(), origin(total.max)), false) * reciprocal(1 + total.rest);
+        value = options.sink() == padding() ? 0 : total.max == kInfinity<W> ? kNan<W> : share;
+      }
+    }
     op_.with_output_type([&](auto type) {
-      using Out = decltype(type);
-      static_cast<Out*>(op_.problem.array[core::kOutput].data)[offset] = Out(value);
+      *row_start<decltype(type)>(op_.problem, core::kOutput, index_) = decltype(type)(value);
     });
   }
+
+  [[nodiscard]] SOFTLY_DEVICE const detail::Scale<W>& scale() const { return options.factors.gap; }
 
   const Forward& op_;
   int64_t index_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/launch.hpp"
+#include "cuda/operations/backward.cuh"
 #include "cuda/operations/forward.cuh"
 
 namespace softly::cuda {
@@ -9,11 +10,15 @@ namespace softly::cuda {
 /// Calls `body(op)` with the problem's operation, in its plain or its general form.
 template <bool General, class Body>
 void with_operation(const core::Problem& problem, Body body) {
+  const auto with_type = [&](auto type) {
+    if (problem.from_result()) return body(Backward<decltype(type), General>(problem));
+    body(Forward<decltype(type), General>(problem));
+  };
   switch (problem.array[core::kInput].dtype) {
-    case Dtype::f16: return body(Forward<__half, General>(problem));
-    case Dtype::bf16: return body(Forward<__nv_bfloat16, General>(problem));
-    case Dtype::f32: return body(Forward<float, General>(problem));
-    case Dtype::f64: return body(Forward<double, General>(problem));
+    case Dtype::f16: return with_type(__half{});
+    case Dtype::bf16: return with_type(__nv_bfloat16{});
+    case Dtype::f32: return with_type(float{});
+    default: return with_type(double{});
   }
 }
 

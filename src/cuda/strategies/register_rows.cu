@@ -11,7 +11,7 @@ template <class Op, int Lanes, int Packs>
 __global__ void register_rows(const __grid_constant__ Op op) {
   using T = typename Op::Element;
   constexpr int kWidth = kPack<T>;
-  const Problem& problem = op.problem;
+  const auto& problem = op.problem;
   const int first = Team{Lanes}.rank() * kWidth;
   const int64_t row = int64_t(blockIdx.x) * (blockDim.x / Lanes) + threadIdx.x / Lanes;
   // Lanes past the last row stay for the shuffles, with a row of nothing.
@@ -30,7 +30,7 @@ __global__ void register_rows(const __grid_constant__ Op op) {
 
   op.with_form([&](auto form) {
     held.transform(typename Op::Row(op, row), form, first == 0 && left > 0);
-    if (problem.reduces()) return;
+    if (op.reduces) return;
     op.with_output_type([&](auto type) {
       using Out = decltype(type);
       Out* const output = row_start<Out>(problem, core::kOutput, row) + first;

@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(kThreads) spread_columns(const __grid_constant
   using T = typename Op::Element;
   using W = typename Op::W;
   __shared__ Values<W, kThreads> scratch[3];  // the maximum, the sum and the ties
-  const Problem& problem = op.problem;
+  const auto& problem = op.problem;
   const int64_t row = blockIdx.x;
   const auto position = [](int slot) { return slot * kThreads + int(threadIdx.x); };
   const auto offset = [&](Operand operand, int slot) {
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) spread_columns(const __grid_constant
     });
   });
   op.with_form([&](auto form) { held.transform(typename Op::Row(op, row), form, threadIdx.x == 0); });
-  if (problem.reduces()) return;
+  if (op.reduces) return;
   op.with_output_type([&](auto type) {
     using Out = decltype(type);
     Out* const output = row_start<Out>(problem, core::kOutput, row);

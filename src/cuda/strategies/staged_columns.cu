@@ -35,7 +35,7 @@ struct Strip {
   }
 
   /// Calls `body(turn, address)` with each pack of an operand in which they are adjacent and aligned.
-  template <class E, int Unroll, class Body>
+  template <class E, int Unroll, class Problem, class Body>
   SOFTLY_DEVICE void each_pack(const Problem& problem, Operand operand, Body body) const {
     const int64_t stride = problem.dims[0].stride[operand];
     E* address = row_start<E>(problem, operand, row) + first * stride;
@@ -44,7 +44,7 @@ struct Strip {
   }
 
   /// Calls `body(turn, address)` with each element of column `column` in any operand.
-  template <class E, class Body>
+  template <class E, class Problem, class Body>
   SOFTLY_DEVICE void each_element(const Problem& problem, Operand operand, int column, Body body) const {
     E* const top = row_start<E>(problem, operand, row + column);
 #pragma unroll 1
@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
   using Tile = Strip<typename Op::Element, Op::kStreams>;
   using Ending = typename Op::Ending;
   constexpr int kWidth = Tile::kWidth;
-  const Problem& problem = op.problem;
+  const auto& problem = op.problem;
   const BlockPlace block =
       pieces.phase == Phase::whole ? BlockPlace::pieces_first(pieces) : BlockPlace::groups_first(pieces);
   const int log_across = __ffs(shape.across) - 1;
@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
     }
   }
 
-  if (!problem.reduces()) op.with_form([&](auto form) { write_strip(op, shape, tile, form, endings); });
+  if (!op.reduces) op.with_form([&](auto form) { write_strip(op, shape, tile, form, endings); });
   // No block may leave while another still reads its states.
   if (pieces.phase == Phase::whole && pieces.count > 1) cluster::wait();
 }

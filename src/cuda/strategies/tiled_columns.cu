@@ -2,82 +2,13 @@
 // columns of a table. A block copies a tile of that table to shared memory, teams of lanes take its columns
 // into registers one by one, and the results go back the same way. The order of additions follows from the
 // pieces' length alone, so the tile's other dimensions are free to follow the strides.
-#include "cuda/device/run.cuh"
 #include "cuda/strategies/dispatch.cuh"
 #include "cuda/strategies/held.cuh"
+#include "cuda/strategies/patch.cuh"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {
 namespace {
-
-/// What a block has: `positions` along the axis, from `first`, of `columns` adjacent rows. Those are a strip
-/// of one table, or all the columns of several.
-struct Patch {
-  int64_t table;
-  int64_t column;
-  int64_t first_row;
-  int64_t first;
-  int positions;
-  int columns;
-  int piece;
-
-  SOFTLY_DEVICE Patch(const Problem& problem, const TiledColumns& shape, const Pieces& pieces) {
-    const BlockPlace block = BlockPlace::groups_first(pieces);
-    const int64_t table_width = problem.dims[problem.axis_rank].extent;
-    const int set = shape.strips == 1 ? block.group : int(unsigned(block.group) / shape.strips);
-    table = int64_t(set) * shape.tables;
-    column = int64_t(block.group - set * shape.strips) * shape.width;
-    first_row = table * table_width + column;
-    columns = int(min(int64_t(shape.tables) * shape.width,
-                      shape.tables > 1 ? problem.rows - first_row : table_width - column));
-    piece = block.piece;
-    first = int64_t(piece) * shape.piece_length;
-    positions = int(min(int64_t(shape.piece_length), problem.length - first));
-  }
-};
-
-/// A block's patch in one operand, and its tile in shared memory.
-template <class T>
-class ColumnTile {
- public:
-  SOFTLY_DEVICE ColumnTile(const Problem& problem, Operand operand, const Tile& tile, const Patch& patch)
-      : problem_(problem),
-        operand_(operand),
-        tile_(tile),
-        patch_(patch),
-        top_(static_cast<T*>(problem.array[operand].data) + problem.table_offset(operand, patch.table) +
-             patch.column * step()) {}
-
-  /// The byte in shared memory of the first element. The positions of a tile's tables follow each other.
-  [[nodiscard]] SOFTLY_DEVICE int start() const { return tile_.offset + run(0).lead() * int(sizeof(T)); }
-
-  /// Calls `body(run, place, team)` for each run that this thread helps to move.
-  template <class Body>
-  SOFTLY_DEVICE void each_run(Body body) const {
-    const int first = start();
-    cuda::each_run<BlockCrew>(tile_.flat ? 1 : patch_.positions, tile_.movers, [&](int index, Team team) {
-      body(run(index), shared_memory<std::remove_const_t<T>>(first + index * tile_.pitch), team);
-    });
-  }
-
- private:
-  [[nodiscard]] SOFTLY_DEVICE int64_t step() const {
-    return problem_.dims[problem_.axis_rank].stride[operand_];
-  }
-
-  [[nodiscard]] SOFTLY_DEVICE auto run(int position) const {
-    T* const begin = top_ + problem_.element_offset(operand_, patch_.first + position);
-    const auto scattered = [begin, step = step()](int j) { return begin + j * step; };
-    return Run<T, decltype(scattered)>{begin, patch_.columns * (tile_.flat ? patch_.positions : 1),
-                                       tile_.contiguous, scattered};
-  }
-
-  const Problem& problem_;
-  Operand operand_;
-  const Tile& tile_;
-  const Patch& patch_;
-  T* top_;
-};
 
 /// Makes a row's last piece as long as the others.
 template <class Op>
@@ -95,96 +26,198 @@ SOFTLY_DEVICE void pad_tile(const TiledColumns& shape, const Patch& patch,
   __syncthreads();  // other threads read the padding
 }
 
+/// A lane's elements of one column: every `team.size`-th, from its rank.
+template <class Op>
+struct ColumnShare {
+  const TiledColumns& shape;
+  const Values<int, Op::kStreams>& input_starts;
+  int output_start;
+  Team team;
+  int top;  // the first element's place down the tile
+  int column;
+  int count;
+  int64_t row;
+  int piece;
+  bool present;  // teams past the last column stay for the shuffles: they repeat it, and write nothing
+
+  [[nodiscard]] SOFTLY_DEVICE typename Op::W input(int stream, int i) const {
+    return widen(element<typename Op::Element>(input_starts[stream], shape.inputs[stream], i));
+  }
+
+  template <class Out>
+  [[nodiscard]] SOFTLY_DEVICE Out& output(int i) const {
+    return element<Out>(output_start, shape.output, i);
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE bool owner() const { return present && team.rank() == 0; }
+
+ private:
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE E& element(int start, const Tile& tile, int i) const {
+    return *shared_memory<E>(start + top * tile.pitch + column * int(sizeof(E)) +
+                             i * (tile.pitch * team.size));
+  }
+};
+
+/// The forward kernels come in every size. One kernel serves each other operation, and skips the slots that a
+/// column does not use.
+template <class Op>
+constexpr bool kEverySize = !Op::kGeneral && Op::kStreams == 1;
+
+template <class Op, int Slots>
+using HeldShare = HeldColumn<Op, TeamLanes, Slots, kEverySize<Op> ? Slots : tuning::kColumnSlotStep>;
+
+template <int Slots, class Op, class Form>
+SOFTLY_DEVICE void transform_plain(const Op& op, const Pieces& pieces, const ColumnShare<Op>& share,
+                                   Form form) {
+  constexpr int kFilled = HeldShare<Op, Slots>::kChunk - tuning::kColumnSlotStep;
+  const auto mine = [&](int i) { return i < kFilled || i < share.count; };
+  const typename Op::Row row(op, share.row);
+  typename Op::Ending ending{};
+  if (pieces.phase == Phase::finish) ending = fetch_ending<Op>(pieces, share.row);
+
+  HeldShare<Op, Slots> held({share.team}, share.shape.slots);
+  held.each([&](int i) {
+    unrolled<Op::kStreams>([&](int s) {
+      held.values[s][i] = Op::padding();
+      if (mine(i)) held.values[s][i] = share.input(s, i);
+    });
+  });
+  if (pieces.phase == Phase::finish) {
+    held.each([&](int i) { held.values[0][i] = row.result(held.slot(i), form, ending); });
+  } else {
+    const auto state = row.reduce_held(held, form);
+    if (pieces.phase == Phase::reduce) {
+      if (share.owner()) leave_state(pieces, share.row, share.piece, state);
+      return;
+    }
+    held.complete(row, form, row.finish(state, form, share.owner()));
+  }
+
+  __syncwarp();  // the results overwrite elements that absent teams read
+  if (!share.present || op.reduces) return;
+  op.with_output_type([&](auto type) {
+    using Out = decltype(type);
+    held.each([&](int i) {
+      if (mine(i)) share.template output<Out>(i) = Out(held.values[0][i]);
+    });
+  });
+}
+
+/// The options take too much code to unroll, so their loops keep the admitted values in local memory.
+template <int Slots, class Op, class Form>
+SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const ColumnShare<Op>& share,
+                                     Form form) {
+  using W = typename Op::W;
+  const typename Op::Row row(op, share.row);
+  const core::Span span = row.options.span();
+  const auto position = [&](int i) {
+    return int64_t(share.piece) * share.shape.piece_length + share.team.rank() + i * share.team.size;
+  };
+  const auto inside = [&](int i) {
+    return i < share.count && position(i) >= span.begin && position(i) < span.end;
+  };
+
+  Values<Values<W, Op::kStreams>, Slots> admitted;
+#pragma unroll 1
+  for (int i = 0; i < share.shape.slots; ++i) {
+    auto streams = generate<Op::kStreams>([](int) { return Values<W, 1>{Op::padding()}; });
+    if (inside(i)) {
+      streams = row.admit(generate<Op::kStreams>([&](int s) { return Values<W, 1>{share.input(s, i)}; }),
+                          row.options.at(position(i)));
+    }
+    admitted[i] = generate<Op::kStreams>([&](int s) { return streams[s][0]; });
+  }
+
+  typename Op::Ending ending;
+  if (pieces.phase == Phase::finish) {
+    ending = fetch_ending<Op>(pieces, share.row);
+  } else {
+    HeldShare<Op, Slots> held({share.team}, share.shape.slots);
+    held.each([&](int i) { unrolled<Op::kStreams>([&](int s) { held.values[s][i] = admitted[i][s]; }); });
+    const auto state = row.reduce_held(held, form);
+    if (pieces.phase == Phase::reduce) {
+      if (share.owner()) leave_state(pieces, share.row, share.piece, state);
+      return;
+    }
+    ending = row.finish(state, form, share.owner());
+  }
+
+  __syncwarp();  // the results overwrite elements that absent teams read
+  if (!share.present || op.reduces) return;
+  op.with_output_type([&](auto type) {
+    using Out = decltype(type);
+#pragma unroll 1
+    for (int i = 0; i < share.count; ++i) {
+      Values<W, 1> result{inside(i) ? row.result(admitted[i], form, ending) : row.excluded(form, ending)};
+      if (inside(i) && row.needs_care(ending))
+        result = row.options.template finish_gradient<Out>(result, position(i));
+      share.template output<Out>(i) = Out(result[0]);
+    }
+  });
+}
+
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const Pieces& pieces,
                                   const Patch& patch, const Values<int, Op::kStreams>& input_starts,
                                   int output_start, Form form) {
-  using T = typename Op::Element;
-  using State = typename Op::State;
-  // The plain kernels come in every size. A general one serves them all, and skips what a column does not
-  // use.
-  constexpr int kChunk = Op::kGeneral ? tuning::kColumnSlotStep : Slots;
-  constexpr int kFilled = kChunk - tuning::kColumnSlotStep;
   const Team team{shape.lanes};
   const int shift = __ffs(team.size) - 1;
   const int count = (shape.piece_length - team.rank() + team.size - 1) >> shift;
-  const auto mine = [&](int i) { return i < kFilled || i < count; };
   const int place_in_warp = WarpCrew::rank() >> shift;
-
 #pragma unroll 1
   for (int index = int(threadIdx.x) >> shift; index - place_in_warp < patch.columns;
        index += blockDim.x >> shift) {
-    // Teams past the last column stay for the shuffles: they repeat it, and write nothing.
-    const bool present = index < patch.columns;
     const int own = min(index, patch.columns - 1);
     const int table = int(__umulhi(own, shape.table_reciprocal));
-    const auto top = [&](auto type, int start, const Tile& tile) {
-      return start + (table * shape.piece_length + team.rank()) * tile.pitch +
-             (own - table * shape.width) * int(sizeof(type));
-    };
-    const typename Op::Row row(op, patch.first_row + own);
-    const bool owner = present && team.rank() == 0;
-
-    typename Op::Ending ending{};
-    if (pieces.phase == Phase::finish) ending = fetch_ending<Op>(pieces, patch.first_row + own);
-
-    HeldColumn<Op, TeamLanes, Slots, kChunk> held({team}, shape.slots);
-    unrolled<Op::kStreams>([&](int s) {
-      const int from = top(T{}, input_starts[s], shape.inputs[s]);
-      held.each([&](int i) {
-        held.values[s][i] = Op::padding();
-        if (mine(i))
-          held.values[s][i] = widen(*shared_memory<T>(from + i * (shape.inputs[s].pitch * team.size)));
-      });
-    });
-    if constexpr (Op::kGeneral) held.each([&](int i) { held.values[0][i] = row.form(held.values[0][i]); });
-
-    if (pieces.phase == Phase::finish) {
-      held.each([&](int i) { held.values[0][i] = row.result(held.slot(i), form, ending); });
+    const ColumnShare<Op> share{shape,
+                                input_starts,
+                                output_start,
+                                team,
+                                table * shape.piece_length + team.rank(),
+                                own - table * shape.width,
+                                count,
+                                patch.first_row + own,
+                                patch.piece,
+                                index < patch.columns};
+    if constexpr (Op::kGeneral) {
+      transform_general<Slots>(op, pieces, share, form);
     } else {
-      const State state = row.reduce_held(held, form);
-      if (pieces.phase == Phase::reduce) {
-        if (owner) leave_state(pieces, patch.first_row + own, patch.piece, state);
-        continue;
-      }
-      held.complete(row, form, row.finish(state, form, owner));
+      transform_plain<Slots>(op, pieces, share, form);
     }
-
-    __syncwarp();  // the results overwrite elements that absent teams read
-    if (!present || (form && op.problem.reduces())) continue;
-    op.with_output_type([&](auto type) {
-      using Out = decltype(type);
-      const int to = top(type, output_start, shape.output);
-      held.each([&](int i) {
-        if (mine(i)) *shared_memory<Out>(to + i * (shape.output.pitch * team.size)) = Out(held.values[0][i]);
-      });
-    });
   }
 }
 
-/// Caps the registers just above what the values need: 64, 80 or 128.
+/// Caps the registers just above what the values need: 64, 80, 128 or 255.
 template <class Op>
 constexpr int resident_blocks(int slots) {
   const int registers = slots * Op::kStreams * int(sizeof(typename Op::W)) / 4;
-  return registers <= 20 && sizeof(typename Op::W) == 4 ? 4 : registers <= 32 ? 3 : 2;
+  return registers <= 20 && sizeof(typename Op::W) == 4 ? 4
+         : registers <= 32 && kEverySize<Op>            ? 3
+         : registers <= 64                              ? 2
+                                                        : 1;
 }
 
 template <class Op, int Slots>
 __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slots))
     tiled_columns(const __grid_constant__ Op op, const __grid_constant__ TiledColumns shape,
                   const Pieces pieces) {
+  using Problem = decltype(op.problem);
   const Problem& problem = op.problem;
   const Patch patch(problem, shape, pieces);
-  const bool writes = !problem.reduces() && pieces.phase != Phase::reduce;
+  const bool writes = !op.reduces && pieces.phase != Phase::reduce;
   const auto output = [&](auto type) {
-    return ColumnTile<decltype(type)>(problem, core::kOutput, shape.output, patch);
+    return ColumnTile<decltype(type), Problem>(problem, core::kOutput, shape.output, patch);
   };
 
   const Loader<BlockCrew> loader(shape.copy, {shared_memory<uint64_t>(shape.barrier_offset)});
   const auto input_starts = generate<Op::kStreams>([&](int s) {
-    const ColumnTile<const typename Op::Element> input(problem, Op::input(s), shape.inputs[s], patch);
+    const ColumnTile<const typename Op::Element, Problem> input(problem, Op::input(s), shape.inputs[s],
+                                                                patch);
     input.each_run(
         [&](const auto& run, auto* place, Team team) { loader.add(run, place, team, op.readable[s]); });
+    if (shape.prefetch > 0 && pieces.phase == Phase::reduce)
+      input.prefetch_later(shape.prefetch, op.readable[s]);
     return input.start();
   });
   int output_start = 0;
@@ -207,19 +240,17 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
 }  // namespace
 
 void launch(const TiledColumns& shape, const Launch& call) {
-  const auto launch_with = [&](const auto& op, auto slots) {
-    enqueue(tiled_columns<std::decay_t<decltype(op)>, decltype(slots)::value>, grid_of(call), call, op, shape,
-            call.pieces);
-  };
-  if (call.plan.general) {
-    return with_operation<true>(call.problem,
-                                [&](const auto& op) { launch_with(op, Int<tuning::kColumnSlots>{}); });
-  }
-  with_operation<false>(call.problem, [&](const auto& op) {
-    with_multiples<tuning::kColumnSlotStep, tuning::kColumnSlots>([&](auto slots) {
-      if (shape.slots == slots) launch_with(op, slots);
+  const auto launch_with = [&](const auto& op) {
+    using Op = std::decay_t<decltype(op)>;
+    constexpr int kStep = kEverySize<Op> ? tuning::kColumnSlotStep : tuning::kColumnSlots;
+    with_multiples<kStep, tuning::kColumnSlots>([&](auto slots) {
+      if (shape.slots <= slots && shape.slots > slots - kStep) {
+        enqueue(tiled_columns<Op, decltype(slots)::value>, grid_of(call), call, op, shape, call.pieces);
+      }
     });
-  });
+  };
+  if (call.plan.general) return with_operation<true>(call.problem, launch_with);
+  with_operation<false>(call.problem, launch_with);
 }
 
 }  // namespace softly::cuda

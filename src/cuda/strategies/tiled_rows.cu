@@ -11,7 +11,7 @@ namespace {
 /// A warp's rows in one operand, and their tile in shared memory.
 template <class T>
 struct RowTile {
-  const Problem& problem;
+  const core::BasicProblem<core::kPlainOperandCount>& problem;
   Operand operand;
   const Tile& tile;
   int room;  // the warp's shared memory
@@ -85,7 +85,7 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledRows& shape,
 
 template <class Op, int Lanes, int Slots>
 __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant__ TiledRows shape) {
-  const Problem& problem = op.problem;
+  const auto& problem = op.problem;
   const int warp = int(threadIdx.x) / kWarp;
   const int rows_per_warp = shape.turns * (kWarp / Lanes);
   const int64_t first_row = (int64_t(blockIdx.x) * (blockDim.x / kWarp) + warp) * rows_per_warp;
@@ -113,12 +113,12 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
       transform_tile<Lanes, Slots>(op, shape, input_starts, output_start, form, reduces, first_row, rows);
     };
     if constexpr (Slots <= 8) {
-      with_flag(form && problem.reduces(), transform);  // a test in the loop would cost as much as an element
+      with_flag(form && op.reduces, transform);  // a test in the loop would cost as much as an element
     } else {
-      transform(form && problem.reduces());
+      transform(form && op.reduces);
     }
   });
-  if (problem.reduces()) return;
+  if (op.reduces) return;
 
   const Storer<WarpCrew> storer(shape.copy);
   op.with_output_type([&](auto type) {

@@ -1,0 +1,56 @@
+// What every operation is to the strategies. An operation is a kernel's argument, and says what is read,
+// reduced and written; a strategy says how a row reaches the threads.
+//
+// Beside what stands here, an operation has a State and an Ending, `padding()`, `with_form`,
+// `with_output_type`, and a class Row with reduce, reduce_held, merge, finish, result and complete. A general
+// Row also has `options`, admit and excluded. forward.cuh describes each.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/device/lanes.cuh"
+#include "cuda/operations/factors.cuh"
+#include "cuda/plan.hpp"
+
+namespace softly::cuda {
+
+/// The plain form takes elements as they are. The general one has every option, as run-time flags.
+template <class T, bool General, int Streams>
+struct OperationBase {
+  using Element = T;
+  using W = Work<T>;
+  static constexpr bool kGeneral = General;
+  static constexpr int kStreams = Streams;
+
+  // A launch takes longer the more arguments it has, so the plain form leaves the options' arrays out.
+  core::BasicProblem<General ? core::kOperandCount : core::kPlainOperandCount> problem;
+  Factors<W> factors;
+  AddressRange readable[Streams];
+  bool reduces;
+
+  explicit OperationBase(const core::Problem& whole)
+      : factors(whole, rounds_logits(whole), whole.scale, whole.bias_scale), reduces(whole.reduces()) {
+    static_cast<core::Settings&>(problem) = whole;
+    problem.length = whole.length;
+    problem.rows = whole.rows;
+    problem.inner = whole.inner;
+    problem.axis_rank = whole.axis_rank;
+    problem.inner_rank = whole.inner_rank;
+    problem.rank = whole.rank;
+    problem.evenly_spaced = whole.evenly_spaced;
+    std::copy_n(whole.array, std::size(problem.array), problem.array);
+    for (int d = 0; d < whole.rank; ++d) {
+      problem.dims[d].extent = whole.dims[d].extent;
+      std::copy_n(whole.dims[d].stride, std::size(problem.array), problem.dims[d].stride);
+    }
+    for (int s = 0; s < Streams; ++s) readable[s] = address_range(whole, input(s));
+  }
+
+  static SOFTLY_INLINE core::Operand input(int stream) {
+    return stream == 0 ? core::kInput : core::kUpstream;
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE Dtype output_type() const { return problem.array[core::kOutput].dtype; }
+};
+
+}  // namespace softly::cuda
