@@ -1,6 +1,7 @@
 // What only gradients have. The tests of the Attention fixture take them through every option.
 #include "harness/attention.hpp"
 #include "harness/gradient_reference.hpp"
+#include "harness/scenario_checker.hpp"
 
 namespace softly::test {
 namespace {
@@ -97,6 +98,20 @@ TEST(GradientReference, AgreesWithFiniteDifferences) {
     }
     EXPECT_NEAR(double(reference.of_sink().value),
                 slope_along([](RowInput& r) -> double& { return *r.sink; }), 1e-10);
+  }
+}
+
+/// The library is right here. The checker is misled, so that it must object.
+TEST(OptionsChecker, NoticesARoundedLogitAndOtherBits) {
+  ScenarioChecker checker(Backend::cpu);
+  for (const bool gradient : {false, true}) {
+    Scenario scenario{.call = {Dtype::f32, {3, 40}}, .x = normal(1, 3, 2000), .gradient = gradient};
+    scenario[kBias] = {Dtype::f32, normal(2, 1)};
+    EXPECT_TRUE(checker.faults({&scenario, 1}).empty());
+    EXPECT_EQ(checker.faults(variants(scenario, [](Scenario& s) { s.call.options.scale = 1.001; })).size(),
+              3);
+    scenario.exact_logits = true;
+    EXPECT_FALSE(checker.faults({&scenario, 1}).empty());
   }
 }
 
