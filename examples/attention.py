@@ -18,7 +18,7 @@ import softly
 
 MODEL = "distilbert/distilgpt2"
 TEXT = "Attention weighs each earlier word by a softmax of its score, and so the weights add up to one. "
-# Of a tensor's largest value. Two correct float32 computations of six layers differ by about a tenth of it.
+# Of a tensor's largest value. It leaves room for float32's rounding through six layers and back.
 TOLERANCE = 1e-4
 
 

@@ -32,8 +32,6 @@ struct Format {
   std::array<int64_t, SOFTLY_MAX_RANK> shape{};
   std::array<int64_t, SOFTLY_MAX_RANK> strides{};
 
-  bool operator==(const Format&) const = default;
-
   /// Refuses more axes than there is room for. `name` is the argument's, here and throughout the binding.
   void set_rank(const char* name, int64_t axes);
 

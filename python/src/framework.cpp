@@ -78,7 +78,8 @@ Dtype check_dtype(const char* name, nb::handle object, std::optional<Dtype> know
 }
 
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32) {
-  return format.dtype == like.dtype ? like.object.attr("dtype") : nb::borrow(float32);
+  static const nb::handle dtype = interned("dtype").release();
+  return format.dtype == like.dtype ? like.object.attr(dtype) : nb::borrow(float32);
 }
 
 nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }

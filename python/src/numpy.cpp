@@ -1,4 +1,6 @@
 // NumPy arrays, read through NumPy's array interface so that no NumPy headers are needed to build.
+#include <algorithm>
+#include <functional>
 #include <string_view>
 
 #include "core/problem.hpp"
@@ -26,7 +28,10 @@ struct ArrayInterface {
 class Numpy final : public Framework {
  public:
   explicit Numpy(nb::handle numpy)
-      : ndarray_(numpy.attr("ndarray")), asarray_(numpy.attr("asarray")), float32_(numpy.attr("float32")) {}
+      : ndarray_(numpy.attr("ndarray")),
+        asarray_(numpy.attr("asarray")),
+        empty_(numpy.attr("empty")),
+        float32_(numpy.attr("float32")) {}
 
   [[nodiscard]] const char* kind() const override { return "a NumPy array"; }
 
@@ -68,10 +73,16 @@ class Numpy final : public Framework {
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
-    return borrow("the result",
-                  ndarray_(format.shape_tuple(), result_dtype(like, format, float32_), nb::none(), 0,
-                           format.stride_tuple(core::size_of(format.dtype))),
-                  Access::write);
+    const nb::object shape = format.shape_tuple();
+    const nb::object dtype = result_dtype(like, format, float32_);
+    // numpy.empty takes no strides, but is quicker.
+    const bool row_major =
+        std::ranges::is_sorted(std::span(format.strides).first(format.rank), std::greater());
+    return borrow(
+        "the result",
+        row_major ? empty_(shape, dtype)
+                  : ndarray_(shape, dtype, nb::none(), 0, format.stride_tuple(core::size_of(format.dtype))),
+        Access::write);
   }
 
   [[nodiscard]] nb::object deliver(const Array& result) const override {
@@ -106,7 +117,7 @@ class Numpy final : public Framework {
     return kind == "b" || kind == "i" || kind == "u";
   }
 
-  nb::object ndarray_, asarray_, float32_;
+  nb::object ndarray_, asarray_, empty_, float32_;
   nb::object dtype_ = interned("dtype");
   nb::object array_struct_ = interned("__array_struct__");
 };

@@ -7,13 +7,19 @@ namespace {
 
 bool is_true(const nb::object& flag) { return flag.is(Py_True); }
 
+/// A function under torch._C, or None in a version that lacks it.
+nb::object private_function(std::initializer_list<const char*> path) {
+  nb::object found = imported("torch._C");
+  for (const char* name : path) found = nb::getattr(found, name, nb::none());
+  return found;
+}
+
 class Torch final : public Framework {
  public:
   explicit Torch(nb::handle torch)
       : torch_(nb::borrow(torch)),
         tensor_(torch.attr("Tensor")),
         float32_(torch.attr("float32")),
-        empty_like_(torch.attr("empty_like")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
         exchange_(dlpack::exchange_api(tensor_)),
         dtypes_{{{float32_, Dtype::f32},
@@ -35,10 +41,12 @@ class Torch final : public Framework {
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
-    // The usual case, and the quickest way to a tensor: PyTorch has no shape or strides to parse.
-    if (format == like) return describe("the result", empty_like_(like.object), Access::write);
     const nb::object shape = format.shape_tuple();
     const nb::object strides = format.stride_tuple(1);
+    if (const nb::handle allocator = quick_allocator(like); !allocator.is_none()) {
+      return describe("the result", allocator(shape, strides, result_dtype(like, format, float32_)),
+                      Access::write);
+    }
     return describe("the result",
                     format.dtype == like.dtype
                         ? like.object.attr(new_empty_strided_)(shape, strides)
@@ -66,6 +74,16 @@ class Torch final : public Framework {
   void mark_written(const Array& out) const override { increment_version_(out.object); }
 
  private:
+  /// What Inductor's generated code allocates with, or None. It skips PyTorch's parser and dispatcher, and so
+  /// is quicker, but makes only plain tensors, on the current device.
+  [[nodiscard]] nb::handle quick_allocator(const Array& like) const {
+    if (!like.object.type().is(tensor_)) return Py_None;
+    if (like.device.backend == Backend::cpu) return allocate_on_cpu_;
+    if (current_device_.is_none() || nb::cast<int32_t>(current_device_()) != like.device.ordinal)
+      return Py_None;
+    return allocate_on_cuda_;
+  }
+
   [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const {
     if (takes_over_dispatch(object, tensor_)) {
       fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; it must be a plain tensor");
@@ -88,9 +106,12 @@ class Torch final : public Framework {
     }
   }
 
-  nb::object torch_, tensor_, float32_, empty_like_, increment_version_;
+  nb::object torch_, tensor_, float32_, increment_version_;
   const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
   std::array<std::pair<nb::object, Dtype>, 7> dtypes_;
+  nb::object allocate_on_cpu_ = private_function({"_dynamo", "guards", "_empty_strided_cpu"});
+  nb::object allocate_on_cuda_ = private_function({"_dynamo", "guards", "_empty_strided_cuda"});
+  nb::object current_device_ = private_function({"_cuda_getDevice"});
   nb::object is_neg_ = interned("is_neg");
   nb::object new_empty_strided_ = interned("new_empty_strided");
 };
