@@ -49,12 +49,13 @@ TEST_P(GradientConformance, SpecialValuesActOnTheirRowAlone) {
 }
 
 TEST_P(GradientConformance, ThoseOfABiasAndASinkMayHaveAnyFloatTypeOrBeLeftOut) {
-  for (const Dtype type : {Dtype::f16, Dtype::bf16, Dtype::f32, Dtype::f64, Dtype{}}) {
+  for (const std::optional<Dtype> type :
+       {std::optional<Dtype>{}, {Dtype::f16}, {Dtype::bf16}, {Dtype::f32}, {Dtype::f64}}) {
     check_everywhere([&](Scenario& s) {
       s[kBias] = {Dtype::f32, normal(2, 1), {0, type == Dtype::f32 ? 2 : 1}};
       s[kSink] = {Dtype::bf16, normal(3, 1, 4), {0}};
-      s.backward.to_options = type != Dtype{};
-      if (s.backward.to_options) s.backward.free_type = type;
+      s.backward.to_options = type.has_value();
+      s.backward.free_type = type;
     });
   }
 }

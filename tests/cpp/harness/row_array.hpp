@@ -50,7 +50,7 @@ class RowArray {
   void store(int64_t offset, double value);
 
   StagedArray staged_;
-  Dtype dtype_{};
+  Dtype dtype_ = Dtype::f32;
   Offsets offsets_;
   Offsets own_offsets_;  // without the repeats of a broadcast
 };

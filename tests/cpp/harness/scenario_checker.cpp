@@ -23,12 +23,13 @@ class Trial {
         arrays_(arrays),
         length_(call_.row_length()),
         rows_(count_of(call_.out_shape(Operation::logsumexp)), {.dtype = call_.dtype, .x = {}}) {
+    const Result any{Operation::softmax, call_.dtype};  // x and the options are the same for every result
     for (const Slot slot : {kScale, kBiasScale, kWhere, kLengths, kQueryStart, kSink}) {
-      if (scenario.fields[slot]) stage(slot, {}, from(scenario.fields[slot]->values));
+      if (scenario.fields[slot]) stage(slot, any, from(scenario.fields[slot]->values));
     }
     for (int64_t row = 0; row < std::ssize(rows_); ++row) read_options(row);
-    stage(kX, {}, from(scenario.x));
-    if (scenario.fields[kBias]) stage(kBias, {}, from(scenario.fields[kBias]->values));
+    stage(kX, any, from(scenario.x));
+    if (scenario.fields[kBias]) stage(kBias, any, from(scenario.fields[kBias]->values));
     references_.reserve(rows_.size());
     for (int64_t row = 0; row < std::ssize(rows_); ++row) {
       rows_[row].x = arrays_[kX].row(row);
