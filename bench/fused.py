@@ -20,7 +20,7 @@ class Fused:
 
     def __init__(self, work: Workload, x: Any) -> None:
         x = torch.as_tensor(x)
-        torch.manual_seed(0)
+        torch.manual_seed(1)
         self.work, self.x = work, x
         self.scale = _SCALE if work.mask else 1.0
         self.bias = self.where = self.excluded = None

@@ -53,6 +53,14 @@ class Call(NamedTuple):
             _either(self.sink, self.sink_number),
         )
 
+    def check_axis(self, rank: int) -> None:
+        limit = max(rank, 1)
+        for axis in self.axis:
+            if not -limit <= axis < limit:
+                raise ValueError(
+                    f"axis is {axis}; x has {rank} axes, so it must be from {-limit} to {limit - 1}"
+                )
+
     def row_axes(self, rank: int) -> list[int]:
         """The axes that a row spans, counted from the front."""
         return [axis % rank for axis in self.axis] if rank else []

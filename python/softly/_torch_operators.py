@@ -1,5 +1,6 @@
 """The operators softly::forward and softly::gradient, with their rules for shapes, autograd and vmap."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -23,6 +24,15 @@ def _blank_result(x: Any, *arguments: Any) -> Any:
     axes = call.row_axes(x.dim())
     shape = [extent for d, extent in enumerate(call.kept_shape(x.shape)) if call.keepdims or d not in axes]
     return x.new_empty(shape, dtype=dtype)
+
+
+def _fake_forward(x: Any, *arguments: Any) -> Any:
+    """One meta tensor among real ones leads here too, and must not pass for a result."""
+    for name, tensor in zip(Call._fields[:TENSOR_COUNT], arguments, strict=False):
+        if tensor is not None and tensor.device != x.device:
+            raise ValueError(f"{name} is on {tensor.device}; it must be on x's device, {x.device}")
+    Call(*arguments).check_axis(x.dim())
+    return _blank_result(x, *arguments)
 
 
 def _forward(x: Any, *arguments: Any) -> Any:
@@ -51,6 +61,14 @@ def _gradient(
     return blanks
 
 
+def check_differentiable(name: str) -> None:
+    if name not in ("x", "bias", "sink"):
+        raise ValueError(
+            f"{name} requires grad, and only x, bias and sink have gradients; "
+            f"pass {name}.detach(), or multiply by it beforehand"
+        )
+
+
 def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """Keeps only what the gradient reads. The result holds all that the bias and the sink did."""
     x, call = inputs[0], Call(*inputs[1:])
@@ -68,6 +86,9 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 def backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
+    # Inside vmap, a tensor does not show that it requires grad, so the call may not have been refused.
+    for name in itertools.compress(Call._fields, ctx.needs_input_grad[1:]):
+        check_differentiable(name)
     out, x, bias, *tensors = ctx.saved_tensors
     if bias is None and ctx.bias_format is not None:
         shape, dtype = ctx.bias_format
@@ -86,10 +107,9 @@ def with_batch_axis(size: int, in_dims: tuple[Any, ...], x: Any, *arguments: Any
     """The arguments of one call that does vmap's whole batch, along a new first axis."""
     call = Call(*arguments)
     x = x.expand(size, *x.shape) if in_dims[0] is None else x.movedim(in_dims[0], 0)
-    rank, limit = x.dim() - 1, max(x.dim() - 1, 1)
+    rank = x.dim() - 1
     # The new axis would make both of these look right.
-    if not all(-limit <= axis < limit for axis in call.axis):
-        raise ValueError(f"axis is {call.axis}; inside vmap, it must be from {-limit} to {limit - 1}")
+    call.check_axis(rank)
     if rank < 2 and (call.causal or call.window is not None):
         raise ValueError(
             f"causal or window is given for x of shape {x.shape[1:]}; it needs [..., queries, keys]"
@@ -121,7 +141,7 @@ gradient = torch.ops.softly.gradient.default
 
 _library.impl("forward", _forward, "CompositeExplicitAutograd")
 _library.impl("gradient", _gradient, "CompositeExplicitAutograd")
-torch.library.register_fake(forward, _blank_result, lib=_library)
+torch.library.register_fake(forward, _fake_forward, lib=_library)
 torch.library.register_fake(gradient, _blank_gradients, lib=_library)
 torch.library.register_autograd(forward, backward, setup_context=save, lib=_library)
 torch.library.register_vmap(forward, _forward_of_batch, lib=_library)

@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 
 from softly import _core
 from softly._torch_call import TENSOR_COUNT, Call, make_call
-from softly._torch_operators import backward, compute, forward, save, with_batch_axis
+from softly._torch_operators import backward, check_differentiable, compute, forward, save, with_batch_axis
 
 _NAMES = ("x", "out", *Call._fields[:TENSOR_COUNT])
 
@@ -111,11 +111,7 @@ def _check_gradients(tensors: dict[str, Any]) -> bool:
             raise ValueError(
                 f"{name} requires grad, and a call with out= has no gradient; use the result instead"
             )
-        if name not in ("x", "bias", "sink"):
-            raise ValueError(
-                f"{name} requires grad, and only x, bias and sink have gradients; "
-                f"pass {name}.detach(), or multiply by it beforehand"
-            )
+        check_differentiable(name)
     return len(needing) > 0
 
 

@@ -112,6 +112,8 @@ def test_a_gradient_that_would_be_lost_is_refused():
     x, learned = torch.ones(2, 3), torch.ones(2, requires_grad=True)
     with pytest.raises(ValueError, match="scale requires grad"):
         softly.softmax(x, scale=learned)
+    with pytest.raises(ValueError, match="scale requires grad"):
+        torch.vmap(lambda row, scale: softly.softmax(row, scale=scale))(x, learned).sum().backward()
     with pytest.raises(ValueError, match="bias_scale requires grad"):
         softly.softmax(x, bias=x, bias_scale=learned)
     with pytest.raises(ValueError, match="sink requires grad, and a call with out="):

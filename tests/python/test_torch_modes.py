@@ -190,7 +190,7 @@ def test_vmap_compiles_and_keeps_its_axis_apart():
     mapped = torch.vmap(lambda row, sink: softly.softmax(row, 0, sink=sink))
     compiled = torch.compile(mapped, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(compiled(x, sinks), softly.softmax(x, sink=sinks))
-    with pytest.raises(ValueError, match=r"axis is \[-2\]"):
+    with pytest.raises(ValueError, match="axis is -2"):
         torch.vmap(lambda row: softly.softmax(row, -2))(x)
     with pytest.raises(ValueError, match="causal or window is given"):
         torch.vmap(lambda row: softly.softmax(row, causal=True))(x)
@@ -216,6 +216,10 @@ def test_tracers_record_the_call():
 
 def test_tensors_without_values_give_shapes_and_types():
     assert softly.logsumexp(torch.empty(3, 4, device="meta"), 0).shape == (4,)
+    with pytest.raises(ValueError, match="axis is 2"):
+        softly.softmax(torch.empty(3, 4, device="meta"), 2)
+    with pytest.raises(ValueError, match="bias is on meta; it must be on x's device, cpu"):
+        softly.softmax(torch.zeros(3), bias=torch.empty(3, device="meta"))
     with torch._subclasses.FakeTensorMode():
         result = softly.softmax(torch.empty(3, 4).half(), dtype=torch.float32, scale=np.float32(2))
     assert (result.shape, result.dtype) == ((3, 4), torch.float32)
