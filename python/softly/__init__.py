@@ -77,7 +77,8 @@ def softmax(
         result is differentiable to `x`, `bias` and `sink`.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run("softmax", x, axis, out, dtype, empty, backend, False, options)
+    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
+    return run("softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def log_softmax(
@@ -104,7 +105,8 @@ def log_softmax(
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run("log_softmax", x, axis, out, dtype, empty, backend, False, options)
+    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
+    return run("log_softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def logsumexp(
@@ -134,7 +136,8 @@ def logsumexp(
     nothing above -inf gives -inf, whatever `empty` is.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
+    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
+    return run("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
 
 
 def explain(
@@ -185,7 +188,7 @@ def __getattr__(name: str) -> ModuleType:
     raise AttributeError(f"module 'softly' has no attribute {name!r}")
 
 
-def _run(
+def _run_on_tensor(
     operation: str,
     x: _Array,
     axis: object,
@@ -196,7 +199,7 @@ def _run(
     keepdims: bool,
     options: tuple[object, ...],
 ) -> _Array:
-    """Goes straight to the compiled module, unless PyTorch has to see the call."""
+    """Goes straight to the compiled module, unless `x` is PyTorch's and PyTorch has to see the call."""
     pytorch = sys.modules.get("torch")
     if (
         pytorch is not None

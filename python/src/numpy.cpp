@@ -1,5 +1,6 @@
-// NumPy arrays, read through NumPy's array interface so that no NumPy headers are needed to build.
+// NumPy arrays, read through NumPy's binary interface, declared here so that a build needs no NumPy headers.
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <string_view>
 
@@ -9,21 +10,40 @@
 namespace softly::python {
 namespace {
 
-/// What `ndarray.__array_struct__` points to.
-struct ArrayInterface {
-  static constexpr int kNativeOrder = 0x200;
+/// The leading fields of a dtype and of an ndarray. Every compiled extension reads them at these offsets, so
+/// they are the same in NumPy 1 and 2.
+struct DtypeFields {
+  PyObject head;
+  PyTypeObject* scalar_type;
+  char kind;
+  char code;
+  char byte_order;
+};
+
+struct ArrayFields {
   static constexpr int kWritable = 0x400;
 
-  int two;
+  PyObject head;
+  void* data;
   int rank;
-  char kind;
-  int item_size;
-  int flags;
   const intptr_t* shape;
   const intptr_t* strides;
-  void* data;
-  PyObject* fields;
+  PyObject* base;
+  DtypeFields* dtype;
+  int flags;
 };
+
+std::optional<Dtype> from_scalar_type(const PyTypeObject& scalar) {
+  const std::string_view name = scalar.tp_name;
+  if (name == "numpy.float32") return Dtype::f32;
+  if (name == "numpy.float64") return Dtype::f64;
+  if (name == "numpy.float16") return Dtype::f16;
+  if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Dtype::bf16;
+  if (name == "numpy.bool" || name == "numpy.bool_") return Dtype::boolean;
+  if (name == "numpy.int32") return Dtype::i32;
+  if (name == "numpy.int64" || name == "numpy.longlong") return Dtype::i64;
+  return std::nullopt;
+}
 
 class Numpy final : public Framework {
  public:
@@ -38,36 +58,35 @@ class Numpy final : public Framework {
   [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
     Array array;
     array.object = object.type().is(ndarray_) ? nb::borrow(object) : as_plain_array(name, object, access);
-    const nb::object dtype = array.object.attr(dtype_);
-    const auto known = from_numpy_dtype(dtype);
+    const auto& fields = *reinterpret_cast<const ArrayFields*>(array.object.ptr());
+    const nb::object dtype = nb::borrow(&fields.dtype->head);
+    const auto known = from_scalar_type(*fields.dtype->scalar_type);
     if (access == Access::read && !accepts(access, known) && is_integer_or_boolean(dtype)) {
       return borrow(name, array.object.attr("astype")("float64"), access);
     }
     array.dtype = check_dtype(name, array.object, known, access);
 
-    const nb::object capsule = array.object.attr(array_struct_);
-    const auto& interface = *static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
-    array.set_rank(name, interface.rank);
-    std::copy_n(interface.shape, array.rank, array.shape.begin());
-    std::copy_n(interface.strides, array.rank, array.strides.begin());
-    array.data = interface.data;
+    array.set_rank(name, fields.rank);
+    std::copy_n(fields.shape, array.rank, array.shape.begin());
+    std::copy_n(fields.strides, array.rank, array.strides.begin());
+    array.data = fields.data;
 
-    const bool native = (interface.flags & ArrayInterface::kNativeOrder) != 0;
-    const bool aligned =
-        array.divide_strides() &&
-        (reinterpret_cast<uintptr_t>(array.data) % interface.item_size == 0 || array.count() == 0);
+    const bool native = fields.dtype->byte_order != (std::endian::native == std::endian::little ? '>' : '<');
+    const int item_size = core::size_of(array.dtype);
+    const bool aligned = array.divide_strides() &&
+                         (reinterpret_cast<uintptr_t>(array.data) % item_size == 0 || array.count() == 0);
     if (access != Access::write) {
       if (native && aligned) return array;
       return borrow(name, array.object.attr("astype")(dtype.attr("newbyteorder")("=")), access);
     }
-    if ((interface.flags & ArrayInterface::kWritable) == 0) {
+    if ((fields.flags & ArrayFields::kWritable) == 0) {
       fail(SOFTLY_BAD_VALUE, name, " is read-only; it must be writable");
     }
     if (!native)
       fail(SOFTLY_BAD_TYPE, name, " has dtype ", str_of(dtype), "; it must have native byte order");
     if (!aligned) {
       fail(SOFTLY_BAD_VALUE, name, " is not aligned; its address and strides must be multiples of ",
-           interface.item_size, " bytes");
+           item_size, " bytes");
     }
     return array;
   }
@@ -119,7 +138,6 @@ class Numpy final : public Framework {
 
   nb::object ndarray_, asarray_, empty_, float32_;
   nb::object dtype_ = interned("dtype");
-  nb::object array_struct_ = interned("__array_struct__");
 };
 
 }  // namespace
@@ -130,16 +148,7 @@ std::optional<Dtype> from_numpy_dtype(nb::handle dtype) {
   // The name of the scalar type is at hand, while `dtype.name` takes microseconds to compute.
   static const nb::handle attribute = interned("type").release();
   const nb::object scalar = dtype.attr(attribute);
-  if (!scalar.is_type()) return std::nullopt;
-  const std::string_view name = reinterpret_cast<PyTypeObject*>(scalar.ptr())->tp_name;
-  if (name == "numpy.float32") return Dtype::f32;
-  if (name == "numpy.float64") return Dtype::f64;
-  if (name == "numpy.float16") return Dtype::f16;
-  if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Dtype::bf16;
-  if (name == "numpy.bool" || name == "numpy.bool_") return Dtype::boolean;
-  if (name == "numpy.int32") return Dtype::i32;
-  if (name == "numpy.int64" || name == "numpy.longlong") return Dtype::i64;
-  return std::nullopt;
+  return scalar.is_type() ? from_scalar_type(*reinterpret_cast<PyTypeObject*>(scalar.ptr())) : std::nullopt;
 }
 
 std::optional<Dtype> Framework::parse_dtype(nb::handle dtype) const {
