@@ -17,7 +17,7 @@ class KeptBlock {
       : problem_(problem),
         block_(block),
         across_(plan.across),
-        looks_ahead_(plan.strategy != Strategy::long_rows),
+        looks_ahead_(plan.strategy != Strategy::long_rows || problem.axis_rank > 1),
         pitch_(plan.pitch),
         spans_(has_spans(problem) ? spans : nullptr) {
     if (!spans_) return;
@@ -154,7 +154,7 @@ class KeptBlock {
   const core::Problem& problem_;
   Block block_;
   bool across_;
-  bool looks_ahead_;  // long rows have a Lookahead instead
+  bool looks_ahead_;  // long rows of one axis have a Lookahead instead
   int64_t pitch_;
   core::Span* spans_;  // counted from the block's first position; null if every row is whole
 };

@@ -26,7 +26,12 @@ void run_strategy(const Job& job) {
   };
   const Strategy strategy = job.plan.strategy;
   if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);
-  if (strategy == Strategy::long_rows) by_groups(run_kernel<LongRows<Op, R, Wr>>);
+  if (strategy == Strategy::long_rows) {
+    constexpr bool kMayBeStaged = std::is_same_v<In, typename Op::W>;
+    constexpr bool kMustBeStaged = Op::kPerRow;
+    by_groups(job.plan.direct_input ? run_kernel<LongRows<Op, R, Wr, kMustBeStaged>>
+                                    : run_kernel<LongRows<Op, R, Wr, kMayBeStaged>>);
+  }
   if (strategy == Strategy::split_rows) split<Op, R, Wr, Along<typename Op::W>>(job);
   if constexpr (std::is_same_v<In, typename Op::W>) {  // columns are always staged
     if (strategy == Strategy::columns) by_groups(columns<Op, R, Wr>);

@@ -13,7 +13,8 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-template <class Op, class Reader, class Writer>
+/// kStaged is !Plan::direct_input. Testing that in the loop costs rows that are read directly 5%.
+template <class Op, class Reader, class Writer, bool kStaged>
 class LongRows {
  public:
   LongRows(const Job& job, const Share& share)
@@ -43,7 +44,7 @@ class LongRows {
       for (int64_t piece = 0; piece < pieces; ++piece) {
         const Place next = after({row, piece});
         Find find = start_find(next);
-        if (!job_.plan.direct_input) {
+        if constexpr (kStaged) {
           const Place later = after(next);
           lookahead.aim(job_.problem, block(later.row, later.piece));
           find.lookahead = &lookahead;
@@ -93,13 +94,13 @@ class LongRows {
     const Lookahead* lookahead = nullptr;  // for a staged input
 
     SOFTLY_INLINE void visit(int64_t i, auto part) {
-      if (__builtin_expect(lookahead != nullptr, false)) lookahead->expect(i, kLanes<W>);
+      if constexpr (kStaged) lookahead->expect(i, kLanes<W>);
       FindMax<Op, Source>::visit(i, part);
     }
 
     SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
-      if (__builtin_expect(lookahead != nullptr, false)) {
+      if constexpr (kStaged) {
         lookahead->expect(i, 4 * step);
       } else {
         Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
@@ -130,7 +131,8 @@ class LongRows {
   /// written, in a slot apart.
   Find start_find(Place place) {
     const Block next = block(place.row, place.piece);
-    slot_ = slot_ < (job_.plan.pieces == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
+    if constexpr (kStaged)
+      slot_ = slot_ < (job_.plan.pieces == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
     return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
   }
 
@@ -145,7 +147,7 @@ class LongRows {
         write.source.ending = op.rebase(write.source.ending, row.max, piece_maxima_[piece]);
       }
     } else {
-      write.source.values = job_.plan.pieces == 1 ? last_summed : reader_.read(behind, kWriteSlot);
+      write.source.values = kStaged && job_.plan.pieces == 1 ? last_summed : reader_.read(behind, kWriteSlot);
     }
     writer_.streams() ? seam_.stream(write) : write.align();
     return write;

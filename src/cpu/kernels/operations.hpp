@@ -1,4 +1,5 @@
 // What softmax, log_softmax and logsumexp compute, one lane at a time. The strategies decide what a lane is.
+// The options that make logits come before them (options.hpp), and totals.hpp has the other operations.
 //
 // An operation gives the strategies:
 //   kNeedsMax            whether a piece's maximum must be found first
