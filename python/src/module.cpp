@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
+#include "cuda/backend.hpp"
 #include "gradient.hpp"
 #include "staging.hpp"
 #include "watchers.hpp"
@@ -57,6 +58,7 @@ void set_num_threads(nb::handle count) {
 
 NB_MODULE(_core, module) {
   using namespace softly::python;
+  softly::cuda::skip_memory_checks();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
   define_call<&Call::run>(module, "run");

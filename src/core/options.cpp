@@ -92,7 +92,7 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
          "padded cache");
   }
   settings_.causal = true;
-  if (options.window > 0) settings_.window = options.window;
+  settings_.window = options.window;
   settings_.query_start =
       gives_start ? take_per_row(kQueryStart, "query_start", options.query_start, int64_t{0}, rows)
                   : rows.x.extents[rank - 1] - rows.x.extents[rank - 2];

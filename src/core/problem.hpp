@@ -74,9 +74,11 @@ enum Operand : uint8_t {
   kOperandCount
 };
 
+constexpr auto kAbsent = static_cast<Dtype>(0);
+
 struct Array {
   void* data = nullptr;
-  Dtype dtype{};           // 0 if absent
+  Dtype dtype = kAbsent;
   bool temporary = false;  // `data` is an offset into the job's temporaries, until they are placed
 };
 
@@ -103,7 +105,7 @@ struct Settings {
   double sink = kNoSink;
   int64_t lengths = kAnyLength;
   int64_t query_start = 0;
-  int64_t window = kAnyLength;
+  int64_t window = 0;
 
   [[nodiscard]] SOFTLY_INLINE bool is_gradient() const {
     return pass == Pass::gradient || pass == Pass::logit_gradient;
@@ -141,7 +143,7 @@ struct BasicProblem : Settings {
   Array array[Operands];
   BasicDim<Operands> dims[SOFTLY_MAX_RANK + 2];
 
-  [[nodiscard]] SOFTLY_INLINE bool has(Operand operand) const { return array[operand].dtype != Dtype{}; }
+  [[nodiscard]] SOFTLY_INLINE bool has(Operand operand) const { return array[operand].dtype != kAbsent; }
 
   /// Where row `row` starts in an operand. Rows count through the inner dims first.
   [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Operand operand, int64_t row) const {
@@ -170,13 +172,8 @@ struct BasicProblem : Settings {
     return offset_by_division(operand, index, first, end);
   }
 
-  // A kernel asks for offsets in dozens of places, and keeps one copy of this.
-#ifdef __CUDA_ARCH__
-  __host__ __device__ __noinline__
-#else
-  SOFTLY_INLINE
-#endif
-      int64_t offset_by_division(Operand operand, int64_t index, int first, int end) const {
+  [[nodiscard]] SOFTLY_INLINE int64_t offset_by_division(Operand operand, int64_t index, int first,
+                                                         int end) const {
     int64_t sum = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1

@@ -28,16 +28,13 @@ SOFTLY_INLINE double row_real(const AnyProblem& problem, Operand operand, int64_
   return problem.has(operand) ? read_real(problem.array[operand], problem.row_offset(operand, row)) : number;
 }
 
-/// The same for a count, held so far inside int64_t's range that sums of a few cannot overflow.
+/// The same for a count.
 SOFTLY_INLINE int64_t row_count(const Problem& problem, Operand operand, int64_t row, int64_t number) {
-  constexpr int64_t kMost = int64_t{1} << 61;
-  if (problem.has(operand)) {
-    const Array& array = problem.array[operand];
-    const int64_t offset = problem.row_offset(operand, row);
-    number = array.dtype == Dtype::i32 ? static_cast<const int32_t*>(array.data)[offset]
-                                       : static_cast<const int64_t*>(array.data)[offset];
-  }
-  return number < -kMost ? -kMost : number > kMost ? kMost : number;
+  if (!problem.has(operand)) return number;
+  const Array& array = problem.array[operand];
+  const int64_t offset = problem.row_offset(operand, row);
+  return array.dtype == Dtype::i32 ? static_cast<const int32_t*>(array.data)[offset]
+                                   : static_cast<const int64_t*>(array.data)[offset];
 }
 
 /// Positions in a row, with 0 <= begin <= end <= length.
@@ -48,16 +45,18 @@ struct Span {
 
 /// What `lengths`, `causal` and `window` keep of a row. The rest must not be read.
 SOFTLY_INLINE Span kept_span(const Problem& problem, int64_t row) {
-  int64_t begin = 0;
-  int64_t end = row_count(problem, kLengths, row, problem.lengths);
+  uint64_t begin = 0;
+  const int64_t length = row_count(problem, kLengths, row, problem.lengths);
+  uint64_t end = length < 0 ? 0 : length > problem.length ? problem.length : length;
   if (problem.causal) {
-    const int64_t past_diagonal =
-        problem.row_offset(kQuery, row) + row_count(problem, kQueryStart, row, problem.query_start) + 1;
+    const int64_t queries = problem.row_offset(kQuery, row) + 1;
+    const int64_t start = row_count(problem, kQueryStart, row, problem.query_start);
+    const uint64_t past_diagonal = start < -queries ? 0 : uint64_t(start) + queries;  // may pass 2^63
     if (past_diagonal < end) end = past_diagonal;
-    if (past_diagonal > problem.window) begin = past_diagonal - problem.window;
+    if (problem.window > 0 && past_diagonal > uint64_t(problem.window))
+      begin = past_diagonal - problem.window;
   }
-  end = end < 0 ? 0 : end > problem.length ? problem.length : end;
-  return {begin < end ? begin : end, end};
+  return {int64_t(begin < end ? begin : end), int64_t(end)};
 }
 
 }  // namespace softly::core

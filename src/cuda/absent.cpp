@@ -16,6 +16,7 @@ Result absent(Arguments... /*unused*/) {
 
 const core::BackendFunctions kBackend{absent, absent, absent, absent, absent};
 
+void skip_memory_checks() {}
 void pose_as(const std::optional<Limits>& /*limits*/) {}
 void* allocate(int /*device*/, size_t /*bytes*/) { return absent<void*>(); }
 void release(int /*device*/, void* /*memory*/) noexcept {}

@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "cuda/launch.hpp"
 #include "cuda/runtime.hpp"
@@ -15,6 +16,8 @@ namespace {
 
 using core::fail;
 using core::Problem;
+
+bool callers_know_their_memory = false;
 
 int attribute(cudaDeviceAttr which, int device) {
   int value = 0;
@@ -154,10 +157,18 @@ void check_operands(const Problem& pass, int device, cudaStream_t stream) {
   }
 }
 
+/// A plan asks only for a temporary's alignment, which placing it does not change.
+std::vector<Plan> plan_all(const core::Job& job, const Limits& limits) {
+  std::vector<Plan> plans;
+  plans.reserve(job.passes.size());
+  for (const Problem& pass : job.passes) plans.push_back(plan(pass, limits));
+  return plans;
+}
+
 /// The temporaries come first, and the passes take turns with the rest.
-size_t scratch_bytes(const core::Job& job, const Limits& limits) {
+size_t scratch_bytes(const core::Job& job, const std::vector<Plan>& plans) {
   size_t most = 0;
-  for (const Problem& pass : job.passes) most = std::max(most, plan(pass, limits).scratch_bytes);
+  for (const Plan& one : plans) most = std::max(most, one.scratch_bytes);
   return job.temporary_bytes + most;
 }
 
@@ -165,12 +176,15 @@ void run(const core::Job& job, const softly_target& target) {
   const CurrentDevice device(target.device);
   auto* const stream = static_cast<cudaStream_t>(target.stream);
   const Limits limits = devices().limits(device);
-  for (const Problem& pass : job.passes) check_operands(pass, device.ordinal(), stream);
-  const Scratch scratch(scratch_bytes(job, limits), target, device.ordinal());
+  if (!callers_know_their_memory) {
+    for (const Problem& pass : job.passes) check_operands(pass, device.ordinal(), stream);
+  }
+  const std::vector<Plan> plans = plan_all(job, limits);
+  const Scratch scratch(scratch_bytes(job, plans), target, device.ordinal());
   auto* const memory = static_cast<std::byte*>(scratch.data());
   job.place_temporaries(memory);
-  for (const Problem& pass : job.passes)
-    execute(pass, plan(pass, limits), limits, memory + job.temporary_bytes, stream);
+  for (size_t i = 0; i < plans.size(); ++i)
+    execute(job.passes[i], plans[i], limits, memory + job.temporary_bytes, stream);
 }
 
 Limits limits_of(const softly_target& target) { return devices().limits(CurrentDevice(target.device)); }
@@ -183,8 +197,12 @@ const core::BackendFunctions kBackend{
     .run = run,
     .explain = [](const Problem& problem,
                   const softly_target& target) { return explain(problem, plan(problem, limits_of(target))); },
-    .scratch_size = [](const core::Job& job,
-                       const softly_target& target) { return scratch_bytes(job, limits_of(target)); }};
+    .scratch_size =
+        [](const core::Job& job, const softly_target& target) {
+          return scratch_bytes(job, plan_all(job, limits_of(target)));
+        }};
+
+void skip_memory_checks() { callers_know_their_memory = true; }
 
 void pose_as(const std::optional<Limits>& limits) { devices().pose(limits); }
 

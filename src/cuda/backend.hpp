@@ -14,4 +14,8 @@ extern const core::BackendFunctions kBackend;
 /// the tests run an older GPU's code paths on a newer one.
 void pose_as(const std::optional<Limits>& limits);
 
+/// Stops asking the driver where each array lies, which is a good part of a small call. The Python module,
+/// whose frameworks say so already, calls it once for its own copy of the library before anything runs.
+void skip_memory_checks();
+
 }  // namespace softly::cuda

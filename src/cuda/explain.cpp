@@ -18,6 +18,10 @@ const char* name_of(Copy copy) {
                                       : "plain loads";
 }
 
+const char* name_of(Reader reader) {
+  return reader == Reader::plain ? "" : reader == Reader::masked ? ", masked" : ", general";
+}
+
 std::string pieces_of(const Plan& plan) {
   if (!plan.split) return plan.pieces > 1 ? text("clusters of ", plan.pieces) : "one block";
   int merges = 1;
@@ -41,15 +45,15 @@ std::string layout_of(const TiledRows& shape, const Plan& /*plan*/) {
 
 std::string layout_of(const StagedRows& shape, const Plan& plan) {
   return text(plan.split ? "split" : "staged", " rows (", count(shape.parts, "team"), " of ", shape.lanes,
-              " lanes, ", pieces_of(plan), plan.general ? ", general, " : ", ", name_of(shape.copy), "); ",
+              " lanes, ", pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ",
               shape.part_length, " elements a team,");
 }
 
 std::string layout_of(const TiledColumns& shape, const Plan& plan) {
   return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
-              " elements, ", pieces_of(plan), plan.general ? ", general" : "", ", read ",
-              name_of(shape.inputs[0]), " with ", name_of(shape.copy), ", written ", name_of(shape.output),
-              "); ", shape.piece_length, " by ", shape.width * shape.tables, " elements a tile,");
+              " elements, ", pieces_of(plan), name_of(plan.reader), ", read ", name_of(shape.inputs[0]),
+              " with ", name_of(shape.copy), ", written ", name_of(shape.output), "); ", shape.piece_length,
+              " by ", shape.width * shape.tables, " elements a tile,");
 }
 
 std::string layout_of(const SpreadColumns& /*shape*/, const Plan& /*plan*/) {

@@ -31,12 +31,12 @@ void execute(const core::Problem& problem, const Plan& plan, const Limits& limit
               plan,
               limits,
               stream,
-              {plan.split ? Phase::reduce : Phase::whole, int(plan.groups), int(plan.pieces), scratch}};
+              {plan.split ? Phase::reduce : Phase::whole, int(plan.groups), int(plan.pieces), scratch,
+               int(plan.pieces)}};
   const auto run = [&] { std::visit([&](const auto& shape) { launch(shape, call); }, plan.strategy); };
   run();
   if (!plan.split) return;
-  call.pieces.scratch = launch_merges(call);
-  call.pieces.phase = Phase::finish;
+  launch_merges(call);
   if (!problem.reduces()) run();
 }
 

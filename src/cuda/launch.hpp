@@ -14,8 +14,11 @@ enum class Phase : uint8_t { whole, reduce, finish };
 struct Pieces {
   Phase phase;
   int groups;
-  int count;      // blocks a row
-  void* scratch;  // Phase::reduce writes states here, [row][piece]; Phase::finish reads endings, [row]
+  int count;  // blocks a row
+  // Phase::reduce writes states here, [row][piece]. Phase::finish reads each row's ending, which has taken
+  // the place of its first state in the last level of the merge.
+  void* scratch;
+  int states_per_row;
 };
 
 struct Launch {
@@ -34,8 +37,9 @@ void launch(const SpreadColumns& shape, const Launch& call);
 void launch(const StagedColumns& shape, const Launch& call);
 void launch(const Sum& shape, const Launch& call);
 
-/// Merges the states that Phase::reduce left, in the scratch that follows them. Returns the rows' endings.
-void* launch_merges(const Launch& call);
+/// Merges the states that Phase::reduce left, in the scratch that follows them, and readies `call.pieces` for
+/// Phase::finish.
+void launch_merges(Launch& call);
 
 /// Enqueues all the launches of a plan. `scratch` has plan.scratch_bytes.
 void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,

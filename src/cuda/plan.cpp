@@ -33,12 +33,9 @@ bool steps_in_packs(const Problem& problem, core::Operand operand, int along) {
 
 void make_split(Plan& plan, const Problem& problem) {
   plan.split = true;
-  int64_t level = plan.pieces;
-  int64_t states = level;
-  do {
+  int64_t states = plan.pieces;
+  for (int64_t level = states; level > Plan::kFanIn; states += level)
     level = core::ceil_div<int64_t>(level, Plan::kFanIn);
-    states += level;
-  } while (level > 1);
   plan.scratch_bytes = size_t(problem.rows * states * state_size(problem));
 }
 

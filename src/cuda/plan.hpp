@@ -9,6 +9,13 @@
 
 namespace softly::cuda {
 
+/// Which options a kernel has. Each reader costs more instructions than the last.
+enum class Reader : uint8_t {
+  plain,   // one positive scale
+  masked,  // attention's usual ones: any exclusion, and a bias with one ordinary scale
+  general  // all of them, as run-time flags
+};
+
 /// How whole packs of 16 bytes get from global to shared memory.
 enum class Copy : uint8_t { plain, asynchronous, bulk };
 
@@ -94,7 +101,7 @@ struct Sum {
 
 struct Plan {
   std::variant<RegisterRows, TiledRows, StagedRows, TiledColumns, SpreadColumns, StagedColumns, Sum> strategy;
-  bool general = false;  // the kernels that have the options
+  Reader reader = Reader::plain;
   int threads = 0;
   int shared_bytes = 0;
   int64_t groups = 0;  // sets of rows that are launched side by side
@@ -110,6 +117,9 @@ struct Plan {
 Plan plan(const core::Problem& problem, const Limits& limits);
 
 std::string explain(const core::Problem& problem, const Plan& plan);
+
+/// With scales up to this, a quarter of x * scale + bias * bias_scale cannot overflow.
+constexpr double kLargestTameScale = 2;
 
 /// Whether there is a softcap, a bias or a sink.
 bool rounds_logits(const core::Problem& problem);

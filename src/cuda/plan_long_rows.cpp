@@ -21,6 +21,16 @@ int staged_size(const Problem& problem) {
   return stream_count(problem) * element_size(problem) + (widens(problem) ? work_size(problem) : 0);
 }
 
+Reader reader_of(const Problem& problem) {
+  if (!is_general(problem)) return Reader::plain;
+  const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestTameScale; };
+  const bool one_scale = !problem.has(core::kScale) && !problem.has(core::kBiasScale) &&
+                         ordinary(problem.scale) && ordinary(problem.bias_scale);
+  const bool sink = problem.has(core::kSink) || problem.sink != core::Settings::kNoSink;
+  return problem.pass == core::Pass::forward && one_scale && !sink && problem.softcap == 0 ? Reader::masked
+                                                                                           : Reader::general;
+}
+
 struct RowCut {
   int parts;       // teams along a row in one block
   int64_t pieces;  // blocks along a row
@@ -74,7 +84,7 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
       .copy = small_team ? thread_copy(limits) : best_copy(limits)};
   Plan plan{
       .strategy = shape,
-      .general = is_general(problem),
+      .reader = small_team ? Reader::general : reader_of(problem),
       .threads = threads,
       .shared_bytes = shape.tiles_offset + teams * shape.team_bytes,
       .groups = ceil_div<int64_t>(problem.rows, teams / cut.parts),

@@ -24,16 +24,16 @@ Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
   const int size = element_size(problem);
   const int64_t length = problem.length;
   const int streams = stream_count(problem);
-  const int most_turns = tuning::kColumnTurns / streams;
-  // A block's tile leaves a quarter of its shared memory to the states.
-  const int most_threads = std::min<int>(
-      tuning::kMostThreads,
-      int(std::bit_floor(unsigned(tuning::most_shared_bytes(limits) * 3 / 4 / (most_turns * streams * 16)))));
+  // Where shared memory is small, blocks are too, and 16-bit strips narrow. That keeps pieces long, and so
+  // their states few.
+  const int tile_budget = tuning::most_shared_bytes(limits) * 9 / 10;
+  const bool roomy = tile_budget >= tuning::kMostThreads * tuning::kColumnTurns * 16;
+  const int most_threads = tuning::kMostThreads / (roomy ? 1 : 2);
+  const int most_turns = std::min(tuning::kColumnTurns, tile_budget / (most_threads * 16)) / streams;
+  const int most_across = roomy ? tuning::strip_packs(size, length * streams) : size == 2 ? 4 : 8;
   const auto wanted_down = int64_t(std::bit_ceil(uint64_t(ceil_div<int64_t>(length, most_turns))));
-  // Where blocks are small, a narrow strip keeps pieces long, and so their states few.
-  const int least_across = int(std::min<uint64_t>(
-      std::min(tuning::strip_packs(size, length * streams), std::max(4, most_threads / 16)),
-      std::bit_floor(uint64_t(problem.inner * size / 16))));
+  const int least_across =
+      int(std::min<uint64_t>(most_across, std::bit_floor(uint64_t(problem.inner * size / 16))));
   const int down = int(std::min<int64_t>(wanted_down, most_threads / least_across));
   const int across = std::max(least_across, kWarp / down);
   const int threads = across * down;

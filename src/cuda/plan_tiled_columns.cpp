@@ -26,8 +26,7 @@ bool dense_tables(const Problem& problem, Operand operand) {
 }
 
 int piece_length_of(const Problem& problem) {
-  const bool wide = problem.inner > tuning::kMostSpreadColumns;
-  const bool whole = problem.length <= (wide ? tuning::kLongestWideColumn : tuning::kLongestTiledColumn);
+  const bool whole = problem.length <= tuning::kLongestTiledColumn;
   return whole ? int(problem.length) : tuning::split_length(element_size(problem), problem.inner);
 }
 
@@ -88,7 +87,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
   const int tables = one_run ? columns / width : 1;
   const int lanes =
       std::min(kWarp, int(std::bit_ceil(unsigned(ceil_div(piece_length, tuning::most_slots(size))))));
-  const int teams = ceil_div(tables * width, tuning::columns_per_team(size));
+  const int teams = ceil_div(tables * width, tuning::columns_per_team(size, piece_length));
   const int threads = std::min(round_up(teams * lanes, kWarp), tuning::kMostThreads);
 
   TiledColumns shape{
@@ -116,7 +115,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
 
   Plan plan{
       .strategy = shape,
-      .general = is_general(problem),
+      .reader = is_general(problem) ? Reader::general : Reader::plain,
       .threads = threads,
       .shared_bytes = shared_bytes,
       .groups = ceil_div<int64_t>(problem.rows / table_width, tables) * ceil_div<int64_t>(table_width, width),

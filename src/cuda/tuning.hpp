@@ -109,9 +109,6 @@ constexpr int kColumnSlots = 32;
 constexpr int kColumnSlotStep = 4;
 constexpr int kLongestTiledColumn = kWarp * kColumnSlots;
 
-/// Beyond this, the tiles of a wide table would be so narrow that reading it twice is quicker.
-constexpr int kLongestWideColumn = 512;
-
 /// The pieces of a split table. A wide one wants wide tiles; a narrow one needs length to fill a block. None
 /// is so short that its state takes 2% of its size in scratch memory.
 constexpr int split_length(int element_size, int64_t inner) {
@@ -126,11 +123,14 @@ constexpr int kNarrowRunBytes = 512;
 constexpr int kLargestTileBytes = 64 << 10;
 
 /// The columns that a team takes one after another, to hide the warp's fixed cost.
-constexpr int columns_per_team(int element_size) { return element_size == 2 ? 4 : 2; }
+constexpr int columns_per_team(int element_size, int length) {
+  return length <= 4 ? 16 : element_size == 2 ? 4 : 2;
+}
 
-/// The threads that move a run: at least a cache line's worth, so that few of their stores split a sector.
+/// The threads that move a run: a cache line's worth if it has one, so that few of their stores split a
+/// sector.
 constexpr int run_movers(int element_size, int run_bytes) {
-  return element_size == 2 || run_bytes < 512 ? 8 : 16;
+  return run_bytes <= 64 ? 4 : element_size == 2 || run_bytes < 256 ? 8 : run_bytes < 1024 ? 16 : 32;
 }
 
 /// The copy engine pays only for runs this long; each takes a thread a dozen instructions to start.

@@ -67,8 +67,6 @@ TEST_P(Attention, CountsOutOfRangeAreClamped) {
   for (const int64_t count : {INT64_MIN + 1, int64_t{-1}, INT64_MAX - 1}) {
     check(scenario_of({dtype(), {5, 9}, {.lengths = count}}));
     for (const int64_t window : {int64_t{0}, int64_t{3}, int64_t{1} << 60, INT64_MAX - 4, INT64_MAX}) {
-      // query_start is clamped to 2^61, which only a window wider than that can tell.
-      if (std::min(count, window) > int64_t{1} << 61) continue;
       check(scenario_of({dtype(), {5, 9}, {.causal = true, .window = window, .query_start = count}}));
     }
   }

@@ -33,7 +33,7 @@ struct Table {
     softly_options options;
     softly_default_options(&options, sizeof options);
     options.axis = 1;
-    options.scale = scale;
+    options.scale.value = scale;
     const softly_array c_x = x.c_array();
     const softly_array c_out = out.c_array();
     return core::describe(Operation::softmax, &c_x, &c_out, options, core::Purpose::plan).value();

@@ -6,9 +6,9 @@
 
 namespace softly::cuda {
 
-template <class T, bool General>
-struct Backward : OperationBase<T, General, 2> {
-  using Base = OperationBase<T, General, 2>;
+template <class T, Reader R>
+struct Backward : OperationBase<T, R, 2> {
+  using Base = OperationBase<T, R, 2>;
   using Base::Base;
   using typename Base::W;
 
@@ -40,8 +40,8 @@ struct Backward : OperationBase<T, General, 2> {
   }
 };
 
-template <class T, bool General>
-class Backward<T, General>::Row {
+template <class T, Reader R>
+class Backward<T, R>::Row {
  public:
   SOFTLY_DEVICE Row(const Backward& op, int64_t index)
       : options(op.problem, op.factors, index), op_(op), index_(index) {}
@@ -119,7 +119,7 @@ class Backward<T, General>::Row {
     return result(element, logarithmic, ending);
   }
 
-  OptionsOf<W, General> options;
+  OptionsOf<W, R> options;
 
  private:
   const Backward& op_;

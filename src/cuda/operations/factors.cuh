@@ -5,6 +5,7 @@
 
 #include "core/problem.hpp"
 #include "cuda/device/math.cuh"
+#include "cuda/plan.hpp"
 
 namespace softly::cuda {
 
@@ -42,22 +43,13 @@ struct Factors {
     gradient = scales_gradient ? split.shrink * split.slope : 1;
     rare_gradient = scales_gradient ? split.sign * split.boost : 1;
     if (!(fabs(scale) <= DBL_MAX && fabs(bias_scale) <= DBL_MAX)) rare_gradient = kNan<W>;
-    tame = rounds ? !caps && x > 0 && x <= W(0.5) && bias > 0 && bias <= W(0.5) : x == 1;
+    tame = rounds
+               ? !caps && x > 0 && scale <= kLargestTameScale && bias > 0 && bias_scale <= kLargestTameScale
+               : x == 1;
   }
 
   /// Whether a scale is not finite, which spoils its row.
   [[nodiscard]] SOFTLY_DEVICE bool bad() const { return isnan(rare_gradient); }
-
-  /// The held logit of any element. It has the bits of the tame formula wherever that holds.
-  [[nodiscard]] SOFTLY_DEVICE W logit(W element, W added) const {
-    W scaled = element * x;
-    if (caps) {
-      scaled = element == kInfinity<W> ? cap : cap * tanh(scaled);
-      if (element == kInfinity<W>) element = 0;
-    }
-    const W sum = fmin(fmax(fma(added, bias, scaled), kLowest<W>), -kLowest<W>);
-    return isfinite(element) && isfinite(added) ? sum : element + added;
-  }
 
   /// The derivative of the cap at an element.
   [[nodiscard]] SOFTLY_DEVICE W cap_slope(W element) const {
@@ -65,5 +57,19 @@ struct Factors {
     return isinf(element) ? 0 : fma(-capped, capped, W(1));
   }
 };
+
+/// The held logits of any elements, from those Factors. They have the bits of the tame formula wherever that
+/// holds. It is long and seldom needed, so a kernel keeps one copy.
+template <class W, int N>
+__device__ __noinline__ Values<W, N> careful_logits(Values<W, N> elements, Values<W, N> added, W x, W bias,
+                                                    W cap, bool caps) {
+  return generate<N>([&](int i) {
+    const bool capped_infinity = caps && elements[i] == kInfinity<W>;
+    const W element = capped_infinity ? 0 : elements[i];
+    const W scaled = capped_infinity ? cap : caps ? cap * tanh(element * x) : element * x;
+    const W sum = fmin(fmax(fma(added[i], bias, scaled), kLowest<W>), -kLowest<W>);
+    return isfinite(element) && isfinite(added[i]) ? sum : element + added[i];
+  });
+}
 
 }  // namespace softly::cuda

@@ -15,14 +15,8 @@ struct alignas(2 * sizeof(W)) SoftmaxState {
   W rest;
 };
 
-/// Factors::logit for a pack. It is long and seldom needed, so kernels keep one copy.
-template <class W, int N>
-__device__ __noinline__ Values<W, N> careful_logits(Factors<W> factors, Values<W, N> x, Values<W, N> bias) {
-  return generate<N>([&](int i) { return factors.logit(x[i], bias[i]); });
-}
-
-template <class T, bool General>
-struct Forward : OperationBase<T, General, 1> {
+template <class T, Reader R>
+struct Forward : OperationBase<T, R, 1> {
   using W = Work<T>;
   using State = SoftmaxState<W>;
 
@@ -43,7 +37,7 @@ struct Forward : OperationBase<T, General, 1> {
   bool logarithmic;
 
   explicit Forward(const core::Problem& problem)
-      : OperationBase<T, General, 1>(problem),
+      : OperationBase<T, R, 1>(problem),
         lift(W(64 - __builtin_clzll(problem.length | 1))),
         drop(1 / W(uint64_t{1} << int(lift))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
@@ -68,36 +62,37 @@ struct Forward : OperationBase<T, General, 1> {
   }
 };
 
-template <class T, bool General>
-class Forward<T, General>::Row {
+template <class T, Reader R>
+class Forward<T, R>::Row {
  public:
   SOFTLY_DEVICE Row(const Forward& op, int64_t index)
       : options(op.problem, op.factors, index), op_(op), index_(index) {}
 
-  /// General only: whether admit() would change nothing.
+  /// With options: whether admit() would change nothing.
   [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const {
     return !options.masked() && !options.factors.rounds && options.factors.tame;
   }
 
-  /// General only: what is reduced in place of N elements that lie inside the row's span.
+  /// With options: what is reduced in place of N elements that lie inside the row's span.
   template <int N>
   [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> admit(const Values<Values<W, N>, 1>& streams,
                                                             const ElementOptions<W, N>& elements) const {
     const Factors<W>& factors = options.factors;
-    const auto logits = factors.tame ? generate<N>([&](int i) {
-      return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x);
-    })
-                                     : careful_logits(factors, streams[0], elements.bias);
+    const auto logits =
+        R == Reader::masked || factors.tame
+            ? generate<N>(
+                  [&](int i) { return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x); })
+            : careful_logits(streams[0], elements.bias, factors.x, factors.bias, factors.cap, factors.caps);
     return {{elements.select(logits, padding())}};
   }
 
-  /// General only: the output outside the span.
+  /// With options: the output outside the span.
   template <class Form>
   [[nodiscard]] SOFTLY_DEVICE W excluded(Form logarithmic, const Ending& ending) const {
-    return op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
+    return R == Reader::general && op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
   }
 
-  /// General only: whether results must go through RowOptions::finish_gradient().
+  /// With options: whether results must go through RowOptions::finish_gradient().
   [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
     return options.needs_care(ending.factor);
   }
@@ -180,11 +175,11 @@ class Forward<T, General>::Row {
   /// Ends the reduction. The one thread that is the row's `owner` writes what has one value a row.
   template <class Form>
   SOFTLY_DEVICE Ending finish(State total, Form logarithmic, bool owner) const {
-    if constexpr (General) total = with_sink(total);
+    if constexpr (R == Reader::general) total = with_sink(total);
     W factor = logarithmic ? -log_one_plus(total.rest) : reciprocal(1 + total.rest);
     if (logarithmic && op_.reduces && owner) write_reduction(total, -factor);
     if (isinf(total.max)) factor = total.max < 0 && !isnan(total.rest) ? op_.empty_factor : kNan<W>;
-    if (!logarithmic && op_.problem.has(core::kUpstream)) {
+    if (R != Reader::masked && !logarithmic && op_.problem.has(core::kUpstream)) {
       // Lanes without a row may ask too.
       factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
                   options.factors.gradient);
@@ -207,7 +202,7 @@ class Forward<T, General>::Row {
     return logarithmic ? fma(left[0], scale().slope, ending.factor) : left[0] * ending.factor;
   }
 
-  OptionsOf<W, General> options;
+  OptionsOf<W, R> options;
 
  private:
   /// The log forms count the elements that equal the maximum `apart` from the sum, so that leaving one out
@@ -226,7 +221,9 @@ class Forward<T, General>::Row {
   /// Finite even when the maximum is -inf, whose elements then weigh 0 rather than NaN.
   [[nodiscard]] SOFTLY_DEVICE W origin(W max) const { return -larger(kLowest<W>, max) * scale().shrink; }
 
-  [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const { return General ? value * scale().boost : value; }
+  [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const {
+    return R == Reader::general ? value * scale().boost : value;
+  }
 
   /// (z - max) / slope, with one rounding.
   [[nodiscard]] SOFTLY_DEVICE W gap(W logit, W origin) const {
@@ -249,7 +246,7 @@ class Forward<T, General>::Row {
   SOFTLY_DEVICE void write_reduction(const State& total, W log_sum) const {
     const bool special = isinf(total.max) && !isnan(total.rest);
     W value = special ? total.max : fma(boosted(total.max * scale().shrink), scale().slope, log_sum);
-    if constexpr (General) {
+    if constexpr (R == Reader::general) {
       if (op_.problem.pass == core::Pass::sink_share) {
         const W share = weight(gap(options.sink(), origin(total.max)), false) * reciprocal(1 + total.rest);
         value = options.sink() == padding() ? 0 : total.max == kInfinity<W> ? kNan<W> : share;

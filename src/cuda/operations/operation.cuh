@@ -2,8 +2,8 @@
 // reduced and written; a strategy says how a row reaches the threads.
 //
 // Beside what stands here, an operation has a State and an Ending, `padding()`, `with_form`,
-// `with_output_type`, and a class Row with reduce, reduce_held, merge, finish, result and complete. A general
-// Row also has `options`, admit and excluded. forward.cuh describes each.
+// `with_output_type`, and a class Row with reduce, reduce_held, merge, finish, result and complete. A Row
+// with options also has `options`, admit and excluded. forward.cuh describes each.
 #pragma once
 
 #include <algorithm>
@@ -14,16 +14,16 @@
 
 namespace softly::cuda {
 
-/// The plain form takes elements as they are. The general one has every option, as run-time flags.
-template <class T, bool General, int Streams>
+template <class T, Reader R, int Streams>
 struct OperationBase {
   using Element = T;
   using W = Work<T>;
-  static constexpr bool kGeneral = General;
+  static constexpr Reader kReader = R;
+  static constexpr bool kOptions = R != Reader::plain;
   static constexpr int kStreams = Streams;
 
   // A launch takes longer the more arguments it has, so the plain form leaves the options' arrays out.
-  core::BasicProblem<General ? core::kOperandCount : core::kPlainOperandCount> problem;
+  core::BasicProblem<kOptions ? core::kOperandCount : core::kPlainOperandCount> problem;
   Factors<W> factors;
   AddressRange readable[Streams];
   bool reduces;

@@ -1,4 +1,4 @@
-// The general reader: what the options say about one row, and about each of its elements.
+// What the options say about one row, and about each of its elements.
 #pragma once
 
 #include "core/row_options.hpp"
@@ -7,16 +7,39 @@
 
 namespace softly::cuda {
 
+/// N flags of a byte each, four to a word.
+template <int N>
+using Flags = Values<uint32_t, (N + 3) / 4>;
+
 /// The options of N adjacent elements.
 template <class W, int N>
 struct ElementOptions {
+  static constexpr int kCount = N;
+
   Values<W, N> bias;
-  Pack<uint8_t, N> kept;  // meaningless unless `masked`
+  Flags<N> kept;  // meaningless unless `masked`
   bool masked;
 
   [[nodiscard]] SOFTLY_DEVICE Values<W, N> select(Values<W, N> values, W otherwise) const {
-    if (masked) unrolled<N>([&](int i) { values[i] = kept[i] != 0 ? values[i] : otherwise; });
+    if (masked)
+      unrolled<N>(
+          [&](int i) { values[i] = (kept[i / 4] & 0xffU << i % 4 * 8) != 0 ? values[i] : otherwise; });
     return values;
+  }
+
+  /// The same for elements as they are stored, two at a time if they have 16 bits.
+  template <class T>
+  [[nodiscard]] SOFTLY_DEVICE Pack<T, N> select(Pack<T, N> pack, W otherwise) const {
+    if constexpr (Pack<T, N>::kPaired) {
+      const uint32_t other = repeat<2>(T(otherwise)).word[0];
+      unrolled<N / 2>([&](int i) {
+        const uint32_t bits = __byte_perm(__vcmpne4(kept[i / 2], 0), 0, i % 2 == 0 ? 0x1100 : 0x3322);
+        pack.word[i] = (pack.word[i] & bits) | (other & ~bits);
+      });
+      return pack;
+    } else {
+      return narrow<T>(select(widen(pack), otherwise));
+    }
   }
 };
 
@@ -42,19 +65,26 @@ struct Line {
     if (aligned) return load<N>(start + j);
     return gather<N>([&](int i) { return start[(j + i) * stride]; });
   }
+
+  template <int N>
+  [[nodiscard]] SOFTLY_DEVICE Flags<N> read_flags(int j, bool aligned) const {
+    if constexpr (N >= 4) {
+      if (aligned) return bit_cast<Flags<N>>(load<N / 4>(reinterpret_cast<const uint32_t*>(start + j)));
+    }
+    Flags<N> flags{};
+    unrolled<N>([&](int i) { flags[i / 4] |= uint32_t{start[(j + i) * stride]} << i % 4 * 8; });
+    return flags;
+  }
 };
 
-template <class W>
+template <class W, Reader R>
 class RowOptions {
+  /// Only the general reader has factors of a row's own.
+  using RowFactors = std::conditional_t<R == Reader::general, Factors<W>, const Factors<W>&>;
+
  public:
   SOFTLY_DEVICE RowOptions(const core::Problem& problem, const Factors<W>& shared, int64_t row)
-      : factors(!problem.has(core::kScale) && !problem.has(core::kBiasScale)
-                    ? shared
-                    : Factors<W>(problem, shared.rounds,
-                                 core::row_real(problem, core::kScale, row, problem.scale),
-                                 core::row_real(problem, core::kBiasScale, row, problem.bias_scale))),
-        problem_(problem),
-        row_(row) {}
+      : factors(factors_of(problem, shared, row)), problem_(problem), row_(row) {}
 
   [[nodiscard]] SOFTLY_DEVICE core::Span span() const { return core::kept_span(problem_, row_); }
   [[nodiscard]] SOFTLY_DEVICE bool masked() const { return problem_.has(core::kWhere); }
@@ -71,7 +101,7 @@ class RowOptions {
                             ? core::read_real(problem_.array[core::kBias], offset(core::kBias, position))
                             : 0;
     return {{isfinite(bias) ? saturate<W>(bias) : W(bias)},
-            {{masked() ? element<uint8_t>(core::kWhere, position) : uint8_t{1}}},
+            {masked() ? element<uint8_t>(core::kWhere, position) : 1U},
             masked()};
   }
 
@@ -107,27 +137,35 @@ class RowOptions {
   /// The last steps of a gradient. `X` is x's type, and only a row on one axis has N > 1.
   template <class X, int N>
   [[nodiscard]] SOFTLY_DEVICE Values<W, N> finish_gradient(Values<W, N> values, int64_t position) const {
-    const auto read = [&](auto type, Operand operand) {
-      using E = decltype(type);
-      if constexpr (N == 1) {
-        return Pack<E, 1>{{element<E>(operand, position)}};
-      } else {
-        return Line<E>(problem_, operand, row_, position).template read<N>(0, false);
-      }
-    };
+    const bool capped = problem_.has(core::kSource);
     ElementOptions<W, N> options{{}, {}, masked()};
-    if (masked()) options.kept = read(uint8_t{}, core::kWhere);
-    if (problem_.has(core::kSource)) {
-      const auto source = widen(read(X{}, core::kSource));
-      unrolled<N>([&](int i) { values[i] *= factors.cap_slope(W(source[i])); });
+    Pack<X, N> source{};
+    if constexpr (N == 1) {
+      if (masked()) options.kept = {element<uint8_t>(core::kWhere, position)};
+      if (capped) source = {{element<X>(core::kSource, position)}};
+    } else {
+      if (masked())
+        options.kept = Line<uint8_t>(problem_, core::kWhere, row_, position).read_flags<N>(0, false);
+      if (capped) source = Line<X>(problem_, core::kSource, row_, position).template read<N>(0, false);
     }
+    if (capped) unrolled<N>([&](int i) { values[i] *= factors.cap_slope(W(widen(source)[i])); });
     unrolled<N>([&](int i) { values[i] *= factors.rare_gradient; });
     return options.select(values, 0);
   }
 
-  Factors<W> factors;
+  RowFactors factors;
 
  private:
+  static SOFTLY_DEVICE RowFactors factors_of(const core::Problem& problem, const Factors<W>& shared,
+                                             int64_t row) {
+    if constexpr (R == Reader::general) {
+      if (problem.has(core::kScale) || problem.has(core::kBiasScale)) {
+        return {problem, shared.rounds, core::row_real(problem, core::kScale, row, problem.scale),
+                core::row_real(problem, core::kBiasScale, row, problem.bias_scale)};
+      }
+    }
+    return shared;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the kernel's argument
+  }
   [[nodiscard]] SOFTLY_DEVICE int64_t offset(Operand operand, int64_t position) const {
     return problem_.row_offset(operand, row_) + problem_.element_offset(operand, position);
   }
@@ -146,15 +184,15 @@ class RowOptions {
     const int end = cut.head + cut.packs * N;
     with_flag(bias.template aligned<N>(cut.head) && where.template aligned<N>(cut.head), [&](auto aligned) {
       // These loads block, so several go at once; an unaligned pack is several already.
-      constexpr int kBatch = decltype(aligned){} ? 4 : 1;
+      constexpr int kBatch = decltype(aligned){} ? (R == Reader::masked ? 4 : 2) : 1;
 #pragma unroll 1
       for (int start = cut.head + team.rank() * N; start < end; start += kBatch * step) {
         Values<Pack<E, N>, kBatch> added{};
-        Values<Pack<uint8_t, N>, kBatch> kept{};
+        Values<Flags<N>, kBatch> kept{};
         unrolled<kBatch>([&](int b) {
           const int j = start + b * step;
           if (!std::is_void_v<Bias> && j < end) added[b] = bias.template read<N>(j, aligned);
-          if (masked() && j < end) kept[b] = where.template read<N>(j, aligned);
+          if (masked() && j < end) kept[b] = where.template read_flags<N>(j, aligned);
         });
         unrolled<kBatch>([&](int b) {
           if (start + b * step < end)
@@ -178,7 +216,7 @@ struct NoOptions {
   const Factors<W>& factors;
 };
 
-template <class W, bool General>
-using OptionsOf = std::conditional_t<General, RowOptions<W>, NoOptions<W>>;
+template <class W, Reader R>
+using OptionsOf = std::conditional_t<R == Reader::plain, NoOptions<W>, RowOptions<W, R>>;
 
 }  // namespace softly::cuda

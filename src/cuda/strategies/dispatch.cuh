@@ -7,12 +7,15 @@
 
 namespace softly::cuda {
 
-/// Calls `body(op)` with the problem's operation, in its plain or its general form.
-template <bool General, class Body>
+/// Calls `body(op)` with the problem's operation, for reader R. Only the forward operation has a masked
+/// reader.
+template <Reader R, class Body>
 void with_operation(const core::Problem& problem, Body body) {
   const auto with_type = [&](auto type) {
-    if (problem.from_result()) return body(Backward<decltype(type), General>(problem));
-    body(Forward<decltype(type), General>(problem));
+    if constexpr (R != Reader::masked) {
+      if (problem.from_result()) return body(Backward<decltype(type), R>(problem));
+    }
+    body(Forward<decltype(type), R>(problem));
   };
   switch (problem.array[core::kInput].dtype) {
     case Dtype::f16: return with_type(__half{});
@@ -73,7 +76,7 @@ SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int piece, con
 
 template <class Op>
 SOFTLY_DEVICE typename Op::Ending fetch_ending(const Pieces& pieces, int64_t row) {
-  return static_cast<const typename Op::Ending*>(pieces.scratch)[row];
+  return static_cast<const typename Op::Ending*>(pieces.scratch)[row * pieces.states_per_row];
 }
 
 }  // namespace softly::cuda

@@ -8,8 +8,8 @@ constexpr int kThreads = 128;
 
 /// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
 template <class Op>
-__global__ void merge_states(const __grid_constant__ Op op, const typename Op::State* from, int from_count,
-                             void* to, int to_count) {
+__global__ void merge_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
+                             int to_count) {
   using State = typename Op::State;
   __shared__ State fetched[kThreads / kWarp][Plan::kFanIn];
   const Team team{kWarp};
@@ -29,32 +29,31 @@ __global__ void merge_states(const __grid_constant__ Op op, const typename Op::S
   const State merged = row.merge(team, count, [&](int i) { return states[i]; });
   if (team.rank() != 0) return;
   if (to_count > 1) {
-    static_cast<State*>(to)[warp] = merged;
+    from[op.problem.rows * from_count + warp] = merged;
   } else {
     op.with_form(
-        [&](auto form) { static_cast<typename Op::Ending*>(to)[index] = row.finish(merged, form, true); });
+        [&](auto form) { from[index * from_count] = bit_cast<State>(row.finish(merged, form, true)); });
   }
 }
 
 }  // namespace
 
-void* launch_merges(const Launch& call) {
-  void* level = call.pieces.scratch;
-  // The general form's merge is right for plain problems too.
-  with_operation<true>(call.problem, [&](const auto& op) {
+void launch_merges(Launch& call) {
+  Pieces& pieces = call.pieces;
+  // The general reader's merge is right for the others too.
+  with_operation<Reader::general>(call.problem, [&](const auto& op) {
     using Op = std::decay_t<decltype(op)>;
-    int count = call.pieces.count;
-    do {
-      auto* const from = static_cast<typename Op::State*>(level);
-      const int merged = core::ceil_div(count, Plan::kFanIn);
-      level = from + call.problem.rows * count;
+    for (;;) {
+      auto* const level = static_cast<typename Op::State*>(pieces.scratch);
+      const int merged = core::ceil_div(pieces.states_per_row, Plan::kFanIn);
       const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kThreads / kWarp);
-      enqueue(merge_states<Op>, {blocks, kThreads}, call, op, static_cast<const typename Op::State*>(from),
-              count, level, merged);
-      count = merged;
-    } while (count > 1);
+      enqueue(merge_states<Op>, {blocks, kThreads}, call, op, level, pieces.states_per_row, merged);
+      if (merged == 1) return;
+      pieces.scratch = level + call.problem.rows * pieces.states_per_row;
+      pieces.states_per_row = merged;
+    }
   });
-  return level;
+  pieces.phase = Phase::finish;
 }
 
 }  // namespace softly::cuda

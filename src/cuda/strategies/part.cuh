@@ -57,9 +57,9 @@ struct Part {
 
 /// Puts what the row admits in place of a staged part, as elements of type S. They go to `room` if S is
 /// wider.
-template <class S, class Row, class T, int Lanes, int Streams>
-SOFTLY_DEVICE Part<S, Lanes, Streams> admit(const Row& row, const Part<T, Lanes, Streams>& staged,
-                                            char* room) {
+template <class S, class Op, class T, int Lanes, int Streams>
+SOFTLY_DEVICE Part<S, Lanes, Streams> admit(const typename Op::Row& row,
+                                            const Part<T, Lanes, Streams>& staged, char* room) {
   constexpr bool kWidens = sizeof(S) > sizeof(T);
   constexpr int kWidth = kPack<T>;
   const auto first = generate<Streams>([&](int s) {
@@ -73,10 +73,14 @@ SOFTLY_DEVICE Part<S, Lanes, Streams> admit(const Row& row, const Part<T, Lanes,
     row.options.template each<Bias>(
         Cut<kWidth>{head, packs, staged.count - packs * kWidth}, Team{Lanes}, staged.position,
         [&](int j, const auto& elements) {
-          constexpr int kCount = sizeof elements.kept;
-          const auto admitted = row.admit(
-              generate<Streams>([&](int s) { return widen(load<kCount>(staged.first[s] + j)); }), elements);
-          unrolled<Streams>([&](int s) { store_shared(first[s] + j, narrow<S>(admitted[s])); });
+          constexpr int kCount = std::decay_t<decltype(elements)>::kCount;
+          if constexpr (Op::kReader == Reader::masked && sizeof(S) == 2) {  // only `where` is left to apply
+            store_shared(first[0] + j, elements.select(load<kCount>(first[0] + j), Op::padding()));
+          } else {
+            const auto admitted = row.admit(
+                generate<Streams>([&](int s) { return widen(load<kCount>(staged.first[s] + j)); }), elements);
+            unrolled<Streams>([&](int s) { store_shared(first[s] + j, narrow<S>(admitted[s])); });
+          }
         });
   }
   return {first, generate<Streams>([&](int s) { return staged.lead[s] % kPack<S>; }), staged.count,
@@ -101,7 +105,7 @@ SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t
   };
 
   // Only a gradient needs care, and no gradient of one stream is a logarithm.
-  if constexpr (Op::kGeneral && (Streams > 1 || !Form{})) {
+  if constexpr (Op::kReader == Reader::general && (Streams > 1 || !Form{})) {
     if (row.needs_care(ending)) {
       const auto careful = [&](int j, auto width) {
         return narrow<Out>(

@@ -44,7 +44,7 @@ __global__ void register_rows(const __grid_constant__ Op op) {
 }  // namespace
 
 void launch(const RegisterRows& shape, const Launch& call) {
-  with_operation<false>(call.problem, [&](const auto& op) {
+  with_operation<Reader::plain>(call.problem, [&](const auto& op) {
     using Op = std::decay_t<decltype(op)>;
     constexpr int kSize = sizeof(typename Op::Element);
     with_powers_of_two<1, tuning::longest_short_row(kSize) * kSize / 16>([&](auto capacity) {

@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(kThreads) spread_columns(const __grid_constant
 }  // namespace
 
 void launch(const SpreadColumns& /*shape*/, const Launch& call) {
-  with_operation<false>(call.problem, [&](const auto& op) {
+  with_operation<Reader::plain>(call.problem, [&](const auto& op) {
     enqueue(spread_columns<std::decay_t<decltype(op)>>, grid_of(call), call, op);
   });
 }

@@ -222,7 +222,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
 }  // namespace
 
 void launch(const StagedColumns& shape, const Launch& call) {
-  with_operation<false>(call.problem, [&](const auto& op) {
+  with_operation<Reader::plain>(call.problem, [&](const auto& op) {
     enqueue(staged_columns<std::decay_t<decltype(op)>>, grid_of(call), call, op, shape, call.pieces);
   });
 }

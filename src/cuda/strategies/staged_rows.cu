@@ -45,8 +45,9 @@ SOFTLY_DEVICE void swap_states(const State& own, State* states, int index, int b
 /// `S` is the type that the passes read: the input's, or the working type for rounded logits.
 template <class Op, int Lanes, class S>
 __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typename Op::Element) ? 2
-                                                        : sizeof(S) == 8 || Op::kGeneral         ? 3
-                                                                                                 : 4)
+                                                        : sizeof(S) == 8 || Op::kReader == Reader::general
+                                                            ? 3
+                                                            : 4)
     staged_rows(const __grid_constant__ Op op, const StagedRows shape, const Pieces pieces) {
   using T = typename Op::Element;
   using State = typename Op::State;
@@ -77,7 +78,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   Part<T, Lanes, Op::kStreams> staged;
   staged.position = first;
   staged.count = count;
-  if constexpr (Op::kGeneral) {
+  if constexpr (Op::kOptions) {
     const core::Span span = row.options.span();
     staged.position = min(max(span.begin, first), first + count);
     staged.count = int(min(max(span.end, staged.position), first + count) - staged.position);
@@ -93,8 +94,8 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   if (pieces.phase == Phase::finish) ending = fetch_ending<Op>(pieces, place.row);
   loader.finish();
   const auto tile = [&] {
-    if constexpr (Op::kGeneral) {
-      return admit<S>(row, staged, room + shape.part_bytes);
+    if constexpr (Op::kOptions) {
+      return admit<S, Op>(row, staged, room + shape.part_bytes);
     } else {
       return staged;
     }
@@ -121,7 +122,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
     op.with_output_type(
         [&](auto type) { write_part<decltype(type)>(op, row, place.row, form, ending, tile); });
   });
-  if constexpr (Op::kGeneral) {
+  if constexpr (Op::kOptions) {
     typename Op::W outside = 0;
     op.with_form([&](auto form) { outside = row.excluded(form, ending); });
 #pragma unroll 1
@@ -137,12 +138,12 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   }
 }
 
-template <bool General, int Lanes>
+template <Reader R, int Lanes>
 void launch_as(const StagedRows& shape, const Launch& call) {
-  with_operation<General>(call.problem, [&](const auto& op) {
+  with_operation<R>(call.problem, [&](const auto& op) {
     using Op = std::decay_t<decltype(op)>;
     using T = typename Op::Element;
-    using Rounded = std::conditional_t<General && Op::kStreams == 1, typename Op::W, T>;
+    using Rounded = std::conditional_t<Op::kOptions && Op::kStreams == 1, typename Op::W, T>;
     enqueue(op.factors.rounds ? staged_rows<Op, Lanes, Rounded> : staged_rows<Op, Lanes, T>, grid_of(call),
             call, op, shape, call.pieces);
   });
@@ -151,13 +152,14 @@ void launch_as(const StagedRows& shape, const Launch& call) {
 }  // namespace
 
 void launch(const StagedRows& shape, const Launch& call) {
-  if (!call.plan.general) return launch_as<false, kWarp>(shape, call);
-  if (shape.lanes == kWarp) return launch_as<true, kWarp>(shape, call);
-  launch_as<true, tuning::kSmallTeam>(shape, call);
+  if (call.plan.reader == Reader::plain) return launch_as<Reader::plain, kWarp>(shape, call);
+  if (call.plan.reader == Reader::masked) return launch_as<Reader::masked, kWarp>(shape, call);
+  if (shape.lanes == kWarp) return launch_as<Reader::general, kWarp>(shape, call);
+  launch_as<Reader::general, tuning::kSmallTeam>(shape, call);
 }
 
 const void* probe_kernel() {
-  return reinterpret_cast<const void*>(staged_rows<Forward<float, false>, kWarp, float>);
+  return reinterpret_cast<const void*>(staged_rows<Forward<float, Reader::plain>, kWarp, float>);
 }
 
 }  // namespace softly::cuda

@@ -62,7 +62,7 @@ struct ColumnShare {
 /// The forward kernels come in every size. One kernel serves each other operation, and skips the slots that a
 /// column does not use.
 template <class Op>
-constexpr bool kEverySize = !Op::kGeneral && Op::kStreams == 1;
+constexpr bool kEverySize = !Op::kOptions && Op::kStreams == 1;
 
 template <class Op, int Slots>
 using HeldShare = HeldColumn<Op, TeamLanes, Slots, kEverySize<Op> ? Slots : tuning::kColumnSlotStep>;
@@ -180,7 +180,7 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const
                                 patch.first_row + own,
                                 patch.piece,
                                 index < patch.columns};
-    if constexpr (Op::kGeneral) {
+    if constexpr (Op::kOptions) {
       transform_general<Slots>(op, pieces, share, form);
     } else {
       transform_plain<Slots>(op, pieces, share, form);
@@ -249,8 +249,8 @@ void launch(const TiledColumns& shape, const Launch& call) {
       }
     });
   };
-  if (call.plan.general) return with_operation<true>(call.problem, launch_with);
-  with_operation<false>(call.problem, launch_with);
+  if (call.plan.reader == Reader::general) return with_operation<Reader::general>(call.problem, launch_with);
+  with_operation<Reader::plain>(call.problem, launch_with);
 }
 
 }  // namespace softly::cuda

@@ -66,7 +66,8 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledRows& shape,
         if (mine(i)) held.values[s][i] = widen(from[s][i * Lanes]);
       });
     });
-    held.transform(typename Op::Row(op, first_row + row), form, reduces && rank == 0 && row < rows);
+    held.transform(typename Op::Row(op, first_row + row), form,
+                   (reduces || Op::kStreams > 1) && rank == 0 && row < rows);
     if (reduces) continue;
 
     const int to = place(output_start, shape.output);
@@ -112,7 +113,9 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
     const auto transform = [&](auto reduces) {
       transform_tile<Lanes, Slots>(op, shape, input_starts, output_start, form, reduces, first_row, rows);
     };
-    if constexpr (Slots <= 8) {
+    if constexpr (Op::kStreams > 1) {
+      transform(Flag<false>{});
+    } else if constexpr (Slots <= 8) {
       with_flag(form && op.reduces, transform);  // a test in the loop would cost as much as an element
     } else {
       transform(form && op.reduces);
@@ -131,7 +134,7 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
 }  // namespace
 
 void launch(const TiledRows& shape, const Launch& call) {
-  with_operation<false>(call.problem, [&](const auto& op) {
+  with_operation<Reader::plain>(call.problem, [&](const auto& op) {
     using Op = std::decay_t<decltype(op)>;
     constexpr int kSize = sizeof(typename Op::Element);
     with_powers_of_two<1, tuning::longest_short_row(kSize)>([&](auto capacity) {
