@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from types import EllipsisType, ModuleType
 from typing import Any, Literal
 
@@ -77,8 +78,7 @@ def softmax(
         result is differentiable to `x`, `bias` and `sink`.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
-    return run("softmax", x, axis, out, dtype, empty, backend, False, options)
+    return _entry()("softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def log_softmax(
@@ -105,8 +105,7 @@ def log_softmax(
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
-    return run("log_softmax", x, axis, out, dtype, empty, backend, False, options)
+    return _entry()("log_softmax", x, axis, out, dtype, empty, backend, False, options)
 
 
 def logsumexp(
@@ -136,8 +135,7 @@ def logsumexp(
     nothing above -inf gives -inf, whatever `empty` is.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    run = _run_on_tensor if hasattr(x, "requires_grad") else _core.run
-    return run("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
+    return _entry()("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
 
 
 def explain(
@@ -188,28 +186,16 @@ def __getattr__(name: str) -> ModuleType:
     raise AttributeError(f"module 'softly' has no attribute {name!r}")
 
 
-def _run_on_tensor(
-    operation: str,
-    x: _Array,
-    axis: object,
-    out: _Array | None,
-    dtype: object,
-    empty: _Empty,
-    backend: _Backend | None,
-    keepdims: bool,
-    options: tuple[object, ...],
-) -> _Array:
-    """Goes straight to the compiled module, unless `x` is PyTorch's and PyTorch has to see the call."""
+def _entry() -> Callable[..., _Array]:
+    """The compiled module, unless torch.compile is tracing this, which cannot look inside it."""
     pytorch = sys.modules.get("torch")
-    if (
-        pytorch is not None
-        and isinstance(x, pytorch.Tensor)
-        and (pytorch.compiler.is_dynamo_compiling() or _core.is_watched(x, out, options))
-    ):
-        from softly._torch_route import route
+    return _traced if pytorch is not None and pytorch.compiler.is_dynamo_compiling() else _core.call
 
-        return route(operation, x, axis, out, dtype, empty, backend, keepdims, options)
-    return _core.run(operation, x, axis, out, dtype, empty, backend, keepdims, options)
+
+def _traced(operation: str, x: _Array, *rest: Any) -> _Array:
+    from softly._torch_route import route
+
+    return (route if isinstance(x, sys.modules["torch"].Tensor) else _core.run)(operation, x, *rest)
 
 
 def _describe(backend: _Backend) -> tuple[bool, str]:

@@ -31,6 +31,12 @@ class Framework {
   /// The stream that the framework would use now on a CUDA device.
   [[nodiscard]] virtual void* current_stream(Device /*device*/) const { return nullptr; }
 
+  /// Whether the framework has to see a call on `x`, say to record its gradient.
+  [[nodiscard]] virtual bool must_see(nb::handle /*x*/, nb::handle /*out*/,
+                                      const nb::tuple& /*logit_options*/) const {
+    return false;
+  }
+
   /// Follows the write to the caller's `out`.
   virtual void mark_written(const Array& /*out*/) const {}
 

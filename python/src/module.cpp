@@ -30,17 +30,26 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 auto any(const char* argument) { return nb::arg(argument).none(); }
 
-/// Defines a function that takes a Call's arguments in order, and applies `method` to the Call.
+/// Takes a Call's arguments in order.
 template <auto method>
-void define_call(nb::module_& module, const char* name) {
-  module.def(
-      name,
-      [](nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-         nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
-        return (Call(operation, x, axis, out, dtype, empty, backend, keepdims, options).*method)();
-      },
-      any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("empty"), any("backend"),
-      any("keepdims"), nb::arg("options"));
+auto apply(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
+           nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
+  return (Call(operation, x, axis, out, dtype, empty, backend, keepdims, options).*method)();
+}
+
+/// Runs at once, unless PyTorch has to see the call.
+nb::object run_or_route(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
+                        nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
+  if (!framework_of(x).must_see(x, out, options)) {
+    return apply<&Call::run>(operation, x, axis, out, dtype, empty, backend, keepdims, options);
+  }
+  return nb::module_::import_("softly._torch_route")
+      .attr("route")(operation, x, axis, out, dtype, empty, backend, keepdims, options);
+}
+
+void define_call(nb::module_& module, const char* name, auto function) {
+  module.def(name, function, any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("empty"),
+             any("backend"), any("keepdims"), nb::arg("options"));
 }
 
 std::string backend_info(nb::handle backend) {
@@ -61,12 +70,12 @@ NB_MODULE(_core, module) {
   softly::cuda::skip_memory_checks();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
-  define_call<&Call::run>(module, "run");
-  define_call<&Call::explain>(module, "explain");
+  define_call(module, "call", run_or_route);
+  define_call(module, "run", apply<&Call::run>);
+  define_call(module, "explain", apply<&Call::explain>);
   module.def("gradient", run_gradient, any("operation"), any("axis"), any("empty"), nb::arg("options"),
              any("x"), any("out"), any("out_gradient"), any("x_gradient"), any("bias_gradient"),
              any("sink_gradient"));
-  module.def("is_watched", is_watched, any("x"), any("out"), nb::arg("options"));
   module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());

@@ -1,6 +1,7 @@
 // PyTorch tensors, read through DLPack, with the checks for all that DLPack does not carry.
 #include "dlpack.hpp"
 #include "framework.hpp"
+#include "watchers.hpp"
 
 namespace softly::python {
 namespace {
@@ -68,6 +69,10 @@ class Torch final : public Framework {
     void* stream = nullptr;
     if (exchange_->current_stream(dlpack::kCuda, device.ordinal, &stream) != 0) nb::raise_python_error();
     return stream;
+  }
+
+  [[nodiscard]] bool must_see(nb::handle x, nb::handle out, const nb::tuple& logit_options) const override {
+    return is_watched(x, out, logit_options);
   }
 
   /// Autograd notices by the version that a tensor it saved has changed.

@@ -26,7 +26,7 @@ template <class PerRow, class Number>
 Number CheckedOptions::take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
                                     const Rows& rows) {
   if (!given.array) return given.value;
-  arrays_[operand] = rows.check_per_row(
+  give(operand) = rows.check_per_row(
       check_layout(name, given.array, std::is_integral_v<Number> ? Holds::counts : Holds::reals));
   return neutral;
 }
@@ -48,7 +48,7 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
   settings_.softcap = check_finite("softcap", options.softcap);
   if (options.softcap < 0) fail(SOFTLY_BAD_VALUE, "softcap is ", options.softcap, "; it must be positive");
   if (options.bias) {
-    arrays_[kBias] = rows.check_broadcast(check_layout("bias", options.bias));
+    give(kBias) = rows.check_broadcast(check_layout("bias", options.bias));
   } else if (options.bias_scale.array || options.bias_scale.value != 1) {
     fail(SOFTLY_BAD_VALUE, "bias_scale is given without a bias; give both or neither");
   }
@@ -58,8 +58,7 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
 }
 
 void CheckedOptions::take_exclusions(const softly_options& options, const Rows& rows) {
-  if (options.where)
-    arrays_[kWhere] = rows.check_broadcast(check_layout("where", options.where, Holds::flags));
+  if (options.where) give(kWhere) = rows.check_broadcast(check_layout("where", options.where, Holds::flags));
   if (gives_lengths(options) && rows.axes.count() > 1) {
     fail(SOFTLY_BAD_VALUE, "lengths is given for rows that span ", rows.axes.count(),
          " axes; it needs rows along one");
@@ -96,13 +95,19 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
   settings_.query_start =
       gives_start ? take_per_row(kQueryStart, "query_start", options.query_start, int64_t{0}, rows)
                   : rows.x.extents[rank - 1] - rows.x.extents[rank - 2];
-  Layout& query = arrays_[kQuery].emplace();
+  Layout& query = give(kQuery) = {};
   query.rank = rank;
   query.strides[rank - 2] = 1;
 }
 
+Layout& CheckedOptions::give(Operand operand) {
+  given_[operand] = true;
+  return arrays_[operand];
+}
+
 void CheckedOptions::check_memory(const Layout& output) const {
-  for (const std::optional<Layout>& array : arrays_) {
+  if (given_.none()) return;
+  for (const Layout* array : operands()) {
     if (!array) continue;
     check_data(*array);
     check_apart(*array, output);
@@ -111,9 +116,7 @@ void CheckedOptions::check_memory(const Layout& output) const {
 
 Operands CheckedOptions::operands() const {
   Operands operands{};
-  for (int o = 0; o < kOperandCount; ++o) {
-    if (const std::optional<Layout>& array = arrays_[o]) operands[o] = &*array;
-  }
+  for (int o = 0; o < kOperandCount; ++o) operands[o] = given_[o] ? &arrays_[o] : nullptr;
   return operands;
 }
 

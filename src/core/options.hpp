@@ -1,7 +1,7 @@
 // A call's options, checked against its rows.
 #pragma once
 
-#include <optional>
+#include <bitset>
 
 #include "core/arrange.hpp"
 
@@ -23,13 +23,17 @@ class CheckedOptions {
   void take_exclusions(const softly_options& options, const Rows& rows);
   void take_diagonal(const softly_options& options, const Rows& rows);
 
+  Layout& give(Operand operand);
+
   /// Returns the number that stands for the option when it has no array.
   template <class PerRow, class Number>
   Number take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
                       const Rows& rows);
 
   Settings settings_;
-  std::array<std::optional<Layout>, kOperandCount> arrays_;
+  std::bitset<kOperandCount> given_;
+  std::array<Layout, kOperandCount>
+      arrays_;  // only those given are set: clearing them all would slow a small call
 };
 
 }  // namespace softly::core

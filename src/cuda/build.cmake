@@ -41,6 +41,7 @@ target_sources(softly_internal PRIVATE
   src/cuda/strategies/spread_columns.cu
   src/cuda/strategies/staged_columns.cu
   src/cuda/strategies/tiled_columns.cu
+  src/cuda/strategies/held_rows.cu
   src/cuda/strategies/merge.cu
   src/cuda/strategies/register_rows.cu
   src/cuda/strategies/staged_rows.cu

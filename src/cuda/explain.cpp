@@ -49,6 +49,11 @@ std::string layout_of(const StagedRows& shape, const Plan& plan) {
               shape.part_length, " elements a team,");
 }
 
+std::string layout_of(const HeldRows& shape, const Plan& plan) {
+  return text("held rows (", count(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
+              shape.cut.part_length, " elements a warp,");
+}
+
 std::string layout_of(const TiledColumns& shape, const Plan& plan) {
   return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
               " elements, ", pieces_of(plan), name_of(plan.reader), ", read ", name_of(shape.inputs[0]),

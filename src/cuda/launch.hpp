@@ -32,6 +32,7 @@ struct Launch {
 void launch(const RegisterRows& shape, const Launch& call);
 void launch(const TiledRows& shape, const Launch& call);
 void launch(const StagedRows& shape, const Launch& call);
+void launch(const HeldRows& shape, const Launch& call);
 void launch(const TiledColumns& shape, const Launch& call);
 void launch(const SpreadColumns& shape, const Launch& call);
 void launch(const StagedColumns& shape, const Launch& call);

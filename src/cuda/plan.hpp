@@ -61,6 +61,14 @@ struct StagedRows {
   Copy copy;
 };
 
+/// Long 16-bit rows with a bias or `where`, all in whole aligned packs: cut like staged rows, held in
+/// registers.
+struct HeldRows {
+  static constexpr int kPacks = 8;  // a lane
+  static constexpr int kPartLength = kPacks * 8 * kWarp;
+  StagedRows cut;
+};
+
 /// A strided axis. A block stages a tile of adjacent rows, which lie side by side like the columns of a
 /// table.
 struct TiledColumns {
@@ -100,7 +108,8 @@ struct Sum {
 };
 
 struct Plan {
-  std::variant<RegisterRows, TiledRows, StagedRows, TiledColumns, SpreadColumns, StagedColumns, Sum> strategy;
+  std::variant<RegisterRows, TiledRows, StagedRows, HeldRows, TiledColumns, SpreadColumns, StagedColumns, Sum>
+      strategy;
   Reader reader = Reader::plain;
   int threads = 0;
   int shared_bytes = 0;

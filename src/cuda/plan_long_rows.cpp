@@ -31,6 +31,23 @@ Reader reader_of(const Problem& problem) {
                                                                                            : Reader::general;
 }
 
+/// Whether the type and the options suit HeldRows.
+bool holdable(const Problem& problem) {
+  const Dtype bias = problem.array[core::kBias].dtype;
+  const bool spans =
+      problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
+  return reader_of(problem) == Reader::masked && element_size(problem) == 2 && !spans &&
+         (!problem.has(core::kBias) || bias == problem.array[core::kInput].dtype || bias == Dtype::f32);
+}
+
+bool all_in_whole_packs(const Problem& problem) {
+  const auto packed = [&](core::Operand operand) {
+    return !problem.has(operand) || (problem.contiguous_rows(operand) && steps_in_packs(problem, operand, 0));
+  };
+  return problem.length % 8 == 0 && all_streams(problem, packed) && packed(core::kBias) &&
+         packed(core::kWhere);
+}
+
 struct RowCut {
   int parts;       // teams along a row in one block
   int64_t pieces;  // blocks along a row
@@ -39,8 +56,13 @@ struct RowCut {
 
 RowCut cut_row(const Problem& problem, const Limits& limits) {
   constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
-  const int64_t bytes = problem.length * staged_size(problem);
+  // Rows that may be held in registers are cut as if widened, into parts that fit there.
+  const int size =
+      holdable(problem) ? tuning::kLargestPartBytes / HeldRows::kPartLength : staged_size(problem);
+  const int64_t bytes = problem.length * size;
   const int64_t pieces = ceil_div<int64_t>(bytes, tuning::kPieceBytes);
+  if (pieces <= 1 && holdable(problem))
+    return {std::max(1, ceil_div(int(problem.length), HeldRows::kPartLength)), 1, false};
   if (pieces <= 1) {
     const int part =
         std::min(tuning::part_length(element_size(problem), is_general(problem)) * staged_size(problem),
@@ -61,7 +83,9 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
   const bool small_team = is_general(problem) && problem.length <= tuning::kSmallTeamLength;
   const int lanes = small_team ? tuning::kSmallTeam : kWarp;
   const RowCut cut = cut_row(problem, limits);
-  const int threads = cut.parts == 1 ? tuning::kShortRowThreads : cut.parts * lanes;
+  // Short rows share a block of two warps, unless a warp's eight take too much shared memory.
+  const bool shares = cut.parts == 1 && !(small_team && staged_size(problem) > 8);
+  const int threads = shares ? tuning::kShortRowThreads : cut.parts * kWarp;
   const int teams = threads / lanes;
   const int size = element_size(problem);
 
@@ -90,6 +114,11 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
       .groups = ceil_div<int64_t>(problem.rows, teams / cut.parts),
       .pieces = cut.pieces == 1 ? 1 : ceil_div<int64_t>(problem.length, int64_t{part_length} * cut.parts)};
   if (cut.split) make_split(plan, problem);
+  if (holdable(problem) && !small_team && !cut.split && part_length <= HeldRows::kPartLength &&
+      all_in_whole_packs(problem)) {
+    plan.strategy = HeldRows{shape};
+    plan.shared_bytes = shape.tiles_offset;
+  }
   return plan;
 }
 

@@ -49,7 +49,7 @@ Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
   const int tile_bytes = turns * streams * threads * 16;
   const bool aligned_input =
       all_inputs(problem, [&](core::Operand operand) { return aligned_packs(problem, operand); });
-  const bool prefetches = aligned_input && !split && length * streams >= tuning::kShortestPrefetched;
+  const bool prefetches = aligned_input && !split && length * streams > tuning::longest_unprefetched(size);
   const StagedColumns shape{.across = across,
                             .turns = turns,
                             .aligned_input = aligned_input,

@@ -100,7 +100,7 @@ constexpr int strip_packs(int element_size, int64_t length) {
 /// A tall strip has few blocks to share a multiprocessor with, so it asks the L2 cache for the strip that is
 /// about this many blocks ahead.
 constexpr int kPrefetchBlocks = 96;
-constexpr int kShortestPrefetched = 513;
+constexpr int longest_unprefetched(int element_size) { return element_size == 2 ? 512 : 1024; }
 
 // Tiled columns
 
@@ -112,8 +112,7 @@ constexpr int kLongestTiledColumn = kWarp * kColumnSlots;
 /// The pieces of a split table. A wide one wants wide tiles; a narrow one needs length to fill a block. None
 /// is so short that its state takes 2% of its size in scratch memory.
 constexpr int split_length(int element_size, int64_t inner) {
-  if (inner * element_size <= 256) return element_size == 8 ? 512 : 256;
-  return element_size == 2 ? 256 : 128;
+  return element_size == 2 || inner * element_size <= 256 ? 256 : 128;
 }
 
 /// A tile's size, until that would make it narrower than kNarrowRunBytes. A run's ends share sectors with its

@@ -24,6 +24,8 @@ struct Table {
   int64_t offset = 0;
   Dtype out_dtype = dtype;
   double scale = 1;
+  bool biased = false;
+  bool gradient = false;
 
   [[nodiscard]] core::Problem problem() const {
     alignas(16) static std::array<std::byte, 128> memory;
@@ -36,6 +38,11 @@ struct Table {
     options.scale.value = scale;
     const softly_array c_x = x.c_array();
     const softly_array c_out = out.c_array();
+    if (biased) options.bias = &c_x;
+    if (gradient) {
+      const softly_gradient arrays{sizeof arrays, nullptr, &c_out, &c_out, &c_x, nullptr, nullptr};
+      return core::describe_gradient(Operation::softmax, arrays, options, core::Purpose::plan).passes.at(0);
+    }
     return core::describe(Operation::softmax, &c_x, &c_out, options, core::Purpose::plan).value();
   }
 
@@ -59,7 +66,7 @@ std::vector<Table> random_tables() {
     const int64_t inner = i % 2 == 0 ? 1 : up_to(10) * (i % 4 == 1 ? 1 : 8);
     const bool widens = core::size_of(dtype) == 2 && random() % 4 == 0;
     tables.push_back({dtype, up_to(10), up_to(22), inner, int64_t(random() % 8), widens ? Dtype::f32 : dtype,
-                      i % 7 == 0 ? -1.0 : 1.0});
+                      i % 7 == 0 ? -1.0 : 1.0, i % 5 == 0, i % 3 == 0});
   }
   return tables;
 }
@@ -67,7 +74,8 @@ std::vector<Table> random_tables() {
 /// The numbers of a plan that set the order of additions. The short rows' two kernels share one order, and so
 /// do the tiled and the spread columns.
 std::vector<int64_t> order_of_additions(const Plan& plan) {
-  if (const auto* rows = std::get_if<cuda::StagedRows>(&plan.strategy)) {
+  const auto* held = std::get_if<cuda::HeldRows>(&plan.strategy);
+  if (const auto* rows = held ? &held->cut : std::get_if<cuda::StagedRows>(&plan.strategy)) {
     return {rows->lanes, rows->parts, rows->part_length, plan.pieces, int64_t{plan.split}};
   }
   if (const auto* columns = std::get_if<cuda::StagedColumns>(&plan.strategy)) {
@@ -83,6 +91,7 @@ TEST(CudaPlanner, EachKindOfShapeGetsItsStrategy) {
       {{Dtype::f32, 4096, 128, 1, 1}, "tiled rows"},
       {{Dtype::bf16, 4096, 197}, "tiled rows"},
       {{Dtype::bf16, 64, 50257}, "staged rows"},
+      {{.dtype = Dtype::bf16, .outer = 64, .length = 4096, .biased = true}, "held rows"},
       {{Dtype::f32, 1, int64_t{1} << 32}, "split rows"},
       {{Dtype::f32, 1, 8192, 8192}, "staged columns"},
       {{Dtype::f32, 1, 100000, 1024}, "split columns"},
@@ -120,7 +129,7 @@ TEST(CudaPlanner, TheOrderOfAdditionsIgnoresTheBatchTheAlignmentAndTheOutput) {
     Table plain = table;
     plain.outer = 1;
     plain.offset = 0;
-    plain.out_dtype = table.dtype;
+    if (!table.gradient) plain.out_dtype = table.dtype;
     for (const cuda::Limits& limits : kDevices) {
       ASSERT_EQ(order_of_additions(table.plan(limits)), order_of_additions(plain.plan(limits)))
           << table.explain(limits);

@@ -7,10 +7,10 @@
 namespace softly::cuda {
 
 /// A team's part of a row in shared memory, with room for a pack's worth of padding on each side.
-template <class T, int Lanes, int Streams>
+template <class T, int Lanes, int Streams, int Width = kPack<T>>
 struct Part {
   using Element = T;
-  static constexpr int kWidth = kPack<T>;
+  static constexpr int kWidth = Width;
 
   Values<T*, Streams> first;
   Values<int, Streams> lead;  // how many elements `first` lies past an aligned pack
@@ -58,8 +58,8 @@ struct Part {
 /// Puts what the row admits in place of a staged part, as elements of type S. They go to `room` if S is
 /// wider.
 template <class S, class Op, class T, int Lanes, int Streams>
-SOFTLY_DEVICE Part<S, Lanes, Streams> admit(const typename Op::Row& row,
-                                            const Part<T, Lanes, Streams>& staged, char* room) {
+SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> admit(const typename Op::Row& row,
+                                                      const Part<T, Lanes, Streams>& staged, char* room) {
   constexpr bool kWidens = sizeof(S) > sizeof(T);
   constexpr int kWidth = kPack<T>;
   const auto first = generate<Streams>([&](int s) {
@@ -83,15 +83,14 @@ SOFTLY_DEVICE Part<S, Lanes, Streams> admit(const typename Op::Row& row,
           }
         });
   }
-  return {first, generate<Streams>([&](int s) { return staged.lead[s] % kPack<S>; }), staged.count,
-          staged.position};
+  return {first, staged.lead, staged.count, staged.position};
 }
 
 /// Writes the results for a part.
-template <class Out, class Op, class T, int Lanes, int Streams, class Form>
+template <class Out, class Op, class T, int Lanes, int Streams, int Width, class Form>
 SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t index, Form form,
-                              const typename Op::Ending& ending, const Part<T, Lanes, Streams>& part) {
-  constexpr int kWidth = kPack<Out> < kPack<T> ? kPack<Out> : kPack<T>;
+                              const typename Op::Ending& ending, const Part<T, Lanes, Streams, Width>& part) {
+  constexpr int kWidth = kPack<Out> < Width ? kPack<Out> : Width;
   const Team team{Lanes};
   const auto run = row_run<Out>(op.problem, core::kOutput, index, part.position, part.count);
   const auto cut = Cut<kWidth>::exact(run);

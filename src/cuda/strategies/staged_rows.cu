@@ -3,44 +3,11 @@
 // never by address, so alignment cannot change the bits.
 #include "cuda/strategies/dispatch.cuh"
 #include "cuda/strategies/part.cuh"
+#include "cuda/strategies/teams.cuh"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {
 namespace {
-
-/// Where a team stands in its block and its row.
-template <int Lanes>
-struct TeamPlace {
-  int team;  // in the block
-  int part;  // of the block's piece of the row
-  int piece;
-  int64_t row;
-  bool present;  // teams past the last row stay for the shuffles, with a part of nothing
-
-  SOFTLY_DEVICE TeamPlace(int64_t rows, const StagedRows& shape, const Pieces& pieces) {
-    const BlockPlace block = BlockPlace::pieces_first(pieces);
-    team = threadIdx.x / Lanes;
-    part = shape.parts == 1 ? 0 : team;
-    piece = block.piece;
-    row = shape.parts == 1 ? int64_t(block.group) * (blockDim.x / Lanes) + team : block.group;
-    present = row < rows;
-    row = min(row, rows - 1);
-  }
-};
-
-/// Gives every team the states of all the teams that share its block, or its cluster if `blocks` > 1.
-template <int Lanes, class State>
-SOFTLY_DEVICE void swap_states(const State& own, State* states, int index, int blocks, ByteBarrier swapped) {
-  const int rank = Team{Lanes}.rank();
-  if (blocks > 1) {
-    cluster::wait();  // a block must have set up its barrier before anything is sent to it
-    if (rank < blocks) cluster::send(rank, states + index, own, swapped);
-    swapped.await();
-  } else {
-    if (rank == 0) states[index] = own;
-    __syncthreads();  // every team reads every state
-  }
-}
 
 /// `S` is the type that the passes read: the input's, or the working type for rounded logits.
 template <class Op, int Lanes, class S>
@@ -50,31 +17,16 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
                                                             : 4)
     staged_rows(const __grid_constant__ Op op, const StagedRows shape, const Pieces pieces) {
   using T = typename Op::Element;
-  using State = typename Op::State;
   const auto& problem = op.problem;
   const Team team{Lanes};
-  const TeamPlace<Lanes> place(problem.rows, shape, pieces);
+  const RowTeam<Op, Lanes> place(op, shape, pieces);
   const typename Op::Row row(op, place.row);
+  const int64_t first = place.first;
+  const int count = place.count;
 
-  // Shared memory holds a barrier for the swap, one for each warp's copy, the states, and then the tiles.
-  const ByteBarrier swapped{shared_memory<uint64_t>()};
+  // Shared memory holds the teams' barrier, one for each warp's copy, the states, and then the tiles.
   const ByteBarrier loaded{shared_memory<uint64_t>() + 1 + threadIdx.x / kWarp};
-  State* const states = shared_memory<State>(shape.states_offset);
   char* const room = shared_memory(shape.tiles_offset + place.team * shape.team_bytes);
-
-  const int blocks = pieces.phase == Phase::whole ? pieces.count : 1;
-  if (blocks > 1) {
-    if (threadIdx.x == 0) {
-      swapped.set_up();
-      swapped.expect(blocks * shape.parts * sizeof(State));
-      swapped.seal();
-    }
-    cluster::arrive_started();
-  }
-
-  const int64_t first = (int64_t(place.piece) * shape.parts + place.part) * shape.part_length;
-  const int count =
-      place.present ? int(max(int64_t(0), min(problem.length - first, int64_t(shape.part_length)))) : 0;
   Part<T, Lanes, Op::kStreams> staged;
   staged.position = first;
   staged.count = count;
@@ -104,18 +56,12 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   tile.pad(typename Tile::Element(Op::padding()));
 
   if (pieces.phase != Phase::finish) {
-    State total = row.reduce(tile, RowLanes<Lanes, Tile::kWidth>{})[0];
-    if (blocks * shape.parts > 1) {
-      swap_states<Lanes>(total, states, (blocks > 1 ? place.piece * shape.parts : 0) + place.part, blocks,
-                         swapped);
-      total = row.merge(team, blocks * shape.parts, [&](int i) { return states[i]; });
-    }
-    const bool leader = place.present && place.part == 0 && team.rank() == 0;
+    const auto total = place.merge(row, row.reduce(tile, RowLanes<Lanes, Tile::kWidth>{})[0]);
     if (pieces.phase == Phase::reduce) {
-      if (leader) leave_state(pieces, place.row, place.piece, total);
+      if (place.leads()) leave_state(pieces, place.row, place.piece, total);
       return;
     }
-    op.with_form([&](auto form) { ending = row.finish(total, form, leader && place.piece == 0); });
+    op.with_form([&](auto form) { ending = row.finish(total, form, place.leads() && place.piece == 0); });
   }
   if (op.reduces) return;
   op.with_form([&](auto form) {
