@@ -95,8 +95,7 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
   settings_.query_start =
       gives_start ? take_per_row(kQueryStart, "query_start", options.query_start, int64_t{0}, rows)
                   : rows.x.extents[rank - 1] - rows.x.extents[rank - 2];
-  Layout& query = give(kQuery) = {};
-  query.rank = rank;
+  Layout& query = give(kQuery) = {"the queries", nullptr, kAbsent, false, rank, 0, {}, {}};
   query.strides[rank - 2] = 1;
 }
 

@@ -59,7 +59,7 @@ Layout Rows::dropped() const {
   return result;
 }
 
-const Layout& Rows::check_same_shape(const Layout& array) const {
+Layout Rows::check_same_shape(const Layout& array) const {
   if (std::ranges::equal(x.shape(), array.shape())) return array;
   fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must have ", x.name,
        "'s shape ", list_text(x.shape()));

@@ -65,8 +65,7 @@ template <class To, class From>
 SOFTLY_DEVICE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from,
-         sizeof to);  // NOLINT(bugprone-undefined-memory-manipulation): CUDA's pairs are plain data
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   return to;
 }
 
@@ -119,6 +118,17 @@ SOFTLY_DEVICE void store_shared(T* address, const Pack<T, N>& pack) {
 template <class T, int N>
 SOFTLY_DEVICE void store(T* address, const Pack<T, N>& pack) {
   store_with(address, pack, [](auto* to, auto unit) { __stwb(to, unit); });
+}
+
+/// For data that passes once, and should not push what is read again out of the L2 cache.
+template <class T>
+SOFTLY_DEVICE Pack<T, kPack<T>> load_once(const T* address) {
+  return bit_cast<Pack<T, kPack<T>>>(__ldcs(reinterpret_cast<const uint4*>(address)));
+}
+
+template <class T, int N>
+SOFTLY_DEVICE void store_once(T* address, const Pack<T, N>& pack) {
+  store_with(address, pack, [](auto* to, auto unit) { __stcs(to, unit); });
 }
 
 /// The pack of element(0), ..., element(N - 1).

@@ -42,7 +42,7 @@ void with_multiples(Body body) {
 template <class... Arguments>
 void enqueue(void (*kernel)(Arguments...), const Grid& grid, const Launch& call,
              const Arguments&... arguments) {
-  const void* addresses[] = {&arguments...};
+  const void* addresses[] = {static_cast<const void*>(&arguments)...};
   launch_kernel(reinterpret_cast<const void*>(kernel), grid, call, const_cast<void**>(addresses));
 }
 

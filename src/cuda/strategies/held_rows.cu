@@ -46,35 +46,39 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
   const int64_t first = place.first + WarpCrew::rank() * kPackLength;
   const auto mine = [&](int turn) { return turn * kTurn < place.count - WarpCrew::rank() * kPackLength; };
 
-  // x comes from farthest away, so all of its loads start first. The options' follow in batches.
+  // x comes from farthest away, so all of its loads start first. The options' follow in batches, and
+  // if they are broadcast, find the L2 cache left to them.
   const T* const input = row_start<const T>(problem, core::kInput, place.row) + first;
   auto packs = generate<kPacks>([](int) { return repeat<kPackLength>(T(Op::padding())); });
   unrolled<kPacks>([&](int turn) {
-    if (mine(turn)) packs[turn] = load<kPackLength>(input + turn * kTurn);
+    if (mine(turn)) packs[turn] = load_once(input + turn * kTurn);
   });
 
   constexpr int kBatch = sizeof(Added) == 2 ? kPacks : kPacks / 2;
   const Line<Added> bias(problem, core::kBias, place.row, first);
   const Line<uint8_t> where(problem, core::kWhere, place.row, first);
-  const bool masked = std::is_void_v<Bias> || row.options.masked();
   HeldPart part;
   part.count = place.count;
-  unrolled<kPacks / kBatch>([&](int batch) {
-    Values<Pack<Added, kPackLength>, kBatch> added{};
-    Values<Flags<kPackLength>, kBatch> kept{};
-    unrolled<kBatch>([&](int b) {
-      const int turn = batch * kBatch + b;
-      if (!std::is_void_v<Bias> && mine(turn)) added[b] = bias.template read<kPackLength>(turn * kTurn, true);
-      if (masked && mine(turn)) kept[b] = where.read_flags<kPackLength>(turn * kTurn, true);
-    });
-    unrolled<kBatch>([&](int b) {
-      const int turn = batch * kBatch + b;
-      const ElementOptions<float, kPackLength> elements{widen(added[b]), kept[b], masked};
-      if constexpr (std::is_void_v<Bias>) {
-        part.logits[turn] = widen(elements.select(packs[turn], Op::padding()));
-      } else {
-        part.logits[turn] = row.admit(Values<Values<float, kPackLength>, 1>{widen(packs[turn])}, elements)[0];
-      }
+  with_flag(std::is_void_v<Bias> || row.options.masked(), [&](auto masked) {
+    unrolled<kPacks / kBatch>([&](int batch) {
+      Values<Pack<Added, kPackLength>, kBatch> added{};
+      Values<Flags<kPackLength>, kBatch> kept{};
+      unrolled<kBatch>([&](int b) {
+        const int turn = batch * kBatch + b;
+        if (!std::is_void_v<Bias> && mine(turn))
+          added[b] = bias.template read<kPackLength>(turn * kTurn, true);
+        if (masked && mine(turn)) kept[b] = where.read_flags<kPackLength>(turn * kTurn, true);
+      });
+      unrolled<kBatch>([&](int b) {
+        const int turn = batch * kBatch + b;
+        const ElementOptions<float, kPackLength> elements{widen(added[b]), kept[b], masked};
+        if constexpr (std::is_void_v<Bias>) {
+          part.logits[turn] = widen(elements.select(packs[turn], Op::padding()));
+        } else {
+          part.logits[turn] =
+              row.admit(Values<Values<float, kPackLength>, 1>{widen(packs[turn])}, elements)[0];
+        }
+      });
     });
   });
 
@@ -87,7 +91,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
       part.each_turn([&](int turn) {
         const auto results =
             generate<kPackLength>([&](int i) { return row.result({part.logits[turn][i]}, form, ending); });
-        if (mine(turn)) store(output + turn * kTurn, narrow<decltype(type)>(results));
+        if (mine(turn)) store_once(output + turn * kTurn, narrow<decltype(type)>(results));
       });
     });
   });
