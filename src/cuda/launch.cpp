@@ -5,6 +5,16 @@
 #include "cuda/runtime.hpp"
 
 namespace softly::cuda {
+namespace {
+
+/// Kernels count blocks and pieces in an int, and round up to whole merges.
+void check_blocks(const core::Problem& problem, int64_t blocks) {
+  if (blocks <= std::numeric_limits<int>::max() - Plan::kFanIn) return;
+  core::fail(SOFTLY_BAD_VALUE, "x has ", problem.rows, " rows of ", problem.length, ", which takes ", blocks,
+             " blocks; one CUDA call allows fewer than 2^31");
+}
+
+}  // namespace
 
 Grid grid_of(const Launch& call) {
   return {.blocks = call.plan.groups * call.pieces.count,
@@ -14,10 +24,7 @@ Grid grid_of(const Launch& call) {
 }
 
 void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, void** arguments) {
-  if (grid.blocks > std::numeric_limits<int>::max()) {
-    core::fail(SOFTLY_BAD_VALUE, "x has ", call.problem.rows, " rows of ", call.problem.length,
-               ", which takes ", grid.blocks, " blocks; one CUDA call allows 2^31 - 1");
-  }
+  check_blocks(call.problem, grid.blocks);
   if (grid.shared_bytes > kDefaultSharedBytes || grid.cluster > kPortableClusterSize) {
     lift_limits(kernel, call.limits.shared_bytes, grid.cluster > kPortableClusterSize);
   }
@@ -27,6 +34,7 @@ void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, voi
 
 void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
              cudaStream_t stream) {
+  check_blocks(problem, plan.groups * plan.pieces);
   Launch call{problem,
               plan,
               limits,

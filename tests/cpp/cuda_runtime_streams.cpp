@@ -193,6 +193,17 @@ TEST_F(CudaRuntime, RunningOutOfMemoryIsAnErrorAndTheNextCallWorks) {
   EXPECT_FALSE(job.untouched());
 }
 
+TEST_F(CudaRuntime, MorePiecesThanAGridHoldsAreRefusedNotWrapped) {
+  const Allocation memory(Backend::cuda, 64);
+  auto* const floats = reinterpret_cast<float*>(memory.bytes().data());
+  const Cuda boundless{.scratch = floats + 4, .scratch_size = SIZE_MAX};  // never reached
+  for (const int64_t length : {int64_t{1} << 44, int64_t{1} << 45, (int64_t{1} << 45) + 8192}) {
+    EXPECT_EQ(
+        status_of([&] { logsumexp(view(floats, {length}, {0}), view(floats + 1, {1}), {}, boundless); }),
+        SOFTLY_BAD_VALUE);
+  }
+}
+
 TEST_F(CudaRuntime, ADeviceThatDoesNotExistIsRefused) {
   const Job job({100});
   EXPECT_EQ(status_of([&] { job.enqueue({.device = cuda::count_devices()}); }), SOFTLY_BAD_VALUE);
