@@ -3,3 +3,5 @@
 
 template <class T>
 __device__ void __stwb(T* address, T value);
+template <class T>
+__device__ void __stcs(T* address, T value);
