@@ -10,7 +10,7 @@ namespace softly::cuda {
 
 extern const core::BackendFunctions kBackend;
 
-/// Makes every later call plan as if its device were no better than `limits`; nothing undoes it. This is how
+/// Makes every later call plan as if its device were no better than `limits`; nullopt undoes it. This is how
 /// the tests run an older GPU's code paths on a newer one.
 void pose_as(const std::optional<Limits>& limits);
 
