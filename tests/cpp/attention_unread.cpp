@@ -91,12 +91,6 @@ TEST_P(UnreadOptions, WhatLengthsCausalAndWindowExcludeIsNeverRead) {
   }
 }
 
-std::vector<Setting> cpu_settings(Dtype dtype) {
-  std::vector<Setting> all = settings(dtype);
-  std::erase_if(all, [](const Setting& setting) { return setting.backend != Backend::cpu; });
-  return all;
-}
-
 SOFTLY_INSTANTIATE_FOR_EACH_TYPE(UnreadOptions, cpu_settings);
 
 }  // namespace

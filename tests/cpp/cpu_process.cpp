@@ -101,12 +101,6 @@ TEST_P(CpuProcess, AChildForkedAfterThreadedCallsCanCall) {
   check(call);
 }
 
-std::vector<Setting> cpu_settings(Dtype dtype) {
-  std::vector<Setting> all = settings(dtype);
-  std::erase_if(all, [](const Setting& setting) { return setting.backend != Backend::cpu; });
-  return all;
-}
-
 SOFTLY_INSTANTIATE_FOR_EACH_TYPE(CpuProcess, cpu_settings);
 
 }  // namespace

@@ -19,11 +19,16 @@ bool failed_enough() {
 
 }  // namespace
 
-std::vector<Setting> settings(Dtype dtype) {
+std::vector<Setting> cpu_settings(Dtype dtype) {
   std::vector<Setting> all;
   for (const std::string& name : cpu::instruction_sets()) {
     all.push_back({"cpu_" + name, Backend::cpu, [name] { cpu::use_instruction_set(name); }, dtype});
   }
+  return all;
+}
+
+std::vector<Setting> settings(Dtype dtype) {
+  std::vector<Setting> all = cpu_settings(dtype);
   const auto add_cuda = [&](const char* name, std::optional<cuda::Limits> limits) {
     all.push_back({name, Backend::cuda, [limits] { cuda::pose_as(limits); }, dtype});
   };

@@ -43,6 +43,7 @@ struct Setting {
 
 /// Each instruction set, best first, then CUDA as it is and as each GPU that it can pose as.
 std::vector<Setting> settings(Dtype dtype);
+std::vector<Setting> cpu_settings(Dtype dtype);
 
 inline std::ostream& operator<<(std::ostream& stream, const Setting& setting) {
   return stream << setting.name;
