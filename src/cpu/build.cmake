@@ -23,6 +23,8 @@ function(softly_add_instruction_set name vector_bytes)
   # The compiler must not fuse or reorder arithmetic, or two strategies could round one expression differently.
   # The loops are unrolled by hand, so -O3 would add only size and compile time.
   target_compile_options(${target} PRIVATE ${ARGN} -fno-fast-math -ffp-contract=off $<$<CONFIG:Release>:-O2>)
+  # GCC otherwise emits the exponentials of a loop one after another on x86, which costs up to a quarter.
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   target_sources(softly_internal PRIVATE $<TARGET_OBJECTS:${target}>)
   set_property(SOURCE src/cpu/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_${name})
 endfunction()

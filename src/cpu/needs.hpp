@@ -24,10 +24,13 @@ SOFTLY_INLINE bool rounds_logits(const core::Problem& problem) {
   return problem.softcap > 0 || problem.has(core::kBias) || has_sink(problem);
 }
 
-/// Whether the operation has numbers of its own for each row.
+/// Whether a factor is positive, and so far inside f32's range that it needs no splitting.
+SOFTLY_INLINE bool is_ordinary(double factor) { return factor >= 0x1p-100 && factor <= 0x1p100; }
+
+/// Whether the operation needs its general form: numbers of its own for each row, and a scale of any size.
 SOFTLY_INLINE bool has_row_numbers(const core::Problem& problem) {
   return problem.has(core::kScale) || problem.has(core::kBiasScale) || has_sink(problem) ||
-         problem.pass == core::Pass::sink_share;
+         problem.pass == core::Pass::sink_share || __builtin_fabs(problem.scale) > 0x1p100;
 }
 
 /// Whether the pass adds up pairs of elements, where the others exponentiate logits.
@@ -43,9 +46,8 @@ SOFTLY_INLINE core::Operand partner(const core::Problem& problem) {
 
 /// Whether a gradient takes more than the one multiplication by an ordinary scale that its operation can do.
 SOFTLY_INLINE bool finishes_gradient(const core::Problem& problem) {
-  const double size = __builtin_fabs(problem.scale);
   return problem.is_gradient() && (!problem.from_result() || problem.softcap > 0 ||
-                                   problem.has(core::kScale) || size < 0x1p-100 || size > 0x1p100);
+                                   problem.has(core::kScale) || !is_ordinary(__builtin_fabs(problem.scale)));
 }
 
 }  // namespace softly::cpu

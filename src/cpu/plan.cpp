@@ -1,7 +1,5 @@
 #include "cpu/plan.hpp"
 
-#include <softly/detail/scale.hpp>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -18,7 +16,12 @@ using core::ceil_div;
 using core::kInput;
 using core::kOutput;
 
-int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+// Each `unit` is a power of two. Dividing by it would take a tenth of a small call on some processors.
+int64_t round_down(int64_t value, int64_t unit) { return value & -unit; }
+int64_t round_up(int64_t value, int64_t unit) { return round_down(value + unit - 1, unit); }
+int64_t count_of(int64_t value, int64_t unit) {
+  return (value + unit - 1) >> std::countr_zero(uint64_t(unit));
+}
 
 class Planner {
  public:
@@ -27,7 +30,7 @@ class Planner {
         vector_bytes_(machine.vector_bytes),
         work_bytes_(std::max(core::size_of(problem.array[kInput].dtype), 4)),
         output_bytes_(core::size_of(problem.array[kOutput].dtype)),
-        lanes_(vector_bytes_ / work_bytes_),
+        lanes_(count_of(vector_bytes_, work_bytes_)),
         result_bytes_(problem.rows * (problem.reduces() ? 1 : problem.length) * output_bytes_),
         budget_(std::max(tuning::kScratchBytes, result_bytes_ / tuning::kResultBytesPerScratchByte)) {
     plan_.threads = int(
@@ -36,7 +39,7 @@ class Planner {
     plan_.across =
         problem.inner >= tuning::kFewestColumns || (problem.pass == core::Pass::sum && problem.length == 1);
     plan_.piece_length = tuning::kPieceVectors * (plan_.across ? 1 : lanes_);
-    plan_.pieces = ceil_div(problem.length, plan_.piece_length);
+    plan_.pieces = count_of(problem.length, plan_.piece_length);
     plan_.levels = int(std::bit_width(uint64_t(plan_.pieces)));
     plan_.group_rows = plan_.parts = plan_.input_slots = 1;
     plan_.part_pieces = plan_.pieces;
@@ -52,12 +55,14 @@ class Planner {
     } else {
       choose_long_rows();
     }
-    plan_.strips = ceil_div(plan_.group_rows, lanes_);
+    plan_.strips = count_of(plan_.group_rows, lanes_);
     plan_.groups = ceil_div(problem_.rows, plan_.group_rows);
     if (splits()) choose_parts();
     lay_out_scratch();
-    plan_.threads = int(std::min({int64_t{plan_.threads}, plan_.groups * plan_.parts,
-                                  std::max<int64_t>(budget_ / int64_t(plan_.thread_bytes), 1)}));
+    if (plan_.threads > 1) {
+      plan_.threads = int(std::min({int64_t{plan_.threads}, plan_.groups * plan_.parts,
+                                    std::max<int64_t>(budget_ / int64_t(plan_.thread_bytes), 1)}));
+    }
     return plan_;
   }
 
@@ -70,6 +75,7 @@ class Planner {
   [[nodiscard]] int64_t staged_arrays() const { return 1 + int{has_partner()} + int{needs_spare()}; }
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
+  [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(tuning::kBatchRows, lanes_); }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
   }
@@ -78,7 +84,8 @@ class Planner {
     plan_.strategy = Strategy::short_rows;
     plan_.pitch = round_up(std::max<int64_t>(problem_.length, 1), lanes_);
     const int64_t fitting = tuning::kGroupBytes / (plan_.pitch * work_bytes_);
-    plan_.group_rows = std::min(fitting > lanes_ ? fitting / lanes_ * lanes_ : fitting, problem_.rows);
+    const int64_t unit = fitting >= lanes_ ? lanes_ : batch_rows();
+    plan_.group_rows = std::min(std::max(round_down(fitting, unit), unit), problem_.rows);
     plan_.block_size = plan_.group_rows * plan_.pitch;
     choose_access();
     // Short rows fill whole cache lines only together.
@@ -103,7 +110,7 @@ class Planner {
 
   void choose_access() {
     const auto in_lines = [&](core::Operand operand) {
-      const bool evenly_spaced = problem_.rank == problem_.axis_rank + 1;
+      const bool evenly_spaced = (problem_.evenly_spaced >> operand & 1) != 0;
       return problem_.contiguous_rows(operand) && (plan_.group_rows == 1 || evenly_spaced);
     };
     const auto in_working_type = [&](core::Operand operand) {
@@ -114,9 +121,7 @@ class Planner {
       plan_.direct_input = in_lines(kInput) && in_lines(second) && in_working_type(kInput) &&
                            in_working_type(second) && !excludes(problem_);
     } else {
-      const bool positive = work_bytes_ == 8 ? detail::split_scale<double>(problem_.scale).sign == 1
-                                             : detail::split_scale<float>(problem_.scale).sign == 1;
-      plan_.direct_input = in_lines(kInput) && positive && !core::has_options(problem_);
+      plan_.direct_input = in_lines(kInput) && is_ordinary(problem_.scale) && !core::has_options(problem_);
     }
     // No kernel narrows what it has read in the working type.
     const bool narrows = (!plan_.direct_input || in_working_type(kInput)) && !in_working_type(kOutput);
@@ -140,8 +145,8 @@ class Planner {
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
     const int64_t line = tuning::kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
-    plan_.block_size =
-        plan_.pitch * (whole_columns ? problem_.length : std::min(problem_.length, plan_.piece_length));
+    plan_.block_size = plan_.pitch * std::min(problem_.length, plan_.piece_length);
+    if (whole_columns) plan_.input_slots = int(plan_.pieces);
   }
 
   /// A part is a power of two of pieces, which makes it a subtree of the row's Cascade.
@@ -167,13 +172,11 @@ class Planner {
     }
     if (keeps_terms() && !splits()) {
       if (!plan_.across && !plan_.terms_in_output) {
-        bytes[kKeptTerms] = plan_.group_rows * round_up(problem_.length, lanes_) * work_bytes_;
+        const int64_t rows =
+            plan_.strategy == Strategy::short_rows ? round_up(plan_.group_rows, batch_rows()) : 1;
+        bytes[kKeptTerms] = rows * round_up(problem_.length, lanes_) * work_bytes_;
       }
-      bytes[kMaxima] = plan_.pieces * vector_bytes_;
-    }
-    if (plan_.strategy == Strategy::short_rows) {
-      bytes[kMaxima] = lanes_ * vector_bytes_;
-      bytes[kLaneSums] = lanes_ * summary_bytes;
+      bytes[kMaxima] = plan_.strips * plan_.pieces * vector_bytes_;
     }
     bytes[kSummaries] = (plan_.levels + 1) * plan_.strips * summary_bytes;
     for (int region = 0; region < kRegionCount; ++region) {

@@ -28,8 +28,7 @@ enum Region : uint8_t {
   kSpans,          // what each row of a block keeps
   kStagedOutput,   // one block, a Streamer's or Seam's buffer, or a value a row
   kKeptTerms,      // one group's first terms
-  kMaxima,         // a vector for each piece of a row, or for each short row of a strip
-  kLaneSums,       // the sums of each short row of a strip
+  kMaxima,         // a vector for each piece of a row or strip
   kSummaries,      // for each strip, a cascade of `levels` summaries and its total
   kRegionCount
 };

@@ -1,6 +1,8 @@
-// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 with 32 KiB of L1 and 1
-// MiB of L2 a core.
+// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 and an Intel
+// Skylake server, which both have 32 KiB of L1 and 1 MiB of L2 a core.
 #pragma once
+
+#include <softly/detail/host_device.hpp>
 
 #include <cstdint>
 
@@ -10,7 +12,7 @@ constexpr int64_t kKiB = 1024;
 constexpr int64_t kMiB = 1024 * kKiB;
 constexpr int kCacheLine = 64;
 
-// These two decide the order of additions: changing one changes results' last bits.
+// These three decide the order of additions: changing one changes results' last bits.
 
 /// Vectors in a piece. They are added four at a time, which makes a serial sum of 32 terms: the most that the
 /// error bound allows. A piece is then at most 8 KiB, so its second read comes from L1.
@@ -19,18 +21,25 @@ constexpr int64_t kPieceVectors = 128;
 /// With fewer adjacent columns than this, gathering each row beats leaving most lanes idle.
 constexpr int64_t kFewestColumns = 4;
 
-// The rest change only the speed.
-
 /// Up to this many vectors a row, sharing the folds and the division among rows saves more than running the
-/// three passes in one loop does.
+/// three passes in one loop does. They are added one by one.
 constexpr int64_t kShortRowVectors = 20;
 
-/// The same for a streamed output, where that one loop also keeps the memory busy all the time.
+// The rest change only the speed.
+
+/// The exponentials to work on at once. Each is a long chain of dependent steps, and a core looks too few
+/// instructions ahead to overlap many chains by itself. Narrower vectors come with too few registers for 8.
+SOFTLY_INLINE constexpr int chains(int vector_bytes) { return vector_bytes == 64 ? 8 : 4; }
+
+/// kShortRowVectors for a streamed output, where that one loop also keeps the memory busy all the time.
 constexpr int64_t kShortStreamedRowVectors = 7;
+
+/// Short rows that one loop runs along. With 8, their maxima, sums and addresses outnumber the registers.
+constexpr int kBatchRows = 4;
 
 /// A group of short rows holds at most this much, so that it, its terms, its results and the next group share
 /// L1.
-constexpr int64_t kGroupBytes = 8 * kKiB;
+constexpr int64_t kGroupBytes = 4 * kKiB;
 
 /// A row's terms are kept in the output from this size on: a further array this big would crowd L2.
 constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
@@ -42,10 +51,6 @@ constexpr int64_t kPrefetchBytes = 2 * kKiB;
 /// A tile looks this many lines further: each is a miss in the TLB too, and no hardware prefetcher follows
 /// them.
 constexpr int64_t kPrefetchLines = 4;
-
-/// Prefetching a whole tile ahead gains 20% on columns of 21. It loses 8% on columns of 100, where the
-/// requests overflow the core's queue of misses.
-constexpr int64_t kLongestPrefetchedColumn = 48;
 
 /// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.
 constexpr int64_t kTileLineBytes = 1 * kKiB;

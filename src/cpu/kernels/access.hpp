@@ -26,13 +26,27 @@ SOFTLY_INLINE Block piece_of(const Job& job, const Block& rows, int64_t piece) {
   return {rows.row, rows.rows, first, smaller(job.plan.piece_length, job.problem.length - first)};
 }
 
-/// A block of an operand with contiguous rows, where it lies.
+/// Finds the blocks of an operand with contiguous rows. It keeps what it needs of the problem at hand, which
+/// a kernel would otherwise load again after every store.
 template <class T>
-SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operand operand,
-                                      const Block& block) {
-  return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, block.row) + block.first,
-          problem.dims[1].stride[operand]};
-}
+class InPlace {
+ public:
+  SOFTLY_INLINE InPlace(const core::Problem& problem, core::Operand operand)
+      : uneven_((problem.evenly_spaced >> operand & 1) != 0 ? nullptr : &problem),
+        operand_(operand),
+        rows_{static_cast<T*>(problem.array[operand].data), problem.dims[1].stride[operand]} {}
+
+  [[nodiscard]] SOFTLY_INLINE Lines<T> operator()(const Block& block) const {
+    if (uneven_) [[unlikely]]
+      return lines_in_place<T>(*uneven_, operand_, block);
+    return rows_.at(block.row, block.first);
+  }
+
+ private:
+  const core::Problem* uneven_;
+  core::Operand operand_;
+  Lines<T> rows_;
+};
 
 template <class W>
 SOFTLY_INLINE KeptBlock<W> kept_block(const Job& job, int thread, const Block& block) {
@@ -68,15 +82,6 @@ template <class W>
   scatter(job.problem, core::kOutput, block, job.plan.across, results, job.plan.stream);
 }
 
-/// Asks for the cache lines that one row's elements lie in, which its neighbouring columns share.
-SOFTLY_INLINE void expect_column_of(const core::Problem& problem, core::Operand operand, int64_t row) {
-  const core::Array& array = problem.array[operand];
-  const int64_t size = core::size_of(array.dtype);
-  const int64_t start = problem.row_offset(operand, row) * size;
-  const int64_t step = problem.dims[0].stride[operand] * size;
-  for (int64_t i = 0; i < problem.dims[0].extent; ++i) prefetch(array.data, start + i * step);
-}
-
 /// `In` is the input's type if it is read directly, and else the working type.
 template <class In>
 class Reader {
@@ -85,25 +90,37 @@ class Reader {
   using Source = Lines<In>;
 
   Reader(const Job& job, int thread)
-      : job_(job), thread_(thread), slots_(region<W>(job, thread, kStagedInput)) {}
+      : job_(job),
+        thread_(thread),
+        direct_(job.plan.direct_input),
+        input_(job.problem, core::kInput),
+        slots_(region<W>(job, thread, kStagedInput)) {}
 
   /// The block's elements. They last until the next read into the same slot.
   [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
     if constexpr (std::is_same_v<In, W>) {
-      if (!job_.plan.direct_input) {
-        const Source lines{slots_ + slot * job_.plan.block_size, job_.plan.pitch};
+      if (!direct_) {
+        const Source lines = staged(slot);
         stage_input(job_, thread_, block, lines.data);
         return lines;
       }
     }
-    return lines_in_place<In>(job_.problem, core::kInput, block);
+    return in_place(block);
   }
 
-  SOFTLY_INLINE void expect_column(int64_t row) const { expect_column_of(job_.problem, core::kInput, row); }
+  /// The same for a kernel that knows that the input is read directly.
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const { return input_(block); }
+
+  /// What was last staged in a slot.
+  [[nodiscard]] SOFTLY_INLINE Lines<W> staged(int slot) const {
+    return {slots_ + slot * job_.plan.block_size, job_.plan.pitch};
+  }
 
  private:
   const Job& job_;
   int thread_;
+  bool direct_;
+  InPlace<In> input_;
   W* slots_;
 };
 
@@ -113,30 +130,37 @@ class PairReader {
  public:
   using Source = PairedLines<W>;
 
-  PairReader(const Job& job, int thread) : job_(job), thread_(thread), partner_(partner(job.problem)) {}
+  PairReader(const Job& job, int thread)
+      : job_(job),
+        thread_(thread),
+        partner_(partner(job.problem)),
+        first_(job.problem, core::kInput),
+        second_(job.problem, partner_) {}
 
   [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
-    const Plan& plan = job_.plan;
-    if (plan.direct_input) {
-      return {lines_in_place<W>(job_.problem, core::kInput, block),
-              lines_in_place<W>(job_.problem, partner_, block)};
-    }
-    W* const first = region<W>(job_, thread_, kStagedInput) + slot * plan.block_size;
-    W* const second =
-        partner_ == core::kInput ? first : region<W>(job_, thread_, kStagedPartner) + slot * plan.block_size;
-    stage_pairs(job_, thread_, block, first, second);
-    return {{first, plan.pitch}, {second, plan.pitch}};
+    if (job_.plan.direct_input) return in_place(block);
+    const Source lines = staged(slot);
+    stage_pairs(job_, thread_, block, lines.data, lines.second.data);
+    return lines;
   }
 
-  SOFTLY_INLINE void expect_column(int64_t row) const {
-    expect_column_of(job_.problem, core::kInput, row);
-    if (partner_ != core::kInput) expect_column_of(job_.problem, partner_, row);
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const {
+    return {first_(block), second_(block)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Source staged(int slot) const {
+    const auto in = [&](Region slots) {
+      return Lines<W>{region<W>(job_, thread_, slots) + slot * job_.plan.block_size, job_.plan.pitch};
+    };
+    return {in(kStagedInput), in(partner_ == core::kInput ? kStagedInput : kStagedPartner)};
   }
 
  private:
   const Job& job_;
   int thread_;
   core::Operand partner_;
+  InPlace<W> first_;
+  InPlace<W> second_;
 };
 
 /// `Out` is the output's type if it is written directly, and else the working type.
@@ -147,21 +171,26 @@ class Writer {
   using Element = Out;
 
   Writer(const Job& job, int thread)
-      : job_(job), thread_(thread), staged_(region<W>(job, thread, kStagedOutput)) {}
+      : job_(job),
+        thread_(thread),
+        direct_(job.plan.direct_output),
+        streams_(direct_ && job.plan.stream),
+        output_(job.problem, core::kOutput),
+        staged_(region<W>(job, thread, kStagedOutput)) {}
 
   /// Where to put a block's results, before closing it.
   [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Block& block) const {
     if constexpr (std::is_same_v<Out, W>) {
-      if (!job_.plan.direct_output) return {staged_, job_.plan.pitch};
+      if (!direct_) return {staged_, job_.plan.pitch};
     }
-    return lines_in_place<Out>(job_.problem, core::kOutput, block);
+    return output_(block);
   }
 
   /// Whether the stores to an open block should bypass the cache.
-  [[nodiscard]] SOFTLY_INLINE bool streams() const { return job_.plan.stream && job_.plan.direct_output; }
+  [[nodiscard]] SOFTLY_INLINE bool streams() const { return streams_; }
 
   SOFTLY_INLINE void close(const Block& block) const {
-    if (!job_.plan.direct_output) write(block, {staged_, job_.plan.pitch});
+    if (!direct_) write(block, {staged_, job_.plan.pitch});
   }
 
   /// Writes results that the strategy has laid out as a staged block.
@@ -181,6 +210,9 @@ class Writer {
  private:
   const Job& job_;
   int thread_;
+  bool direct_;
+  bool streams_;
+  InPlace<Out> output_;
   W* staged_;
 };
 

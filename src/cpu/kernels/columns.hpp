@@ -1,9 +1,11 @@
-// A strided axis that a cache can hold. A tile of adjacent columns is staged whole, in long runs, and each
-// strip of it is worked on in place with a column in each lane, so nothing is ever folded or transposed.
+// A strided axis that a cache can hold. A tile of adjacent columns is staged piece by piece, in long runs,
+// and each strip of it is worked on in place with a column in each lane, so nothing is ever folded or
+// transposed.
 #pragma once
 
 #include "cpu/kernels/access.hpp"
 #include "cpu/kernels/cascade.hpp"
+#include "cpu/kernels/lookahead.hpp"
 #include "cpu/kernels/pieces.hpp"
 #include "cpu/kernels/row_numbers.hpp"
 #include "cpu/kernels/totals.hpp"
@@ -11,69 +13,89 @@
 namespace softly::cpu::SOFTLY_ISA {
 
 template <class Op, class Reader, class Writer>
-[[gnu::flatten]] void columns(const Job& job, const Share& share) {
-  using W = typename Op::W;
+class Columns {
+ public:
+  Columns(const Job& job, const Share& share)
+      : job_(job),
+        share_(share),
+        op_(job.problem),
+        reader_(job, share.thread),
+        writer_(job, share.thread),
+        down_{job.plan.pitch},
+        pieces_(job.plan.pieces),
+        levels_(region<Summary>(job, share.thread, kSummaries)),
+        totals_(levels_ + job.plan.strips * job.plan.levels),
+        piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)) {}
 
-  const Op any_row(job.problem);
-  const Reader reader(job, share.thread);
-  const Writer writer(job, share.thread);
-  const Cascade<Op> cascade{region<typename Op::Summary>(job, share.thread, kSummaries)};
-  Vec<W>* const piece_maxima = region<Vec<W>>(job, share.thread, kMaxima);
-  const Down down{job.plan.pitch};
-  const int64_t pieces = job.plan.pieces;
-
-  for (int64_t group = share.first; group < share.end; ++group) {
-    const Block block = whole_group(job, group);
-    const auto tile = reader.read(block);
-
-    // Calls visit(piece, its elements, their end) down one strip.
-    const auto for_each_piece = [&](int64_t strip, auto visit) {
-      for (int64_t piece = 0; piece < pieces; ++piece) {
-        const Block part = piece_of(job, block, piece);
-        visit(piece, tile.at(part.first, strip * kLanes<W>), part.count * down.size);
+  void run() const {
+    for (int64_t group = share_.first; group < share_.end; ++group) {
+      const Block tile = whole_group(job_, group);
+      const Block next_tile = group + 1 < share_.end ? whole_group(job_, group + 1) : Block{};
+      for (int64_t piece = 0; piece < pieces_; ++piece) {
+        summarize(piece_of(job_, tile, piece), piece,
+                  piece + 1 < pieces_ ? piece_of(job_, tile, piece + 1) : piece_of(job_, next_tile, 0));
       }
-    };
-
-    const auto op_for = [&](int64_t strip) {
-      return for_strip(any_row, job.problem, block.row + strip * kLanes<W>);
-    };
-
-    const auto summarize = [&](const Op& op, int64_t strip) {
-      // A small tile's successor can arrive during the arithmetic.
-      const int64_t ahead = block.row + block.rows + strip * kLanes<W>;
-      if (block.count <= tuning::kLongestPrefetchedColumn && ahead < job.problem.rows)
-        reader.expect_column(ahead);
-      for_each_piece(strip, [&](int64_t piece, auto source, int64_t end) {
-        const auto summary = summarize_piece(op, down, source, end, source);
-        if constexpr (Op::kKeepsTerms) piece_maxima[piece] = summary.max;
-        cascade.add(op, piece, summary);
-      });
-      return cascade.total(op, pieces);
-    };
-
-    if constexpr (Op::kReduces) {
-      writer.write_per_row(block, [&](int64_t strip) {
-        const Op op = op_for(strip);
-        return op.result(summarize(op, strip));
-      });
-    } else {
-      for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
-        const Op op = op_for(strip);
-        const auto summary = summarize(op, strip);
-        record_totals<Op>(job.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>,
-                          summary);
-        const auto ending = op.ending(summary);
-        for_each_piece(strip, [&](int64_t piece, auto source, int64_t end) {
-          auto write = write_results(op, ending, source, source.data, end);
-          if constexpr (Op::kKeepsTerms) {
-            if (pieces > 1) write.source.ending = op.rebase(ending, summary.max, piece_maxima[piece]);
-          }
-          sweep(down, write);
-        });
+      if constexpr (Op::kReduces) {
+        writer_.write_per_row(tile,
+                              [&](int64_t strip) { return op_for(tile, strip).result(totals_[strip]); });
+      } else {
+        // Backwards, since the last pieces are in the nearest cache.
+        for (int64_t piece = pieces_ - 1; piece >= 0; --piece) write(piece_of(job_, tile, piece), piece);
       }
-      writer.write(block, tile);
     }
   }
-}
+
+ private:
+  using W = typename Op::W;
+  using Summary = typename Op::Summary;
+
+  [[nodiscard]] Op op_for(const Block& block, int64_t strip) const {
+    return for_strip(op_, job_.problem, block.row + strip * kLanes<W>);
+  }
+
+  /// `next` arrives during the arithmetic.
+  void summarize(const Block& block, int64_t piece, const Block& next) const {
+    const auto lines = reader_.read(block, int(piece));
+    TileLookahead<W> lookahead(job_.problem, next);
+    for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
+      const Op op = op_for(block, strip);
+      const auto lanes = lines.at(0, strip * kLanes<W>);
+      const Summary summary = summarize_piece(op, down_, lanes, block.count * down_.size, lanes, lookahead);
+      if constexpr (Op::kKeepsTerms) piece_maxima_[strip * pieces_ + piece] = summary.max;
+      const Cascade<Op> cascade{levels_ + strip * job_.plan.levels};
+      cascade.add(op, piece, summary);
+      if (piece + 1 < pieces_) continue;
+      totals_[strip] = cascade.total(op, pieces_);
+      record_totals<Op>(job_.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>,
+                        totals_[strip]);
+    }
+  }
+
+  void write(const Block& block, int64_t piece) const {
+    const auto lines = reader_.staged(int(piece));
+    for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
+      const Op op = op_for(block, strip);
+      const auto lanes = lines.at(0, strip * kLanes<W>);
+      auto ending = op.ending(totals_[strip]);
+      if constexpr (Op::kKeepsTerms) {
+        if (pieces_ > 1)
+          ending = op.rebase(ending, totals_[strip].max, piece_maxima_[strip * pieces_ + piece]);
+      }
+      sweep(down_, write_results(op, ending, lanes, lanes.data, block.count * down_.size));
+    }
+    writer_.write(block, lines);
+  }
+
+  const Job& job_;
+  Share share_;
+  Op op_;
+  Reader reader_;
+  Writer writer_;
+  Down down_;
+  int64_t pieces_;
+  Summary* levels_;
+  Summary* totals_;       // one for each strip
+  Vec<W>* piece_maxima_;  // for each strip, one for each piece
+};
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -34,7 +34,7 @@ void run_strategy(const Job& job) {
   }
   if (strategy == Strategy::split_rows) split<Op, R, Wr, Along<typename Op::W>>(job);
   if constexpr (std::is_same_v<In, typename Op::W>) {  // columns are always staged
-    if (strategy == Strategy::columns) by_groups(columns<Op, R, Wr>);
+    if (strategy == Strategy::columns) by_groups(run_kernel<Columns<Op, R, Wr>>);
     if (strategy == Strategy::split_columns) split<Op, R, Wr, Down>(job);
   }
 }
@@ -59,7 +59,10 @@ void run_operation(const Job& job) {
 template <class W>
 void run_pass(const Job& job) {
   if (job.problem.pass == core::Pass::sum) return run_strategy<Sum<W>, W, W>(job);
-  if (job.problem.from_result()) return run_strategy<Gradient<W>, W, W>(job);
+  if (job.problem.from_result()) {
+    return job.problem.operation == Operation::softmax ? run_strategy<Gradient<W, false>, W, W>(job)
+                                                       : run_strategy<Gradient<W, true>, W, W>(job);
+  }
   has_row_numbers(job.problem) ? run_operation<W, true>(job) : run_operation<W>(job);
 }
 

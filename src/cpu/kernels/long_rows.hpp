@@ -23,6 +23,9 @@ class LongRows {
         op_(job.problem),
         reader_(job, share.thread),
         writer_(job, share.thread),
+        length_(job.problem.length),
+        pieces_(job.plan.pieces),
+        terms_in_output_(job.plan.terms_in_output),
         kept_(region<W>(job, share.thread, kKeptTerms)),
         piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)),
         cascade_{region<Summary>(job, share.thread, kSummaries)},
@@ -30,7 +33,6 @@ class LongRows {
 
   void run() {
     Lookahead lookahead;
-    const int64_t pieces = job_.plan.pieces;
     const Find first = start_find({share_.first, 0});
     Source source = first.source;
     Source previous_source{};
@@ -41,7 +43,8 @@ class LongRows {
     // One more round than there are rows writes the last of them.
     for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
       const Op op = for_row(op_, job_.problem, smaller(row, share_.end - 1));
-      for (int64_t piece = 0; piece < pieces; ++piece) {
+      Summary summed{};
+      for (int64_t piece = 0; piece < pieces_; ++piece) {
         const Place next = after({row, piece});
         Find find = start_find(next);
         if constexpr (kStaged) {
@@ -50,7 +53,7 @@ class LongRows {
           find.lookahead = &lookahead;
         }
         const Block here = block(row, piece);
-        auto sum = sum_of_terms(op, source, here.count, max, kept_terms(here));
+        auto sum = sum_of_terms(op, kAlong, source, here.count, max, kept_terms(here));
         if constexpr (Op::kReduces) {
           sweep_uneven(kAlong, find, sum);
         } else {
@@ -60,13 +63,16 @@ class LongRows {
           sweep_uneven(kAlong, write, find, sum);
           if (behind.count > 0) writer_.close(behind);
         }
-        if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
-        cascade_.add(op, piece, {max, sum.sums.total()});
+        summed = {max, sum.sums.total()};
+        if (pieces_ > 1) {
+          if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
+          cascade_.add(op, piece, summed);
+        }
         previous_source = source;
         source = find.source;
         max = fold(find.max, Larger{});
       }
-      previous = cascade_.total(op, pieces);
+      previous = pieces_ > 1 ? cascade_.total(op, pieces_) : summed;
       previous_op = op;
       if (row < share_.end) record_totals<Op>(job_.problem, row, 1, previous);
       if constexpr (Op::kReduces) {
@@ -82,6 +88,7 @@ class LongRows {
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
   static constexpr Along<W> kAlong{};
+  static constexpr int64_t kPiece = tuning::kPieceVectors * kLanes<W>;
   static constexpr int kWriteSlot = 2;
 
   struct Place {
@@ -94,46 +101,50 @@ class LongRows {
     const Lookahead* lookahead = nullptr;  // for a staged input
 
     SOFTLY_INLINE void visit(int64_t i, auto part) {
-      if constexpr (kStaged) lookahead->expect(i, kLanes<W>);
+      if constexpr (kStaged) lookahead->expect(0, i, kLanes<W>);
       FindMax<Op, Source>::visit(i, part);
     }
 
-    SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+    template <int kCount>
+    SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
       if constexpr (kStaged) {
-        lookahead->expect(i, 4 * step);
+        lookahead->expect(0, i, kCount * step);
       } else {
-        Prefetch<Source>{this->source, this->end, kDistance}.visit_four(i, step);
+        expect_vectors<kCount>(this->source, i + kDistance, step);
       }
-      FindMax<Op, Source>::visit_four(i, step);
+      FindMax<Op, Source>::template visit_many<kCount>(i, step);
     }
   };
 
   [[nodiscard]] Place after(Place place) const {
-    return place.piece + 1 < job_.plan.pieces ? Place{place.row, place.piece + 1} : Place{place.row + 1, 0};
+    return place.piece + 1 < pieces_ ? Place{place.row, place.piece + 1} : Place{place.row + 1, 0};
   }
 
   /// Empty if the row is not this thread's, which idles a pass at the pipeline's two ends.
   [[nodiscard]] Block block(int64_t row, int64_t piece) const {
     if (row < share_.first || row >= share_.end) return {};
-    return piece_of(job_, {row, 1, 0, 0}, piece);
+    return {row, 1, piece * kPiece, smaller(kPiece, length_ - piece * kPiece)};
   }
 
   [[nodiscard]] Lines<W> kept_terms(const Block& piece) const {
     if (!Op::kKeepsTerms) return {};
     if constexpr (std::is_same_v<Out, W>) {
-      if (job_.plan.terms_in_output) return writer_.open(piece);
+      if (terms_in_output_) return writer_.open(piece);
     }
     return {kept_ + piece.first};
+  }
+
+  [[nodiscard]] Source read(const Block& block, int slot) const {
+    return kStaged ? reader_.read(block, slot) : reader_.in_place(block);
   }
 
   /// A row of one piece stays in its slot through all three passes. A longer one is staged again to be
   /// written, in a slot apart.
   Find start_find(Place place) {
     const Block next = block(place.row, place.piece);
-    if constexpr (kStaged)
-      slot_ = slot_ < (job_.plan.pieces == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
-    return {{next.count > 0 ? reader_.read(next, slot_) : Source{}, next.count}};
+    if constexpr (kStaged) slot_ = slot_ < (pieces_ == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
+    return {{next.count > 0 ? read(next, slot_) : Source{}, next.count}};
   }
 
   auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row,
@@ -143,11 +154,11 @@ class LongRows {
     if (behind.count == 0) return write;
     if constexpr (Op::kKeepsTerms) {
       write.source.values = kept_terms(behind);
-      if (job_.plan.pieces > 1) {
+      if (pieces_ > 1) {
         write.source.ending = op.rebase(write.source.ending, row.max, piece_maxima_[piece]);
       }
     } else {
-      write.source.values = kStaged && job_.plan.pieces == 1 ? last_summed : reader_.read(behind, kWriteSlot);
+      write.source.values = kStaged && pieces_ == 1 ? last_summed : read(behind, kWriteSlot);
     }
     writer_.streams() ? seam_.stream(write) : write.align();
     return write;
@@ -158,6 +169,9 @@ class LongRows {
   Op op_;
   Reader reader_;
   Writer writer_;
+  int64_t length_;
+  int64_t pieces_;
+  bool terms_in_output_;
   W* kept_;
   Vec<W>* piece_maxima_;
   Cascade<Op> cascade_;

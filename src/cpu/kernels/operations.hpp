@@ -38,12 +38,7 @@ class Reduction {
   std::conditional_t<kPerRow, Bundle<W, kRowNumberCount>, RowNumbers<W>> numbers{};
 
   explicit Reduction(const core::Problem& problem) : empty_is_zero_(problem.empty_is_zero) {
-    if constexpr (kPerRow) {
-      boosted_ = !rounds_logits(problem);
-    } else {
-      numbers = row_numbers<W>(problem, problem.scale, problem.sink);
-      boosted_ = numbers.at[kBoost] != 1;
-    }
+    if constexpr (!kPerRow) numbers = row_numbers<W>(problem, problem.scale, problem.sink);
   }
 
   [[nodiscard]] SOFTLY_INLINE Sums terms(V element, V max) const {
@@ -91,17 +86,13 @@ class Reduction {
     return exp2<kLift>(boost(element - max) * number(kRate));
   }
 
-  [[nodiscard]] SOFTLY_INLINE V boost(V v) const {
-    if (__builtin_expect(boosted_, false)) v *= number(kBoost);
-    return v;
-  }
+  [[nodiscard]] SOFTLY_INLINE V boost(V v) const { return kPerRow ? v * number(kBoost) : v; }
 
   /// The logarithm of the sum of all weights, or `if_empty` where there are none.
   SOFTLY_INLINE static V log_total(const Sums& sums, W if_empty) {
     return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] * kUnlift + (sums.at[1] - 1));
   }
 
-  bool boosted_;
   bool empty_is_zero_;
 };
 

@@ -19,7 +19,7 @@ class Options {
   void make_logits(W* lines) const {
     if (problem_.softcap > 0) {
       apply_softcap(block_.view(core::kInput, lines), lines);
-      if (problem_.has(core::kBias)) add_bias(lines, false, lines);
+      if (problem_.has(core::kBias)) add_bias(block_.view(lines), false, lines);
     } else if (problem_.has(core::kBias)) {
       add_bias(block_.view(core::kInput, lines), has_scale(), lines);
     } else if (rounds_logits(problem_) && has_scale()) {
@@ -46,6 +46,7 @@ class Options {
 
  private:
   using V = Vec<W>;
+  using View = typename KeptBlock<W>::View;
   using Factor = Bundle<W, 2>;
   using Factors = Bundle<W, 4>;
 
@@ -57,6 +58,18 @@ class Options {
 
   SOFTLY_INLINE static V if_finite(V v, V product) {
     return magnitude(v) < kInfinity<W> ? saturate(product) : v;
+  }
+
+  /// Infinite only where `a` or `b` is. Their traces are far below the last place of any other sum but 0, and
+  /// there they cancel.
+  SOFTLY_INLINE static V saturating_sum(V a, V b) {
+    const V trace = splat(W(sizeof(W) == 8 ? 0x1p-112 : 0x1p-56));
+    return multiply_add(a, trace, multiply_add(b, trace, saturate(a + b)));
+  }
+
+  /// Whether a factor is one multiplication that neither overflows nor changes an infinity.
+  [[nodiscard]] bool is_mild(core::Operand per_row, double number) const {
+    return !problem_.has(per_row) && is_ordinary(number) && number <= 1;
   }
 
   [[nodiscard]] bool has_scale() const { return problem_.has(core::kScale) || problem_.scale != 1; }
@@ -73,23 +86,23 @@ class Options {
   void multiply(W* lines, ValueOf value_of) const {
     block_.update(
         lines, [&](int64_t row) { return factor<W>(value_of(row)); },
-        [](const Factor& by, V v) { return times(v, by); }, lines);
+        [](const Factor& by, V v) { return times(v, by); }, block_.view(lines));
   }
 
-  void apply_sign(const W* input, W* lines) const {
+  void apply_sign(View input, W* lines) const {
     block_.update(
         lines, [&](int64_t row) { return Scalars<W, 1>{detail::split_scale<W>(scale(row)).sign}; },
         [](const Bundle<W, 1>& sign, V x) { return magnitude(x) == kInfinity<W> ? x : x * sign.at[0]; },
         input);
   }
 
-  void apply_scale(const W* input, W* lines) const {
+  void apply_scale(View input, W* lines) const {
     block_.update(
         lines, [&](int64_t row) { return factor<W>(scale(row)); },
         [](const Factor& by, V x) { return if_finite(x, times(x, by)); }, input);
   }
 
-  void apply_softcap(const W* input, W* lines) const {
+  void apply_softcap(View input, W* lines) const {
     const auto capped = [c = splat(W(problem_.softcap))](const Factors& by, V x) {
       const V z = scaled_tanh(times(x, by, 2), c, times(x, by, 0));
       return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? c : z);
@@ -102,26 +115,31 @@ class Options {
       return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, rate)));
     };
     block_.update(
-        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, lines,
+        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, block_.view(lines),
         block_.view(core::kSource, spare_));
   }
 
-  void add_bias(const W* input, bool scales_input, W* lines) const {
+  void add_bias(View input, bool scales_input, W* lines) const {
     const auto bias_scale = [&](int64_t row) {
       return core::row_real(problem_, core::kBiasScale, row, problem_.bias_scale);
     };
     const bool converts = !is_worked_in<W>(problem_.array[core::kBias]);
     if (converts) block_.convert(core::kBias, spare_, bias_scale);
-    const bool scales_bias = !converts && (problem_.has(core::kBiasScale) || problem_.bias_scale != 1);
-    const auto biased = [=](const Factors& by, V x, V bias) {
-      if (scales_input) x = if_finite(x, times(x, by, 0));
-      if (scales_bias) bias = if_finite(bias, times(bias, by, 2));
-      // A NaN is in the sum whichever way this goes.
-      return larger(magnitude(x), magnitude(bias)) < kInfinity<W> ? saturate(x + bias) : x + bias;
+    const View bias = converts ? block_.view(spare_) : block_.view(core::kBias, spare_);
+    const auto numbers_of = [&](int64_t row) {
+      return factors(scales_input ? scale(row) : 1, converts ? 1 : bias_scale(row));
     };
-    block_.update(
-        lines, [&](int64_t row) { return factors(scale(row), bias_scale(row)); }, biased, input,
-        converts ? spare_ : block_.view(core::kBias, spare_));
+    if ((!scales_input || is_mild(core::kScale, problem_.scale)) &&
+        (converts || is_mild(core::kBiasScale, problem_.bias_scale))) {
+      const auto biased = [](const Factors& by, V x, V b) {
+        return saturating_sum(x * by.at[1], b * by.at[3]);
+      };
+      return block_.update(lines, numbers_of, biased, input, bias);
+    }
+    const auto biased = [](const Factors& by, V x, V b) {
+      return saturating_sum(if_finite(x, times(x, by, 0)), if_finite(b, times(b, by, 2)));
+    };
+    block_.update(lines, numbers_of, biased, input, bias);
   }
 
   const core::Problem& problem_;

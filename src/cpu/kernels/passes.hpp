@@ -37,18 +37,6 @@ struct Lines {
   }
 };
 
-/// Lines of scratch that end in whole vectors, which spares them the cost of partial loads and stores.
-template <class W>
-struct PaddedLines {
-  Lines<W> lines;
-
-  [[nodiscard]] SOFTLY_INLINE PaddedLines at(int64_t line) const { return {lines.at(line)}; }
-  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t offset, auto /*part*/) const {
-    return lines.get(offset, Whole{});
-  }
-  SOFTLY_INLINE void put(int64_t offset, auto /*part*/, Vec<W> v) const { lines.put(offset, Whole{}, v); }
-};
-
 /// The same lines of two arrays, as a source of pairs.
 template <class W>
 struct PairedLines : Lines<W> {
@@ -92,10 +80,6 @@ template <class W>
 struct Along {
   static constexpr int64_t size = kLanes<W>;
 };
-template <class W>
-struct AlongFew {  // the same for a line shorter than kLimit, where setting up loops costs more than the work
-  static constexpr int64_t kLimit = 3 * kLanes<W>;
-};
 struct Down {
   int64_t size;
 };
@@ -113,10 +97,13 @@ struct FindMax {
   }
 
   // A NaN may hide its neighbours here, which is harmless: it makes the whole row NaN.
-  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
     if constexpr (Op::kNeedsMax) {
-      const auto get = [&](int k) { return source.get(i + k * step, Whole{}); };
-      max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+      for_each_index<kCount, 4>([&](int first) {
+        const auto get = [&](int k) { return source.get(i + (first + k) * step, Whole{}); };
+        max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+      });
     }
   }
 };
@@ -131,34 +118,35 @@ struct SumTerms {
   int64_t end;
   typename Op::V max;
   Kept kept;
+  bool one_by_one;  // as ShortRows adds, for a piece that short
   Sums sums{};
 
   template <class Part>
-  SOFTLY_INLINE Sums terms(int64_t i, Part part) {
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
     const Sums terms = op.terms(source.get(i, part), max);
     if constexpr (Op::kKeepsTerms) kept.put(i, part, terms.at[0]);
-    return terms;
+    sums = sums + terms;
   }
 
-  template <class Part>
-  SOFTLY_INLINE void visit(int64_t i, Part part) {
-    sums = sums + terms(i, part);
-  }
-
-  // Adding in pairs makes the serial sum a quarter as long.
-  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-    const Sums a = terms(i, Whole{});
-    const Sums b = terms(i + step, Whole{});
-    const Sums c = terms(i + 2 * step, Whole{});
-    const Sums d = terms(i + 3 * step, Whole{});
-    sums = sums + ((a + b) + (c + d));
+  // Adding in fours makes the serial sum a quarter as long.
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    Sums terms[kCount];
+    for_each_index<kCount>([&](int k) { terms[k] = op.terms(source.get(i + k * step, Whole{}), max); });
+    if constexpr (Op::kKeepsTerms) {
+      for_each_index<kCount>([&](int k) { kept.put(i + k * step, Whole{}, terms[k].at[0]); });
+    }
+    if (one_by_one) return for_each_index<kCount>([&](int k) { sums = sums + terms[k]; });
+    for_each_index<kCount, 4>(
+        [&](int k) { sums = sums + ((terms[k] + terms[k + 1]) + (terms[k + 2] + terms[k + 3])); });
   }
 };
 
-template <class Op, class Source, class Kept>
-SOFTLY_INLINE SumTerms<Op, Source, Kept> sum_of_terms(const Op& op, const Source& source, int64_t end,
-                                                      typename Op::V max, const Kept& kept) {
-  return {op, source, end, max, kept};
+template <class Op, class Step, class Source, class Kept>
+SOFTLY_INLINE SumTerms<Op, Source, Kept> sum_of_terms(const Op& op, Step step, const Source& source,
+                                                      int64_t end, typename Op::V max, const Kept& kept) {
+  return {op,  source, end,
+          max, kept,   !std::is_same_v<Step, Down> && end <= tuning::kShortRowVectors * step.size};
 }
 
 /// Stores `source` to `to`.
@@ -198,9 +186,16 @@ struct Write {
     }
   }
 
-  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-#pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k) visit(i + k * step, Whole{});
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    Stored<Out> many[kCount];
+    Out* const first = to + start + i;
+    for_each_index<kCount>([&](int k) { many[k] = narrow<Out>(source.get(start + i + k * step, Whole{})); });
+    if (streams) {
+      for_each_index<kCount>([&](int k) { store_past_cache(first + k * step, many[k]); });
+    } else {
+      for_each_index<kCount>([&](int k) { __builtin_memcpy(first + k * step, &many[k], sizeof many[k]); });
+    }
   }
 };
 
@@ -247,6 +242,16 @@ struct TermsAgain {
   }
 };
 
+/// Asks for kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
+/// drops the calls to it, so this must not stand alone in a lambda.
+template <int kCount, class Source>
+SOFTLY_INLINE void expect_vectors(const Source& source, int64_t i, int64_t step) {
+  constexpr int kVectorsPerLine =
+      tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; k += kVectorsPerLine) source.expect(0, i + k * step);
+}
+
 /// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do
 /// meanwhile.
 template <class Source>
@@ -260,31 +265,21 @@ struct Prefetch {
     source.expect(i, distance);
   }
 
-  SOFTLY_INLINE void visit_four(int64_t i, int64_t step) {
-    constexpr int kVectorsPerLine =
-        tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
-#pragma GCC unroll 4
-    for (int k = 0; k < 4; k += kVectorsPerLine) source.expect(i + k * step, distance);
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    expect_vectors<kCount>(source, i + distance, step);
   }
 };
 
 /// Runs passes from offset `i` to the `end` that they share, in one loop and in the order given.
 template <class Step, class... Passes>
 SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, Step step, Passes&... passes) {
-  for (; i + 4 * step.size <= end; i += 4 * step.size) (passes.visit_four(i, step.size), ...);
+  for (; i + 4 * step.size <= end; i += 4 * step.size) (passes.template visit_many<4>(i, step.size), ...);
 #pragma GCC unroll 1
   for (; i + step.size <= end; i += step.size) (passes.visit(i, Whole{}), ...);
   if constexpr (!std::is_same_v<Step, Down>) {
     if (i < end) (passes.visit(i, First{int(end & (step.size - 1))}), ...);
   }
-}
-
-template <class W, class... Passes>
-SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, AlongFew<W> /*step*/, Passes&... passes) {
-  constexpr int64_t kStep = kLanes<W>;
-  if (end - i >= kStep) (passes.visit(i, Whole{}), ...);
-  if (end - i >= 2 * kStep) (passes.visit(i + kStep, Whole{}), ...);
-  if (const int tail = int(end & (kStep - 1))) (passes.visit(end - tail, First{tail}), ...);
 }
 
 /// Runs passes that have the same end.
@@ -297,11 +292,18 @@ SOFTLY_INLINE void sweep(Step step, Pass&& pass, Others&&... others) {
 /// as if it ran alone.
 template <class Step, class... Passes>
 SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
+  constexpr int kChains = tuning::chains(kVectorBytes);
   int64_t shared = INT64_MAX;
   ((shared = smaller(shared, passes.end)), ...);
   int64_t i = 0;
-  for (; i + 4 * step.size <= shared; i += 4 * step.size) (passes.visit_four(i, step.size), ...);
-  (sweep_from(i, passes.end, step, passes), ...);
+  for (; i + kChains * step.size <= shared; i += kChains * step.size) {
+    (passes.template visit_many<kChains>(i, step.size), ...);
+  }
+  if (kChains > 4 && i + 4 * step.size <= shared) {
+    (passes.template visit_many<4>(i, step.size), ...);
+    i += 4 * step.size;
+  }
+  if (((i < passes.end) | ...)) (sweep_from(i, passes.end, step, passes), ...);
 }
 
 /// The maximum of each lane.

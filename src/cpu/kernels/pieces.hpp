@@ -15,8 +15,8 @@ SOFTLY_INLINE typename Op::V piece_max(Step step, const Source& source, int64_t 
 /// Runs the first two passes. `beside` are further passes to run in the second's loop.
 template <class Op, class Step, class Source, class Kept, class... Passes>
 SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, const Source& source, int64_t end,
-                                                   const Kept& kept, Passes... beside) {
-  auto sum = sum_of_terms(op, source, end, piece_max<Op>(step, source, end), kept);
+                                                   const Kept& kept, Passes&&... beside) {
+  auto sum = sum_of_terms(op, step, source, end, piece_max<Op>(step, source, end), kept);
   sweep(step, sum, beside...);
   return {sum.max, std::is_same_v<Step, Down> ? sum.sums : sum.sums.total()};
 }

@@ -27,6 +27,14 @@ struct Patch {
   int64_t column_stride;
 };
 
+/// A block of an operand with contiguous rows, where it lies.
+template <class T>
+SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operand operand,
+                                      const Block& block) {
+  return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, block.row) + block.first,
+          problem.dims[1].stride[operand]};
+}
+
 /// How many of the `wanted` steps from `index` on stay in one run of `dim`, the fastest of its group.
 SOFTLY_INLINE int64_t run_length(const core::Dim& dim, int64_t index, int64_t wanted) {
   if (index + wanted <= dim.extent) return wanted;
@@ -72,10 +80,10 @@ SOFTLY_INLINE int64_t lines_to_prefetch(const Patch& patch) {
 }
 
 template <class T>
-void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to, bool looks_ahead) {
+void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
   constexpr int kStep = kLanes<T>;
   const int64_t columns = patch.columns;
-  const int64_t lines_ahead = looks_ahead ? lines_to_prefetch<T>(patch) : 0;
+  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
   const int64_t whole = columns / kStep * kStep;
   const First tail{int(columns - whole)};
   // A partial store is slow, so a tail spills into columns that are yet to be filled if the line has room.

@@ -91,7 +91,7 @@ class Streamer {
   static constexpr int kLine = tuning::kCacheLine;
 
   SOFTLY_INLINE void copy_up_to(int64_t end) {
-    __builtin_memcpy(to_, buffer_ + sent_, end - sent_);
+    copy_lanes<char, kLine / 2>(to_, buffer_ + sent_, int(end - sent_));
     to_ += end - sent_;
     sent_ = end;
   }

@@ -12,13 +12,12 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class W>
 constexpr W kExcluded = -Format<W>::kLowest;
 
-/// The sum of each pair's product, or of its second element alone.
+/// What the two have in common.
 template <class Real>
 class Total {
  public:
   using W = Real;
   using V = Vec<W>;
-  using Pair = Bundle<W, 2>;
   using Sums = Bundle<W, 1>;
   static constexpr bool kNeedsMax = false;
   static constexpr bool kKeepsTerms = false;
@@ -29,54 +28,53 @@ class Total {
     Sums sums;
   };
 
-  explicit Total(bool multiplies) : multiplies_(multiplies) {}
-
-  [[nodiscard]] SOFTLY_INLINE Sums terms(const Pair& pair, V /*max*/) const {
-    return {multiplies_ ? pair.at[0] * pair.at[1] : pair.at[1]};
-  }
-
   [[nodiscard]] SOFTLY_INLINE Summary merge(const Summary& a, const Summary& b) const {
     return {V{}, a.sums + b.sums};
   }
-
- protected:
-  bool multiplies_;
 };
 
+/// Adds up each pair's product, or, without weights, its second element alone.
 template <class W>
 class Sum : public Total<W> {
  public:
   static constexpr bool kReduces = true;
 
   explicit Sum(const core::Problem& problem)
-      : Total<W>(problem.has(core::kScale)), scale_(factor<W>(problem.scale)) {}
+      : weighted_(problem.has(core::kScale)), scale_(factor<W>(problem.scale)) {}
+
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 1> terms(const Bundle<W, 2>& pair, Vec<W> /*max*/) const {
+    return {weighted_ ? pair.at[0] * pair.at[1] : pair.at[1]};
+  }
 
   [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Total<W>::Summary& row) const {
     return times(row.sums.at[0], splat_each(scale_));
   }
 
  private:
+  bool weighted_;
   Scalars<W, 2> scale_;
 };
 
-/// Its pairs are (y, dy). Memory is what it waits for, so one kernel serves softmax and log_softmax.
-template <class W>
+/// Of softmax, or with kLog of log_softmax. Its pairs are (y, dy).
+template <class W, bool kLog>
 class Gradient : public Total<W> {
  public:
   using Ending = Bundle<W, 1>;  // the total
   static constexpr bool kReduces = false;
 
   explicit Gradient(const core::Problem& problem)
-      : Total<W>(problem.operation == Operation::softmax),
-        scale_(finishes_gradient(problem) ? 1 : W(problem.scale)),
+      : scale_(finishes_gradient(problem) ? 1 : W(problem.scale)),
         mark_(excludes(problem) ? kExcluded<W> : kNan<W>) {}
+
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 1> terms(const Bundle<W, 2>& pair, Vec<W> /*max*/) const {
+    return {kLog ? pair.at[1] : pair.at[0] * pair.at[1]};
+  }
 
   [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Total<W>::Summary& row) const { return row.sums; }
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& total, const typename Total<W>::Pair& pair) const {
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& total, const Bundle<W, 2>& pair) const {
     const auto [y, dy] = pair.at;
-    const Vec<W> dz =
-        this->multiplies_ ? y * (dy - total.at[0]) : multiply_add(exp2(y * kLog2e<W>), -total.at[0], dy);
+    const Vec<W> dz = kLog ? multiply_add(exp2(y * kLog2e<W>), -total.at[0], dy) : y * (dy - total.at[0]);
     return y == mark_ ? Vec<W>{} : dz * scale_;
   }
 
@@ -90,7 +88,7 @@ template <class Op>
 SOFTLY_INLINE void record_totals(const core::Problem& problem, int64_t row, int64_t rows,
                                  const typename Op::Summary& summary) {
   using W = typename Op::W;
-  if constexpr (std::is_same_v<Op, Gradient<W>>) {
+  if constexpr (!Op::kNeedsMax && !Op::kReduces) {
     if (!problem.has(core::kTotal)) return;
     W totals[kLanes<W>];
     store(totals, Whole{}, summary.sums.at[0]);

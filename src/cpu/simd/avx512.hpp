@@ -30,16 +30,19 @@ SOFTLY_INLINE Doubles select_by_flags(const uint8_t* flags, Doubles a, Doubles b
   return _mm512_mask_blend_pd(_mm_test_epi8_mask(bytes, bytes), b, a);
 }
 
-// The fraction of -inf is 0, and scaling handles every exponent, so nothing needs clamping.
+// Scaling takes the floor of t and handles every exponent, and the fraction of -inf is 0, so nothing needs
+// rounding or clamping.
+constexpr int kAboveFloor = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+
 template <int kLift, class Polynomial>
 SOFTLY_INLINE Floats power_of_two(Floats t, Polynomial polynomial) {
-  const Floats fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  return _mm512_maskz_scalef_ps(kAllFloats, polynomial(fraction, kLift), t - fraction);
+  return _mm512_maskz_scalef_ps(kAllFloats, polynomial(Floats(_mm512_reduce_ps(t, kAboveFloor)), true, kLift),
+                                t);
 }
 template <int kLift, class Polynomial>
 SOFTLY_INLINE Doubles power_of_two(Doubles t, Polynomial polynomial) {
-  const Doubles fraction = _mm512_reduce_pd(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  return _mm512_maskz_scalef_pd(kAllDoubles, polynomial(fraction, kLift), t - fraction);
+  return _mm512_maskz_scalef_pd(kAllDoubles,
+                                polynomial(Doubles(_mm512_reduce_pd(t, kAboveFloor)), true, kLift), t);
 }
 
 SOFTLY_INLINE unsigned mask_of(First part) { return (1U << part.count) - 1; }
@@ -75,6 +78,15 @@ SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) {
 }
 SOFTLY_INLINE Halves low_halves(Bits<Floats> v) {
   return Halves(_mm512_maskz_cvtepi32_epi16(kAllFloats, __m512i(v)));
+}
+
+/// A NaN is only cut short, which leaves a NaN of every quiet one.
+SOFTLY_INLINE Halves to_bf16(Floats v) {
+  const __mmask16 numbers = _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q);
+  const __mmask16 odd = _mm512_test_epi32_mask(__m512i(v), _mm512_set1_epi32(0x10000));
+  const __m512i half = _mm512_mask_blend_epi32(odd, _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000));
+  const auto words = __v32hu(_mm512_mask_add_epi32(__m512i(v), numbers, __m512i(v), half));
+  return __builtin_shufflevector(words, words, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
 }
 
 SOFTLY_INLINE Floats from_f16(Halves v) { return _mm512_maskz_cvtph_ps(kAllFloats, __m256i(v)); }

@@ -10,7 +10,8 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class W>
 struct Format;
 
-// kExp2 is the minimax polynomial for 2^f on [-1/2, 1/2] among those that give exactly 1 at 0.
+// kExp2 and kExp2FromZero are the minimax polynomials for 2^f on [-1/2, 1/2] and on [0, 1], among those that
+// give exactly 1 at 0.
 template <>
 struct Format<float> {
   static constexpr int kFractionBits = 23;
@@ -19,6 +20,8 @@ struct Format<float> {
   static constexpr int kAtanhTerms = 5;
   static constexpr int kTanhTerms = 6;
   static constexpr float kExp2[] = {1, 0.693147F, 0.24022242F, 0.05550734F, 0.009671519F, 0.0013264732F};
+  static constexpr float kExp2FromZero[] = {
+      1, 0.6931513F, 0.24016444F, 0.055799913F, 0.009017031F, 0.0018671299F};
 };
 
 template <>
@@ -39,6 +42,17 @@ struct Format<double> {
                                      1.3215653578701142e-06,
                                      1.0208324687295523e-07,
                                      7.038184696677168e-09};
+  static constexpr double kExp2FromZero[] = {1,
+                                             0.693147180559909,
+                                             0.2402265069609467,
+                                             0.05550410863258569,
+                                             0.009618129384464843,
+                                             0.0013333544569866197,
+                                             0.00015403939741055113,
+                                             1.524489576362381e-05,
+                                             1.3310800907304247e-06,
+                                             9.469651551660053e-08,
+                                             9.935326296205988e-09};
 };
 
 template <class W>
@@ -62,14 +76,14 @@ SOFTLY_INLINE double saturate(double value) { return lesser(DBL_MAX, larger(-DBL
 template <class W>
 constexpr W kRounder = W(uint64_t{3} << (Format<W>::kFractionBits - 1)) + Format<W>::kBias;
 
-/// 2^(t + kLift), given that polynomial(f, n) is 2^(f + n) for f in [-1/2, 1/2].
+/// 2^(t + kLift), given that polynomial(f, from_zero, n) is 2^(f + n) for f in [0, 1], or else [-1/2, 1/2].
 template <int kLift, class V, class Polynomial>
 SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
   using W = LaneOf<V>;
   constexpr W kLifted = kRounder<W> + kLift;
   t = larger(splat<W>(-Format<W>::kBias - kLift), t);  // a biased exponent of 0 makes the power 0
   const V whole = t + kLifted;
-  return polynomial(t - (whole - kLifted), 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
+  return polynomial(t - (whole - kLifted), false, 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
 }
 
 /// 2^(t + kLift) for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be
@@ -77,8 +91,8 @@ SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
 template <int kLift = 0, class V>
 SOFTLY_INLINE V exp2(V t) {
   using W = LaneOf<V>;
-  return power_of_two<kLift>(t, [](V fraction, int lift) __attribute__((always_inline)) {
-    const auto& coefficients = Format<W>::kExp2;
+  return power_of_two<kLift>(t, [](V fraction, bool from_zero, int lift) __attribute__((always_inline)) {
+    const auto& coefficients = from_zero ? Format<W>::kExp2FromZero : Format<W>::kExp2;
     constexpr int kDegree = std::extent_v<decltype(Format<W>::kExp2)> - 1;
     const W factor = W(uint64_t{1} << lift);
     V sum = splat(coefficients[kDegree] * factor);

@@ -45,6 +45,12 @@ SOFTLY_INLINE Halves to_f16(V v) {
   return low_halves((magnitude < 0x1p16F ? finite : beyond) | (B(v) >> 16 & 0x8000));
 }
 
+template <class V>
+SOFTLY_INLINE Halves to_bf16(V v) {
+  const auto is_number = v <= kInfinity<float>;  // rounding could carry a NaN's payload into its exponent
+  return low_halves(is_number ? round_off<16>(Bits<V>(v)) : Bits<V>{} + 0x7fc0);
+}
+
 template <class T>
 SOFTLY_INLINE Vec<T> widen(Stored<T> v) {
   if constexpr (std::is_same_v<T, F16>) {
@@ -62,8 +68,7 @@ SOFTLY_INLINE Stored<T> narrow(Vec<T> v) {
   if constexpr (std::is_same_v<T, F16>) {
     return to_f16(v);
   } else if constexpr (std::is_same_v<T, Bf16>) {
-    const auto is_number = v <= kInfinity<float>;  // rounding could carry a NaN's payload into its exponent
-    return low_halves(is_number ? round_off<16>(Bits<Floats>(v)) : Bits<Floats>{} + 0x7fc0);
+    return to_bf16(v);
   } else {
     return v;
   }

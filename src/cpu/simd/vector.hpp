@@ -16,6 +16,13 @@ SOFTLY_INLINE constexpr Int smaller(Int a, Int b) {
   return a < b ? a : b;
 }
 
+/// Calls visit(0), visit(kStep) and so on below kEnd, unrolled.
+template <int kEnd, int kStep = 1, class Visit>
+SOFTLY_INLINE void for_each_index(Visit visit) {
+#pragma GCC unroll 16
+  for (int index = 0; index < kEnd; index += kStep) visit(index);
+}
+
 /// `value` in every lane. Subtracting 0 changes no value, not even -0, so it costs nothing.
 template <class W>
 SOFTLY_INLINE Vec<W> splat(W value) {
@@ -52,6 +59,15 @@ SOFTLY_INLINE V select_by_flags(const uint8_t* flags, V a, V b) {
 #pragma GCC unroll 16
   for (int lane = 0; lane < kLanes<LaneOf<V>>; ++lane) wide[lane] = flags[lane];
   return wide != 0 ? a : b;
+}
+
+/// The first `count` lanes of `a`, and the others of `b`.
+template <class V>
+SOFTLY_INLINE V select_first(int64_t count, V a, V b) {
+  using W = LaneOf<V>;
+  V lanes{};
+  for_each_index<kLanes<W>>([&](int lane) { lanes[lane] = W(lane); });
+  return lanes < W(count) ? a : b;
 }
 
 struct Add {
