@@ -13,7 +13,7 @@ target_link_libraries(softly_internal PRIVATE OpenMP::OpenMP_CXX)
 # Compiles the kernels for one instruction set, with the compiler flags that follow the vector's size.
 function(softly_add_instruction_set name vector_bytes)
   set(target softly_cpu_${name})
-  add_library(${target} OBJECT src/cpu/kernels/kernels.cpp)
+  add_library(${target} OBJECT src/cpu/kernels/kernels.cpp src/cpu/sampling/kernels.cpp)
   target_include_directories(${target} PRIVATE include src)
   target_compile_definitions(${target} PRIVATE
     SOFTLY_ISA=${name} SOFTLY_ISA_NAME="${name}" SOFTLY_VECTOR_BYTES=${vector_bytes})

@@ -16,10 +16,13 @@ struct Job {
   std::byte* scratch;  // aligned to a cache line
 };
 
+struct SampleJob;
+
 struct InstructionSet {
   const char* name;
   int vector_bytes;
   void (*run)(const Job& job);
+  void (*sample)(const SampleJob& job);
 };
 
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.

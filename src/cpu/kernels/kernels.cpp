@@ -72,6 +72,8 @@ void run(const Job& job) {
 
 }  // namespace
 
-const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, kVectorBytes, run};
+void sample(const SampleJob& job);  // in sampling/kernels.cpp
+
+const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, kVectorBytes, run, sample};
 
 }  // namespace softly::cpu::SOFTLY_ISA
