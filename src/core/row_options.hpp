@@ -22,6 +22,12 @@ SOFTLY_INLINE double read_real(const Array& array, int64_t offset) {
   return value;
 }
 
+/// An element of i32 or i64.
+SOFTLY_INLINE int64_t read_count(const Array& array, int64_t offset) {
+  return array.dtype == Dtype::i32 ? static_cast<const int32_t*>(array.data)[offset]
+                                   : static_cast<const int64_t*>(array.data)[offset];
+}
+
 /// A row's value of an option: from its array if it has one, and otherwise `number`.
 template <class AnyProblem>
 SOFTLY_INLINE double row_real(const AnyProblem& problem, Operand operand, int64_t row, double number) {
@@ -30,11 +36,7 @@ SOFTLY_INLINE double row_real(const AnyProblem& problem, Operand operand, int64_
 
 /// The same for a count.
 SOFTLY_INLINE int64_t row_count(const Problem& problem, Operand operand, int64_t row, int64_t number) {
-  if (!problem.has(operand)) return number;
-  const Array& array = problem.array[operand];
-  const int64_t offset = problem.row_offset(operand, row);
-  return array.dtype == Dtype::i32 ? static_cast<const int32_t*>(array.data)[offset]
-                                   : static_cast<const int64_t*>(array.data)[offset];
+  return problem.has(operand) ? read_count(problem.array[operand], problem.row_offset(operand, row)) : number;
 }
 
 /// Positions in a row, with 0 <= begin <= end <= length.

@@ -1,0 +1,59 @@
+// How the C++ interface chooses, describes and configures back ends.
+#pragma once
+
+#include <softly/error.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace softly {
+
+enum class Backend : int32_t { cpu = SOFTLY_CPU, cuda = SOFTLY_CUDA };
+
+/// Compute on host memory, and return when done.
+struct Cpu {};
+
+/// Enqueue on a CUDA stream; softly_target describes each field.
+struct Cuda {
+  void* stream = nullptr;
+  int32_t device = -1;
+  void* scratch = nullptr;
+  size_t scratch_size = 0;
+};
+
+/// Where to compute. Pass a Cpu or a Cuda.
+class Target {
+ public:
+  Target(Cpu /*unused*/ = {}) { detail::check(softly_default_target(&target_, sizeof target_)); }
+  Target(const Cuda& cuda) : Target() {
+    target_.backend = SOFTLY_CUDA;
+    target_.device = cuda.device;
+    target_.stream = cuda.stream;
+    target_.scratch = cuda.scratch;
+    target_.scratch_size = cuda.scratch_size;
+  }
+
+  [[nodiscard]] const softly_target* c_target() const noexcept { return &target_; }
+
+ private:
+  softly_target target_{};
+};
+
+/// A back end's devices, one a line. Throws with the reason if it is unavailable.
+inline std::string backend_info(Backend backend) {
+  const char* text = nullptr;
+  detail::check(softly_backend_info(static_cast<int32_t>(backend), &text));
+  return text;
+}
+
+inline bool available(Backend backend) {
+  const char* text = nullptr;
+  return softly_backend_info(static_cast<int32_t>(backend), &text) == SOFTLY_OK;
+}
+
+/// The most threads that a CPU call uses. 0 restores the default, which is OpenMP's.
+inline void set_num_threads(int32_t count) { detail::check(softly_set_num_threads(count)); }
+inline int32_t get_num_threads() { return softly_get_num_threads(); }
+
+}  // namespace softly
