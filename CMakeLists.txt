@@ -19,15 +19,19 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;$<$<BOOL:${SOFTLY
 # All of the library, with its private headers. The shared library, the Python module and the tests link it.
 add_library(softly_internal STATIC
   src/api/boundary.cpp
+  src/api/sample.cpp
   src/api/softmax.cpp
   src/api/target.cpp
   src/core/arrange.cpp
   src/core/describe.cpp
   src/core/describe_gradient.cpp
+  src/core/describe_sampling.cpp
   src/core/layout.cpp
   src/core/options.cpp
   src/core/overlap.cpp
-  src/core/rows.cpp)
+  src/core/rows.cpp
+  src/cpu/sampling/backend.cpp
+  src/cpu/sampling/plan.cpp)
 target_include_directories(softly_internal PUBLIC include src)
 target_compile_definitions(softly_internal PRIVATE SOFTLY_VERSION="${PROJECT_VERSION}")
 include(src/cpu/build.cmake)

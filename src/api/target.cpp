@@ -25,8 +25,10 @@ const core::BackendFunctions& find_backend(int32_t backend) {
 
 }  // namespace
 
+softly_target read_target(const softly_target* target) { return kTarget.read(target); }
+
 CheckedTarget check_target(const softly_target* target) {
-  const softly_target settings = kTarget.read(target);
+  const softly_target settings = read_target(target);
   const core::BackendFunctions& backend = find_backend(settings.backend);
   backend.check(settings);
   return {backend, settings};

@@ -10,7 +10,8 @@ struct CheckedTarget {
   softly_target settings;
 };
 
-/// `target` may be null for the default.
+/// In both, `target` may be null for the default. Reading it asks nothing of its back end.
+softly_target read_target(const softly_target* target);
 CheckedTarget check_target(const softly_target* target);
 
 }  // namespace softly::api

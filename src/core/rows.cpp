@@ -91,4 +91,14 @@ Layout Rows::check_broadcast(const Layout& array) const {
        x.name, "'s shape ", list_text(x.shape()));
 }
 
+Layout Rows::check_table(const Layout& array) const {
+  if (array.rank == 1 || array.rank == x.rank) {
+    const Layout lifted = with_axes(array, Axes((1U << (x.rank - array.rank)) - 1), x.rank);
+    if (broadcasts(Rows{lifted, axes}.dropped(), dropped())) return lifted;
+  }
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
+       list_text(x.shape()), " it must be one list for all rows, or have the shape ",
+       list_text(dropped().shape()), ", in which any extent may be 1, and then an axis for each row's list");
+}
+
 }  // namespace softly::core

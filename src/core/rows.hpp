@@ -29,6 +29,9 @@ struct Rows {
   /// Values that broadcast against x.
   [[nodiscard]] Layout check_broadcast(const Layout& array) const;
 
+  /// A list of any length for each row, along the last axis, which must be the row's.
+  [[nodiscard]] Layout check_table(const Layout& array) const;
+
   /// x's shape with extent 1 on the row's axes, and without them.
   [[nodiscard]] Layout kept() const;
   [[nodiscard]] Layout dropped() const;

@@ -1,0 +1,40 @@
+// The order of tokens, by z and then by lower id, as the order of one integer.
+#pragma once
+
+#include <softly/detail/rounding.hpp>
+
+namespace softly::detail {
+
+/// A float's level is its place among all floats. Neighbours have neighbouring levels, and both zeros this.
+constexpr uint32_t kZeroLevel = 0x80000000;
+constexpr uint32_t kMinusInfinityLevel = kZeroLevel - 0x7f800000;
+
+/// `z` is not NaN.
+SOFTLY_INLINE uint32_t level_of(float z) {
+  const auto bits = same_bits<uint32_t>(z);
+  const uint32_t negative = 0 - (bits >> 31);
+  return kZeroLevel + (((bits & ~kZeroLevel) ^ negative) - negative);
+}
+
+SOFTLY_INLINE float logit_at(uint32_t level) {
+  return same_bits<float>(level >= kZeroLevel ? level - kZeroLevel : 0 - level);
+}
+
+/// The token with the larger key ranks first. No two tokens of a row have the same.
+using RankKey = uint64_t;
+
+constexpr int kIdBits = 23;
+constexpr int32_t kLastId = (1 << kIdBits) - 1;
+
+SOFTLY_INLINE RankKey rank_key(float z, int32_t id) {
+  return RankKey{level_of(z)} << kIdBits | static_cast<uint32_t>(kLastId - id);
+}
+
+SOFTLY_INLINE uint32_t level_in(RankKey key) { return static_cast<uint32_t>(key >> kIdBits); }
+SOFTLY_INLINE float logit_in(RankKey key) { return logit_at(level_in(key)); }
+SOFTLY_INLINE int32_t id_in(RankKey key) { return kLastId - static_cast<int32_t>(key & kLastId); }
+
+/// Every token above -inf has at least this key, and no other has.
+constexpr RankKey kLeastKey = RankKey{kMinusInfinityLevel + 1} << kIdBits;
+
+}  // namespace softly::detail

@@ -1,0 +1,16 @@
+// From the arguments of a call to the sampler to a SampleProblem.
+#pragma once
+
+#include <optional>
+
+#include "core/sample_problem.hpp"
+
+namespace softly::core {
+
+/// Checks every argument. Returns nothing when there are no rows. It rounds numbers to f32, so the thread
+/// must be in the default floating-point mode.
+std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
+                                               const softly_details& details,
+                                               const softly_sampling& sampling);
+
+}  // namespace softly::core

@@ -1,0 +1,138 @@
+// Finds the tokens that the filters keep, and draws one. Nothing is sorted: every filter keeps the tokens
+// from some key up, and that key is found in a few passes.
+#pragma once
+
+#include "cpu/sampling/guess.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::sampling {
+
+struct Cutoff {
+  RankKey key;
+  bool listed;  // every token from the key up is among the row's candidates
+};
+
+/// Gives the lowest key in bounds if the target is never reached. Otherwise the row's sums are left with the
+/// amounts above its candidates, among which is the key.
+///
+/// One pass is enough after a good guess. Any other shows on which side, or in which bin, to look next.
+template <class Measure>
+Cutoff find_cutoff(const Row& row, const Measure& measure, const Goal& goal) {
+  for (Range range = guess(row, measure, goal);;) {
+    const Findings found = row.examine(measure, range);
+    const bool listed = found.listed && range.high == goal.bounds.high;
+    uint64_t rest = goal.target - found.above;
+    if (found.above >= goal.target) {
+      range = {range.high + 1, goal.bounds.high};
+    } else if (found.inside < rest) {
+      if (range.low == goal.bounds.low) return {range.low, listed};
+      range = {goal.bounds.low, range.low - 1};
+    } else if (found.listed) {
+      return {row.candidates().select<Measure>(rest), listed};
+    } else {
+      range = row.histogram(range).find(rest);
+    }
+  }
+}
+
+/// The first `count` tokens in rank, or all that are above -inf if they are fewer.
+inline Cutoff first_in_rank(const Row& row, int32_t count) {
+  return find_cutoff(row, Count{}, {row.from(detail::kLeastKey), uint64_t(count), 0});
+}
+
+struct Draw {
+  int32_t token;
+  RankKey least_kept;
+  uint64_t total;  // the kept weight; 0 for a greedy row, which has no weights
+};
+
+inline Draw draw_greedily(const Row& row) {
+  int32_t block = 0;
+  while (row.max_of(block) != row.max()) ++block;
+  row.list_block(block, detail::rank_key(row.max(), detail::kLastId));
+  const RankKey first = row.candidates().keys[0];
+  return {detail::id_in(first), first, 0};
+}
+
+/// The kept tokens of a row whose maximum is finite. While they are few they are a list, and else they are
+/// known by their least key and each block's weight.
+class Kept {
+ public:
+  Kept(const Row& row, float temperature)
+      : row_(row), list_(row.candidates()), weight_{{row.max(), temperature}} {}
+
+  void apply_top_k(int32_t k) {
+    cutoff_ = first_in_rank(row_, k);
+    if (!cutoff_.listed) return;
+    list_.keep_from(cutoff_.key);
+    weight_.prepare(list_);
+  }
+
+  void apply_top_p(float p) {
+    const uint64_t before = total();
+    const uint64_t target = detail::least_weight(p, before);
+    if (cutoff_.listed) return raise_to(list_.select<Weight>(target));
+    cutoff_ = find_cutoff(row_, weight_, {row_.from(cutoff_.key), target, before});
+    list_.keep_from(cutoff_.key);
+    for (int32_t i = 0; !cutoff_.listed && i < list_.size; ++i) {
+      row_.sums()[detail::id_in(list_.keys[i]) / kBlock] += Weight::of(list_.values[i]);
+    }
+  }
+
+  void apply_min_p(float share) {
+    const float least =
+        weight_.weigher.least_logit(detail::least_weight(share, detail::kFullWeight), row_.max());
+    raise_to(detail::rank_key(least, detail::kLastId));
+  }
+
+  [[nodiscard]] Draw draw(int64_t row_index) {
+    const uint64_t kept = total();
+    uint64_t point = core::draw_point(row_.job().problem, row_index, kept);
+    if (!cutoff_.listed) {
+      int32_t block = 0;
+      for (const uint64_t* sums = row_.sums(); sums[block] <= point; ++block) point -= sums[block];
+      row_.list_block(block, cutoff_.key);
+      weight_.prepare(list_);
+    }
+    int32_t i = 0;
+    for (; Weight::of(list_.values[i]) <= point; ++i) point -= Weight::of(list_.values[i]);
+    return {detail::id_in(list_.keys[i]), cutoff_.key, kept};
+  }
+
+ private:
+  void raise_to(RankKey key) {
+    if (key <= cutoff_.key) return;
+    cutoff_.key = key;
+    summed_ = false;
+    if (cutoff_.listed) list_.keep_from(key);
+  }
+
+  [[nodiscard]] uint64_t total() {
+    if (cutoff_.listed) return list_.total<Weight>();
+    if (!summed_) {
+      summed_ = true;
+      return row_.measure(weight_, cutoff_.key);
+    }
+    uint64_t sum = 0;
+    for (int32_t block = 0; block < row_.blocks(); ++block) sum += row_.sums()[block];
+    return sum;
+  }
+
+  const Row& row_;
+  Candidates& list_;
+  Weight weight_;
+  Cutoff cutoff_{detail::kLeastKey, false};
+  bool summed_ = false;  // whether the row's sums are the kept weights
+};
+
+/// The row's maxima are found, it has no NaN, and something in it is above -inf.
+inline Draw draw(const Row& row, const core::RowSettings& settings, int64_t row_index) {
+  if (settings.temperature < detail::kLeastTemperature || row.max() == kInfinity<float>)
+    return draw_greedily(row);
+  Kept kept(row, settings.temperature);
+  if (settings.top_k < row.length()) kept.apply_top_k(settings.top_k);
+  if (settings.top_p < 1) kept.apply_top_p(settings.top_p);
+  if (settings.min_p > 0) kept.apply_min_p(settings.min_p);
+  return kept.draw(row_index);
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA::sampling

@@ -1,0 +1,29 @@
+// Takes each row from its logits to its token. Compiled once per instruction set.
+#include "cpu/sampling/report.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+namespace sampling {
+namespace {
+
+void sample_row(Row& row, int64_t index) {
+  const core::RowSettings settings = core::row_settings(row.job().problem, index);
+  Report report(row, index);
+  if (!settings.valid || row.length() == 0) return report.write_invalid();
+  row.open({index, false, settings.penalties});
+  row.find_maxima();
+  if (row.has_nan() || row.max() == kMinusInfinity) return report.write_invalid();
+  report.write(draw(row, settings, index), settings.temperature);
+}
+
+}  // namespace
+}  // namespace sampling
+
+void sample(const SampleJob& job) {
+  const Team team{job.plan.threads / job.plan.parts, job.team.subnormals};
+  sampling::share_tasks(team, job.problem.rows, [&](const Share& share) {
+    sampling::Row row(job, share.thread);
+    for (int64_t index = share.first; index < share.end; ++index) sampling::sample_row(row, index);
+  });
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,89 @@
+#include "cpu/sampling/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "cpu/sampling/tuning.hpp"
+
+namespace softly::cpu {
+namespace {
+
+using core::ceil_div;
+using core::Role;
+using namespace tuning::sampling;
+
+constexpr int64_t kCandidateBytes = sizeof(uint64_t) + sizeof(float) + sizeof(uint16_t);
+constexpr int64_t kBinsBytes = sizeof(uint64_t) << kBinBits;
+constexpr int64_t kFixedBytes = kPartStateBytes + kBinsBytes;
+
+int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+
+/// Whether staging is more than a conversion of adjacent elements, and so worth keeping from pass to pass.
+bool keeps_staged(const core::SampleProblem& problem) {
+  return problem.list(Role::logits).stride != 1 || problem.has(Role::bias) || problem.has(Role::allowed) ||
+         problem.has(Role::prompt) || problem.has(Role::history);
+}
+
+void share_out(SamplePlan& plan, const core::SampleProblem& problem, int64_t most_for_rows,
+               int64_t most_for_parts) {
+  const int64_t length = std::max(problem.length, 1);
+  const int64_t parts = std::min(length / kTokensPerPart, most_for_parts);
+  // Even the shortest row costs as much as a block.
+  const int64_t worthwhile =
+      problem.rows / ceil_div<int64_t>(tuning::kElementsPerThread, round_up(length, kBlock));
+  const bool splits = parts >= 2 * std::min(problem.rows, most_for_rows);
+  plan.part_length = int32_t(round_up(ceil_div(length, splits ? parts : 1), kPiece));
+  plan.parts = int(ceil_div<int64_t>(length, plan.part_length));
+  plan.threads = splits ? plan.parts : int(std::clamp<int64_t>(worthwhile, 1, most_for_rows));
+}
+
+void lay_out_thread(SamplePlan& plan) {
+  plan.thread_bytes = kPartStateBytes;
+  const auto take = [&](size_t bytes) { return std::exchange(plan.thread_bytes, plan.thread_bytes + bytes); };
+  plan.bins_offset = take(kBinsBytes);
+  plan.keys_offset = take(plan.capacity * sizeof(uint64_t));
+  plan.values_offset = take(plan.capacity * sizeof(float));
+  plan.survivors_offset = take(plan.capacity * sizeof(uint16_t));
+  plan.window_offset = take(plan.window * sizeof(float));
+}
+
+}  // namespace
+
+SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
+  SamplePlan plan{};
+  plan.blocks = ceil_div(problem.length, kBlock);
+  plan.maxima_offset = plan.blocks * sizeof(uint64_t);
+  const int64_t table_bytes =
+      round_up(int64_t(plan.maxima_offset + plan.blocks * sizeof(float)), tuning::kCacheLine);
+  plan.table_bytes = table_bytes;
+
+  const int64_t logit_bytes = problem.rows * problem.length * core::size_of(problem.list(Role::logits).dtype);
+  const int64_t budget = std::max(kScratchBytes, logit_bytes / kLogitBytesPerScratchByte);
+  const int64_t padded = round_up(std::max(problem.length, 1), kPiece);
+  const int64_t least_window = keeps_staged(problem) ? std::min<int64_t>(padded, kShortestWindow) : kPiece;
+  const int64_t least_capacity = std::min<int64_t>(padded, kFewestCandidates);
+  const int64_t least_bytes =
+      kFixedBytes + least_window * int64_t{sizeof(float)} + least_capacity * kCandidateBytes;
+  share_out(plan, problem, std::min<int64_t>(threads, budget / (least_bytes + table_bytes)),
+            std::min<int64_t>(threads, (budget - table_bytes) / least_bytes));
+
+  // What is left of a thread's share goes first to its candidates, then to its window.
+  int64_t spare = (budget - plan.threads / plan.parts * table_bytes) / plan.threads - least_bytes;
+  const auto grow = [&](int64_t least, int64_t most, int64_t bytes_each) {
+    const int64_t more = std::min(most - least, spare / bytes_each / kPiece * kPiece);
+    spare -= more * bytes_each;
+    return int32_t(least + more);
+  };
+  plan.capacity = grow(least_capacity, std::min<int64_t>(padded, kMostCandidates), kCandidateBytes);
+  plan.window = grow(least_window, keeps_staged(problem) ? plan.part_length : kPiece, sizeof(float));
+  lay_out_thread(plan);
+
+  // A poll of about length^(2/3) tokens costs as much as the candidates that it leaves. It must fit the list.
+  const auto last = uint32_t(padded - 1);
+  plan.poll_bits = int(
+      std::max(ceil_div<uint32_t>(std::bit_width(last), 3), uint32_t(std::bit_width(last / plan.capacity))));
+  return plan;
+}
+
+}  // namespace softly::cpu

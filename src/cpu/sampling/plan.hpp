@@ -1,0 +1,59 @@
+// The CPU sampler's planner: a pure function from a call and a thread count to the use of threads and memory.
+#pragma once
+
+#include <cstddef>
+
+#include "core/sample_problem.hpp"
+#include "cpu/threads.hpp"
+
+namespace softly::cpu {
+
+/// Room for the state of a thread's part of a row.
+constexpr size_t kPartStateBytes = 256;
+
+/// Either each thread takes whole rows, or all threads take a part of each row.
+struct SamplePlan {
+  int threads;
+  int parts;            // of a row: 1, or `threads`
+  int32_t part_length;  // whole pieces
+  int32_t blocks;       // in a row
+  int32_t window;       // the tokens that a thread can keep staged: whole pieces
+  int32_t capacity;     // of a thread's candidates
+  int poll_bits;        // a poll asks one token in 2^poll_bits
+
+  // Offsets into a thread's scratch, which starts with its part's state.
+  size_t window_offset;
+  size_t keys_offset;
+  size_t values_offset;
+  size_t survivors_offset;
+  size_t bins_offset;
+  size_t thread_bytes;
+
+  // The tables of each row in progress follow the last thread's scratch: the blocks' sums, then their maxima.
+  size_t maxima_offset;
+  size_t table_bytes;
+
+  [[nodiscard]] size_t scratch_bytes() const {
+    return threads * thread_bytes + threads / parts * table_bytes;
+  }
+};
+
+SamplePlan plan_sampling(const core::SampleProblem& problem, int threads);
+
+/// The token that a poll asks in one run of 2^poll_bits. Its place varies, so that it follows no period of a
+/// row.
+SOFTLY_INLINE int32_t polled_token(int32_t run, int poll_bits) {
+  const uint32_t scrambled = uint32_t(run) * uint32_t(run) * 0x9E3779B9;
+  return run << poll_bits | int32_t(scrambled >> (32 - poll_bits));
+}
+
+/// A planned call, ready to run.
+struct SampleJob {
+  const core::SampleProblem& problem;
+  const SamplePlan& plan;
+  const core::Problem& log_softmax;  // has no arrays, and the default of every option
+  Team team;
+  std::byte* scratch;  // aligned to a cache line
+};
+
+}  // namespace softly::cpu

@@ -1,0 +1,161 @@
+// Writes a row's token, and the details that are asked for.
+#pragma once
+
+#include "cpu/sampling/draw.hpp"
+#include "cpu/sampling/log_probabilities.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::sampling {
+
+class Report {
+ public:
+  Report(Row& row, int64_t index) : row_(row), problem_(row.job().problem), index_(index) {}
+
+  void write_invalid() const {
+    put_integer(Role::tokens, 0, problem_.invalid_token);
+    put_real(Role::logprob, 0, kNan<float>);
+    put_integer(Role::rank, 0, -1);
+    for (int32_t i = 0; i < problem_.top_n; ++i) {
+      put_integer(Role::top_tokens, i, -1);
+      put_real(Role::top_logprobs, i, kNan<float>);
+    }
+    if (problem_.has(Role::probs)) fill_probs(kNan<float>);
+  }
+
+  /// May leave the row open for its raw logits.
+  void write(const Draw& draw, float temperature) {
+    put_integer(Role::tokens, 0, draw.token);
+    if (problem_.has(Role::probs)) write_probs(draw, temperature);
+
+    const bool ranks = problem_.has(Role::rank) || problem_.top_n > 0;
+    const bool has_logprobs = problem_.has(Role::logprob) || problem_.has(Role::top_logprobs);
+    if (!ranks && !has_logprobs) return;
+    if (problem_.logprobs == Logprobs::raw && !row_.is_raw()) {
+      row_.open({index_, true, {}});
+      if (ranks) row_.find_maxima();
+    }
+
+    // The top tokens, then the drawn one.
+    const int32_t top_n = problem_.top_n;
+    int32_t ids[SOFTLY_MAX_TOP_N + 1];
+    float values[SOFTLY_MAX_TOP_N + kWidth] = {};
+    ids[top_n] = draw.token;
+    values[top_n] = *row_.read(draw.token, 1);
+    if (problem_.has(Role::rank)) {
+      put_integer(Role::rank, 0, int64_t(row_.measure(Count{}, detail::rank_key(values[top_n], draw.token))));
+    }
+    if (top_n > 0) find_top(ids, values);
+    if (has_logprobs) convert(draw, temperature, ids, values);
+    put_real(Role::logprob, 0, values[top_n]);
+    for (int32_t i = 0; i < top_n; ++i) {
+      put_integer(Role::top_tokens, i, ids[i]);
+      put_real(Role::top_logprobs, i, values[i]);
+    }
+  }
+
+ private:
+  // These two do nothing if the array is absent.
+
+  void put_integer(Role role, int64_t position, int64_t value) const {
+    if (problem_.list(role).dtype == Dtype::i32) *element<int32_t>(role, position) = int32_t(value);
+    if (problem_.list(role).dtype == Dtype::i64) *element<int64_t>(role, position) = value;
+  }
+
+  void put_real(Role role, int64_t position, float value) const {
+    if (problem_.has(role)) *element<float>(role, position) = value;
+  }
+
+  template <class T>
+  [[nodiscard]] T* element(Role role, int64_t position) const {
+    return problem_.row_start<T>(role, index_) + position * problem_.list(role).stride;
+  }
+
+  /// Finds the first top_n tokens in rank, and their z. A raw NaN ranks as -inf.
+  void find_top(int32_t* ids, float* values) const {
+    const Cutoff cutoff = first_in_rank(row_, problem_.top_n);
+    if (!cutoff.listed) static_cast<void>(row_.examine(Count{}, row_.from(cutoff.key)));
+    Candidates& top = row_.candidates();
+    top.keep_from(cutoff.key);
+    for (int32_t i = 0; i < top.size; ++i) {
+      int32_t place = 0;
+      for (int32_t other = 0; other < top.size; ++other) place += top.keys[other] > top.keys[i];
+      ids[place] = detail::id_in(top.keys[i]);
+      values[place] = top.values[i];
+    }
+    // If too few are above -inf, the lowest ids of the others follow.
+    for (int32_t id = 0, listed = 0, place = top.size; place < problem_.top_n; ++id) {
+      if (listed < top.size && detail::id_in(top.keys[listed]) == id) {
+        ++listed;
+      } else {
+        ids[place] = id;
+        values[place++] = kMinusInfinity;
+      }
+    }
+  }
+
+  /// Turns those tokens' z into log-probabilities.
+  void convert(const Draw& draw, float temperature, const int32_t* ids, float* values) const {
+    const int32_t count = problem_.top_n + 1;
+    const bool raw = problem_.logprobs == Logprobs::raw;
+    if (!raw && draw.total == 0) {
+      for (int32_t i = 0; i < count; ++i) values[i] = ids[i] == draw.token ? 0 : kMinusInfinity;
+    } else {
+      const RankKey least =
+          problem_.logprobs == Logprobs::filtered ? draw.least_kept : LogProbabilities::kAll;
+      LogProbabilities(row_, raw ? 1 : temperature, least).convert(ids, values, count);
+    }
+  }
+
+  void fill_probs(float value) const {
+    alignas(tuning::kCacheLine) float same[kBlock];
+    for (float& each : same) each = value;
+    for (int32_t block = 0; block < row_.blocks(); ++block) put_probs(block, same);
+  }
+
+  /// Each token's share of the kept weight, which is exactly its chance of being drawn.
+  void write_probs(const Draw& draw, float temperature) const {
+    if (draw.total == 0) {
+      fill_probs(0);
+      return put_real(Role::probs, draw.token, 1);
+    }
+    row_.on_each_part([&](Part& part) {
+      const detail::Weigher weigher(row_.max(), temperature);
+      const Bar bar(draw.least_kept);
+      const auto unit = float(1 / double(draw.total));
+      for (int32_t block = part.first_block(); block < part.end_block(); ++block) {
+        alignas(tuning::kCacheLine) float probs[kBlock];
+        if (row_.max_of(block) < bar.least(block)) {
+          __builtin_memset(probs, 0, sizeof probs);
+        } else {
+          bar.filter(block, part.read(block), probs);
+          for (int i = 0; i < kBlock; i += kWidth) {
+            store(probs + i, Whole{},
+                  round_down(weigher.unrounded<VectorMath>(load(probs + i, Whole{}))) * unit);
+          }
+        }
+        put_probs(block, probs);
+      }
+    });
+  }
+
+  static SOFTLY_INLINE Floats round_down(Floats weight) {
+    const Floats small = lesser(weight, splat(0x1p23F));  // larger floats are whole
+    return weight > small ? weight : __builtin_convertvector(__builtin_convertvector(small, Ints), Floats);
+  }
+
+  void put_probs(int32_t block, float* probs) const {
+    const Patch patch{.offset = 0,
+                      .line = 0,
+                      .column = 0,
+                      .lines = 1,
+                      .columns = smaller(kBlock, row_.length() - block * kBlock),
+                      .line_stride = 0,
+                      .column_stride = problem_.list(Role::probs).stride};
+    scatter_patch<float>({probs, 0}, patch, element<float>(Role::probs, block * kBlock), false);
+  }
+
+  Row& row_;
+  const core::SampleProblem& problem_;
+  int64_t index_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA::sampling

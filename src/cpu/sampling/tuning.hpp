@@ -1,0 +1,51 @@
+// The numbers that the CPU sampler goes by. They change its speed, and never a token. Timings are from one
+// core of an Intel Skylake server, on rows of 128,256.
+#pragma once
+
+#include "cpu/tuning.hpp"
+
+namespace softly::cpu::tuning::sampling {
+
+/// A row keeps a maximum and a weight for each block of this many tokens, so that later passes can skip most
+/// blocks and a draw scans only one.
+constexpr int32_t kBlock = 256;
+
+/// Rows are staged, and shared among threads, in pieces of this many tokens. A staged piece stays in L1.
+constexpr int32_t kPiece = 2048;
+
+/// A thread's list of candidates has room for this many, or under a tight budget for as few as that. On flat
+/// rows a guess leaves 9,000.
+constexpr int32_t kMostCandidates = 16384;
+constexpr int32_t kFewestCandidates = 4096;
+
+/// A histogram of keys has at most 2^kBinBits bins, which share L1 with the keys.
+constexpr int kBinBits = 10;
+
+/// The blocks' maxima bound a cut-off if it lies among this many of them. On a sorted row every token of
+/// those blocks becomes a candidate.
+constexpr int32_t kMostLeaders = kMostCandidates / kBlock;
+
+/// In longer rows a group of blocks has one maximum in that search, so that there are at most this many.
+constexpr int32_t kMostGroups = 512;
+
+/// Up to this length every token is a candidate: guessing would cost more than it saves.
+constexpr int32_t kShortRow = 512;
+
+/// A guess from a poll allows for this many standard deviations on either side, and this many polled tokens
+/// more. A miss costs about two more passes.
+constexpr double kMarginDeviations = 3;
+constexpr double kMarginTokens = 4;
+
+/// A thread that takes a part of a row is woken for each of up to six passes, so it needs this many tokens.
+constexpr int32_t kTokensPerPart = 32768;
+
+/// All threads' scratch together stays within the larger of these: a size, with which each of eight threads
+/// keeps a staged row of 131,072, and a share of the logits.
+constexpr int64_t kScratchBytes = 6 * kMiB;
+constexpr int64_t kLogitBytesPerScratchByte = 64;
+
+/// Each window reads the whole history, so a tight budget gives up threads before windows get shorter than
+/// this.
+constexpr int32_t kShortestWindow = 32768;
+
+}  // namespace softly::cpu::tuning::sampling

@@ -1,0 +1,187 @@
+// Gives the passes a row's z as adjacent floats: the logits themselves where it can, and else a staged
+// window.
+#pragma once
+
+#include "core/sample_problem.hpp"
+#include "cpu/kernels/staging.hpp"
+#include "cpu/sampling/lanes.hpp"
+#include "cpu/sampling/tuning.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::sampling {
+
+using core::Role;
+using tuning::sampling::kBlock;
+using tuning::sampling::kPiece;
+
+/// Which values of a row to read.
+struct Reading {
+  int64_t row;
+  bool raw;  // the logits, without bias, penalties or mask
+  detail::Penalties penalties;
+};
+
+/// The tokens with begin <= id < end.
+struct Ids {
+  int32_t begin;
+  int32_t end;
+
+  [[nodiscard]] int32_t count() const { return end - begin; }
+};
+
+class Window {
+ public:
+  /// `part` starts at a whole piece, and `memory` holds `capacity` floats, which is whole pieces too.
+  Window(const core::SampleProblem& problem, Ids part, float* memory, int32_t capacity)
+      : problem_(&problem), part_(part), memory_(memory), capacity_(capacity) {}
+
+  void open(const Reading& reading) {
+    const auto uses = [&](Role role) { return !reading.raw && problem_->has(role); };
+    const core::List& logits = problem_->list(Role::logits);
+    reading_ = reading;
+    biased_ = uses(Role::bias);
+    masked_ = uses(Role::allowed);
+    penalised_ = (uses(Role::prompt) || uses(Role::history)) && !reading.penalties.idle();
+    const bool direct = is_raw() && logits.dtype == Dtype::f32 && logits.stride == 1;
+    direct_ = direct ? problem_->row_start<const float>(Role::logits, reading.row) : nullptr;
+    staged_ = {0, 0};
+  }
+
+  /// Whether the values are the logits, whatever the reading asked for.
+  [[nodiscard]] bool is_raw() const { return !biased_ && !masked_ && !penalised_; }
+
+  /// The values of `count` tokens from `first` on, which lie in one piece. -inf follows the row's end, up to
+  /// a whole block. They last until the next read. Reading in order stages each token once at most.
+  [[nodiscard]] SOFTLY_INLINE const float* read(int32_t first, int32_t count) {
+    if (direct_ && first + count <= part_.end) return direct_ + first;
+    if (first < staged_.begin || first >= staged_.end) stage_around(first);
+    return memory_ + (first - staged_.begin);
+  }
+
+ private:
+  using Tally [[gnu::may_alias]] = uint32_t;  // twice a token's count in the history, plus 1 if in the prompt
+
+  [[gnu::noinline]] void stage_around(int32_t token) {
+    const bool is_quick = is_raw() && problem_->list(Role::logits).stride == 1;
+    const int32_t length = is_quick ? kPiece : capacity_;
+    const int32_t begin = token - (token - part_.begin) % length;
+    staged_ = {begin, smaller(begin + length, part_.end)};
+    const int32_t padded = core::ceil_div(staged_.count(), kBlock) * kBlock;
+
+    // The tallies lie where the values will, and each piece of values replaces its own.
+    if (penalised_) {
+      __builtin_memset(memory_, 0, padded * sizeof(Tally));
+      tally(Role::prompt, [](Tally& each) { each |= 1; });
+      tally(Role::history, [](Tally& each) { each += 2; });
+    }
+    for (int32_t first = begin; first < staged_.end; first += kPiece) {
+      stage_piece({first, smaller(first + kPiece, staged_.end)}, memory_ + (first - begin));
+    }
+    for (int32_t i = staged_.count(); i < padded; ++i) memory_[i] = kMinusInfinity;
+  }
+
+  template <class Mark>
+  void tally(Role role, Mark mark) const {
+    if (!problem_->has(role)) return;
+    const core::List table = problem_->list(role);
+    if (table.length == 0) return;
+    const auto mark_all = [&, tallies = reinterpret_cast<Tally*>(memory_),
+                           staged = staged_](const auto* ids) {
+      for (int64_t i = 0; i < table.length; ++i) {
+        const uint64_t place = uint64_t(ids[i * table.stride]) - staged.begin;
+        if (place < uint64_t(staged.count())) mark(tallies[place]);
+      }
+    };
+    table.dtype == Dtype::i32 ? mark_all(problem_->row_start<const int32_t>(role, reading_.row))
+                              : mark_all(problem_->row_start<const int64_t>(role, reading_.row));
+  }
+
+  /// Every step works on whole vectors, so the lanes past the piece's end hold anything afterwards.
+  void stage_piece(Ids piece, float* to) const {
+    alignas(tuning::kCacheLine) float unpenalised[kPiece];
+    float* const z = penalised_ ? unpenalised : to;
+    gather(Role::logits, piece, z);
+    if (biased_) add_bias(piece, z);
+    if (penalised_) penalise(piece.count(), z, to);
+    if (masked_) {
+      problem_->list(Role::allowed).dtype == Dtype::boolean ? mask_by_flags(piece, to)
+                                                            : mask_by_words(piece, to);
+    }
+  }
+
+  void gather(Role role, Ids piece, float* to) const {
+    const core::List& list = problem_->list(role);
+    const int64_t start = problem_->row_offset(role, reading_.row) + piece.begin * list.stride;
+    store(to + (piece.count() - 1) / kWidth * kWidth, Whole{}, Floats{});
+    if (list.dtype == Dtype::f64) {
+      const double* const from = static_cast<const double*>(list.data) + start;
+      for (int32_t i = 0; i < piece.count(); ++i) to[i] = float(from[i * list.stride]);
+    } else {
+      const Patch patch{.offset = start,
+                        .line = 0,
+                        .column = 0,
+                        .lines = 1,
+                        .columns = piece.count(),
+                        .line_stride = 0,
+                        .column_stride = list.stride};
+      with_elements<float>(list, [&](auto* data) { gather_patch(data + start, patch, {to, kPiece}, false); });
+    }
+  }
+
+  void add_bias(Ids piece, float* z) const {
+    alignas(tuning::kCacheLine) float bias[kPiece];
+    gather(Role::bias, piece, bias);
+    for (int32_t i = 0; i < piece.count(); i += kWidth) {
+      store(z + i, Whole{}, load(z + i, Whole{}) + load(bias + i, Whole{}));
+    }
+  }
+
+  void penalise(int32_t count, const float* from, float* tallies_then_z) const {
+    const detail::Penalties penalties = reading_.penalties;
+    for (int32_t i = 0; i < count; i += kWidth) {
+      const auto tallies = Bits<Floats>(load(tallies_then_z + i, Whole{}));
+      Floats z = load(from + i, Whole{});
+      if (any_nonzero(Ints(tallies))) {
+        z = tallies != 0 ? penalties.apply<VectorMath>(z, __builtin_convertvector(Ints(tallies >> 1), Floats))
+                         : z;
+      }
+      store(tallies_then_z + i, Whole{}, z);
+    }
+  }
+
+  void mask_by_flags(Ids piece, float* z) const {
+    const int64_t stride = problem_->list(Role::allowed).stride;
+    const uint8_t* const flags =
+        problem_->row_start<const uint8_t>(Role::allowed, reading_.row) + piece.begin * stride;
+    int32_t i = 0;
+    for (; stride == 1 && i + kWidth <= piece.count(); i += kWidth) {
+      store(z + i, Whole{}, select_by_flags(flags + i, load(z + i, Whole{}), splat(kMinusInfinity)));
+    }
+    for (; i < piece.count(); ++i) {
+      const float choices[] = {kMinusInfinity, z[i]};  // a branch would be mispredicted
+      z[i] = choices[flags[i * stride] != 0];
+    }
+  }
+
+  void mask_by_words(Ids piece, float* z) const {
+    const core::List table = problem_->list(Role::allowed);
+    const auto* const words = problem_->row_start<const int32_t>(Role::allowed, reading_.row);
+    for (int32_t i = 0; i < piece.count(); i += kWidth) {
+      const auto id = uint32_t(piece.begin + i);
+      const int32_t bits = id / 32 < table.length ? words[id / 32 * table.stride] >> id % 32 : 0;
+      store(z + i, Whole{}, (kLaneBits & bits) != 0 ? load(z + i, Whole{}) : splat(kMinusInfinity));
+    }
+  }
+
+  const core::SampleProblem* problem_;
+  Ids part_;
+  float* memory_;
+  int32_t capacity_;
+  Reading reading_{};
+  bool biased_ = false;
+  bool masked_ = false;
+  bool penalised_ = false;
+  const float* direct_ = nullptr;
+  Ids staged_{};
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA::sampling
