@@ -7,6 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   src/arguments.cpp
   src/array.cpp
+  src/borrower.cpp
   src/call.cpp
   src/cupy.cpp
   src/dlpack.cpp
@@ -16,6 +17,8 @@ nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   src/module.cpp
   src/numpy.cpp
   src/options.cpp
+  src/sample.cpp
+  src/sampling.cpp
   src/staging.cpp
   src/torch.cpp
   src/watchers.cpp)

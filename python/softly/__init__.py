@@ -7,14 +7,18 @@ from types import EllipsisType, ModuleType
 from typing import Any, Literal
 
 from softly import _core
+from softly._sampling import SampleDetails, sample, sample_details
 
 __all__ = [
+    "SampleDetails",
     "__version__",
     "backends",
     "explain",
     "get_num_threads",
     "log_softmax",
     "logsumexp",
+    "sample",
+    "sample_details",
     "set_num_threads",
     "softmax",
 ]

@@ -15,6 +15,8 @@ _compiled_blank = jax.jit(_blank, static_argnums=(1, 2), keep_unused=True)
 
 def allocate(like: jax.Array, shape: tuple[int, ...], dtype: Any) -> Any:
     """An array that nothing has seen yet, so that it may still be written."""
+    if dtype == "int64":  # JAX's own indices have 32 bits, unless 64 are enabled
+        dtype = jax.dtypes.canonicalize_dtype(dtype)
     # Each of these modes would otherwise trace the array, share its buffer or read it.
     with jax.core.eval_context(), jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
         return _compiled_blank(like, shape, dtype)

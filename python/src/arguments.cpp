@@ -27,6 +27,11 @@ bool is_instance(nb::handle value, const char* module, const char* type) {
   return nb::isinstance(value, nb::module_::import_(module).attr(type));
 }
 
+bool is_integer(nb::handle value) {
+  return PyLong_CheckExact(value.ptr()) ||
+         (!PyBool_Check(value.ptr()) && is_instance(value, "numbers", "Integral"));
+}
+
 }  // namespace
 
 std::optional<std::bitset<SOFTLY_MAX_RANK>> Axes::among(int32_t rank) const {
@@ -65,13 +70,17 @@ int32_t parse_integer(const char* name, nb::handle value, const char* allowed) {
 }
 
 int64_t parse_count(const char* name, nb::handle value, const char* allowed) {
-  if (!PyLong_CheckExact(value.ptr()) &&
-      (PyBool_Check(value.ptr()) || !is_instance(value, "numbers", "Integral"))) {
-    refuse(SOFTLY_BAD_TYPE, name, value, allowed);
-  }
+  if (!is_integer(value)) refuse(SOFTLY_BAD_TYPE, name, value, allowed);
   int64_t result = 0;
   if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "a 64-bit integer");
   return result;
+}
+
+int64_t parse_bits(const char* name, nb::handle value) {
+  if (!is_integer(value)) refuse(SOFTLY_BAD_TYPE, name, value, "an integer, an array of them, or None");
+  if (int64_t bits = 0; nb::try_cast(value, bits)) return bits;
+  if (uint64_t bits = 0; nb::try_cast(value, bits)) return static_cast<int64_t>(bits);
+  refuse(SOFTLY_BAD_VALUE, name, value, "from -2**63 to 2**64 - 1");
 }
 
 double parse_real(const char* name, nb::handle value) {
@@ -102,6 +111,13 @@ softly_empty parse_empty(nb::handle empty) {
   if (empty.is_none()) return SOFTLY_EMPTY_DEFAULT;
   return parse_choice<softly_empty>("empty", empty, "'nan', 'zero' or None",
                                     {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
+}
+
+softly_logprobs parse_logprobs(nb::handle logprobs) {
+  return parse_choice<softly_logprobs>("logprobs", logprobs, "'raw', 'tempered' or 'filtered'",
+                                       {{"raw", SOFTLY_LOGPROBS_RAW},
+                                        {"tempered", SOFTLY_LOGPROBS_TEMPERED},
+                                        {"filtered", SOFTLY_LOGPROBS_FILTERED}});
 }
 
 Backend parse_backend(nb::handle backend) {

@@ -22,10 +22,13 @@ Axes parse_axes(nb::handle axis, int32_t rank);
 
 int32_t parse_integer(const char* name, nb::handle value, const char* allowed);
 int64_t parse_count(const char* name, nb::handle value, const char* allowed);
+/// The 64 bits of a signed or an unsigned integer.
+int64_t parse_bits(const char* name, nb::handle value);
 double parse_real(const char* name, nb::handle value);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);
 softly_empty parse_empty(nb::handle empty);
+softly_logprobs parse_logprobs(nb::handle logprobs);
 Backend parse_backend(nb::handle backend);
 
 }  // namespace softly::python

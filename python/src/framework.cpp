@@ -51,35 +51,24 @@ const Framework& framework_of(nb::handle object) {
 }
 
 Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
-                    Access access) {
+                    Access access, const char* x_name) {
   if (&framework_of(object) != &framework) {
-    fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like x, it must be ", framework.kind());
+    fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like ", x_name, ", it must be ",
+         framework.kind());
   }
   Array array = framework.borrow(name, object, access);
   if (array.device != x.device) {
-    fail(SOFTLY_BAD_VALUE, name, " is on ", array.device.name(), "; it must be on x's device, ",
+    fail(SOFTLY_BAD_VALUE, name, " is on ", array.device.name(), "; it must be on ", x_name, "'s device, ",
          x.device.name());
   }
   return array;
 }
 
-bool accepts(Access access, std::optional<Dtype> dtype) {
-  const bool flags = dtype == Dtype::boolean;
-  const bool counts = dtype == Dtype::i32 || dtype == Dtype::i64;
-  return dtype && flags == (access == Access::read_flags) && counts == (access == Access::read_counts);
-}
-
-Dtype check_dtype(const char* name, nb::handle object, std::optional<Dtype> known, Access access) {
-  if (known && accepts(access, known)) return *known;
-  fail(SOFTLY_BAD_TYPE, name, " has dtype ", str_of(object.attr("dtype")), "; it must be ",
-       access == Access::read_flags    ? "bool"
-       : access == Access::read_counts ? "int32 or int64"
-                                       : "float16, bfloat16, float32 or float64");
-}
-
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32) {
   static const nb::handle dtype = interned("dtype").release();
-  return format.dtype == like.dtype ? like.object.attr(dtype) : nb::borrow(float32);
+  static const nb::handle int64 = interned("int64").release();
+  if (format.dtype == like.dtype) return like.object.attr(dtype);
+  return nb::borrow(format.dtype == Dtype::i64 ? int64 : float32);
 }
 
 nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }

@@ -3,12 +3,10 @@
 
 #include <optional>
 
+#include "access.hpp"
 #include "array.hpp"
 
 namespace softly::python {
-
-/// What a call does with an array. `read` is for x, whose integers NumPy may convert.
-enum class Access : uint8_t { read, write, read_reals, read_flags, read_counts };
 
 class Framework {
  public:
@@ -37,6 +35,12 @@ class Framework {
     return false;
   }
 
+  /// Whether the framework is recording a program that it will replay without calling softly again.
+  [[nodiscard]] virtual bool is_tracing() const { return false; }
+
+  /// A seed from the framework's global generator, if fresh draws should follow it.
+  [[nodiscard]] virtual std::optional<int64_t> draw_seed() const { return std::nullopt; }
+
   /// Follows the write to the caller's `out`.
   virtual void mark_written(const Array& /*out*/) const {}
 
@@ -49,13 +53,13 @@ const Framework& framework_of(nb::handle object);
 
 /// Borrows a further array of a call, which must be of `x`'s framework and on its device.
 Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
-                    Access access);
+                    Access access, const char* x_name);
 
-/// Whether `access` takes such elements.
-bool accepts(Access access, std::optional<Dtype> dtype);
-
-/// `object`'s element type, which is `known` if softly has it. One that `access` does not take is refused.
-Dtype check_dtype(const char* name, nb::handle object, std::optional<Dtype> known, Access access);
+/// The same for an array of reals, beside the argument called x.
+inline Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
+                           Access::Use use) {
+  return borrow_beside(framework, x, name, object, {use, kReals}, "x");
+}
 
 /// Calls `launch` with the target for work on `elements` elements that lie on `device`.
 void launch_on(const Framework& framework, Device device, int64_t elements, auto launch) {
@@ -75,7 +79,7 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
 /// NumPy's dtypes, which CuPy and JAX use too. The byte order is not looked at.
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype);
 
-/// The type of a result made from `like`, as the framework names it: `like`'s own, or else `float32`.
+/// The type of a result made from `like`, as NumPy, CuPy and JAX take it: `like`'s own, int64 or `float32`.
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32);
 
 /// Each takes the framework's module, and lives as long as the process.

@@ -5,6 +5,7 @@
 #include "call.hpp"
 #include "cuda/backend.hpp"
 #include "gradient.hpp"
+#include "sample.hpp"
 #include "staging.hpp"
 #include "watchers.hpp"
 
@@ -76,6 +77,9 @@ NB_MODULE(_core, module) {
   module.def("gradient", run_gradient, any("operation"), any("axis"), any("empty"), nb::arg("options"),
              any("x"), any("out"), any("out_gradient"), any("x_gradient"), any("bias_gradient"),
              any("sink_gradient"));
+  module.def("sample", sample, any("logits"), any("out"), nb::arg("settings"));
+  module.def("sample_details", sample_details, any("logits"), any("out"), any("top_n"), any("probs"),
+             any("logprobs"), nb::arg("settings"));
   module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());

@@ -21,11 +21,6 @@ enum Place : uint8_t {
   kPlaceCount
 };
 
-/// Arrays of any rank have a length method, and so do lists. Numbers, NumPy's among them, have none.
-bool is_array(nb::handle object) {
-  return !PyFloat_Check(object.ptr()) && !nb::isinstance<nb::str>(object) && nb::hasattr(object, "__len__");
-}
-
 /// In C, 0 stands for none.
 template <class Number>
 Number positive(const char* name, Number value) {
@@ -33,11 +28,17 @@ Number positive(const char* name, Number value) {
   fail(SOFTLY_BAD_VALUE, name, " is ", value, "; it must be positive, or None");
 }
 
+/// In C, the ends of the range stand for none.
+int64_t parse_position(const char* name, nb::handle value) {
+  constexpr int64_t kMost = std::numeric_limits<int64_t>::max() - 1;
+  return std::clamp(parse_count(name, value, "an integer, an array of them, or None"), -kMost, kMost);
+}
+
 }  // namespace
 
 Options::Options(const Framework& framework, const Array& x, nb::handle axis, nb::handle empty,
                  const nb::tuple& logit_options)
-    : framework_(framework), x_(x), axes_(parse_axes(axis, x.rank)) {
+    : Borrower(framework, x, "x"), axes_(parse_axes(axis, x.rank)) {
   if (logit_options.size() != kPlaceCount) {
     fail(SOFTLY_BAD_VALUE, "options has ", logit_options.size(), " items; it must have ", int{kPlaceCount});
   }
@@ -53,34 +54,14 @@ Options::Options(const Framework& framework, const Array& x, nb::handle axis, nb
   options_.bias = borrow("bias", at(kBias), Access::read_reals);
   options_.bias_scale = real_per_row("bias_scale", at(kBiasScale));
   options_.where = borrow("where", at(kWhere), Access::read_flags);
-  if (given(kLengths)) options_.lengths = count_per_row("lengths", at(kLengths));
+  if (given(kLengths)) options_.lengths = count_per_row("lengths", at(kLengths), parse_position);
   options_.causal = parse_flag("causal", at(kCausal)) ? 1 : 0;
   if (given(kWindow)) {
     options_.window = positive("window", parse_count("window", at(kWindow), "an integer or None"));
   }
-  if (given(kQueryStart)) options_.query_start = count_per_row("query_start", at(kQueryStart));
+  if (given(kQueryStart))
+    options_.query_start = count_per_row("query_start", at(kQueryStart), parse_position);
   if (given(kSink)) options_.sink = real_per_row("sink", at(kSink));
-}
-
-const softly_array* Options::borrow(const char* name, nb::handle object, Access access) {
-  if (object.is_none()) return nullptr;
-  arrays_.push_back({borrow_beside(framework_, x_, name, object, access), {}});
-  Borrowed& borrowed = arrays_.back();
-  borrowed.view = borrowed.array.c_array();
-  return &borrowed.view;
-}
-
-softly_real_per_row Options::real_per_row(const char* name, nb::handle object) {
-  if (is_array(object)) return {borrow(name, object, Access::read_reals), 0};
-  return {nullptr, parse_real(name, object)};
-}
-
-softly_count_per_row Options::count_per_row(const char* name, nb::handle object) {
-  if (is_array(object)) return {borrow(name, object, Access::read_counts), 0};
-  // In C, the ends of the range stand for none.
-  constexpr int64_t kMost = std::numeric_limits<int64_t>::max() - 1;
-  return {nullptr,
-          std::clamp(parse_count(name, object, "an integer, an array of them, or None"), -kMost, kMost)};
 }
 
 }  // namespace softly::python

@@ -1,10 +1,14 @@
 // PyTorch tensors, read through DLPack, with the checks for all that DLPack does not carry.
+#include <algorithm>
+
 #include "dlpack.hpp"
 #include "framework.hpp"
 #include "watchers.hpp"
 
 namespace softly::python {
 namespace {
+
+using NamedDtype = std::pair<nb::object, Dtype>;
 
 bool is_true(const nb::object& flag) { return flag.is(Py_True); }
 
@@ -20,10 +24,9 @@ class Torch final : public Framework {
   explicit Torch(nb::handle torch)
       : torch_(nb::borrow(torch)),
         tensor_(torch.attr("Tensor")),
-        float32_(torch.attr("float32")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
         exchange_(dlpack::exchange_api(tensor_)),
-        dtypes_{{{float32_, Dtype::f32},
+        dtypes_{{{torch.attr("float32"), Dtype::f32},
                  {torch.attr("bfloat16"), Dtype::bf16},
                  {torch.attr("float16"), Dtype::f16},
                  {torch.attr("float64"), Dtype::f64},
@@ -44,14 +47,12 @@ class Torch final : public Framework {
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
     const nb::object shape = format.shape_tuple();
     const nb::object strides = format.stride_tuple(1);
-    if (const nb::handle allocator = quick_allocator(like); !allocator.is_none()) {
-      return describe("the result", allocator(shape, strides, result_dtype(like, format, float32_)),
-                      Access::write);
-    }
+    const nb::handle dtype = std::ranges::find(dtypes_, format.dtype, &NamedDtype::second)->first;
+    const nb::handle allocator = quick_allocator(like);
     return describe("the result",
-                    format.dtype == like.dtype
-                        ? like.object.attr(new_empty_strided_)(shape, strides)
-                        : like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = float32_),
+                    allocator.is_none()
+                        ? like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = dtype)
+                        : allocator(shape, strides, dtype),
                     Access::write);
   }
 
@@ -73,6 +74,15 @@ class Torch final : public Framework {
 
   [[nodiscard]] bool must_see(nb::handle x, nb::handle out, const nb::tuple& logit_options) const override {
     return is_watched(x, out, logit_options);
+  }
+
+  [[nodiscard]] bool is_tracing() const override { return is_traced(); }
+
+  /// The CPU's generator serves every device, since reading its draw needs no wait.
+  [[nodiscard]] std::optional<int64_t> draw_seed() const override {
+    const nb::object seed =
+        torch_.attr("empty")(nb::tuple(), nb::arg("dtype") = torch_.attr("int64"), nb::arg("device") = "cpu");
+    return nb::cast<int64_t>(seed.attr("random_")().attr("item")());
   }
 
   /// Autograd notices by the version that a tensor it saved has changed.
@@ -111,9 +121,9 @@ class Torch final : public Framework {
     }
   }
 
-  nb::object torch_, tensor_, float32_, increment_version_;
+  nb::object torch_, tensor_, increment_version_;
   const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
-  std::array<std::pair<nb::object, Dtype>, 7> dtypes_;
+  std::array<NamedDtype, 7> dtypes_;
   nb::object allocate_on_cpu_ = private_function({"_dynamo", "guards", "_empty_strided_cpu"});
   nb::object allocate_on_cuda_ = private_function({"_dynamo", "guards", "_empty_strided_cuda"});
   nb::object current_device_ = private_function({"_cuda_getDevice"});

@@ -15,6 +15,8 @@ struct Questions {
   nb::object is_tracing = torch.attr("_C").attr("_is_tracing");
   nb::object is_transforming = torch.attr("_C").attr("_are_functorch_transforms_active");
   nb::object dispatch_mode_count = torch.attr("_C").attr("_len_torch_dispatch_stack");
+  nb::object dispatch_mode = torch.attr("_C").attr("_get_dispatch_mode");
+  nb::object proxy_key = torch.attr("_C").attr("_TorchDispatchModeKey").attr("PROXY");
   nb::object current_level = interned("_current_level");
   nb::object requires_grad = interned("requires_grad");
   nb::object is_meta = interned("is_meta");
@@ -47,6 +49,12 @@ bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options
          any_tensor(x, out, logit_options, [&](nb::handle tensor) {
            return takes_over_dispatch(tensor, ask.tensor) || yes(tensor.attr(ask.is_meta));
          });
+}
+
+bool is_traced() {
+  const Questions& ask = questions();
+  return yes(ask.is_tracing()) ||
+         (yes(ask.dispatch_mode_count()) && !ask.dispatch_mode(ask.proxy_key).is_none());
 }
 
 bool is_watched(nb::handle x, nb::handle out, const nb::tuple& logit_options) {

@@ -10,6 +10,9 @@ namespace softly::python {
 /// differentiation, or a tensor that has no values of its own.
 bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options);
 
+/// torch.jit.trace or make_fx is recording the operators that run.
+bool is_traced();
+
 /// It is intercepted, or autograd must record it, or autocast may change its result's type.
 bool is_watched(nb::handle x, nb::handle out, const nb::tuple& logit_options);
 

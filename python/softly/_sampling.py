@@ -1,0 +1,122 @@
+"""Draws a token from each row of logits."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+from softly import _core
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+elif TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# An array of any framework, for which no static type is true.
+_Array = Any
+
+
+class _Settings(TypedDict, total=False):
+    """The keywords that both functions take. The library holds their defaults."""
+
+    temperature: float | _Array
+    top_k: int | _Array
+    top_p: float | _Array
+    min_p: float | _Array
+    bias: _Array | None
+    allowed: _Array | None
+    prompt: _Array | None
+    history: _Array | None
+    repetition_penalty: float | _Array
+    frequency_penalty: float | _Array
+    presence_penalty: float | _Array
+    uniform: float | _Array | None
+    seed: int | _Array | None
+    step: int | _Array | None
+    invalid_token: int
+
+
+class SampleDetails(NamedTuple):
+    """What `sample_details` gives. A row without a valid token has NaN, a rank of -1 and top tokens of -1.
+
+    Attributes:
+        tokens: What `sample` gives.
+        logprob: Each token's log-probability, in float32.
+        rank: Each token's rank. The likeliest has 1.
+        top_tokens: [rows..., top_n], the first tokens in rank.
+        top_logprobs: Their log-probabilities, in float32.
+        probs: The distribution that was drawn from, in float32 and the logits' shape. None unless asked for.
+    """
+
+    tokens: _Array
+    logprob: _Array
+    rank: _Array
+    top_tokens: _Array
+    top_logprobs: _Array
+    probs: _Array | None
+
+
+def sample(logits: _Array, *, out: _Array | None = None, **settings: Unpack[_Settings]) -> _Array:
+    """Draw a token from each row along the last axis of `logits`, on the CPU.
+
+    The settings act in the order below. Each number but `invalid_token` is per row: one for all rows, or an
+    array that broadcasts against them. Arrays are of the logits' framework.
+
+    Args:
+        logits: A NumPy, PyTorch or JAX array of float16, bfloat16 or float32, with any strides.
+        out: Where to write the tokens: int32 or int64, with the last axis dropped or of extent 1.
+        bias: An array that is added to the logits. It broadcasts to them.
+        prompt: Token ids along the last axis, for all rows or for each. What is not an id is padding.
+        history: The same, for the tokens generated so far.
+        repetition_penalty: For each token in `prompt` or `history`, divides a positive logit and multiplies a
+            negative one. Default 1.
+        frequency_penalty: A token loses this times its count in `history`. Default 0.
+        presence_penalty: A token in `history` loses this. Default 0.
+        allowed: Booleans that broadcast to the logits, or int32 words in which token j is bit j % 32 of word
+            j // 32. No other token is drawn.
+        temperature: Divides the logits. 0 takes the likeliest token. Default 1.
+        top_k: Keeps exactly so many of the likeliest tokens. Default 0, for all.
+        top_p: Then keeps the fewest of them that hold this share of their probability. Default 1.
+        min_p: Then keeps those with at least this share of the largest probability. Default 0.
+        uniform: The caller's own random number in [0, 1].
+        seed: In place of `uniform`, an integer in [-2**63, 2**64). With neither, draws are fresh, and those
+            from PyTorch tensors follow `torch.manual_seed`.
+        step: Goes with `seed`, and has its range. Each step gives new draws.
+        invalid_token: For a row with a NaN, nothing allowed, or a bad value in a per-row array. Default -1.
+
+    Returns:
+        `out` if given, or else a new int64 array of the same kind as `logits`, without the last axis. JAX
+        gives int32 unless its 64-bit types are enabled. The result has no gradient.
+    """
+    return _uncompiled(_core.sample)(logits, out, settings)
+
+
+def sample_details(
+    logits: _Array,
+    *,
+    top_n: int = 0,
+    probs: bool = False,
+    logprobs: Literal["raw", "tempered", "filtered"] = "raw",
+    out: _Array | None = None,
+    **settings: Unpack[_Settings],
+) -> SampleDetails:
+    """Draw the tokens that `sample` would, and say how likely they and their rivals were.
+
+    Args:
+        top_n: How many of the likeliest tokens to list: at most 32, and at most a row's length.
+        probs: Whether to give the distribution that was drawn from.
+        logprobs: The distribution that log-probabilities, ranks and top tokens describe. "raw" is that of the
+            untouched logits, "tempered" follows `temperature`, and "filtered" follows `min_p`.
+
+    The other arguments are those of `sample`.
+    """
+    return SampleDetails(*_uncompiled(_core.sample_details)(logits, out, top_n, probs, logprobs, settings))
+
+
+def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compile cannot look inside the compiled module, so it is told to end its graph there."""
+    pytorch = sys.modules.get("torch")
+    if pytorch is not None and pytorch.compiler.is_dynamo_compiling():
+        function = pytorch.compiler.disable(function)
+    return function
