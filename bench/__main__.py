@@ -78,7 +78,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
         for suite in options.suite or (CUDA_SUITES if backend == "cuda" else CPU_SUITES)
         for case in cases_of(suite, options.threads)
         if case.workload.dtype in (options.dtype or SIZES)
-        and case.workload.operation in (options.op or OPERATIONS)
+        and (not options.op or case.workload.operation in options.op)
         and any(text in case.workload.label for text in options.match or [""])
     ]
     if not cases:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import softly
+from bench import sampling
 from bench.accuracy import numpy_dtype
 from bench.contest import Contender, admit, take_turns
 from bench.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
@@ -53,7 +54,10 @@ class Timer:
         x = aligned_empty(work.shape, numpy_dtype(work.dtype))
         x[...] = self.logits[:count].reshape(work.shape)
         out = aligned_empty(work.out_shape, numpy_dtype(work.out_dtype))
-        contenders = admit(np, work, x, out, self.peers, measurement, to_numpy)
+        if work.operation == "sample":
+            contenders = sampling.admit(work, x, self.peers, measurement)
+        else:
+            contenders = admit(np, work, x, out, self.peers, measurement, to_numpy)
         if not contenders:
             return
         if not work.whole_call:

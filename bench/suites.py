@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from bench.sampling_suite import cpu_sampling
 from bench.workload import SIZES, Case, View, Workload
 
 ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
@@ -160,6 +161,7 @@ CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-rows": cpu_rows,
     "cpu-shapes": cpu_shapes,
     "cpu-fused": cpu_fused,
+    "cpu-sampling": cpu_sampling,
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from bench.suites import ROW_LENGTHS, ROW_MEAN_TARGET, for_gpu
 from bench.verdicts import in_words, outcome, peer_ratios, target_in_words
-from bench.workload import Record
+from bench.workload import PEER_METRICS, Record
 
 _MOST_LISTED = 12
 _MISS = "!"
@@ -160,8 +160,11 @@ def _case_by_case(cases: Sequence[Record]) -> str:
 
 def _outcome_with_value(record: Record, metric: str) -> str:
     text = outcome(record["targets"][metric]["met"])
-    has_no_column = metric == "copies" and metric in record["metrics"]
-    return f"{text} ({in_words(metric, record['metrics'][metric])})" if has_no_column else text
+    metrics = record["metrics"]
+    has_no_column = metric in metrics and (
+        metric == "copies" or (metric in PEER_METRICS and metrics[metric] != metrics["lead"])
+    )
+    return f"{text} ({in_words(metric, metrics[metric])})" if has_no_column else text
 
 
 def _closing_lines(records: Sequence[Record]) -> Iterator[str]:

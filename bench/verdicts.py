@@ -4,13 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.suites import TIME_ALLOWANCE, for_gpu
-from bench.workload import UPPER_BOUNDS, Case, Measurement, Metric, Record
+from bench.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record
 
 _WORDS = {
     "share": "{:.0%} of a copy",
     "copies": "{:.2f} copies",
     "lead": "{:.2f}x the best peer",
     "pytorch": "{:.2f}x PyTorch",
+    "numpy": "{:.2f}x NumPy",
     "neighbour": "{:.2f}x its neighbour",
     "us": "{:.1f} us",
 }
@@ -48,8 +49,7 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
         metrics |= {"share": ratios["copy"], "copies": 1 / ratios["copy"]}
     if peers := peer_ratios(ratios):
         metrics["lead"] = min(peers.values())
-    if "pytorch" in ratios:
-        metrics["pytorch"] = ratios["pytorch"]
+    metrics |= {peer: ratios[peer] for peer in PEER_METRICS if peer in ratios}
     if neighbour and not neighbour.failure:
         metrics["neighbour"] = ratios["copy"] / neighbour.ratios["copy"]
     return metrics

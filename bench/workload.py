@@ -34,6 +34,7 @@ class Workload:
     in_place: bool = False
     mask: Literal["", "causal", "bias", "where"] = ""  # scaled softmax of [batch, heads, queries, keys]
     gradient: bool = False
+    sampler: str = ""  # for the operation "sample", the name of its settings
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
@@ -69,6 +70,7 @@ class Workload:
             f"axis {self.axis}" if self.axis != -1 else "",
             "in place" if self.in_place else "",
             "from Python" if self.whole_call else "",
+            self.sampler,
             self.note,
             f"({self.threads} thread{'s' * (self.threads > 1)})" if self.threads else "",
         ]
@@ -79,9 +81,11 @@ class Workload:
 # copies:    the time as a multiple of a copy's
 # lead:      how many times faster than the best peer
 # pytorch:   how many times faster than PyTorch
+# numpy:     how many times faster than NumPy
 # neighbour: the share, over that of the case's neighbour
 # us:        microseconds on an H200
-Metric = Literal["share", "copies", "lead", "pytorch", "neighbour", "us"]
+Metric = Literal["share", "copies", "lead", "pytorch", "numpy", "neighbour", "us"]
+PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy")
 UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "us")
 
 

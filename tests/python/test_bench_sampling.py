@@ -1,0 +1,68 @@
+"""The sampling benchmark checks every sampler before it times it, and judges by the right peer."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bench import sampling, sampling_peers
+from bench.__main__ import main
+from bench.sampling_reference import Filter
+from bench.sampling_suite import cpu_sampling
+from bench.tables import report
+from bench.verdicts import judge
+from bench.workload import Measurement
+from support import logits
+
+CASES = list(cpu_sampling(threads=1))
+SMALL = [replace(case.workload, shape=(6, 2000)) for case in CASES if case.workload.shape[0] > 1]
+TOP_P = next(work for work in SMALL if work.sampler == "top-p 0.9")
+
+
+def admitted(work, peers=()):
+    measurement = Measurement()
+    return list(sampling.admit(work, logits(*work.shape), peers, measurement)), measurement
+
+
+@pytest.mark.parametrize("work", SMALL, ids=lambda work: work.label)
+def test_softly_and_both_peers_pass_the_check(work):
+    torch = pytest.importorskip("torch")
+    names, measurement = admitted(replace(work, threads=torch.get_num_threads()), ["pytorch", "jax"])
+    assert (names, measurement.left_out) == (["softly", "numpy", "pytorch"], {})
+
+
+@pytest.mark.parametrize(
+    "wrong", [Filter(top_p=0.89), Filter(top_p=0.91), Filter(1.01, top_p=0.9), Filter(0)]
+)
+def test_a_sampler_with_slightly_wrong_settings_is_never_timed(wrong, monkeypatch):
+    monkeypatch.setitem(sampling.PEERS, "numpy", lambda x, *_: sampling_peers.numpy(x, [wrong], 1))
+    names, measurement = admitted(TOP_P)
+    assert (names, measurement.left_out) == (["softly"], {"numpy": "its result is wrong"})
+
+    right = sampling.softly_sampler
+    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _: right(x, [wrong]))
+    names, measurement = admitted(TOP_P)
+    assert names == []
+    assert measurement.failure.startswith("wrong result")
+
+
+def test_an_invalid_token_fails_the_check(monkeypatch):
+    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _: lambda _: np.full(len(x), -1))
+    assert admitted(TOP_P)[0] == []
+
+
+def test_each_target_is_judged_by_its_own_peer():
+    measured = Measurement({"softly": 1e-4}, {"softly": 1, "pytorch": 6, "numpy": 4})
+    records = [judge("cpu-sampling", case, measured, None, "") for case in CASES[1:3]]
+    printed = " ".join(report({"machine": {}, "cases": records}).split())
+    assert "| 4.00 numpy | >= 5.00x PyTorch | met (6.00x PyTorch) |" in printed
+    assert "| 4.00 numpy | >= 5.00x NumPy | MISSED |" in printed
+
+
+def test_the_suite_runs_from_the_command_line(tmp_path):
+    path = tmp_path / "results.json"
+    choice = ["--suite", "cpu-sampling", "--match", "[1, 128256] top-p", "--threads", "1", "--peers"]
+    assert main([*choice, "--json", str(path)]) == 0
+    (case,) = json.loads(path.read_text())["cases"]
+    assert set(case["seconds"]) == {"softly", "numpy", "copy"}
