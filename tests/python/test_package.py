@@ -17,6 +17,7 @@ def test_importing_and_calling_load_no_framework_and_no_gpu_driver():
     process = assert_runs(
         "import sys, softly\n"
         "softly.softmax([1, 2])\n"
+        "softly.sample(sys.modules['numpy'].zeros(2, 'float32'))\n"
         "assert not {'torch', 'cupy', 'jax', 'ml_dtypes'} & set(sys.modules)\n"
         "assert 'libcuda.so' not in open('/proc/self/maps').read()"
     )
@@ -71,16 +72,17 @@ def test_the_thread_count_can_be_set_and_restored():
         softly.set_num_threads(None)
 
 
-def test_a_long_call_lets_other_threads_run():
+@pytest.mark.parametrize("function", [softly.softmax, softly.sample])
+def test_a_long_call_lets_other_threads_run(function):
     x, go, ran = logits(256, 4096), threading.Event(), []
     other = threading.Thread(target=lambda: (go.wait(), ran.append(True)))
     other.start()
-    out = np.empty_like(x)
+    out = function(x)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)  # from here on, only a call that gives up the GIL lets the other thread in
     try:
         go.set()
-        assert any(softly.softmax(x, out=out) is out and ran for _ in range(500))
+        assert any(function(x, out=out) is out and ran for _ in range(500))
     finally:
         sys.setswitchinterval(interval)
         other.join()
@@ -104,3 +106,15 @@ def test_calls_and_refusals_keep_no_references():
     assert (sys.getrefcount(x), sys.getrefcount(out)) == before
     result = softly.softmax(x)
     assert sys.getrefcount(result) == before[1]
+
+
+def test_sampling_and_its_refusals_keep_no_references():
+    arrays = {"logits": logits(3, 4), "out": np.empty(3, int), "top_k": np.ones(3, int)}
+    before = [sys.getrefcount(array) for array in arrays.values()]
+    for function in (softly.sample, softly.sample_details):
+        function(**arrays)
+        with pytest.raises(ValueError, match="top_p"):
+            function(**arrays, top_p=2)
+    assert [sys.getrefcount(array) for array in arrays.values()] == before
+    fields = list(softly.sample_details(arrays["logits"], top_n=1, probs=True))
+    assert {sys.getrefcount(field) for field in fields} == {before[0]}

@@ -1,29 +1,18 @@
-"""The promised accuracy on a real language model's logits, which lie far from 0 and have a few tall peaks."""
-
-import os
-from pathlib import Path
+"""On a real language model's logits: the promised accuracy, and the tokens that transformers keeps."""
 
 import numpy as np
 import pytest
 
 import softly
-from support import DTYPES, OPERATIONS, ROOT, assert_right
-
-MODEL = "distilbert/distilgpt2"
-TEXT = "Softmax turns scores into probabilities. One, two, three, four, five, six."
+from bench.real_logits import has_real_logits, real_logits
+from support import DTYPES, OPERATIONS, assert_right
 
 
 @pytest.fixture(scope="module")
 def model_logits():
-    """[tokens, 50257], computed once and kept in the file that SOFTLY_TEST_LOGITS names."""
-    path = Path(os.environ.get("SOFTLY_TEST_LOGITS", ROOT / "build" / "distilgpt2-logits.npy"))
-    if not path.exists():
-        transformers = pytest.importorskip("transformers")
-        tokens = transformers.AutoTokenizer.from_pretrained(MODEL)(TEXT, return_tensors="pt")
-        scores = transformers.AutoModelForCausalLM.from_pretrained(MODEL)(**tokens).logits[0]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, scores.detach().float().numpy())
-    return np.load(path)
+    if not has_real_logits():
+        pytest.skip("needs transformers")
+    return real_logits()
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -32,3 +21,42 @@ def test_gpt2_logits_are_within_the_bound(model_logits, operation, dtype, backen
     x = model_logits.astype(dtype)
     assert x.shape[1] == 50257
     assert_right(operation, x, getattr(softly, operation)(x, -1, backend=backend))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"top_k": 50},
+        {"top_p": 0.6},
+        {"min_p": 0.02},
+        {"temperature": 0.7, "top_p": 0.9},
+        {"repetition_penalty": 1.05, "top_k": 10},
+        {"repetition_penalty": 1.02, "temperature": 1.3, "top_k": 200, "top_p": 0.9, "min_p": 0.01},
+    ],
+    ids=lambda settings: "-".join(settings),
+)
+def test_sampling_keeps_the_tokens_that_transformers_keeps(model_logits, settings):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    processors = {
+        "repetition_penalty": transformers.RepetitionPenaltyLogitsProcessor,
+        "temperature": transformers.TemperatureLogitsWarper,
+        "top_k": transformers.TopKLogitsWarper,
+        "top_p": transformers.TopPLogitsWarper,
+        "min_p": transformers.MinPLogitsWarper,
+    }
+    x = torch.from_numpy(model_logits)
+    history = x.topk(8).indices[:, [0, 3, 3, 7]]
+    scores = x.clone()
+    for name, processor in processors.items():
+        if name in settings:
+            scores = processor(settings[name])(history, scores)
+        if name == "temperature":
+            unfiltered = scores
+    theirs = scores.isfinite()
+    ours = softly.sample_details(x, history=history, probs=True, **settings).probs > 0
+
+    # Logits near -100 are multiples of 2**-17, so even real rows have ties.
+    last_kept = scores.masked_fill(~theirs, np.inf).amin(1, keepdim=True)
+    untied = (unfiltered == last_kept).sum(1) == 1
+    assert untied.float().mean() > 0.8
+    assert torch.equal(ours[untied], theirs[untied])
