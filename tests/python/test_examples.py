@@ -1,9 +1,11 @@
 """The examples run, and what they show is true."""
 
 import re
+import runpy
 
 import pytest
 
+import softly
 from support import ROOT, python
 
 
@@ -23,3 +25,22 @@ def test_a_model_with_softly_in_its_attention_matches_the_stock_one(arguments):
     # No difference at all would mean that the same code ran twice.
     assert [0 < float(difference) <= 1e-4 for difference in differences] == [True, True]
     assert "time saved" in process.stdout
+
+
+@pytest.fixture(scope="module")
+def decode():
+    pytest.importorskip("transformers")
+    return runpy.run_path(str(ROOT / "examples" / "decode.py"))["main"]
+
+
+def test_decoding_gives_each_request_its_own_text_and_greedy_ones_the_stock_text(decode, capsys):
+    assert decode(["--steps", "8"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("the same as the stock generate") == 2
+    assert len(set(re.findall(r"""^  ['"].*""", printed, re.MULTILINE))) == 6
+
+
+def test_decoding_fails_if_the_greedy_text_is_not_the_stock_text(decode, capsys, monkeypatch):
+    monkeypatch.setattr(softly, "sample", lambda logits, **_: logits.argmin(-1))
+    assert decode(["--steps", "1"]) == 1
+    assert "DIFFERENT FROM the stock generate" in capsys.readouterr().out
