@@ -9,12 +9,14 @@ namespace softly::detail {
 constexpr uint32_t kZeroLevel = 0x80000000;
 constexpr uint32_t kMinusInfinityLevel = kZeroLevel - 0x7f800000;
 
-/// `z` is not NaN.
-SOFTLY_INLINE uint32_t level_of(float z) {
-  const auto bits = same_bits<uint32_t>(z);
-  const uint32_t negative = 0 - (bits >> 31);
+/// Word is uint32_t, or a vector of them. A NaN's level lies beyond that of the infinity with its sign.
+template <class Word>
+SOFTLY_INLINE Word level_of_bits(Word bits) {
+  const Word negative = 0 - (bits >> 31);
   return kZeroLevel + (((bits & ~kZeroLevel) ^ negative) - negative);
 }
+
+SOFTLY_INLINE uint32_t level_of(float z) { return level_of_bits(same_bits<uint32_t>(z)); }
 
 SOFTLY_INLINE float logit_at(uint32_t level) {
   return same_bits<float>(level >= kZeroLevel ? level - kZeroLevel : 0 - level);

@@ -21,11 +21,18 @@ SOFTLY_INLINE To same_bits(From from) {
 /// very same steps on vectors.
 struct ScalarMath {
   using Real = float;
-  using Word = uint32_t;  // a Real's bits
 
   static SOFTLY_INLINE Real constant(float value) { return value; }
 
   static SOFTLY_INLINE Real larger(Real a, Real b) { return a > b ? a : b; }
+
+  /// Adds the integer in the low bits of `b` to the exponent of `a`.
+  static SOFTLY_INLINE Real scale(Real a, Real b) {
+    return same_bits<float>(same_bits<uint32_t>(a) + (same_bits<uint32_t>(b) << 23));
+  }
+
+  /// a * b + c, where the product is exact, so that it may be fused or not.
+  static SOFTLY_INLINE Real exact_product_plus(Real a, Real b, Real c) { return a * b + c; }
 
   /// a * b + c, rounded once.
   static SOFTLY_INLINE Real fma(Real a, Real b, Real c) {

@@ -22,16 +22,14 @@ class Weigher {
   /// `max` is finite, and `temperature` at least kLeastTemperature.
   SOFTLY_INLINE Weigher(float max, float temperature)
       : shrink_(temperature > 0x1p64F ? 0.25F : 1.0F),
-        shrunk_max_(max * shrink_),
+        offset_(-max * shrink_),
         rate_(ScalarMath::divide(1.44269504F, temperature * shrink_)) {}
 
   /// The weight of z <= max, before it is rounded down.
   template <class Math>
-  [[nodiscard]] SOFTLY_INLINE typename Math::Real unrounded(typename Math::Real z) const {
+  [[nodiscard]] SOFTLY_INLINE typename Math::Real unrounded(const typename Math::Real& z) const {
     using Real = typename Math::Real;
-    using Word = typename Math::Word;
-    // The product with shrink_ is exact, so it is harmless if a compiler fuses it.
-    const Real exponent = Math::larger((z * shrink_ - shrunk_max_) * rate_, Math::constant(-41));
+    const Real exponent = Math::larger(exponent_of<Math>(z), Math::constant(-41));
 
     // This sum rounds the exponent down, and holds that integer plus 40 in its low bits. Of a whole exponent
     // it may take one less, which gives the same power.
@@ -47,12 +45,15 @@ class Weigher {
     power = Math::fma(power, fraction, Math::constant(0.24015927F));
     power = Math::fma(power, fraction, Math::constant(0.6931517F));
     power = Math::fma(power, fraction, Math::constant(1));
-    return same_bits<Real>(same_bits<Word>(power) + (same_bits<Word>(whole) << 23));
+    return Math::scale(power, whole);
   }
 
   [[nodiscard]] SOFTLY_INLINE uint64_t weight(float z) const {
     return static_cast<uint64_t>(static_cast<int64_t>(unrounded<ScalarMath>(z)));
   }
+
+  /// Whether the weight is 0, at a fraction of its cost.
+  [[nodiscard]] SOFTLY_INLINE bool is_weightless(float z) const { return exponent_of<ScalarMath>(z) < -40; }
 
   /// The least z that has a weight of `least` or more, which is from 1 to kFullWeight.
   [[nodiscard]] SOFTLY_INLINE float least_logit(uint64_t least, float max) const {
@@ -66,9 +67,15 @@ class Weigher {
   }
 
  private:
+  /// In base 2.
+  template <class Math>
+  [[nodiscard]] SOFTLY_INLINE typename Math::Real exponent_of(const typename Math::Real& z) const {
+    return Math::exact_product_plus(z, Math::constant(shrink_), Math::constant(offset_)) * rate_;
+  }
+
   float shrink_;  // under 1 where z - max may overflow although its quotient by the temperature is small
-  float shrunk_max_;
-  float rate_;  // log2(e) / temperature / shrink_
+  float offset_;  // -max * shrink_
+  float rate_;    // log2(e) / temperature / shrink_
 };
 
 }  // namespace softly::detail

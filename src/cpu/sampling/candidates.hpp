@@ -2,144 +2,162 @@
 // target.
 #pragma once
 
-#include <softly/detail/weight.hpp>
-
-#include "cpu/sampling/lanes.hpp"
-#include "cpu/sampling/tuning.hpp"
+#include "cpu/sampling/keys.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
-using detail::RankKey;
-
-/// The keys with low <= key <= high.
-struct Range {
-  RankKey low;
-  RankKey high;
-
-  [[nodiscard]] bool holds(RankKey key) const { return key - low <= high - low; }
-};
-
-SOFTLY_INLINE int bit_width(uint64_t value) { return value == 0 ? 0 : 64 - __builtin_clzll(value); }
-
-/// Amounts by key, in bins of equal width.
-class Histogram {
- public:
-  /// Takes over `bins` as they are, and uses at most 2^bits of them.
-  Histogram(uint64_t* bins, Range range, int bits = tuning::sampling::kBinBits)
-      : bins_(bins), range_(range), shift_(larger(bit_width(range.high - range.low) - bits, 0)) {}
-
-  void clear() const { __builtin_memset(bins_, 0, count() * sizeof *bins_); }
-
-  void add(RankKey key, uint64_t amount) const { bins_[(key - range_.low) >> shift_] += amount; }
-
-  /// `other` has the same range.
-  void add(const Histogram& other) const {
-    for (uint64_t bin = 0, bins = count(); bin < bins; ++bin) bins_[bin] += other.bins_[bin];
-  }
-
-  /// The bin in which the amounts, from the highest key down, reach `target`. Leaves what is still to reach
-  /// there.
-  [[nodiscard]] Range find(uint64_t& target) const {
-    uint64_t bin = count() - 1;
-    uint64_t left = target;
-    for (; bins_[bin] < left; --bin) left -= bins_[bin];
-    target = left;
-    const RankKey low = range_.low + (bin << shift_);
-    return {low, smaller(low + ((uint64_t{1} << shift_) - 1), range_.high)};
-  }
-
- private:
-  [[nodiscard]] uint64_t count() const { return ((range_.high - range_.low) >> shift_) + 1; }
-
-  uint64_t* bins_;
-  Range range_;
-  int shift_;
-};
-
-/// Tokens in the order of their ids. Each one's value is its z, until weigh() makes that its weight.
-///
-/// A Measure says what a token amounts to (see measures.hpp).
+/// Tokens in the order of their ids. A Measure says what each amounts to (see measures.hpp).
 struct Candidates {
-  RankKey* keys;
-  float* values;
-  uint16_t* survivors;  // select()'s scratch
-  uint64_t* bins;       // the same, and free for a Histogram meanwhile
-  int32_t capacity;     // whole vectors
+  float* z;
+  int32_t* ids;
+  float* weights;    // set when a measure prepares the list, and not yet rounded down
+  uint64_t* bins;    // select()'s scratch, and free for another Histogram meanwhile
+  int32_t capacity;  // whole blocks
   int32_t size;
 
-  static_assert(tuning::sampling::kMostCandidates <= UINT16_MAX + 1);
+  [[nodiscard]] RankKey key(int32_t i) const { return detail::rank_key(z[i], ids[i]); }
 
   /// There is room for one more. It stays only if its key is in `range`.
-  SOFTLY_INLINE void offer(float z, int32_t id, Range range) {
-    const RankKey key = detail::rank_key(z, id);
-    keys[size] = key;
-    values[size] = z;
-    size += range.holds(key);
+  SOFTLY_INLINE void offer(float value, int32_t id, Range range) {
+    z[size] = value;
+    ids[size] = id;
+    size += range.holds(detail::rank_key(value, id));
+  }
+
+  /// Adds the tokens of a block that pass `low` and not `past`. There is room for the whole block.
+  void add_between(const Bar& low, const Bar& past, int32_t block, const float* values) {
+    const int32_t first = block * kBlock;
+    float* const new_z = z + size;
+    int32_t* const new_ids = ids + size;
+    int32_t count = 0;
+    if (low.splits(block) || past.splits(block)) {
+      count = find_chosen<kBlock>(values, first, new_ids, [low, past, first](Floats v, int offset) {
+        const Ints own = kLaneNumbers + (first + offset);
+        return lanes_between(v, low.for_ids(own), past.for_ids(own));
+      });
+    } else {
+      const Floats least = splat(low.for_block(block));
+      const Floats beyond = splat(past.for_block(block));
+      count = find_chosen<kBlock>(values, first, new_ids,
+                                  [=](Floats v, int /*offset*/) { return lanes_between(v, least, beyond); });
+    }
+    for (int32_t i = 0; i < count; ++i) new_z[i] = values[new_ids[i] - first];
+    size += count;
   }
 
   void append(const Candidates& other) {
-    __builtin_memcpy(keys + size, other.keys, other.size * sizeof *keys);
-    __builtin_memcpy(values + size, other.values, other.size * sizeof *values);
+    __builtin_memcpy(z + size, other.z, other.size * sizeof *z);
+    __builtin_memcpy(ids + size, other.ids, other.size * sizeof *ids);
     size += other.size;
   }
 
-  void keep_from(RankKey least) {
-    int32_t kept = 0;
-    for (int32_t i = 0; i < size; ++i) {
-      const RankKey key = keys[i];
-      keys[kept] = key;
-      values[kept] = values[i];
-      kept += key >= least;
-    }
-    size = kept;
-  }
-
-  void weigh(const detail::Weigher weigher) const {
-    for (int32_t i = size; i % kWidth != 0; ++i) values[i] = kMinusInfinity;
-    for (float *value = values, *const end = values + size; value < end; value += kWidth) {
-      store(value, Whole{}, weigher.unrounded<VectorMath>(load(value, Whole{})));
+  /// Fills the last Four with tokens that are in no range and weigh nothing. All that follows needs it.
+  void close() const {
+    for (int32_t i = size; i % Four::kTokens != 0; ++i) {
+      z[i] = kMinusInfinity;
+      ids[i] = 0;
     }
   }
 
-  template <class Measure>
-  [[nodiscard]] uint64_t total() const {
-    uint64_t sum = 0;
-    for (int32_t i = 0; i < size; ++i) sum += Measure::of(values[i]);
-    return sum;
+  /// How many are listed from `least` up.
+  [[nodiscard]] int32_t count_from(RankKey least) const {
+    const Bar bar(least);
+    Ints count{};
+    for (int32_t i = 0; i < size; i += kWidth) count = passes(bar, i) ? count + 1 : count;
+    return sum_of_lanes(count);
+  }
+
+  /// Takes their weight from the tokens under `least`.
+  void drop_below(RankKey least) const {
+    const Bar bar(least);
+    for (int32_t i = 0; i < size; i += kWidth) {
+      store(weights + i, Whole{}, passes(bar, i) ? load(weights + i, Whole{}) : Floats{});
+    }
+  }
+
+  /// Which of the vector of tokens from `i` on pass.
+  [[nodiscard]] SOFTLY_INLINE Ints passes(const Bar& bar, int32_t i) const {
+    Ints some_ids;
+    __builtin_memcpy(&some_ids, ids + i, sizeof some_ids);
+    return load(z + i, Whole{}) >= bar.for_ids(some_ids);
   }
 
   /// The first key in rank at which the running amount reaches `target`, which is from 1 to the total.
   ///
-  /// Each round keeps one bin of a histogram over the keys that are left, so ties and clusters cost one more
-  /// round.
+  /// Each round keeps one bin of a histogram of z, until one value is left. Its ties are in rank already.
   template <class Measure>
   [[nodiscard]] RankKey select(uint64_t target) const {
-    int32_t left = narrow<Measure>(size, [](int32_t i) { return i; }, target);
-    while (left > 1) left = narrow<Measure>(left, [from = survivors](int32_t i) { return from[i]; }, target);
-    return keys[survivors[0]];
+    const Candidates list = *this;  // a copy that no store can change
+    Spread spread = spread_between(Format<float>::kLowest, kNan<float>);
+    while (spread.least != spread.most) {
+      const Range levels{detail::level_of(spread.least), detail::level_of(spread.most)};
+      const Histogram histogram(bins, levels,
+                                smaller(bit_width(spread.count / 4 + 16), tuning::sampling::kBinBits));
+      histogram.clear();
+      for_each_between(spread.least, above(levels), [&](int32_t i, uint32_t level) {
+        histogram.add(level, Measure::of(list, i));
+        return true;
+      });
+      const Range bin = histogram.find(target);
+      spread = spread_between(detail::logit_at(uint32_t(bin.low)), above(bin));
+    }
+    int32_t last = 0;
+    for_each_between(spread.least, above({0, detail::level_of(spread.most)}),
+                     [&](int32_t i, uint32_t /*level*/) {
+                       last = i;
+                       if (Measure::of(list, i) >= target) return false;
+                       target -= Measure::of(list, i);
+                       return true;
+                     });
+    return key(last);
   }
 
  private:
-  template <class Measure, class IndexOf>
-  int32_t narrow(int32_t count, IndexOf index_of, uint64_t& target) const {
-    const Candidates list = *this;  // a copy that no store can change
-    Range range{UINT64_MAX, 0};
-    for (int32_t i = 0; i < count; ++i) {
-      const RankKey key = list.keys[index_of(i)];
-      range = {smaller(range.low, key), larger(range.high, key)};
+  struct Spread {
+    float least;
+    float most;
+    int32_t count;
+  };
+
+  static float above(Range levels) { return detail::logit_at(uint32_t(levels.high + 1)); }
+
+  // Both go through the tokens whose z is at least `low`, and not at least `beyond`.
+
+  [[nodiscard]] Spread spread_between(float low, float beyond) const {
+    Floats least = splat(kInfinity<float>);
+    Floats most = splat(kMinusInfinity);
+    Ints count{};
+    for (int32_t i = 0; i < size; i += kWidth) {
+      const Floats v = load(z + i, Whole{});
+      const Ints inside = (v >= low) & ~(v >= beyond);
+      least = lesser(least, inside ? v : splat(kInfinity<float>));
+      most = larger(most, inside ? v : splat(kMinusInfinity));
+      count -= inside;
     }
-    const Histogram histogram(bins, range, smaller(bit_width(count / 4 + 8), tuning::sampling::kBinBits));
-    histogram.clear();
-    for (int32_t i = 0; i < count; ++i)
-      histogram.add(list.keys[index_of(i)], Measure::of(list.values[index_of(i)]));
-    const Range bin = histogram.find(target);
-    int32_t left = 0;
-    for (int32_t i = 0; i < count; ++i) {
-      const int32_t index = index_of(i);
-      list.survivors[left] = uint16_t(index);
-      left += bin.holds(list.keys[index]);
+    return {-fold(-least, Larger{})[0], fold(most, Larger{})[0], sum_of_lanes(count)};
+  }
+
+  /// Calls visit(index, level) for as long as it returns true.
+  template <class Visit>
+  SOFTLY_INLINE void for_each_between(float low, float beyond, Visit visit) const {
+    for (int32_t first = 0, end = size; first < end; first += Four::kTokens) {
+      const Four v = load_four(z + first);
+      uint64_t found = 0;
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k)
+        found |= uint64_t{lanes_between(v.at[k], splat(low), splat(beyond))} << k * kWidth;
+      if (found == 0) continue;
+      uint32_t levels[Four::kTokens];
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k) {
+        const Bits<Floats> some = detail::level_of_bits(Bits<Floats>(v.at[k]));
+        __builtin_memcpy(levels + k * kWidth, &some, sizeof some);
+      }
+      for (; found != 0; found &= found - 1) {
+        const int i = __builtin_ctzll(found);
+        if (!visit(first + i, levels[i])) return;
+      }
     }
-    return left;
   }
 };
 

@@ -49,7 +49,7 @@ inline Draw draw_greedily(const Row& row) {
   int32_t block = 0;
   while (row.max_of(block) != row.max()) ++block;
   row.list_block(block, detail::rank_key(row.max(), detail::kLastId));
-  const RankKey first = row.candidates().keys[0];
+  const RankKey first = row.candidates().key(0);
   return {detail::id_in(first), first, 0};
 }
 
@@ -63,8 +63,8 @@ class Kept {
   void apply_top_k(int32_t k) {
     cutoff_ = first_in_rank(row_, k);
     if (!cutoff_.listed) return;
-    list_.keep_from(cutoff_.key);
     weight_.prepare(list_);
+    list_.drop_below(cutoff_.key);
   }
 
   void apply_top_p(float p) {
@@ -72,9 +72,9 @@ class Kept {
     const uint64_t target = detail::least_weight(p, before);
     if (cutoff_.listed) return raise_to(list_.select<Weight>(target));
     cutoff_ = find_cutoff(row_, weight_, {row_.from(cutoff_.key), target, before});
-    list_.keep_from(cutoff_.key);
+    list_.drop_below(cutoff_.key);
     for (int32_t i = 0; !cutoff_.listed && i < list_.size; ++i) {
-      row_.sums()[detail::id_in(list_.keys[i]) / kBlock] += Weight::of(list_.values[i]);
+      row_.sums()[list_.ids[i] / kBlock] += Weight::of(list_, i);
     }
   }
 
@@ -94,8 +94,8 @@ class Kept {
       weight_.prepare(list_);
     }
     int32_t i = 0;
-    for (; Weight::of(list_.values[i]) <= point; ++i) point -= Weight::of(list_.values[i]);
-    return {detail::id_in(list_.keys[i]), cutoff_.key, kept};
+    for (; Weight::of(list_, i) <= point; ++i) point -= Weight::of(list_, i);
+    return {list_.ids[i], cutoff_.key, kept};
   }
 
  private:
@@ -103,11 +103,11 @@ class Kept {
     if (key <= cutoff_.key) return;
     cutoff_.key = key;
     summed_ = false;
-    if (cutoff_.listed) list_.keep_from(key);
+    if (cutoff_.listed) list_.drop_below(key);
   }
 
   [[nodiscard]] uint64_t total() {
-    if (cutoff_.listed) return list_.total<Weight>();
+    if (cutoff_.listed) return Weight::total(list_);
     if (!summed_) {
       summed_ = true;
       return row_.measure(weight_, cutoff_.key);

@@ -30,10 +30,9 @@ RankKey bound_by_maxima(const Row& row, const Measure& measure, const Goal& goal
                   goal.bounds);  // the token's own key is no less
   }
   measure.prepare(leaders);
-  if (leaders.total<Measure>() < goal.target) return 0;
+  if (Measure::total(leaders) < goal.target) return 0;
   const RankKey bound = leaders.select<Measure>(goal.target);
-  leaders.keep_from(bound);
-  return leaders.size <= kMostLeaders ? bound : 0;
+  return leaders.count_from(bound) <= kMostLeaders ? bound : 0;
 }
 
 /// Where among the polled tokens the cut-off is expected, and the standard deviations towards both sides.
@@ -55,26 +54,25 @@ inline Forecast forecast(const Candidates& /*polled*/, const Count& /*measure*/,
 /// ones. So this finds where the polled tail weighs its share of what is to be cut off.
 inline Forecast forecast(const Candidates& polled, const Weight& measure, const Goal& goal, double share,
                          double asked) {
-  measure.prepare(polled);
-  const uint64_t weight = polled.total<Weight>();
+  const uint64_t weight = Weight::total(polled);
   if (weight == 0) return {};
   const auto tail = uint64_t(double(goal.total - goal.target) * share);
   const RankKey centre = polled.select<Weight>(weight > tail ? weight - tail : 1);
-  int32_t rank = 0;
-  float sum = 0;
-  float squares = 0;
-  for (int32_t i = 0; i < polled.size; ++i) {
-    const bool below = polled.keys[i] < centre;
-    const float each = polled.values[i] * float(below);
-    rank += !below;
-    sum += each;
-    squares += each * each;
+  const Bar bar(centre);
+  Bundle<float, 2> tails{};
+  for (int32_t i = 0; i < polled.size; i += kWidth) {
+    const Floats below = polled.passes(bar, i) ? Floats{} : load(polled.weights + i, Whole{});
+    tails = tails + Bundle<float, 2>{below, below * below};
   }
-  if (sum == 0) return {double(rank), 0, 0};
-  // Above the centre each token weighs as much as it, or more. Below it they may weigh far less.
+  const double sum = tails.total().at[0][0];
+  const double squares = tails.total().at[1][0];
+  const double rank = polled.count_from(centre);
+  if (sum == 0) return {rank, 0, 0};
+  // Above the centre each token weighs as much as it, or more. Just below it they weigh between that and what
+  // is typical of the tail.
   const double deviation = __builtin_sqrt(larger(squares - sum / asked * sum, 0.0));
-  return {double(rank), deviation / double(measure.weigher.weight(detail::logit_in(centre))),
-          deviation * sum / squares};
+  const auto at_centre = double(measure.weigher.weight(detail::logit_in(centre)));
+  return {rank, deviation / at_centre, deviation / __builtin_sqrt(at_centre * squares / sum)};
 }
 
 /// Brackets the cut-off between two polled tokens, as Floyd and Rivest's selection does.
@@ -84,13 +82,16 @@ Range bracket_by_poll(const Row& row, const Measure& measure, const Goal& goal) 
   using tuning::sampling::kMarginTokens;
   row.poll(goal.bounds);
   const Candidates& polled = row.candidates();
+  measure.prepare(polled);
   const double share = 1.0 / (1 << row.job().plan.poll_bits);
   const Forecast expected = forecast(polled, measure, goal, share, row.length() * share);
   const double last = expected.rank + kMarginDeviations * expected.deviation_down + kMarginTokens;
   const double first =
       smaller(expected.rank, double(polled.size)) - kMarginDeviations * expected.deviation_up - kMarginTokens;
+  const bool lists_all =
+      first < 1 || last <= share * smaller(tuning::sampling::kMostListed, polled.capacity * 2 / 3);
   return {last <= polled.size ? polled.select<Count>(uint64_t(last)) : goal.bounds.low,
-          first >= 1 ? polled.select<Count>(uint64_t(first)) : goal.bounds.high};
+          lists_all ? goal.bounds.high : polled.select<Count>(uint64_t(first))};
 }
 
 template <class Measure>

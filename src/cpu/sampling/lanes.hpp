@@ -2,8 +2,6 @@
 // too, for all that kernels.cpp includes.
 #pragma once
 
-#include <softly/detail/rounding.hpp>
-
 #include "cpu/simd/memory.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
@@ -14,12 +12,12 @@ constexpr float kMinusInfinity = -kInfinity<float>;
 using Ints = VectorOf<int32_t, kWidth>::Type;
 
 template <int... kLane>
-constexpr Ints lane_bits(std::integer_sequence<int, kLane...> /*lanes*/) {
-  return Ints{(1 << kLane)...};
+constexpr Ints ints_of(std::integer_sequence<int, kLane...> /*lanes*/) {
+  return Ints{kLane...};
 }
 
-/// Lane i holds 2^i.
-constexpr Ints kLaneBits = lane_bits(std::make_integer_sequence<int, kWidth>{});
+/// Lane i holds i.
+constexpr Ints kLaneNumbers = ints_of(std::make_integer_sequence<int, kWidth>{});
 
 SOFTLY_INLINE int32_t sum_of_lanes(Ints v) {
   return Ints(fold(Floats(v), [](Floats a, Floats b) { return Floats(Ints(a) + Ints(b)); }))[0];
@@ -32,7 +30,7 @@ SOFTLY_INLINE uint32_t lanes_between(Floats v, Floats low, Floats high) {
 #elif SOFTLY_VECTOR_BYTES == 32
   return _mm256_movemask_ps(Floats((v >= low) & ~(v >= high)));
 #else
-  return sum_of_lanes((v >= low) & ~(v >= high) & kLaneBits);
+  return sum_of_lanes((v >= low) & ~(v >= high) & 1 << kLaneNumbers);
 #endif
 }
 
@@ -47,35 +45,31 @@ SOFTLY_INLINE bool any_nonzero(Ints v) {
 #endif
 }
 
-/// detail::ScalarMath, in each lane.
-struct VectorMath {
-  using Real = Floats;
-  using Word = Bits<Floats>;
-
-  static SOFTLY_INLINE Real constant(float value) { return splat(value); }
-  static SOFTLY_INLINE Real larger(Real a, Real b) { return SOFTLY_ISA::larger(a, b); }
-  static SOFTLY_INLINE Real divide(Real a, Real b) { return a / b; }
-
-#ifdef SOFTLY_INTRINSICS
-  static SOFTLY_INLINE Real fma(Real a, Real b, Real c) { return multiply_add(a, b, c); }
-#else
-  /// In f64 the product is exact, and rounding the sum twice can matter only if the first rounding lands
-  /// halfway between two normal floats. The sampler's subnormal results are all exact.
-  static SOFTLY_INLINE Real fma(Real a, Real b, Real c) {
-    using Wide = VectorOf<double, kWidth>::Type;
-    using WideWord = VectorOf<uint64_t, kWidth>::Type;
-    const Wide sum = __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide) +
-                     __builtin_convertvector(c, Wide);
-    const Word dropped = __builtin_convertvector(WideWord(sum), Word) << 3;
-    if (__builtin_expect(any_nonzero(dropped == 1U << 31), false)) return fma_by_lane(a, b, c);
-    return __builtin_convertvector(sum, Real);
+/// Lists the ids of those of kCount values that choose(vector, offset) sets a bit for, and returns how many
+/// they are. Ids count from `first_id`. It may write all kCount places.
+template <int kCount, class Choose>
+SOFTLY_INLINE int32_t find_chosen(const float* values, int32_t first_id, int32_t* ids, Choose choose) {
+  size_t count = 0;
+#if SOFTLY_VECTOR_BYTES == 64
+  Ints own = kLaneNumbers + first_id;
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; i += kWidth, own += kWidth) {
+    // Compressing straight to memory is microcoded, and very slow, on AMD's processors.
+    const auto chosen = __mmask16(choose(load(values + i, Whole{}), i));
+    _mm512_storeu_si512(ids + count, _mm512_mask_compress_epi32(__m512i(own), chosen, __m512i(own)));
+    count += __builtin_popcount(chosen);
   }
-
-  [[gnu::noinline]] static Real fma_by_lane(Real a, Real b, Real c) {
-    for (int lane = 0; lane < kWidth; ++lane) c[lane] = detail::ScalarMath::fma(a[lane], b[lane], c[lane]);
-    return c;
+#else
+  // The end of each loop over bits is mispredicted, so one takes as many as a word has.
+  for (int first = 0; first < kCount; first += 64) {
+    uint64_t chosen = 0;
+#pragma GCC unroll 16
+    for (int i = 0; i < 64; i += kWidth)
+      chosen |= uint64_t{choose(load(values + first + i, Whole{}), first + i)} << i;
+    for (; chosen != 0; chosen &= chosen - 1) ids[count++] = first_id + first + __builtin_ctzll(chosen);
   }
 #endif
-};
+  return int32_t(count);
+}
 
 }  // namespace softly::cpu::SOFTLY_ISA::sampling

@@ -3,15 +3,14 @@
 // A measure gives the passes:
 //   of_block(z, least)   the amount of a block's tokens with z >= least
 //   ignores(max)         whether a block with this maximum amounts to nothing
-//   prepare(candidates)  which fits a list's values to of()
-//   of(value)            one listed token's amount
+//   prepare(candidates)  which readies a finished list for the two below, and for its own searches
+//   of(candidates, i)    one listed token's amount
+//   total(candidates)    that of them all
 #pragma once
 
 #include "cpu/sampling/candidates.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
-
-using tuning::sampling::kBlock;
 
 struct Count {
   static uint64_t of_block(const float* z, float least) {
@@ -22,33 +21,66 @@ struct Count {
   }
 
   static bool ignores(float /*max*/) { return false; }
-  static void prepare(const Candidates& /*candidates*/) {}
-  static uint64_t of(float /*value*/) { return 1; }
+  static void prepare(const Candidates& list) { list.close(); }
+  static uint64_t of(const Candidates& /*list*/, int32_t /*i*/) { return 1; }
+  static uint64_t total(const Candidates& list) { return list.size; }
+};
+
+/// The exact sum of up to a block of weights, each rounded down. Only AVX-512 converts floats to 64-bit
+/// integers, so a weight is added as two halves of 20 bits.
+class WeightSum {
+ public:
+  SOFTLY_INLINE void add(Floats weights) {
+    const Ints high = __builtin_convertvector(weights * 0x1p-20F, Ints);
+    const Floats low =
+        VectorMath::exact_product_plus(__builtin_convertvector(high, Floats), splat(-0x1p20F), weights);
+    highs_ += high;
+    lows_ += __builtin_convertvector(low, Ints);
+  }
+
+  [[nodiscard]] SOFTLY_INLINE uint64_t total() const {
+    return (uint64_t(sum_of_lanes(highs_)) << 20) + sum_of_lanes(lows_);
+  }
+
+ private:
+  static_assert(int64_t{kBlock} << 20 <= INT32_MAX);
+  Ints highs_{};
+  Ints lows_{};
 };
 
 struct Weight {
   detail::Weigher weigher;
 
-  /// Only AVX-512 converts floats to 64-bit integers, so each weight is added as two exact halves of 20 bits.
-  [[nodiscard]] uint64_t of_block(const float* z, float least) const {
-    static_assert(int64_t{kBlock} << 20 <= INT32_MAX);
-    Ints highs{};
-    Ints lows{};
-#pragma GCC unroll 2
-    for (int i = 0; i < kBlock; i += kWidth) {
-      const Floats v = load(z + i, Whole{});
-      const Floats weight = v >= least ? weigher.unrounded<VectorMath>(v) : Floats{};
-      const Ints high = __builtin_convertvector(weight * 0x1p-20F, Ints);
-      const Floats low = multiply_add(__builtin_convertvector(high, Floats), splat(-0x1p20F), weight);
-      highs += high;
-      lows += __builtin_convertvector(low, Ints);
+  [[nodiscard, gnu::flatten]] uint64_t of_block(const float* z, float least) const {
+    WeightSum sum;
+    for (int i = 0; i < kBlock; i += Four::kTokens) {
+      const Four weights = weigher.unrounded<FourMath>(load_four(z + i));
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k)
+        sum.add(load(z + i + k * kWidth, Whole{}) >= least ? weights.at[k] : Floats{});
     }
-    return (uint64_t(sum_of_lanes(highs)) << 20) + sum_of_lanes(lows);
+    return sum.total();
   }
 
-  [[nodiscard]] bool ignores(float max) const { return weigher.unrounded<VectorMath>(splat(max))[0] < 1; }
-  void prepare(const Candidates& candidates) const { candidates.weigh(weigher); }
-  static uint64_t of(float value) { return int64_t(value); }
+  [[nodiscard]] bool ignores(float max) const { return weigher.is_weightless(max); }
+
+  void prepare(const Candidates& list) const {
+    list.close();
+    weigh(weigher, list.z, list.weights, list.size);
+  }
+
+  static uint64_t of(const Candidates& list, int32_t i) { return int64_t(list.weights[i]); }
+
+  static uint64_t total(const Candidates& list) {
+    uint64_t total = 0;
+    for (int32_t first = 0; first < list.size; first += kBlock) {
+      WeightSum sum;
+      for (int32_t i = first; i < smaller(first + kBlock, list.size); i += kWidth)
+        sum.add(load(list.weights + i, Whole{}));
+      total += sum.total();
+    }
+    return total;
+  }
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA::sampling

@@ -13,7 +13,7 @@ using core::ceil_div;
 using core::Role;
 using namespace tuning::sampling;
 
-constexpr int64_t kCandidateBytes = sizeof(uint64_t) + sizeof(float) + sizeof(uint16_t);
+constexpr int64_t kCandidateBytes = 2 * sizeof(float) + sizeof(int32_t);
 constexpr int64_t kBinsBytes = sizeof(uint64_t) << kBinBits;
 constexpr int64_t kFixedBytes = kPartStateBytes + kBinsBytes;
 
@@ -42,9 +42,9 @@ void lay_out_thread(SamplePlan& plan) {
   plan.thread_bytes = kPartStateBytes;
   const auto take = [&](size_t bytes) { return std::exchange(plan.thread_bytes, plan.thread_bytes + bytes); };
   plan.bins_offset = take(kBinsBytes);
-  plan.keys_offset = take(plan.capacity * sizeof(uint64_t));
-  plan.values_offset = take(plan.capacity * sizeof(float));
-  plan.survivors_offset = take(plan.capacity * sizeof(uint16_t));
+  plan.z_offset = take(plan.capacity * sizeof(float));
+  plan.ids_offset = take(plan.capacity * sizeof(int32_t));
+  plan.weights_offset = take(plan.capacity * sizeof(float));
   plan.window_offset = take(plan.window * sizeof(float));
 }
 

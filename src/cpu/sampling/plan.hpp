@@ -23,9 +23,9 @@ struct SamplePlan {
 
   // Offsets into a thread's scratch, which starts with its part's state.
   size_t window_offset;
-  size_t keys_offset;
-  size_t values_offset;
-  size_t survivors_offset;
+  size_t z_offset;
+  size_t ids_offset;
+  size_t weights_offset;
   size_t bins_offset;
   size_t thread_bytes;
 

@@ -74,17 +74,19 @@ class Report {
     const Cutoff cutoff = first_in_rank(row_, problem_.top_n);
     if (!cutoff.listed) static_cast<void>(row_.examine(Count{}, row_.from(cutoff.key)));
     Candidates& top = row_.candidates();
-    top.keep_from(cutoff.key);
+    const int32_t listed = top.size;
+    top.size = 0;
+    for (int32_t i = 0; i < listed; ++i) top.offer(top.z[i], top.ids[i], row_.from(cutoff.key));
     for (int32_t i = 0; i < top.size; ++i) {
       int32_t place = 0;
-      for (int32_t other = 0; other < top.size; ++other) place += top.keys[other] > top.keys[i];
-      ids[place] = detail::id_in(top.keys[i]);
-      values[place] = top.values[i];
+      for (int32_t other = 0; other < top.size; ++other) place += top.key(other) > top.key(i);
+      ids[place] = top.ids[i];
+      values[place] = top.z[i];
     }
     // If too few are above -inf, the lowest ids of the others follow.
-    for (int32_t id = 0, listed = 0, place = top.size; place < problem_.top_n; ++id) {
-      if (listed < top.size && detail::id_in(top.keys[listed]) == id) {
-        ++listed;
+    for (int32_t id = 0, next = 0, place = top.size; place < problem_.top_n; ++id) {
+      if (next < top.size && top.ids[next] == id) {
+        ++next;
       } else {
         ids[place] = id;
         values[place++] = kMinusInfinity;
@@ -123,13 +125,13 @@ class Report {
       const auto unit = float(1 / double(draw.total));
       for (int32_t block = part.first_block(); block < part.end_block(); ++block) {
         alignas(tuning::kCacheLine) float probs[kBlock];
-        if (row_.max_of(block) < bar.least(block)) {
+        if (row_.max_of(block) < bar.for_block(block)) {
           __builtin_memset(probs, 0, sizeof probs);
         } else {
           bar.filter(block, part.read(block), probs);
+          weigh(weigher, probs, probs, kBlock);
           for (int i = 0; i < kBlock; i += kWidth) {
-            store(probs + i, Whole{},
-                  round_down(weigher.unrounded<VectorMath>(load(probs + i, Whole{}))) * unit);
+            store(probs + i, Whole{}, round_down(load(probs + i, Whole{})) * unit);
           }
         }
         put_probs(block, probs);

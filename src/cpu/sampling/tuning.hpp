@@ -18,6 +18,9 @@ constexpr int32_t kPiece = 2048;
 constexpr int32_t kMostCandidates = 16384;
 constexpr int32_t kFewestCandidates = 4096;
 
+/// Listing up to this many tokens above a cut-off costs less than weighing the row again.
+constexpr int32_t kMostListed = 11000;
+
 /// A histogram of keys has at most 2^kBinBits bins, which share L1 with the keys.
 constexpr int kBinBits = 10;
 
