@@ -68,6 +68,33 @@ static void attend_and_differentiate(void) {
          "logsumexp has a gradient");
 }
 
+static void draw_tokens(void) {
+  float logits[2][3] = {{0, 0, -INFINITY}, {1, 5, 2}};
+  float temperatures[2] = {1, 0};
+  int32_t tokens[2] = {7, 7};
+  float logprobs[2] = {7, 7};
+  const int64_t shape[] = {2, 3};
+  const softly_array x = {logits, SOFTLY_F32, 2, shape, NULL};
+  const softly_array temperature = {temperatures, SOFTLY_F32, 1, shape, NULL};
+  const softly_array out = {tokens, SOFTLY_I32, 1, shape, NULL};
+  const softly_array logprob = {logprobs, SOFTLY_F32, 1, shape, NULL};
+  const softly_count_per_row zero = {NULL, 0};
+  softly_sampling sampling;
+  softly_details details;
+
+  expect(softly_sample(&x, &out, NULL, NULL) == SOFTLY_OK && (tokens[0] == 0 || tokens[0] == 1),
+         "sampling needs no settings");
+  expect(softly_default_sampling(&sampling, sizeof sampling) == SOFTLY_OK &&
+             softly_default_details(&details, sizeof details) == SOFTLY_OK,
+         "the library knows the sizes of the sampler's structs");
+  sampling.temperature.array = &temperature;
+  sampling.seed = sampling.step = &zero; /* which makes the first row's u about 0.4 */
+  details.logprob = &logprob;
+  expect(softly_sample_details(&x, &out, &details, &sampling, NULL) == SOFTLY_OK && tokens[0] == 0 &&
+             tokens[1] == 1 && near(logprobs[0], -0.6931472),
+         "a seeded row and a greedy one share a call, with their log-probabilities");
+}
+
 int main(void) {
   float logits[2][2] = {{0, 1}, {3, 3}};
   float result[2][2] = {{0, 0}, {0, 0}};
@@ -107,5 +134,6 @@ int main(void) {
   expect(softly_set_num_threads(3) == SOFTLY_OK && softly_get_num_threads() == 3, "the thread count is kept");
   expect(strchr(softly_version(), '.') != NULL, "the version is dotted");
   attend_and_differentiate();
+  draw_tokens();
   return failures != 0;
 }
