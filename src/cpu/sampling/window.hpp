@@ -123,7 +123,7 @@ class Window {
                         .columns = piece.count(),
                         .line_stride = 0,
                         .column_stride = list.stride};
-      with_elements<float>(list, [&](auto* data) { gather_patch(data + start, patch, {to, kPiece}, false); });
+      with_elements<float>(list, [&](auto* data) { gather_patch(data + start, patch, {to, kPiece}); });
     }
   }
 
