@@ -61,11 +61,13 @@ SOFTLY_INSTANTIATE(any, CpuSampler, cpu_only(settings(Dtype::f32)));
 TEST_P(CpuSampler, RowsThatMisleadThePollAgree) {
   constexpr int64_t kLength = 2 * kTokensPerPart + 9;
   const int bits = plan_for(1, kLength, 1).poll_bits;
-  for (const double shift : {2.0, -2.0, -kInf}) {
-    Row row = spread_row(shift < 0 ? Spread::tied : Spread::normal, kLength);
+  // Raising the polled tokens makes a guess too high, lowering them too low, and hiding them too wide.
+  for (const auto& [spread, shift] :
+       {std::pair{Spread::flat, 2.0}, {Spread::tied, -2.0}, {Spread::normal, -kInf}}) {
+    Row row = spread_row(spread, kLength);
     for (int32_t run = 0; run < kLength >> bits; ++run) row[cpu::polled_token(run, bits)] += shift;
-    check({.logits = reals(row), .top_p = number(0.9), .threads = shift == 2 ? 2 : 1});
-    check({.logits = reals(row), .top_k = whole_number(kLength / 2), .threads = shift == 2 ? 1 : 2});
+    check({.logits = reals(row), .top_p = number(0.9), .threads = shift > 0 ? 2 : 1});
+    check({.logits = reals(row), .top_k = whole_number(kLength / 2), .threads = shift > 0 ? 1 : 2});
   }
 }
 

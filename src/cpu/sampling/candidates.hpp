@@ -51,7 +51,7 @@ struct Candidates {
     size += other.size;
   }
 
-  /// Fills the last Four with tokens that are in no range and weigh nothing. All that follows needs it.
+  /// Fills the last Four with tokens that are in no range and weigh nothing, which the functions below need.
   void close() const {
     for (int32_t i = size; i % Four::kTokens != 0; ++i) {
       z[i] = kMinusInfinity;

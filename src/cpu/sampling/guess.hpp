@@ -26,8 +26,8 @@ RankKey bound_by_maxima(const Row& row, const Measure& measure, const Goal& goal
     for (int32_t block = first + 1; block < smaller(first + group, row.blocks()); ++block) {
       if (row.max_of(block) > row.max_of(best)) best = block;
     }
-    leaders.offer(row.max_of(best), best * kBlock + kBlock - 1,
-                  goal.bounds);  // the token's own key is no less
+    // With the block's last id, the key is at most the token's own.
+    leaders.offer(row.max_of(best), best * kBlock + kBlock - 1, goal.bounds);
   }
   measure.prepare(leaders);
   if (Measure::total(leaders) < goal.target) return 0;

@@ -16,8 +16,9 @@ constexpr Ints ints_of(std::integer_sequence<int, kLane...> /*lanes*/) {
   return Ints{kLane...};
 }
 
-/// Lane i holds i.
+/// Lane i holds i, and 2^i.
 constexpr Ints kLaneNumbers = ints_of(std::make_integer_sequence<int, kWidth>{});
+constexpr Ints kLaneBits = (Ints{} + 1) << kLaneNumbers;
 
 SOFTLY_INLINE int32_t sum_of_lanes(Ints v) {
   return Ints(fold(Floats(v), [](Floats a, Floats b) { return Floats(Ints(a) + Ints(b)); }))[0];
@@ -30,7 +31,7 @@ SOFTLY_INLINE uint32_t lanes_between(Floats v, Floats low, Floats high) {
 #elif SOFTLY_VECTOR_BYTES == 32
   return _mm256_movemask_ps(Floats((v >= low) & ~(v >= high)));
 #else
-  return sum_of_lanes((v >= low) & ~(v >= high) & 1 << kLaneNumbers);
+  return sum_of_lanes((v >= low) & ~(v >= high) & kLaneBits);
 #endif
 }
 

@@ -77,6 +77,11 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   };
   plan.capacity = grow(least_capacity, std::min<int64_t>(padded, kMostCandidates), kCandidateBytes);
   plan.window = grow(least_window, keeps_staged(problem) ? plan.part_length : kPiece, sizeof(float));
+  if (plan.window < plan.part_length) {
+    // Every pass stages such a row again. Short windows stay in the cache, but each reads the tables of ids.
+    const int64_t ids = problem.list(Role::prompt).length + problem.list(Role::history).length;
+    plan.window = int32_t(std::min<int64_t>(plan.window, round_up(ids * kWindowTokensPerId + 1, kPiece)));
+  }
   lay_out_thread(plan);
 
   // A poll of about length^(2/3) tokens costs as much as the candidates that it leaves. It must fit the list.

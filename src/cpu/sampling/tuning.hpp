@@ -51,4 +51,8 @@ constexpr int64_t kLogitBytesPerScratchByte = 64;
 /// this.
 constexpr int32_t kShortestWindow = 32768;
 
+/// A window that cannot hold its row is this many times as long as the prompt and history, where there is
+/// room.
+constexpr int64_t kWindowTokensPerId = 8;
+
 }  // namespace softly::cpu::tuning::sampling

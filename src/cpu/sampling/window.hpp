@@ -168,7 +168,7 @@ class Window {
     for (int32_t i = 0; i < piece.count(); i += kWidth) {
       const auto id = uint32_t(piece.begin + i);
       const int32_t bits = id / 32 < table.length ? words[id / 32 * table.stride] >> id % 32 : 0;
-      store(z + i, Whole{}, (1 << kLaneNumbers & bits) != 0 ? load(z + i, Whole{}) : splat(kMinusInfinity));
+      store(z + i, Whole{}, (kLaneBits & bits) != 0 ? load(z + i, Whole{}) : splat(kMinusInfinity));
     }
   }
 
