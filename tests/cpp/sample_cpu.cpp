@@ -63,10 +63,10 @@ TEST_P(CpuSampler, RowsThatMisleadThePollAgree) {
   const int bits = plan_for(1, kLength, 1).poll_bits;
   // Raising the polled tokens makes a guess too high, lowering them too low, and hiding them too wide.
   for (const auto& [spread, shift] :
-       {std::pair{Spread::flat, 2.0}, {Spread::tied, -2.0}, {Spread::normal, -kInf}}) {
+       {std::pair{Spread::flat, 0.1}, {Spread::flat, -0.1}, {Spread::tied, -kInf}}) {
     Row row = spread_row(spread, kLength);
     for (int32_t run = 0; run < kLength >> bits; ++run) row[cpu::polled_token(run, bits)] += shift;
-    check({.logits = reals(row), .top_p = number(0.9), .threads = shift > 0 ? 2 : 1});
+    check({.logits = reals(row), .top_p = number(0.5), .threads = shift > 0 ? 2 : 1});
     check({.logits = reals(row), .top_k = whole_number(kLength / 2), .threads = shift > 0 ? 1 : 2});
   }
 }

@@ -180,8 +180,8 @@ TEST_P(Sampler, DrawsFollowTheFilteredDistribution) {
   const Row row = spread_row(Spread::normal, 40);
   Row sorted = row;
   std::ranges::sort(sorted, std::greater{});
-  std::vector<double> weights;
-  for (int i = 0; i < 20; ++i) weights.push_back(std::exp(sorted[i] / 2));
+  std::vector<double> weights(20);
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::exp(sorted[i] / 2);
   Tokens counting(kDraws);
   std::iota(counting.begin(), counting.end(), 0);
 

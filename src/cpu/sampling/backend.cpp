@@ -10,6 +10,7 @@
 namespace softly::cpu {
 
 void sample(const core::SampleProblem& problem) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
   static constexpr core::Problem kLogSoftmax{};
   const InstructionSet& set = current_instruction_set();
   const SamplePlan plan = plan_sampling(problem, get_num_threads());

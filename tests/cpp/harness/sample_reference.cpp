@@ -38,7 +38,7 @@ uint64_t philox_bits(uint64_t seed, uint64_t step, uint32_t row) {
 std::vector<int32_t> ranking(const Logits& z) {
   std::vector<std::pair<float, int32_t>> pairs(z.size());
   for (size_t id = 0; id < z.size(); ++id) pairs[id] = {std::isnan(z[id]) ? INFINITY : -z[id], id};
-  std::ranges::stable_sort(pairs, {}, &std::pair<float, int32_t>::first);
+  std::ranges::sort(pairs);
   std::vector<int32_t> order(z.size());
   std::ranges::transform(pairs, order.begin(), &std::pair<float, int32_t>::second);
   return order;
@@ -58,7 +58,8 @@ class RowReference {
     const bool greedy = real(call_.temperature) < 1e-30F || z[order[0]] == INFINITY;
     std::vector<uint64_t> weights(n_);
     std::vector<char> kept(n_);
-    weights[order[0]] = kept[order[0]] = 1;
+    weights[order[0]] = 1;
+    kept[order[0]] = 1;
     if (!greedy) filter(z, order, weights, kept);
     const uint64_t total = std::reduce(weights.begin(), weights.end());
     const int64_t token = draw(weights, total);
