@@ -17,21 +17,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;$<$<BOOL:${SOFTLY_WERROR}>:-Werror>>")
 
 # All of the library, with its private headers. The shared library, the Python module and the tests link it.
-add_library(softly_internal STATIC
-  src/api/boundary.cpp
-  src/api/sample.cpp
-  src/api/softmax.cpp
-  src/api/target.cpp
-  src/core/arrange.cpp
-  src/core/describe.cpp
-  src/core/describe_gradient.cpp
-  src/core/describe_sampling.cpp
-  src/core/layout.cpp
-  src/core/options.cpp
-  src/core/overlap.cpp
-  src/core/rows.cpp
-  src/cpu/sampling/backend.cpp
-  src/cpu/sampling/plan.cpp)
+file(GLOB front_end CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp)
+add_library(softly_internal STATIC ${front_end})
 target_include_directories(softly_internal PUBLIC include src)
 target_compile_definitions(softly_internal PRIVATE SOFTLY_VERSION="${PROJECT_VERSION}")
 include(src/cpu/build.cmake)

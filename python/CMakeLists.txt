@@ -4,24 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arguments.cpp
-  src/array.cpp
-  src/borrower.cpp
-  src/call.cpp
-  src/cupy.cpp
-  src/dlpack.cpp
-  src/framework.cpp
-  src/gradient.cpp
-  src/jax.cpp
-  src/module.cpp
-  src/numpy.cpp
-  src/options.cpp
-  src/sample.cpp
-  src/sampling.cpp
-  src/staging.cpp
-  src/torch.cpp
-  src/watchers.cpp)
+file(GLOB binding CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(softly_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${binding})
 target_link_libraries(softly_python PRIVATE softly_internal)
 target_link_options(softly_python PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set(package ${CMAKE_CURRENT_BINARY_DIR}/softly)

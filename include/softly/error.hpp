@@ -1,7 +1,7 @@
 // How the C++ interface reports a failure.
 #pragma once
 
-#include <softly/softly.h>
+#include <softly/base.h>
 
 #include <stdexcept>
 #include <string>

@@ -1,6 +1,8 @@
 // The C++ interface of sampling.
 #pragma once
 
+#include <softly/sample.h>
+
 #include <softly/target.hpp>
 #include <softly/view.hpp>
 

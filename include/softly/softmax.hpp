@@ -1,6 +1,8 @@
 // The C++ interface of softmax, log_softmax, logsumexp and their gradients.
 #pragma once
 
+#include <softly/softmax.h>
+
 #include <softly/target.hpp>
 #include <softly/view.hpp>
 

@@ -1,13 +1,12 @@
 """Softmax at the speed of a memory copy, for NumPy, PyTorch, CuPy and JAX arrays."""
 
 import importlib
-import sys
-from collections.abc import Callable
-from types import EllipsisType, ModuleType
-from typing import Any, Literal
+from types import ModuleType
 
 from softly import _core
+from softly._backends import backends, get_num_threads, set_num_threads
 from softly._sampling import SampleDetails, sample, sample_details
+from softly._softmax import explain, log_softmax, logsumexp, softmax
 
 __all__ = [
     "SampleDetails",
@@ -25,186 +24,9 @@ __all__ = [
 
 __version__: str = _core.version
 
-# The result's type follows from the argument's framework, element type and rank, so no static type is true.
-_Array = Any
-_Axis = int | tuple[int, ...] | None
-_Empty = Literal["nan", "zero"] | None
-_Backend = Literal["cpu", "cuda"]
-
-_BACKENDS: tuple[_Backend, ...] = ("cpu", "cuda")
-
-
-def softmax(
-    x: _Array,
-    axis: _Axis = -1,
-    *,
-    out: _Array | None = None,
-    dtype: object = None,
-    scale: float | _Array = 1.0,
-    softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
-    empty: _Empty = None,
-    backend: _Backend | None = None,
-) -> _Array:
-    """exp(z) / sum(exp(z)) along each row, where z is `x` after the options.
-
-    Args:
-        x: A NumPy, PyTorch, CuPy or JAX array of float16, bfloat16, float32 or float64, with any strides.
-            Python numbers, lists, and NumPy integers and booleans become float64.
-        axis: The axis that a row runs along, a tuple of axes that it spans, or None for all of them.
-        out: Where to write the result, which may be `x` itself. It must not overlap `x` otherwise.
-        dtype: The result's type: that of `x` (the default), or float32 when `x` has 16 bits.
-        scale: Multiplies the finite values of `x`. Per row: one number, or an array that broadcasts against
-            the rows, with the row's axes either dropped or of extent 1.
-        softcap: A positive c, which then gives c * tanh(z / c).
-        bias: An array that is then added. It broadcasts to `x`.
-        bias_scale: Multiplies the finite values of `bias` first. Per row.
-        where: Booleans that broadcast to `x`. False excludes an element: it counts as -inf whatever it holds.
-        lengths: Keeps the first so many elements. Per row.
-        causal: Reads the last two axes as [queries, keys], and keeps keys up to d = query + `query_start`.
-        window: Keeps only so many keys, ending at d.
-        query_start: By default keys - queries, as with a key cache. Needed beside `lengths`. Per row.
-        sink: One more logit, which joins the sum and has no output. Per row.
-        empty: What a row with nothing above -inf gives: "nan" or "zero". The default is "zero" when `bias`,
-            `where`, `lengths`, `causal` or `window` is given.
-        backend: By default, where `x` is. "cuda" moves a host array to the GPU and the result back.
-
-    Returns:
-        `out` if given, or else a new array of the same kind as `x` on the same device. For PyTorch and CuPy
-        arrays on a GPU, the work is enqueued on the framework's current stream. On PyTorch tensors, the
-        result is differentiable to `x`, `bias` and `sink`.
-    """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("softmax", x, axis, out, dtype, empty, backend, False, options)
-
-
-def log_softmax(
-    x: _Array,
-    axis: _Axis = -1,
-    *,
-    out: _Array | None = None,
-    dtype: object = None,
-    scale: float | _Array = 1.0,
-    softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
-    empty: _Empty = None,
-    backend: _Backend | None = None,
-) -> _Array:
-    """z - log(sum(exp(z))) along each row, where z is `x` after the options.
-
-    The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
-    """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("log_softmax", x, axis, out, dtype, empty, backend, False, options)
-
-
-def logsumexp(
-    x: _Array,
-    axis: _Axis | EllipsisType = ...,
-    *,
-    keepdims: bool = False,
-    out: _Array | None = None,
-    dtype: object = None,
-    scale: float | _Array = 1.0,
-    softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
-    empty: _Empty = None,
-    backend: _Backend | None = None,
-) -> _Array:
-    """log(sum(exp(z))) of each row, where z is `x` after the options.
-
-    `axis` must be given when `x` has more than one, since libraries disagree on the default. `keepdims` keeps
-    the row's axes in the result, with extent 1. The other arguments are those of `softmax`. A row with
-    nothing above -inf gives -inf, whatever `empty` is.
-    """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
-
-
-def explain(
-    x: _Array,
-    axis: _Axis = -1,
-    *,
-    operation: Literal["softmax", "log_softmax", "logsumexp"] = "softmax",
-    keepdims: bool = False,
-    out: _Array | None = None,
-    dtype: object = None,
-    scale: float | _Array = 1.0,
-    softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
-    empty: _Empty = None,
-    backend: _Backend | None = None,
-) -> str:
-    """Say how `operation` would run with these arguments, without running it. The wording may change."""
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _core.explain(operation, x, axis, out, dtype, empty, backend, keepdims, options)
-
-
-def backends() -> list[_Backend]:
-    """The back ends that work on this machine. `softly info` says why another is missing."""
-    return [backend for backend in _BACKENDS if _describe(backend)[0]]
-
-
-def set_num_threads(count: int) -> None:
-    """Set the most threads that a CPU call uses. 0 restores the default, which is OpenMP's."""
-    _core.set_num_threads(count)
-
-
-def get_num_threads() -> int:
-    """The most threads that a CPU call uses."""
-    return _core.get_num_threads()
-
 
 def __getattr__(name: str) -> ModuleType:
     """`softly.torch` and `softly.scipy` are imported when they are first used."""
     if name in ("torch", "scipy"):
         return importlib.import_module(f"softly.{name}")
     raise AttributeError(f"module 'softly' has no attribute {name!r}")
-
-
-def _entry() -> Callable[..., _Array]:
-    """The compiled module, unless torch.compile is tracing this, which cannot look inside it."""
-    pytorch = sys.modules.get("torch")
-    return _traced if pytorch is not None and pytorch.compiler.is_dynamo_compiling() else _core.call
-
-
-def _traced(operation: str, x: _Array, *rest: Any) -> _Array:
-    from softly._torch_route import route
-
-    return (route if isinstance(x, sys.modules["torch"].Tensor) else _core.run)(operation, x, *rest)
-
-
-def _describe(backend: _Backend) -> tuple[bool, str]:
-    """Whether a back end works, with its devices or else the reason."""
-    try:
-        return True, _core.backend_info(backend)
-    except RuntimeError as error:
-        return False, str(error)

@@ -14,6 +14,7 @@ from numpy.lib.format import read_array, write_array
 from numpy.typing import NDArray
 
 import softly
+from softly import _backends
 
 _OPERATIONS = {"softmax": softly.softmax, "log-softmax": softly.log_softmax, "logsumexp": softly.logsumexp}
 
@@ -52,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--axis", metavar="N", type=int, default=-1, help="the axis of the rows (default: the last)"
         )
-        command.add_argument("--backend", choices=softly._BACKENDS, default="cpu", help="(default: cpu)")
+        command.add_argument("--backend", choices=_backends.BACKENDS, default="cpu", help="(default: cpu)")
         command.add_argument(
             "-o", "--output", metavar="OUT.npy", type=Path, help="write the result instead of a summary"
         )
@@ -62,8 +63,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _info() -> str:
     lines = [f"softly {softly.__version__}"]
-    for backend in softly._BACKENDS:
-        works, text = softly._describe(backend)
+    for backend in _backends.BACKENDS:
+        works, text = _backends.describe(backend)
         lines += [f"{backend}: {'available' if works else 'missing'}", textwrap.indent(text.rstrip(), "  ")]
     return "\n".join(lines)
 

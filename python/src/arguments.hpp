@@ -4,6 +4,8 @@
 #include <bitset>
 #include <optional>
 
+#include <softly/sample.hpp>
+
 #include "array.hpp"
 
 namespace softly::python {

@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 
+#include <softly/softmax.hpp>
+
 #include "core/error.hpp"
 
 namespace softly::python {

@@ -9,7 +9,7 @@ namespace softly::python {
 
 class Call {
  public:
-  /// Borrows the arrays and parses the rest. The arguments are those of the functions in softly/__init__.py.
+  /// Borrows the arrays and parses the rest. The arguments are those of the functions in softly/_softmax.py.
   Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
        nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& logit_options);
   Call(const Call&) = delete;

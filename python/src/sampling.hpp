@@ -1,6 +1,8 @@
 // The keyword arguments that say how to draw a token, as the softly_sampling that the C interface takes.
 #pragma once
 
+#include <softly/sample.h>
+
 #include "borrower.hpp"
 
 namespace softly::python {

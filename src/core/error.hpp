@@ -1,7 +1,7 @@
 // How the library's insides report a failure. The C entry points turn it into a status and a message.
 #pragma once
 
-#include <softly/softly.hpp>
+#include <softly/error.hpp>
 
 #include <sstream>
 #include <string>

@@ -1,7 +1,7 @@
 // One of the caller's arrays, checked and with its strides filled in.
 #pragma once
 
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <array>
 #include <cstdint>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <softly/detail/host_device.hpp>
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <cstdint>
 #include <limits>

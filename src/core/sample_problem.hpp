@@ -4,6 +4,7 @@
 #include <softly/detail/penalties.hpp>
 #include <softly/detail/philox.hpp>
 #include <softly/detail/shares.hpp>
+#include <softly/sample.hpp>
 
 #include <cfloat>
 

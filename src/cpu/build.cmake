@@ -2,18 +2,17 @@
 include(CheckCXXSymbolExists)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-target_sources(softly_internal PRIVATE
-  src/cpu/backend.cpp
-  src/cpu/float_mode.cpp
-  src/cpu/instruction_set.cpp
-  src/cpu/plan.cpp
-  src/cpu/threads.cpp)
+# Each kernels.cpp is compiled once for each instruction set, and the other files once.
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
+file(GLOB_RECURSE cpu_kernels CONFIGURE_DEPENDS src/cpu/kernels.cpp)
+list(REMOVE_ITEM cpu_sources ${cpu_kernels})
+target_sources(softly_internal PRIVATE ${cpu_sources})
 target_link_libraries(softly_internal PRIVATE OpenMP::OpenMP_CXX)
 
 # Compiles the kernels for one instruction set, with the compiler flags that follow the vector's size.
 function(softly_add_instruction_set name vector_bytes)
   set(target softly_cpu_${name})
-  add_library(${target} OBJECT src/cpu/kernels/kernels.cpp src/cpu/sampling/kernels.cpp)
+  add_library(${target} OBJECT ${cpu_kernels})
   target_include_directories(${target} PRIVATE include src)
   target_compile_definitions(${target} PRIVATE
     SOFTLY_ISA=${name} SOFTLY_ISA_NAME="${name}" SOFTLY_VECTOR_BYTES=${vector_bytes})

@@ -28,7 +28,7 @@ struct InstructionSet {
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.
 const InstructionSet& current_instruction_set();
 
-// Each is defined by one compilation of kernels/kernels.cpp.
+// Each is defined by one compilation of kernels.cpp.
 namespace avx512 {
 extern const InstructionSet kInstructionSet;
 }

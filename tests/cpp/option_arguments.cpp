@@ -1,6 +1,6 @@
 // A bad option or gradient array gets a status and a message that shows it, and nothing is written.
 #include <gtest/gtest.h>
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -18,7 +18,7 @@ hypothesis.settings.load_profile("repeatable")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and "cuda" not in softly.backends():
-        missing_gpu(softly._describe("cuda")[1])
+        missing_gpu(softly._backends.describe("cuda")[1])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

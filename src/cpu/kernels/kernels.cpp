@@ -66,17 +66,13 @@ void run_pass(const Job& job) {
   has_row_numbers(job.problem) ? run_operation<W, true>(job) : run_operation<W>(job);
 }
 
+}  // namespace
+
 void run(const Job& job) {
   const Dtype dtype = job.problem.array[core::kInput].dtype;
   if (dtype == Dtype::f64) return run_pass<double>(job);
   if (dtype == Dtype::f32 || !job.plan.direct_input) return run_pass<float>(job);
   dtype == Dtype::f16 ? run_operation<F16>(job) : run_operation<Bf16>(job);
 }
-
-}  // namespace
-
-void sample(const SampleJob& job);  // in sampling/kernels.cpp
-
-const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, kVectorBytes, run, sample};
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -1,7 +1,7 @@
 // A test's description of a call: its shape, its options, and how each array lies in memory.
 #pragma once
 
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <cstdint>
 #include <string>

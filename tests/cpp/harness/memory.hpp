@@ -1,7 +1,7 @@
 // A back end's memory, laid out so that a stray access is noticed.
 #pragma once
 
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <cstddef>
 #include <span>

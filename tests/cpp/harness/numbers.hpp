@@ -1,7 +1,7 @@
 // The four float types, with conversions that share no code with the library.
 #pragma once
 
-#include <softly/softly.hpp>
+#include <softly/softmax.hpp>
 
 #include <algorithm>
 #include <bit>

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include <softly/sample.hpp>
+
 #include "call.hpp"
 #include "numbers.hpp"
 

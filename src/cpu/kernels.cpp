@@ -1,0 +1,11 @@
+// Gathers one instruction set's kernels, each of which is defined by the kernels.cpp of its own folder.
+#include "cpu/instruction_set.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+void run(const Job& job);
+void sample(const SampleJob& job);
+
+const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, SOFTLY_VECTOR_BYTES, run, sample};
+
+}  // namespace softly::cpu::SOFTLY_ISA
