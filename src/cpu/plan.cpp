@@ -57,12 +57,11 @@ class Planner {
     }
     plan_.strips = count_of(plan_.group_rows, lanes_);
     plan_.groups = ceil_div(problem_.rows, plan_.group_rows);
-    if (splits()) choose_parts();
     lay_out_scratch();
-    if (plan_.threads > 1) {
-      plan_.threads = int(std::min({int64_t{plan_.threads}, plan_.groups * plan_.parts,
-                                    std::max<int64_t>(budget_ / int64_t(plan_.thread_bytes), 1)}));
-    }
+    if (plan_.threads == 1) return plan_;
+    plan_.threads = int(std::clamp<int64_t>(budget_ / int64_t(plan_.thread_bytes), 1, plan_.threads));
+    if (splits()) choose_parts();
+    plan_.threads = int(std::min<int64_t>(plan_.threads, plan_.groups * plan_.parts));
     return plan_;
   }
 
@@ -76,6 +75,7 @@ class Planner {
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
   [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(tuning::kBatchRows, lanes_); }
+  [[nodiscard]] int64_t summary_bytes() const { return kSummaryVectors * vector_bytes_; }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
   }
@@ -156,10 +156,10 @@ class Planner {
     if (wanted == 1) return;
     plan_.part_pieces = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(plan_.pieces / wanted, 1))));
     plan_.parts = ceil_div(plan_.pieces, plan_.part_pieces);
+    if (plan_.parts > 1) plan_.shared_bytes = plan_.groups * plan_.parts * plan_.strips * summary_bytes();
   }
 
   void lay_out_scratch() {
-    const int64_t summary_bytes = kSummaryVectors * vector_bytes_;
     std::array<int64_t, kRegionCount> bytes{};
     if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.block_size * work_bytes_;
     if (has_partner()) bytes[kStagedPartner] = bytes[kStagedInput];
@@ -178,12 +178,11 @@ class Planner {
       }
       bytes[kMaxima] = plan_.strips * plan_.pieces * vector_bytes_;
     }
-    bytes[kSummaries] = (plan_.levels + 1) * plan_.strips * summary_bytes;
+    bytes[kSummaries] = (plan_.levels + 1) * plan_.strips * summary_bytes();
     for (int region = 0; region < kRegionCount; ++region) {
       plan_.region_offset[region] = plan_.thread_bytes;
       plan_.thread_bytes += round_up(bytes[region], tuning::kCacheLine);
     }
-    if (plan_.parts > 1) plan_.shared_bytes = plan_.groups * plan_.parts * plan_.strips * summary_bytes;
   }
 
   const core::Problem& problem_;
