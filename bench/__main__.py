@@ -101,7 +101,7 @@ def measure(options: argparse.Namespace) -> Record:
     cases = choose_cases(options)
     peers: dict[str, list[str]] = {}
     for device in sorted({case.workload.device for _, case in cases}):
-        works, reason = softly._describe(device)
+        works, reason = softly._backends.describe(device)
         if not works or (device == "cuda" and not find_spec("torch")):
             raise ValueError("timing on the GPU needs PyTorch installed" if works else reason)
         peers[device] = choose_peers(device, options.peers)

@@ -25,8 +25,9 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def worst_error(xp: Any, operation: str, x: Any, result: Any, dtype: str, slack: float = 1) -> float:
-    """The largest error over finite [rows, length] logits. `dtype` is the result's; NaN counts as infinite.
+    """The largest error over [rows, length] logits. `dtype` is the result's; NaN counts as infinite.
 
+    The logits are finite, but for softmax some may be -inf.
     `slack` widens the allowance for arithmetic, for libraries that promise less.
     """
 
@@ -47,7 +48,7 @@ def worst_error(xp: Any, operation: str, x: Any, result: Any, dtype: str, slack:
         below = wide(x[:, piece]) - top
         if operation == "softmax":
             exact = xp.exp(below) / total
-            bound = (steps - 2 * below) * epsilon * exact + 2.0**work_exponent
+            bound = (steps - 2 * xp.where(exact > 0, below, 0)) * epsilon * exact + 2.0**work_exponent
         else:
             exact = (top + xp.log(total)) if operation == "logsumexp" else (below - xp.log(total))
             bound = (steps + 2 * abs(exact)) * epsilon

@@ -1,5 +1,6 @@
 """What timing on any device has in common: contenders, checking them first, and taking turns."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -48,8 +49,12 @@ def admit(
     peers: Mapping[str, Peer],
     measurement: Measurement,
     to_array: Callable[[Any], Any] = lambda result: result,
+    ours: Contender | None = None,
 ) -> dict[str, Contender]:
-    """The contenders whose results are right. If softly's is wrong there are none."""
+    """The contenders whose results are right. If softly's is wrong there are none.
+
+    `ours` stands in for the plain call of softly.
+    """
     fused = None
     if work.mask or work.gradient:
         from bench.fused import Fused  # the other workloads run without PyTorch
@@ -57,14 +62,18 @@ def admit(
         fused = Fused(work, x)
         peers = {"pytorch": fused.pytorch} if "pytorch" in peers else {}
 
+    gives_nan = work.logits == "all -inf"
+
     def error_of(contender: Contender, in_place: bool = False, slack: float = 1) -> float:
-        out[...] = x if in_place else float("nan")
+        out[...] = x if in_place else 0 if gives_nan else float("nan")
         result = to_array(contender(x, out))
+        if gives_nan:
+            return 0 if xp.isnan(result).all() else math.inf
         if fused:
             return fused.error(result, is_peer=slack > 1)
         return sampled_error(xp, work.operation, x, result, work.axis, work.out_dtype, slack)
 
-    contenders = {"softly": fused.ours if fused else softly_contender(work)}
+    contenders = {"softly": ours or (fused.ours if fused else softly_contender(work))}
     if fused:
         measurement.plan = fused.plan()
     else:
@@ -75,7 +84,7 @@ def admit(
         return {}
     measurement.error = error
     for name, peer in peers.items():
-        if not work.with_peers or (work.whole_call and name != "pytorch"):
+        if not work.with_peers or (work.whole_call and work.device == "cuda" and name != "pytorch"):
             continue
         try:
             contender = peer(work, x, out)

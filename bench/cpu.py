@@ -1,6 +1,5 @@
 """Times a workload on the CPU: the contenders take turns on the same buffers."""
 
-import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,17 +13,22 @@ import softly
 from bench import sampling
 from bench.accuracy import numpy_dtype
 from bench.contest import Contender, admit, take_turns
+from bench.cpu_conditions import between_products, make_awkward
 from bench.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
 from bench.workload import Measurement, Workload
 
 # Waking a second thread from Python takes longer than copying this.
 _LEAST_BYTES_TO_SHARE = 4 << 20
+_MOST_DISTINCT_LOGITS = 1 << 26
 
 
 class Timer:
     """It confines its process to `threads` cores, since that is the only limit that JAX obeys."""
 
-    def __init__(self, peers: Sequence[str], threads: int) -> None:
+    def __init__(self, peers: Sequence[str], threads: int, instruction_set: str = "") -> None:
+        if instruction_set:
+            os.environ["SOFTLY_CPU_ISA"] = os.environ["ATEN_CPU_CAPABILITY"] = instruction_set
+            peers = [name for name in peers if name == "pytorch"]  # the others cannot be held to one
         cores = sorted(os.sched_getaffinity(0))
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), cores[-threads:])
@@ -40,7 +44,7 @@ class Timer:
         versions = {name: version(PACKAGES[name]) for name in self.peers}
         return {
             "cpu": model or os.uname().machine,
-            "cpu back end": softly._describe("cpu")[1].strip(),
+            "cpu back end": softly._backends.describe("cpu")[1].partition(",")[0],
             **versions,
         }
 
@@ -48,23 +52,38 @@ class Timer:
         return True
 
     def measure(self, work: Workload, measurement: Measurement) -> None:
-        count = math.prod(work.shape)
-        if len(self.logits) < count:
-            self.logits = 3 * np.random.default_rng(0).standard_normal(count, np.float32)
         x = aligned_empty(work.shape, numpy_dtype(work.dtype))
-        x[...] = self.logits[:count].reshape(work.shape)
+        self._fill(x)
         out = aligned_empty(work.out_shape, numpy_dtype(work.out_dtype))
-        if work.operation == "sample":
-            contenders = sampling.admit(work, x, self.peers, measurement)
-        else:
-            contenders = admit(np, work, x, out, self.peers, measurement, to_numpy)
+        contenders = self._admit(work, x, out, measurement)
         if not contenders:
             return
-        if not work.whole_call:
+        if not work.whole_call and not work.between_products:
             contenders["copy"] = self._copy(
                 x, out if out.nbytes == x.nbytes else aligned_empty(x.shape, x.dtype)
             )
         take_turns(contenders, x, out, measurement, lambda: None)
+
+    def _fill(self, x: Any) -> None:
+        count = min(x.size, _MOST_DISTINCT_LOGITS)
+        if len(self.logits) < count:
+            self.logits = 3 * np.random.default_rng(0).standard_normal(count, np.float32)
+        for start in range(0, x.size, count):
+            x.reshape(-1)[start : start + count] = self.logits[: min(count, x.size - start)]
+
+    def _admit(self, work: Workload, x: Any, out: Any, measurement: Measurement) -> dict[str, Contender]:
+        if work.operation == "sample":
+            return sampling.admit(work, x, self.peers, measurement)
+        if work.between_products:
+            ours, theirs = between_products(work, x)
+            return admit(np, work, x, out, {"pytorch": theirs}, measurement, to_numpy, ours)
+        if not work.logits:
+            return admit(np, work, x, out, self.peers, measurement, to_numpy)
+        usual = aligned_empty(x.shape, x.dtype)
+        usual[...] = x
+        make_awkward(work, x)
+        contenders = admit(np, work, x, out, {}, measurement, to_numpy)
+        return contenders and contenders | {"usual": lambda _x, _out: contenders["softly"](usual, out)}
 
     def _copy(self, x: Any, out: Any) -> Contender:
         source, target = x.reshape(-1).view(np.uint8), out.reshape(-1).view(np.uint8)

@@ -62,6 +62,8 @@ def onnxruntime(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender
     options.intra_op_num_threads = work.threads
     options.log_severity_level = 3
     session = ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    if work.whole_call:
+        return lambda _x, _out: session.run(None, {"x": x})[0]
     binding = session.io_binding()
     binding.bind_input("x", "cpu", 0, x.dtype.type, x.shape, x.ctypes.data)
     binding.bind_output("out", "cpu", 0, out.dtype.type, out.shape, out.ctypes.data)
@@ -85,6 +87,9 @@ def jax(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender:
     def compute(source: Any, _spent: Any) -> Any:
         return operation(source.astype(work_type), axis=work.axis).astype(source.dtype)
 
+    if work.whole_call:
+        allocating, resident = jax.jit(compute), jax.device_put(x)
+        return lambda _x, _out: allocating(resident, None).block_until_ready()
     # Each call takes over the last one's result as its own buffer, so JAX pays for no fresh pages either.
     compiled = jax.jit(compute, donate_argnums=1, keep_unused=True)
     source, result = jax.device_put(x), jax.numpy.zeros(out.shape, out.dtype)

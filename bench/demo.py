@@ -25,9 +25,9 @@ def seconds(call: Callable[[], object]) -> float:
 
 def main() -> None:
     backend = softly.backends()[-1]
-    print(f"softly {softly.__version__} on {backend}: {softly._describe(backend)[1].strip()}")
+    print(f"softly {softly.__version__} on {backend}: {softly._backends.describe(backend)[1].strip()}")
     if backend == "cpu":
-        print(f"({softly._describe('cuda')[1]})")
+        print(f"({softly._backends.describe('cuda')[1]})")
     print(f"\nsoftmax([1, 2, 3]) = {softly.softmax([1, 2, 3], backend=backend)}")
 
     x = 3 * np.random.default_rng(0).standard_normal(SHAPE, np.float32)

@@ -42,11 +42,12 @@ class Run:
             return self.measured[work]
         if self.lost_workers[suite] >= _MOST_LOST_WORKERS:
             return Measurement(failure=f"not run, after {_MOST_LOST_WORKERS} crashes or hangs in its suite")
-        if not self.worker or self.worker.serves != (work.device, work.threads):
+        if not self.worker or not self.worker.serves(work):
             self._dismiss_worker()
-            self.worker = Worker(work.device, work.threads, self.peers[work.device])
+            self.worker = Worker(work, self.peers[work.device])
         self.measured[work] = self.worker.measure(work, self.timeout)
-        self.results["machine"] |= self.worker.machine or {}
+        for name, value in (self.worker.machine or {}).items():
+            self.results["machine"].setdefault(name, value)
         if not self.worker.usable:
             self.lost_workers[suite] += 1
             self._dismiss_worker()

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from bench.sampling_suite import cpu_sampling
 from bench.workload import SIZES, Case, View, Workload
@@ -150,6 +151,38 @@ def cpu_fused(threads: int) -> Iterator[Case]:
         yield Case(replace(_cpu_rows("f32", 1024, size, threads), gradient=True), {"pytorch": 2})
 
 
+def cpu_conditions(threads: int) -> Iterator[Case]:
+    """What a loop of calls on ordinary logits and the same buffers does not show."""
+    rows = _cpu_rows("f32", 1024, "128 MiB", threads)
+    for shape in (1024, 1024), rows.shape:
+        yield Case(Workload("cpu", "f32", shape, threads=threads, whole_call=True), {"lead": 1.2})
+    for heads in (12, 128, 128), (12, 512, 512):
+        yield Case(Workload("cpu", "f32", heads, threads=threads, between_products=True), {"pytorch": 1})
+    for dtype in SIZES:
+        plain = replace(_cpu_rows(dtype, 1024, "512 KiB", threads), note="")
+        yield Case(replace(plain, logits="all -inf"), {"usual": 1 / 1.5})
+        yield Case(replace(plain, logits="mostly -inf"), {"usual": 1 / 1.5})
+        yield Case(replace(plain, logits="subnormal results"), {"usual": 1 / 1.5})
+    for small, large, axis in [
+        (rows.shape, (327680, 1024), -1),
+        ((1, 1 << 25), (1, 10 << 25), -1),
+        ((16, 21, 256, 256), (160, 21, 256, 256), 1),
+    ]:
+        work = Workload("cpu", "f32", small, axis, threads=threads, with_peers=False)
+        yield Case(replace(work, shape=large, note="ten times the size"), {"neighbour": 0.8}, work)
+
+
+def cpu_avx2(threads: int) -> Iterator[Case]:
+    """Beside PyTorch held to AVX2, which is what most laptops have. Other processors have no such cases."""
+    if "avx2" not in Path("/proc/cpuinfo").read_text().split():
+        return
+    for dtype, size in ("f32", "512 KiB"), ("f32", "128 MiB"), ("bf16", "512 KiB"):
+        for length in ROW_LENGTHS:
+            yield Case(
+                replace(_cpu_rows(dtype, length, size, threads), instruction_set="avx2"), {"pytorch": 1}
+            )
+
+
 CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     "rows": rows,
     "sweep": sweep,
@@ -161,6 +194,8 @@ CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-rows": cpu_rows,
     "cpu-shapes": cpu_shapes,
     "cpu-fused": cpu_fused,
+    "cpu-conditions": cpu_conditions,
+    "cpu-avx2": cpu_avx2,
     "cpu-sampling": cpu_sampling,
 }
 

@@ -21,6 +21,8 @@ def report(results: Record) -> str:
             sections += _cuda_rows(cases, for_gpu(ROW_MEAN_TARGET, machine.get("gpu", "")))
         elif suite == "cpu-rows":
             sections += _cpu_rows(cases)
+        elif suite == "cpu-avx2":
+            sections += [_table(_grid("x PyTorch", cases, "pytorch")), _targets_note(cases)]
         else:
             sections.append(_sweep(cases) if suite == "sweep" else _case_by_case(cases))
     return "\n\n".join([*sections, "\n".join(_closing_lines(records))])
@@ -38,7 +40,7 @@ def series_of(record: Record) -> str:
     work = record["workload"]
     if work["device"] == "cuda":
         return f"{work['dtype']} {work['operation']}"
-    return f"{work['note']}, {work['threads']} thread{'s' * (work['threads'] > 1)}"
+    return f"{work['dtype']}, {work['note']}, {work['threads']} thread{'s' * (work['threads'] > 1)}"
 
 
 def length_of(record: Record) -> int:
@@ -162,7 +164,7 @@ def _outcome_with_value(record: Record, metric: str) -> str:
     text = outcome(record["targets"][metric]["met"])
     metrics = record["metrics"]
     has_no_column = metric in metrics and (
-        metric == "copies" or (metric in PEER_METRICS and metrics[metric] != metrics["lead"])
+        metric == "copies" or (metric in PEER_METRICS and metrics[metric] != metrics.get("lead"))
     )
     return f"{text} ({in_words(metric, metrics[metric])})" if has_no_column else text
 

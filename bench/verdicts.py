@@ -12,6 +12,7 @@ _WORDS = {
     "lead": "{:.2f}x the best peer",
     "pytorch": "{:.2f}x PyTorch",
     "numpy": "{:.2f}x NumPy",
+    "usual": "{:.2f}x the usual speed",
     "neighbour": "{:.2f}x its neighbour",
     "us": "{:.1f} us",
 }
@@ -56,7 +57,7 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
 
 
 def peer_ratios(ratios: dict[str, float]) -> dict[str, float]:
-    return {name: ratio for name, ratio in ratios.items() if name not in ("softly", "copy")}
+    return {name: ratio for name, ratio in ratios.items() if name not in ("softly", "copy", "usual")}
 
 
 def in_words(metric: str, value: float) -> str:

@@ -10,20 +10,24 @@ from bench.contest import one_line
 from bench.workload import Measurement, Workload
 
 _START_SECONDS = 300
+_FIXED_IN_A_PROCESS = ("device", "threads", "instruction_set")
 
 
 class Worker:
-    """One device at one thread count."""
+    """One device, at one thread count and instruction set."""
 
-    def __init__(self, device: str, threads: int, peers: Sequence[str]) -> None:
-        self.serves = (device, threads)
+    def __init__(self, first: Workload, peers: Sequence[str]) -> None:
+        self.first = first
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, device, threads, peers))
+        self.process = context.Process(target=_serve, args=(far_end, first, peers))
         self.process.start()
         far_end.close()
         self.usable = True
         self.machine: dict[str, str] | None = None
+
+    def serves(self, work: Workload) -> bool:
+        return all(getattr(work, name) == getattr(self.first, name) for name in _FIXED_IN_A_PROCESS)
 
     def measure(self, work: Workload, timeout: float) -> Measurement:
         try:
@@ -51,17 +55,17 @@ class Worker:
         return self.pipe.recv()
 
 
-def _serve(pipe: Connection, device: str, threads: int, peers: Sequence[str]) -> None:
+def _serve(pipe: Connection, first: Workload, peers: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports what it has, then ends this process
     timer: Any
-    if device == "cuda":
+    if first.device == "cuda":
         from bench import cuda
 
         timer = cuda.Timer(peers)
     else:
         from bench import cpu
 
-        timer = cpu.Timer(peers, threads)
+        timer = cpu.Timer(peers, first.threads, first.instruction_set)
     pipe.send(timer.machine())
     while True:
         work, measurement = pipe.recv(), Measurement()

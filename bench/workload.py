@@ -38,6 +38,9 @@ class Workload:
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
+    between_products: bool = False  # all of attention in PyTorch, of which this is the softmax
+    logits: Literal["", "all -inf", "mostly -inf", "subnormal results"] = ""
+    instruction_set: str = ""  # holds softly and PyTorch to it
     with_peers: bool = True
     note: str = ""
 
@@ -70,7 +73,10 @@ class Workload:
             f"axis {self.axis}" if self.axis != -1 else "",
             "in place" if self.in_place else "",
             "from Python" if self.whole_call else "",
+            "between matrix products" if self.between_products else "",
             self.sampler,
+            self.logits,
+            self.instruction_set,
             self.note,
             f"({self.threads} thread{'s' * (self.threads > 1)})" if self.threads else "",
         ]
@@ -82,10 +88,11 @@ class Workload:
 # lead:      how many times faster than the best peer
 # pytorch:   how many times faster than PyTorch
 # numpy:     how many times faster than NumPy
+# usual:     how many times faster than softly itself on ordinary logits
 # neighbour: the share, over that of the case's neighbour
 # us:        microseconds on an H200
-Metric = Literal["share", "copies", "lead", "pytorch", "numpy", "neighbour", "us"]
-PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy")
+Metric = Literal["share", "copies", "lead", "pytorch", "numpy", "usual", "neighbour", "us"]
+PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "usual")
 UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "us")
 
 
@@ -100,7 +107,7 @@ class Case:
 
 @dataclass
 class Measurement:
-    """Contenders are "softly", "copy" and the peers. A ratio is a contender's time over softly's."""
+    """Contenders are "softly", "copy", "usual" and the peers. A ratio is a contender's time over softly's."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     ratios: dict[str, float] = field(default_factory=dict)
