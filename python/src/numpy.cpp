@@ -6,6 +6,7 @@
 
 #include "core/problem.hpp"
 #include "framework.hpp"
+#include "numpy_memory.hpp"
 
 namespace softly::python {
 namespace {
@@ -94,6 +95,7 @@ class Numpy final : public Framework {
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
     const nb::object shape = format.shape_tuple();
     const nb::object dtype = result_dtype(like, format, float32_);
+    const ReuseMemory reuse(empty_, format.dense_bytes());
     // numpy.empty takes no strides, but is quicker.
     const bool row_major =
         std::ranges::is_sorted(std::span(format.strides).first(format.rank), std::greater());
