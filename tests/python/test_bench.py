@@ -11,6 +11,7 @@ from bench import contest
 from bench.__main__ import main
 from bench.accuracy import numpy_dtype, sampled_error
 from bench.run import Run
+from bench.cpu_conditions import make_awkward
 from bench.suites import fused, rows, sweep
 from bench.tables import report
 from bench.verdicts import judge
@@ -75,6 +76,33 @@ def test_fused_work_is_checked_before_it_is_timed(work):
     task = Fused(work, x)
     task.ours(x, out)[-1, -1] *= 1.02
     assert task.error(out, is_peer=False) > 1
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
+def test_the_rows_meant_to_give_subnormal_results_do(dtype):
+    x = 3 * np.random.default_rng(0).standard_normal((4, 1024))
+    make_awkward(replace(SMALL, dtype=dtype, logits="subnormal results"), x)
+    result = scipy.special.softmax(x, axis=1)[:, 1:]
+    limits = pytest.importorskip("ml_dtypes").finfo(numpy_dtype(dtype))
+    is_subnormal = (result >= float(limits.smallest_subnormal)) & (result < float(limits.smallest_normal))
+    assert is_subnormal.mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("change", "contenders"),
+    [
+        ({"logits": "all -inf"}, {"softly", "usual", "copy"}),
+        ({"logits": "mostly -inf"}, {"softly", "usual", "copy"}),
+        ({"between_products": True, "shape": (2, 16, 16)}, {"softly", "pytorch"}),
+    ],
+)
+def test_each_condition_is_timed_beside_what_it_is_compared_with(tmp_path, change, contenders):
+    pytest.importorskip("torch")
+    run = Run({"cpu": []}, timeout=120)
+    run.measure_all([("suite", Case(replace(SMALL, **change)))], tmp_path / "results.json")
+    (case,) = run.results["cases"]
+    assert not case["failure"]
+    assert set(case["seconds"]) == contenders
 
 
 def test_targets_are_judged_in_the_right_direction():
