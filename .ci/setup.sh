@@ -59,6 +59,18 @@ need_build_tools() {
   need_python build
 }
 
+# The headers and the shader compiler of the Vulkan back end. install_packages installs them.
+need_vulkan() {
+  need_package libvulkan-dev has_header vulkan/vulkan_core.h
+  need_package glslc command -v glslc
+}
+
+# lavapipe, which runs Vulkan on the CPU, and the validation layers.
+need_vulkan_tests() {
+  need_package mesa-vulkan-drivers compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json'
+  need_package vulkan-validationlayers test -e /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json
+}
+
 # Puts a recent enough nvcc on PATH, if the machine has one or it was installed here before.
 find_nvcc() {
   local nvcc release

@@ -26,6 +26,11 @@ class Tidy:
         self.gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
         has_cuda = any(entry["file"].endswith(".cu") for entry in self.entries)
         self.cuda = Path(os.environ["CUDACXX"]).resolve().parents[1] if has_cuda else None
+        self.has_vulkan = bool(self.commands("src/vulkan/backend.cpp"))
+
+    def can_check(self, source: str) -> bool:
+        """The stand-in for a back end is not built beside it, but needs nothing."""
+        return bool(self.commands(source)) or source.endswith(("absent.cpp", "no_vulkan.cpp"))
 
     def commands(self, source: str) -> list[str]:
         return [entry["command"] for entry in self.entries if entry["file"] == str(ROOT / source)]
@@ -74,9 +79,11 @@ class Tidy:
 def main(build: str, *files: str) -> int:
     tidy = Tidy(Path(build))
     sources = [file for file in files if file.endswith((".c", ".cpp", ".cu"))]
-    checked = [source for source in sources if tidy.cuda or tidy.commands(source)]
+    checked = [source for source in sources if tidy.can_check(source)]
     if checked != sources:
-        print(f"clang-tidy: CUDA is off, so {len(sources) - len(checked)} files that need it are not checked")
+        print(f"clang-tidy: {len(sources) - len(checked)} files need a back end that is off, and are not checked")
+    if tidy.has_vulkan:  # its sources include their compiled shaders
+        subprocess.run(["ninja", "-C", build, "--quiet", "softly_shaders"], stdout=subprocess.DEVNULL, check=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(tidy.check, checked))
     print("clang-tidy:", ", ".join(f"{outcomes.count(o)} {o}" for o in ("passed", "unchanged", "failed")))

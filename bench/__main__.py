@@ -61,7 +61,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
         raise ValueError("give --shape or --suite, not both")
     if options.axis is not None and not options.shape:
         raise ValueError("--axis needs --shape")
-    backend = options.backend or softly.backends()[-1]
+    backend = options.backend or ("cuda" if "cuda" in softly.backends() else "cpu")
     if options.shape:
         axis = -1 if options.axis is None else options.axis
         if not all(-len(extents) <= axis < len(extents) for extents in options.shape):

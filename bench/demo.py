@@ -2,7 +2,7 @@
 
 import timeit
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    backend = softly.backends()[-1]
+    backend: Literal["cpu", "cuda"] = "cuda" if "cuda" in softly.backends() else "cpu"
     print(f"softly {softly.__version__} on {backend}: {softly._backends.describe(backend)[1].strip()}")
     if backend == "cpu":
         print(f"({softly._backends.describe('cuda')[1]})")

@@ -31,11 +31,12 @@ typedef enum softly_dtype {
   SOFTLY_I64 = 7
 } softly_dtype;
 
-typedef enum softly_backend { SOFTLY_CPU = 0, SOFTLY_CUDA = 1 } softly_backend;
+typedef enum softly_backend { SOFTLY_CPU = 0, SOFTLY_CUDA = 1, SOFTLY_VULKAN = 2 } softly_backend;
 
 enum { SOFTLY_MAX_RANK = 16 };
 
-/* A view of the caller's memory. `shape` and `strides` are host memory, read during the call only. */
+/* A view of the caller's memory. `shape` and `strides` are host memory, read during the call only. On Vulkan,
+ * `data` points to a softly_vulkan_data. */
 typedef struct softly_array {
   void* data;             /* the element at index (0, ..., 0), aligned to its own size */
   int32_t dtype;          /* a softly_dtype */
@@ -56,14 +57,25 @@ typedef struct softly_count_per_row {
   int64_t value;
 } softly_count_per_row;
 
+/* Declared here for softly_target; vulkan.h describes it. */
+typedef struct softly_vulkan_recording softly_vulkan_recording;
+
 /* Where to compute. Fill it with softly_default_target(), then change what you need. */
 typedef struct softly_target {
   size_t size;
-  int32_t backend;     /* a softly_backend. Default SOFTLY_CPU */
-  int32_t device;      /* CUDA: the device's ordinal. Default -1, the calling thread's current device */
-  void* stream;        /* CUDA: a cudaStream_t of that device. Default NULL, the legacy default stream */
-  void* scratch;       /* CUDA: device memory aligned to 16 bytes, or NULL to use the stream's pool */
+  int32_t backend; /* a softly_backend. Default SOFTLY_CPU */
+  int32_t device;  /* CUDA: the device's ordinal. Default -1, the calling thread's current device */
+
+  /* CUDA: a cudaStream_t of that device. Default NULL, the legacy default stream.
+   * Vulkan: a VkCommandBuffer that is being recorded. */
+  void* stream;
+
+  /* CUDA: device memory aligned to 16 bytes, or NULL to use the stream's pool.
+   * Vulkan: a softly_vulkan_data at a multiple of 16 bytes, or NULL to use the recording's memory. */
+  void* scratch;
   size_t scratch_size; /* its size in bytes, at least what softly_scratch_size() gives */
+
+  softly_vulkan_recording* recording; /* Vulkan: holds what the recorded commands refer to */
 } softly_target;
 
 /* Here and in every softly_default_ function, `size` is the sizeof of the caller's struct. Structs only grow

@@ -7,9 +7,12 @@
 #include <cstdint>
 #include <string>
 
+struct VkCommandBuffer_T;
+struct softly_vulkan_data;
+
 namespace softly {
 
-enum class Backend : int32_t { cpu = SOFTLY_CPU, cuda = SOFTLY_CUDA };
+enum class Backend : int32_t { cpu = SOFTLY_CPU, cuda = SOFTLY_CUDA, vulkan = SOFTLY_VULKAN };
 
 /// Compute on host memory, and return when done.
 struct Cpu {};
@@ -22,7 +25,15 @@ struct Cuda {
   size_t scratch_size = 0;
 };
 
-/// Where to compute. Pass a Cpu or a Cuda.
+/// Record into a Vulkan command buffer; vulkan.hpp has the rest.
+struct Vulkan {
+  softly_vulkan_recording* recording = nullptr;
+  VkCommandBuffer_T* commands = nullptr;
+  softly_vulkan_data* scratch = nullptr;
+  size_t scratch_size = 0;
+};
+
+/// Where to compute. Pass a Cpu, a Cuda or a Vulkan.
 class Target {
  public:
   Target(Cpu /*unused*/ = {}) { detail::check(softly_default_target(&target_, sizeof target_)); }
@@ -32,6 +43,13 @@ class Target {
     target_.stream = cuda.stream;
     target_.scratch = cuda.scratch;
     target_.scratch_size = cuda.scratch_size;
+  }
+  Target(const Vulkan& vulkan) : Target() {
+    target_.backend = SOFTLY_VULKAN;
+    target_.recording = vulkan.recording;
+    target_.stream = vulkan.commands;
+    target_.scratch = vulkan.scratch;
+    target_.scratch_size = vulkan.scratch_size;
   }
 
   [[nodiscard]] const softly_target* c_target() const noexcept { return &target_; }

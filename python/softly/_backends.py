@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from softly import _core
 
-Backend = Literal["cpu", "cuda"]
+Backend = Literal["cpu", "cuda", "vulkan"]
 
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 

@@ -53,7 +53,12 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--axis", metavar="N", type=int, default=-1, help="the axis of the rows (default: the last)"
         )
-        command.add_argument("--backend", choices=_backends.BACKENDS, default="cpu", help="(default: cpu)")
+        command.add_argument(
+            "--backend",
+            choices=_backends.BACKENDS,
+            default="cpu",
+            help="where to compute (default: cpu); the variable SOFTLY_VULKAN_DEVICE chooses vulkan's device",
+        )
         command.add_argument(
             "-o", "--output", metavar="OUT.npy", type=Path, help="write the result instead of a summary"
         )

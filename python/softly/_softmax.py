@@ -54,7 +54,8 @@ def softmax(
         sink: One more logit, which joins the sum and has no output. Per row.
         empty: What a row with nothing above -inf gives: "nan" or "zero". The default is "zero" when `bias`,
             `where`, `lengths`, `causal` or `window` is given.
-        backend: By default, where `x` is. "cuda" moves a host array to the GPU and the result back.
+        backend: By default, where `x` is. "cuda" and "vulkan" move a host array to the GPU and the result
+            back. Vulkan has no float64, and SOFTLY_VULKAN_DEVICE chooses its device by index or name.
 
     Returns:
         `out` if given, or else a new array of the same kind as `x` on the same device. For PyTorch and CuPy

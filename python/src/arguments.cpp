@@ -121,8 +121,8 @@ softly_logprobs parse_logprobs(nb::handle logprobs) {
 }
 
 Backend parse_backend(nb::handle backend) {
-  return parse_choice<Backend>("backend", backend, "'cpu', 'cuda' or None",
-                               {{"cpu", Backend::cpu}, {"cuda", Backend::cuda}});
+  return parse_choice<Backend>("backend", backend, "'cpu', 'cuda', 'vulkan' or None",
+                               {{"cpu", Backend::cpu}, {"cuda", Backend::cuda}, {"vulkan", Backend::vulkan}});
 }
 
 }  // namespace softly::python

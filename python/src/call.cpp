@@ -81,22 +81,24 @@ void Call::run_directly(const Array& out) const {
 }
 
 void Call::run_staged(const Array& out) {
+  std::ignore = explain();  // what the back end refuses is refused before anything is copied
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
   const softly_array host_x = x_.c_array();
   const softly_array host_out = out.c_array();
   std::ignore = core::describe(operation_, &host_x, &host_out, options_.c_options(), core::Purpose::run);
 
-  const Staged device_x(x_);
-  const Staged device_out(out);
+  const Staged device_x(x_, backend_);
+  const Staged device_out(out, backend_);
   device_x.upload();
   std::list<Staged> device_options;
   for (auto& [array, view] : options_.arrays()) {
-    const Staged& staged = device_options.emplace_back(without_repeats(array));
+    const Staged& staged = device_options.emplace_back(without_repeats(array), backend_);
     staged.upload();
     view = staged.array().c_array();
   }
-  launch(device_x.array(), device_out.array(), target_on(device_x.array().device, nullptr));
+  launch_staged(backend_,
+                [&](const softly_target& target) { launch(device_x.array(), device_out.array(), target); });
   device_out.download();
 }
 
@@ -109,11 +111,11 @@ void Call::launch(const Array& x, const Array& out, const softly_target& target)
 
 std::string Call::explain() const {
   const Array host_out = out_ ? *out_ : Array{result_format(), {}, {}, nullptr, x_.device};
-  const Array x = is_staged() ? staged_format(x_) : x_;
-  const Array out = is_staged() ? staged_format(host_out) : host_out;
+  const Array x = is_staged() ? staged_format(x_, backend_) : x_;
+  const Array out = is_staged() ? staged_format(host_out, backend_) : host_out;
   const softly_array c_x = x.c_array();
   const softly_array c_out = out.c_array();
-  const softly_target target = target_on(x.device, nullptr);
+  const softly_target target = is_staged() ? staging_target(backend_) : target_on(x.device, nullptr);
   const char* text = nullptr;
   check(
       softly_explain(static_cast<int32_t>(operation_), &c_x, &c_out, &options_.c_options(), &target, &text));

@@ -7,6 +7,7 @@
 
 #include "core/problem.hpp"
 #include "cuda/memory.hpp"
+#include "vulkan/host.hpp"
 
 namespace softly::python {
 namespace {
@@ -27,6 +28,20 @@ void rearrange(char* to, const Format& to_format, const char* from, const Format
   }
 }
 
+std::shared_ptr<void> allocate(Backend backend, size_t bytes) {
+  if (backend == Backend::vulkan) return vulkan::allocate(bytes);
+  return {cuda::allocate(kCurrentDevice, bytes), [](void* memory) { cuda::release(kCurrentDevice, memory); }};
+}
+
+void copy_with_cuda(void* to, const void* from, size_t bytes) {
+  cuda::copy(kCurrentDevice, to, from, bytes, nullptr);
+  cuda::synchronize(kCurrentDevice, nullptr);
+}
+
+const softly_vulkan_data& vulkan_data(const Array& array) {
+  return *static_cast<const softly_vulkan_data*>(array.data);
+}
+
 template <class Enqueue>
 double seconds_each(int repeats, Enqueue enqueue) {
   enqueue();
@@ -39,8 +54,16 @@ double seconds_each(int repeats, Enqueue enqueue) {
 
 }  // namespace
 
-Array staged_format(const Array& host) {
-  return {host.dense(), {}, {}, nullptr, {Backend::cuda, kCurrentDevice}};
+Array staged_format(const Array& host, Backend backend) {
+  return {host.dense(), {}, {}, nullptr, {backend, kCurrentDevice}};
+}
+
+void launch_staged(Backend backend, const std::function<void(const softly_target&)>& launch) {
+  backend == Backend::vulkan ? vulkan::run_on_own_device(launch) : launch(staging_target(backend));
+}
+
+softly_target staging_target(Backend backend) {
+  return backend == Backend::vulkan ? vulkan::own_target() : target_on({backend, kCurrentDevice}, nullptr);
 }
 
 Array without_repeats(const Array& host) {
@@ -51,26 +74,24 @@ Array without_repeats(const Array& host) {
   return result;
 }
 
-Staged::Staged(const Array& host)
-    : host_{static_cast<const Format&>(host), {}, {}, host.data, host.device}, device_(staged_format(host)) {
-  if (host.count() > 0) device_.data = cuda::allocate(kCurrentDevice, device_.dense_bytes());
-}
-
-Staged::~Staged() {
-  if (device_.data) cuda::release(kCurrentDevice, device_.data);
+Staged::Staged(const Array& host, Backend backend)
+    : host_{static_cast<const Format&>(host), {}, {}, host.data, host.device},
+      device_(staged_format(host, backend)) {
+  if (host.count() > 0) memory_ = allocate(backend, device_.dense_bytes());
+  device_.data = memory_.get();
 }
 
 void Staged::upload() const {
-  if (host_is_dense()) return copy(device_.data, host_.data);
+  if (host_is_dense()) return copy_in(host_.data);
   std::vector<char> packed(device_.dense_bytes());
   rearrange(packed.data(), device_, static_cast<const char*>(host_.data), host_);
-  copy(device_.data, packed.data());
+  copy_in(packed.data());
 }
 
 void Staged::download() const {
-  if (host_is_dense()) return copy(host_.data, device_.data);
+  if (host_is_dense()) return copy_out(host_.data);
   std::vector<char> packed(device_.dense_bytes());
-  copy(packed.data(), device_.data);
+  copy_out(packed.data());
   rearrange(static_cast<char*>(host_.data), host_, packed.data(), device_);
 }
 
@@ -81,15 +102,23 @@ bool Staged::host_is_dense() const {
   return true;
 }
 
-void Staged::copy(void* to, const void* from) const {
-  if (!device_.data) return;
-  cuda::copy(kCurrentDevice, to, from, device_.dense_bytes(), nullptr);
-  cuda::synchronize(kCurrentDevice, nullptr);
+void Staged::copy_in(const void* from) const {
+  if (!memory_) return;
+  if (device_.device.backend == Backend::vulkan)
+    return vulkan::upload(vulkan_data(device_), from, device_.dense_bytes());
+  copy_with_cuda(device_.data, from, device_.dense_bytes());
+}
+
+void Staged::copy_out(void* to) const {
+  if (!memory_) return;
+  if (device_.device.backend == Backend::vulkan)
+    return vulkan::download(to, vulkan_data(device_), device_.dense_bytes());
+  copy_with_cuda(to, device_.data, device_.dense_bytes());
 }
 
 std::pair<double, double> time_on_device(const Array& host, int repeats) {
-  const Staged input(host);
-  const Staged output(host);
+  const Staged input(host, Backend::cuda);
+  const Staged output(host, Backend::cuda);
   input.upload();
   const softly_array x = input.array().c_array();
   const softly_array out = output.array().c_array();

@@ -1,6 +1,8 @@
-// A host array's stand-in in the memory of the current CUDA device, for backend="cuda".
+// A host array's stand-in in the memory of the current CUDA device, or of softly's own Vulkan device.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <utility>
 
 #include "array.hpp"
@@ -8,18 +10,21 @@
 namespace softly::python {
 
 /// How `host` lies on the device: dense, and as yet at no address.
-Array staged_format(const Array& host);
+Array staged_format(const Array& host, Backend backend);
+
+/// Runs what `launch` asks of the device that staged arrays lie on. Staged::download() sees its results.
+void launch_staged(Backend backend, const std::function<void(const softly_target&)>& launch);
+
+/// That device, for a call that only plans.
+softly_target staging_target(Backend backend);
 
 /// The same memory, with extent 1 on each axis that only repeats it. It keeps nothing alive.
 Array without_repeats(const Array& host);
 
-/// It needs no GIL, and uses the legacy default stream.
+/// It needs no GIL, and on CUDA uses the legacy default stream.
 class Staged {
  public:
-  explicit Staged(const Array& host);
-  ~Staged();
-  Staged(const Staged&) = delete;
-  Staged& operator=(const Staged&) = delete;
+  Staged(const Array& host, Backend backend);
 
   /// Both have finished when they return.
   void upload() const;
@@ -29,10 +34,12 @@ class Staged {
 
  private:
   [[nodiscard]] bool host_is_dense() const;
-  void copy(void* to, const void* from) const;
+  void copy_in(const void* from) const;
+  void copy_out(void* to) const;
 
   Array host_;  // keeps nothing alive
   Array device_;
+  std::shared_ptr<void> memory_;  // what device_.data points to
 };
 
 /// For the demo: the seconds that softmax of `host`'s last axis, and that a copy, take in device memory.

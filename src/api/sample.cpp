@@ -35,6 +35,7 @@ constexpr Growing<softly_details> kDetails{
 
 void sample(const softly_array* logits, const softly_array* tokens, const softly_details* details,
             const softly_sampling* sampling, const softly_target* target) {
+  refuse_vulkan(target, "sampling");
   // The checks need it as much as the kernels do, since they round the parameters.
   const cpu::FloatMode mode(cpu::Subnormals::keep);
   const auto problem =

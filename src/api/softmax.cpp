@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "api/boundary.hpp"
+#include "api/buffers.hpp"
 #include "api/target.hpp"
 #include "core/describe.hpp"
 
@@ -50,8 +51,10 @@ struct ForwardCall {
   const softly_array* out;
   const softly_options* options;
 
-  void describe(Purpose purpose, auto use) const {
-    auto problem = core::describe(check_operation(operation), x, out, kOptions.read(options), purpose);
+  void describe(const softly_target* target, Purpose purpose, auto use) const {
+    const auto describer =
+        read_target(target).backend == SOFTLY_VULKAN ? describe_in_buffers : core::describe;
+    auto problem = describer(check_operation(operation), x, out, kOptions.read(options), purpose);
     use(problem ? core::Job{{&*problem, 1}} : core::Job{}, 0);
   }
 };
@@ -61,7 +64,8 @@ struct GradientCall {
   const softly_gradient* gradient;
   const softly_options* options;
 
-  void describe(Purpose purpose, auto use) const {
+  void describe(const softly_target* target, Purpose purpose, auto use) const {
+    refuse_vulkan(target, "a gradient");
     if (!gradient) core::fail(SOFTLY_BAD_VALUE, "gradient is NULL; it must point to a softly_gradient");
     auto passes = core::describe_gradient(check_operation(operation), kGradient.read(gradient),
                                           kOptions.read(options), purpose);
@@ -71,7 +75,7 @@ struct GradientCall {
 
 softly_status run(const auto& call, const softly_target* target) {
   return guarded([&] {
-    call.describe(Purpose::run, [&](const core::Job& job, size_t /*main*/) {
+    call.describe(target, Purpose::run, [&](const core::Job& job, size_t /*main*/) {
       const auto [backend, settings] = check_target(target);
       if (!job.passes.empty()) backend.run(job, settings);
     });
@@ -80,7 +84,7 @@ softly_status run(const auto& call, const softly_target* target) {
 
 softly_status explain(const auto& call, const softly_target* target, const char** text) {
   return guarded([&] {
-    call.describe(Purpose::plan, [&](const core::Job& job, size_t main) {
+    call.describe(target, Purpose::plan, [&](const core::Job& job, size_t main) {
       const auto [backend, settings] = check_target(target);
       if (job.passes.empty()) return give_text(text, "nothing; the result is empty");
       const std::string others =
@@ -93,7 +97,7 @@ softly_status explain(const auto& call, const softly_target* target, const char*
 softly_status scratch_size(const auto& call, const softly_target* target, size_t* bytes) {
   return guarded([&] {
     if (!bytes) core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
-    call.describe(Purpose::plan, [&](const core::Job& job, size_t /*main*/) {
+    call.describe(target, Purpose::plan, [&](const core::Job& job, size_t /*main*/) {
       const auto [backend, settings] = check_target(target);
       *bytes = backend.scratch_size(job, settings);
     });

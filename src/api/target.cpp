@@ -4,6 +4,7 @@
 #include "api/boundary.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
+#include "vulkan/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -15,17 +16,26 @@ constexpr Growing<softly_target> kTarget{.name = "target",
                                                       .device = -1,
                                                       .stream = nullptr,
                                                       .scratch = nullptr,
-                                                      .scratch_size = 0}};
+                                                      .scratch_size = 0,
+                                                      .recording = nullptr}};
 
 const core::BackendFunctions& find_backend(int32_t backend) {
   if (backend == SOFTLY_CPU) return cpu::kBackend;
   if (backend == SOFTLY_CUDA) return cuda::kBackend;
-  core::fail(SOFTLY_BAD_VALUE, "backend is ", backend, "; it must be SOFTLY_CPU or SOFTLY_CUDA");
+  if (backend == SOFTLY_VULKAN) return vulkan::kBackend;
+  core::fail(SOFTLY_BAD_VALUE, "backend is ", backend,
+             "; it must be SOFTLY_CPU, SOFTLY_CUDA or SOFTLY_VULKAN");
 }
 
 }  // namespace
 
 softly_target read_target(const softly_target* target) { return kTarget.read(target); }
+
+void refuse_vulkan(const softly_target* target, const char* what) {
+  if (read_target(target).backend != SOFTLY_VULKAN) return;
+  core::fail(SOFTLY_UNAVAILABLE, what,
+             " is unavailable on the vulkan back end, which has only softmax, log_softmax and logsumexp");
+}
 
 CheckedTarget check_target(const softly_target* target) {
   const softly_target settings = read_target(target);

@@ -14,4 +14,8 @@ struct CheckedTarget {
 softly_target read_target(const softly_target* target);
 CheckedTarget check_target(const softly_target* target);
 
+/// For the calls that Vulkan lacks. It comes before their other checks, which would take buffers for
+/// addresses.
+void refuse_vulkan(const softly_target* target, const char* what);
+
 }  // namespace softly::api

@@ -1,5 +1,6 @@
-/* A C99 program reaches every function of softly.h through the shared library. */
+/* A C99 program reaches every function of softly.h and vulkan.h through the shared library. */
 #include <softly/softly.h>
+#include <softly/vulkan.h>
 
 #include <math.h>
 #include <stdio.h>
@@ -14,6 +15,23 @@ static void expect(int holds, const char* promise) {
 }
 
 static int near(double got, double expected) { return fabs(got - expected) < 1e-6; }
+
+static void refuse_vulkan_without_a_device(void) {
+  softly_vulkan_device device;
+  softly_vulkan_context* context = NULL;
+  softly_vulkan_recording* recording = NULL;
+
+  expect(softly_default_vulkan_device(&device, sizeof device) == SOFTLY_OK &&
+             softly_vulkan_create_context(&device, &context) == SOFTLY_BAD_VALUE &&
+             strstr(softly_last_error(), "device.instance is NULL"),
+         "a Vulkan context needs the caller's handles");
+  expect(softly_vulkan_prepare(context, SOFTLY_F32, SOFTLY_F32) == SOFTLY_BAD_VALUE &&
+             softly_vulkan_create_recording(context, &recording) == SOFTLY_BAD_VALUE &&
+             softly_vulkan_reset_recording(recording) == SOFTLY_BAD_VALUE,
+         "a NULL context or recording is refused");
+  softly_vulkan_destroy_recording(recording);
+  softly_vulkan_destroy_context(context);
+}
 
 static void attend_and_differentiate(void) {
   float scores[2][2] = {{1, NAN}, {2, 0}};
@@ -133,6 +151,7 @@ int main(void) {
   expect(softly_backend_info(SOFTLY_CPU, &text) == SOFTLY_OK && text[0] != '\0', "the CPU describes itself");
   expect(softly_set_num_threads(3) == SOFTLY_OK && softly_get_num_threads() == 3, "the thread count is kept");
   expect(strchr(softly_version(), '.') != NULL, "the version is dotted");
+  refuse_vulkan_without_a_device();
   attend_and_differentiate();
   draw_tokens();
   return failures != 0;

@@ -73,8 +73,11 @@ class Buffer {
   Allocation memory_;
 };
 
+/// Its arrays span 8 GiB, which is more than a Vulkan buffer is sure to hold.
+class ConformanceSparse : public OnBackend {};
+
 /// Rows with 2^31 elements or more between them, of which the host maps only the pages in use.
-TEST_P(ConformanceOnce, HugeStridesBetweenRowsWork) {
+TEST_P(ConformanceSparse, HugeStridesBetweenRowsWork) {
   const Dtype type = Dtype::f16;
   const Buffer buffer(backend(), type, k2To32 + (1 << 22));
   for (const Geometry geometry : every_strategy(backend(), type)) {
@@ -103,7 +106,7 @@ TEST_P(ConformanceOnce, HugeStridesBetweenRowsWork) {
   }
 }
 
-TEST_P(ConformanceOnce, HugeStridesAlongARowWork) {
+TEST_P(ConformanceSparse, HugeStridesAlongARowWork) {
   const Dtype type = Dtype::bf16;
   const Buffer buffer(backend(), type, k2To32 + (1 << 22));
   for (const Geometry geometry : {Geometry{3, 1}, {3, 64}, {513, 7}}) {
@@ -124,6 +127,8 @@ TEST_P(ConformanceOnce, HugeStridesAlongARowWork) {
     }
   }
 }
+
+SOFTLY_INSTANTIATE(any, ConformanceSparse, settings(Dtype::f32));
 
 /// These touch up to 8 GiB, so they run on one instruction set only.
 class ConformanceHuge : public OnBackend {};

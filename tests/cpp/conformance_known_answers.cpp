@@ -57,6 +57,7 @@ TEST(Reference, GivesTheKnownAnswers) {
 
 TEST_P(ConformanceOnce, TheKnownTrapsAreAvoided) {
   for (const KnownAnswer& known : known_answers()) {
+    if (!takes(known.dtype)) continue;
     SCOPED_TRACE(known.trap);
     const int64_t length = std::ssize(known.row);
     check({known.dtype, {4, length}, {.scale = known.scale}}, {known.row});

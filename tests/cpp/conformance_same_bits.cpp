@@ -29,6 +29,7 @@ TEST_P(ConformanceOnce, BitsAreTheSameAroundEachThresholdOfTheBatchSize) {
                            {Dtype::bf16, {4099}},
                            {Dtype::f64, {21, 49}}}) {
     const Dtype type = kind.first;
+    if (!takes(type)) continue;
     const Geometry geometry = kind.second;
     const auto batch = [&](int64_t outer) { return geometry.call(type, outer * geometry.inner); };
     const int64_t most = (64 << 20) / format_of(type).bytes / geometry.size();
@@ -90,7 +91,9 @@ TEST_P(Conformance, BitsDoNotDependOnTheOutputsLayout) {
     check_same_bits(variants(
         geometry.call(dtype()), [](Call& call) { call.out.padding = 3; },
         [](Call& call) { call.out.steps = Shape(call.rank(), -1); },
-        [](Call& call) { call.out.order = call.rank() == 2 ? std::vector{1, 0} : std::vector{2, 0, 1}; }));
+        [](Call& call) {
+          call.out.order = call.rank() == 2 ? std::vector{1, 0} : std::vector{2, 0, 1};
+        }));
   }
 }
 
@@ -100,8 +103,8 @@ TEST_P(Conformance, BitsDoNotDependOnTheThreadCount) {
   for (const Geometry geometry : geometries) {
     Call call = geometry.call(dtype(), std::max<int64_t>(1, (1 << 17) / geometry.length));
     call.threads = 1;
-    check_same_bits(
-        variants(call, [](Call& other) { other.threads = 2; }, [](Call& other) { other.threads = 7; }));
+    check_same_bits(variants(
+        call, [](Call& other) { other.threads = 2; }, [](Call& other) { other.threads = 7; }));
   }
 }
 
@@ -117,7 +120,7 @@ TEST_P(ConformanceOnce, ManyThreadsMayCallAtOnce) {
   };
   std::vector<std::future<std::string>> threads;
   for (const Dtype type : {Dtype::f32, Dtype::f32, Dtype::f32, Dtype::bf16, Dtype::f16, Dtype::f64}) {
-    threads.push_back(std::async(std::launch::async, work, type));
+    if (takes(type)) threads.push_back(std::async(std::launch::async, work, type));
   }
   for (auto& thread : threads) {
     const std::string fault = thread.get();

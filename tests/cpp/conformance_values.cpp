@@ -97,7 +97,7 @@ TEST_P(Conformance, TheTopLogarithmKeepsItsRelativeAccuracy) {
 /// Each weight is below the smallest normal number, but their sum is well above it.
 TEST_P(ConformanceOnce, SubnormalWeightsStillAddUpInTheTopLogarithm) {
   check({Dtype::f32, {1000}}, {with(Row(1000, -88), 0, 0)});
-  check({Dtype::f64, {1000}}, {with(Row(1000, -709), 0, 0)});
+  if (takes(Dtype::f64)) check({Dtype::f64, {1000}}, {with(Row(1000, -709), 0, 0)});
 }
 
 TEST_P(Conformance, LongSumsLoseNoSmallTerms) {

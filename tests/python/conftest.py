@@ -1,5 +1,6 @@
 """Skips or fails the tests that need a GPU, and makes property tests repeat themselves exactly."""
 
+import functools
 import os
 
 import hypothesis
@@ -15,10 +16,14 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")
 
+describe = functools.cache(softly._backends.describe)
+
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and "cuda" not in softly.backends():
-        missing_gpu(softly._backends.describe("cuda")[1])
+    if item.get_closest_marker("gpu") and not describe("cuda")[0]:
+        missing_gpu(describe("cuda")[1])
+    if item.get_closest_marker("vulkan") and not describe("vulkan")[0]:
+        pytest.skip(describe("vulkan")[1])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -16,7 +16,8 @@ def programs():
         blocks = BLOCK.findall(page.read_text())
         anywhere = [block for block in blocks if not USES_GPU.search(block)]
         if anywhere:
-            yield pytest.param(anywhere, id=page.name)
+            marks = [pytest.mark.vulkan] if 'backend="vulkan"' in "".join(anywhere) else []
+            yield pytest.param(anywhere, id=page.name, marks=marks)
         if anywhere != blocks:
             yield pytest.param(blocks, id=f"{page.name}-gpu", marks=pytest.mark.gpu)
 

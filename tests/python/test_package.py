@@ -19,7 +19,8 @@ def test_importing_and_calling_load_no_framework_and_no_gpu_driver():
         "softly.softmax([1, 2])\n"
         "softly.sample(sys.modules['numpy'].zeros(2, 'float32'))\n"
         "assert not {'torch', 'cupy', 'jax', 'ml_dtypes'} & set(sys.modules)\n"
-        "assert 'libcuda.so' not in open('/proc/self/maps').read()"
+        "loaded = open('/proc/self/maps').read()\n"
+        "assert 'libcuda.so' not in loaded and 'libvulkan.so' not in loaded"
     )
     assert process.stdout + process.stderr == ""
 
@@ -43,6 +44,9 @@ def test_the_module_exports_only_its_entry_point():
 def test_a_back_end_works_if_it_is_listed_and_says_why_if_not():
     listed = softly.backends()
     assert listed[0] == "cpu"
+    if "vulkan" not in listed:
+        with pytest.raises(RuntimeError, match=r"vulkan back end is unavailable: \w"):
+            softly.softmax(logits(2), backend="vulkan")
     if "cuda" in listed:
         assert softly.softmax([0, 0], backend="cuda").tolist() == [0.5, 0.5]
     else:

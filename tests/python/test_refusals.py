@@ -89,7 +89,7 @@ def test_an_output_that_partly_overlaps_the_input_is_refused(backend):
         ({"scale": np.ones(4)}, ValueError, r"scale has shape \[4\]"),
         ({"empty": "one"}, ValueError, "empty is 'one'; it must be 'nan', 'zero' or None"),
         ({"empty": 0}, TypeError, "empty is 0"),
-        ({"backend": "tpu"}, ValueError, "backend is 'tpu'; it must be 'cpu', 'cuda' or None"),
+        ({"backend": "tpu"}, ValueError, "backend is 'tpu'; it must be 'cpu', 'cuda', 'vulkan' or None"),
         ({"dtype": np.float64}, TypeError, "dtype is .*float64.*; it must be x's type, float32"),
         ({"dtype": "float33"}, TypeError, "dtype is 'float33'"),
         ({"dtype": X.dtype.newbyteorder()}, TypeError, "dtype is"),

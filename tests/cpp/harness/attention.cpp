@@ -69,9 +69,11 @@ std::string Attention::plans(Geometry geometry, const Recipe& recipe, const char
 }
 
 std::vector<int64_t> Attention::thresholds(const Recipe& recipe, int64_t inner, Scan scan, int64_t most) {
-  std::vector<int64_t> lengths =
-      find_changes([&](int64_t k) { return plans({scan.length(k), inner}, recipe, ";"); },
-                   std::min(longest(inner), most / inner) / scan.step);
+  std::vector<int64_t> lengths = find_changes(
+      [&](int64_t k) {
+        return plans({scan.length(k), inner}, recipe, ";");
+      },
+      std::min(longest(inner), most / inner) / scan.step);
   for (int64_t& k : lengths) k = scan.length(k);
   return lengths;
 }
@@ -122,10 +124,10 @@ void Attention::check_everywhere(const Recipe& recipe, int64_t most) {
   for (const Geometry geometry : strategies(recipe, most)) check(scenario_of(geometry, recipe));
 }
 
-SOFTLY_INSTANTIATE(Options_f16, Attention, settings(Dtype::f16));
-SOFTLY_INSTANTIATE(Options_bf16, Attention, settings(Dtype::bf16));
-SOFTLY_INSTANTIATE(Options_f32, Attention, settings(Dtype::f32));
-SOFTLY_INSTANTIATE(Options_f64, Attention, settings(Dtype::f64));
+SOFTLY_INSTANTIATE(Options_f16, Attention, forward_settings(Dtype::f16));
+SOFTLY_INSTANTIATE(Options_bf16, Attention, forward_settings(Dtype::bf16));
+SOFTLY_INSTANTIATE(Options_f32, Attention, forward_settings(Dtype::f32));
+SOFTLY_INSTANTIATE(Options_f64, Attention, forward_settings(Dtype::f64));
 SOFTLY_INSTANTIATE(Gradient_f16, Attention, gradient_settings(Dtype::f16));
 SOFTLY_INSTANTIATE(Gradient_bf16, Attention, gradient_settings(Dtype::bf16));
 SOFTLY_INSTANTIATE(Gradient_f32, Attention, gradient_settings(Dtype::f32));

@@ -10,6 +10,7 @@
 #include "core/problem.hpp"
 #include "memory.hpp"
 #include "numbers.hpp"
+#include "vulkan.hpp"
 
 namespace softly::test {
 
@@ -109,6 +110,9 @@ std::string Call::describe(Result result) const {
 void invoke(Operation operation, const ConstView& x, const View& out, const Options& options,
             const Target& target) {
   constexpr std::array kFunctions{softmax, log_softmax, logsumexp};
+  if (target.c_target()->backend == SOFTLY_VULKAN && !target.c_target()->stream) {
+    return invoke_on_vulkan(operation, x, out, options);
+  }
   kFunctions[size_t(operation)](x, out, options, target);
 }
 

@@ -45,6 +45,9 @@ struct Setting {
 std::vector<Setting> settings(Dtype dtype);
 std::vector<Setting> cpu_settings(Dtype dtype);
 
+/// settings(), and Vulkan if it has the type: for the suites that need only the three operations.
+std::vector<Setting> forward_settings(Dtype dtype);
+
 inline std::ostream& operator<<(std::ostream& stream, const Setting& setting) {
   return stream << setting.name;
 }
@@ -64,6 +67,7 @@ class OnBackend : public testing::TestWithParam<Setting> {
 
   [[nodiscard]] static Backend backend() { return GetParam().backend; }
   [[nodiscard]] static Dtype dtype() { return GetParam().dtype; }
+  [[nodiscard]] static bool takes(Dtype type) { return backend() != Backend::vulkan || type != Dtype::f64; }
   [[nodiscard]] static std::vector<Geometry> layouts() { return every_layout(backend(), dtype()); }
   [[nodiscard]] static std::vector<Geometry> strategies() { return every_strategy(backend(), dtype()); }
 

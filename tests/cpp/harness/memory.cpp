@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "cuda/memory.hpp"
+#include "vulkan.hpp"
 
 namespace softly::test {
 namespace {
@@ -19,6 +20,10 @@ constexpr int kCurrentDevice = -1;
 Allocation::Allocation(Backend backend, size_t size) : backend_(backend) {
   if (backend == Backend::cuda) {
     bytes_ = {static_cast<std::byte*>(cuda::allocate(kCurrentDevice, size)), size};
+    return;
+  }
+  if (backend == Backend::vulkan) {
+    vulkan_buffer_ = allocate_on_vulkan(size, bytes_);
     return;
   }
   size = (size + kFence - 1) / kFence * kFence;
@@ -36,7 +41,7 @@ Allocation::Allocation(Backend backend, size_t size) : backend_(backend) {
 Allocation::~Allocation() {
   if (backend_ == Backend::cuda) {
     cuda::release(kCurrentDevice, bytes_.data());
-  } else {
+  } else if (backend_ == Backend::cpu) {
     munmap(bytes_.data() - kFence, bytes_.size() + 2 * kFence);
   }
 }
@@ -51,6 +56,9 @@ void copy(Backend backend, void* to, const void* from, size_t size) {
   }
 }
 
-Target target_of(Backend backend) { return backend == Backend::cuda ? Target(Cuda{}) : Target(Cpu{}); }
+Target target_of(Backend backend) {
+  if (backend == Backend::vulkan) return vulkan_target();
+  return backend == Backend::cuda ? Target(Cuda{}) : Target(Cpu{});
+}
 
 }  // namespace softly::test

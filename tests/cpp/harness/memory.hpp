@@ -4,12 +4,13 @@
 #include <softly/softmax.hpp>
 
 #include <cstddef>
+#include <memory>
 #include <span>
 
 namespace softly::test {
 
 /// On the host, whole pages between two that fault, which take no room until they are touched. On a GPU,
-/// exactly the bytes asked for, which compute-sanitizer watches.
+/// exactly the bytes asked for, which compute-sanitizer watches. On Vulkan, a mapped buffer.
 class Allocation {
  public:
   Allocation(Backend backend, size_t size);
@@ -22,6 +23,7 @@ class Allocation {
  private:
   Backend backend_;
   std::span<std::byte> bytes_;
+  std::shared_ptr<void> vulkan_buffer_;
 };
 
 /// Copies between any two of host memory and the back end's, after earlier calls, and waits.

@@ -36,7 +36,7 @@ void StagedArray::lay_out(Dtype dtype, const Shape& shape, const Arrangement& ar
 }
 
 std::byte* StagedArray::reserve(size_t size, Placement placement) {
-  if (backend_ == Backend::cuda && placement != Placement::guarded) {
+  if (backend_ != Backend::cpu && placement != Placement::guarded) {
     if (!exact_ || exact_->bytes().size() != size) exact_.emplace(backend_, size);
     return exact_->bytes().data();
   }

@@ -1,0 +1,210 @@
+// Times softmax on a Vulkan device beside a copy of the same bytes, by the device's own timestamps.
+//
+// Usage: softly_vulkan_bench [LOG2_ELEMENTS [REPEATS]]
+#include <softly/vulkan.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <random>
+
+#include "harness/reference.hpp"
+#include "vulkan/own_device.hpp"
+
+namespace softly::bench {
+namespace {
+
+using namespace vulkan;
+
+constexpr uint32_t kCopyCode[] = {
+#include "copy.inc"
+};
+constexpr size_t kCopyGroupBytes = 16 << 10;
+
+/// The input repeats after this many elements, a prime.
+constexpr int64_t kPeriod = 1000003;
+
+/// [outer, length, inner], along the middle axis.
+struct Case {
+  int64_t length;
+  int64_t inner;
+  int target;  // the share of a copy's speed, in percent
+};
+
+constexpr std::array<Case, 11> kCases{{{32, 1, 85},
+                                       {128, 1, 85},
+                                       {197, 1, 85},
+                                       {1024, 1, 85},
+                                       {4096, 1, 85},
+                                       {8192, 1, 85},
+                                       {16384, 1, 55},
+                                       {50257, 1, 55},
+                                       {131072, 1, 55},
+                                       {262144, 1, 55},
+                                       {21, 512 * 512, 60}}};
+
+class Bench {
+ public:
+  Bench(int64_t elements, int repeats) : elements_(elements), repeats_(repeats) {
+    queries_.create(find<PFN_vkCreateQueryPool>("vkCreateQueryPool"),
+                    VkQueryPoolCreateInfo{VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0,
+                                          VK_QUERY_TYPE_TIMESTAMP, 2, 0},
+                    "vkCreateQueryPool");
+    device_.context().create_pipeline(copy_, kCopyCode, nullptr);
+    const VkPhysicalDeviceProperties& properties = device_.context().properties().general;
+    if (!properties.limits.timestampComputeAndGraphics)
+      throw std::runtime_error("the device has no timestamps");
+    std::printf(
+        "%s%s\n\n", properties.deviceName,
+        properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? ": a CPU, so these times mean nothing" : "");
+    std::puts("| Type | Shape, along axis 1 | softly, µs | Copy, µs | Share of the copy's speed | Target |");
+    std::puts("|---|---|---|---|---|---|");
+  }
+
+  void run(Dtype dtype) {
+    fill(dtype);
+    for (const Case& shape : kCases) {
+      const int64_t outer = elements_ / (shape.length * shape.inner);
+      if (outer == 0) continue;
+      VulkanData x = x_.at(0);
+      VulkanData out = out_.at(0);
+      const Extents extents{outer, shape.length, shape.inner};
+      const double ours = microseconds([&](VkCommandBuffer commands) {
+        softmax(View(&x, dtype, extents), View(&out, dtype, extents), {.axis = 1},
+                Vulkan{device_.recording(), commands});
+      });
+      for (const int64_t row : {int64_t{0}, outer * shape.inner - 1}) check_row(dtype, shape, row);
+      const double copy = copy_microseconds(outer * shape.length * shape.inner * core::size_of(dtype));
+      std::printf("| %s | [%ld, %ld, %ld] | %.1f | %.1f | %.0f%% | %d%% |\n", core::name_of(dtype), outer,
+                  shape.length, shape.inner, ours, copy, 100 * copy / ours, shape.target);
+    }
+  }
+
+ private:
+  template <class Function>
+  [[nodiscard]] Function find(const char* name) const {
+    return reinterpret_cast<Function>(instance_.vk().GetDeviceProcAddr(device_.handles().device, name));
+  }
+
+  void transfer(const Buffer& to, const Buffer& from, const std::vector<VkBufferCopy>& regions) {
+    device_.run([&](VkCommandBuffer commands) {
+      vk_.CmdCopyBuffer(commands, from.handle(), to.handle(), regions.size(), regions.data());
+    });
+  }
+
+  /// With 3 N(0, 1).
+  void fill(Dtype dtype) {
+    const size_t size = core::size_of(dtype);
+    std::mt19937 random(1);
+    pattern_.resize(kPeriod);
+    for (int64_t i = 0; i < kPeriod; ++i) {
+      pattern_[i] = std::normal_distribution<double>(0, 3)(random);
+      const test::Bits bits = test::encode(dtype, pattern_[i]);
+      std::memcpy(staging_.mapped() + i * size, &bits, size);
+    }
+    std::vector<VkBufferCopy> regions;
+    for (int64_t at = 0; at < elements_; at += kPeriod)
+      regions.push_back({0, at * size, std::min(kPeriod, elements_ - at) * size});
+    transfer(x_, staging_, regions);
+  }
+
+  void check_row(Dtype dtype, const Case& shape, int64_t row) {
+    const size_t size = core::size_of(dtype);
+    const int64_t first = row / shape.inner * shape.length * shape.inner + row % shape.inner;
+    test::Row values;
+    std::vector<VkBufferCopy> regions;
+    for (int64_t j = 0; j < shape.length; ++j) {
+      values.push_back(pattern_[(first + j * shape.inner) % kPeriod]);
+      if (shape.inner > 1) regions.push_back({(first + j * shape.inner) * size, j * size, size});
+    }
+    if (shape.inner == 1) regions.push_back({first * size, 0, shape.length * size});
+    transfer(staging_, out_, regions);
+    const test::Reference<double> reference(values, dtype, {});
+    for (int64_t j = 0; j < shape.length; ++j) {
+      test::Bits bits = 0;
+      std::memcpy(&bits, staging_.mapped() + j * size, size);
+      if (!reference.expected(Operation::softmax, j).accepts(dtype, test::decode(dtype, bits))) {
+        throw std::runtime_error("a result is outside the promised bound");
+      }
+    }
+  }
+
+  /// The faster of the copy shader and vkCmdCopyBuffer.
+  double copy_microseconds(size_t bytes) {
+    const Limits limits = device_.context().properties().limits();
+    const size_t most =
+        std::bit_floor(std::min<size_t>(limits.binding_bytes, limits.groups_across * kCopyGroupBytes));
+    bytes -= bytes % 16;
+    std::vector<Dispatch> dispatches;
+    for (size_t done = 0; done < bytes; done += most) {
+      const size_t count = std::min(most, bytes - done);
+      dispatches.push_back({{},
+                            {{{x_.handle(), done, count}, {out_.handle(), done, count}}},
+                            {uint32_t(core::ceil_div(count, kCopyGroupBytes)), 1}});
+    }
+    const VkBufferCopy whole{0, 0, bytes};
+    return std::min(microseconds([&](VkCommandBuffer commands) {
+                      device_.recording()->record(commands, copy_, dispatches);
+                    }),
+                    microseconds([&](VkCommandBuffer commands) {
+                      vk_.CmdCopyBuffer(commands, x_.handle(), out_.handle(), 1, &whole);
+                    }));
+  }
+
+  /// The median of the submissions after the first.
+  double microseconds(const std::function<void(VkCommandBuffer)>& record) {
+    device_.run([&](VkCommandBuffer commands) {
+      const auto stamp = find<PFN_vkCmdWriteTimestamp>("vkCmdWriteTimestamp");
+      find<PFN_vkCmdResetQueryPool>("vkCmdResetQueryPool")(commands, queries_, 0, 2);
+      stamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, 0);
+      record(commands);
+      stamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, 1);
+    });
+    std::vector<uint64_t> ticks;
+    for (int i = 0; i < repeats_; ++i) {
+      device_.repeat();
+      std::array<uint64_t, 2> stamps{};
+      check(find<PFN_vkGetQueryPoolResults>("vkGetQueryPoolResults")(
+                vk_.device, queries_, 0, 2, sizeof stamps, stamps.data(), sizeof(uint64_t),
+                VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+            "vkGetQueryPoolResults");
+      ticks.push_back(stamps[1] - stamps[0]);
+    }
+    std::ranges::sort(ticks);
+    return double(ticks[ticks.size() / 2]) * device_.context().properties().general.limits.timestampPeriod /
+           1000;
+  }
+
+  int64_t elements_;
+  int repeats_;
+  Instance instance_;
+  OwnDevice device_{instance_};
+  const DeviceFunctions& vk_ = device_.context().vk();
+  Buffer x_{device_.context(), elements_ * sizeof(float), Memory::device};
+  Buffer out_{device_.context(), elements_ * sizeof(float), Memory::device};
+  Buffer staging_{device_.context(), kPeriod * sizeof(float), Memory::host};
+  Owned<VkQueryPool> queries_{vk_.device, find<PFN_vkDestroyQueryPool>("vkDestroyQueryPool")};
+  Owned<VkPipeline> copy_{vk_.device, vk_.DestroyPipeline};
+  test::Row pattern_;
+};
+
+}  // namespace
+}  // namespace softly::bench
+
+int main(int argc, char** argv) try {
+  const long log2_elements = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 27;
+  const long repeats = argc > 2 ? std::strtol(argv[2], nullptr, 10) : 21;
+  if (argc > 3 || log2_elements < 5 || log2_elements > 30 || repeats < 1 || repeats > 10000) {
+    std::fputs("usage: softly_vulkan_bench [LOG2_ELEMENTS from 5 to 30 [REPEATS from 1 to 10000]]\n", stderr);
+    return 2;
+  }
+  if (!softly::available(softly::Backend::vulkan)) {
+    std::puts(softly_last_error());
+    return 77;
+  }
+  softly::bench::Bench bench(int64_t{1} << log2_elements, int(repeats));
+  for (const softly::Dtype dtype : {softly::Dtype::f32, softly::Dtype::f16}) bench.run(dtype);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "softly_vulkan_bench: %s\n", error.what());
+  return 1;
+}

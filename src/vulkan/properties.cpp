@@ -1,0 +1,47 @@
+#include "vulkan/properties.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.hpp"
+#include "vulkan/parameters.hpp"
+#include "vulkan/tuning.hpp"
+
+namespace softly::vulkan {
+
+Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
+  vk.GetPhysicalDeviceProperties(device, &general);
+  vk.GetPhysicalDeviceMemoryProperties(device, &memory);
+  if (general.apiVersion < VK_API_VERSION_1_1) {
+    lack = "Vulkan 1.1";
+    return;
+  }
+  auto subgroups =
+      blank<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+  VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups, {}};
+  vk.GetPhysicalDeviceProperties2(device, &properties);
+  auto storage =
+      blank<VkPhysicalDevice16BitStorageFeatures>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &storage, {}};
+  vk.GetPhysicalDeviceFeatures2(device, &features);
+  has_16_bit_storage = storage.storageBuffer16BitAccess == VK_TRUE;
+
+  if ((subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
+      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) {
+    lack = "subgroup shuffles in compute shaders";
+  } else if (general.limits.maxPerStageDescriptorStorageBuffers < kStorageCount) {
+    lack = core::text(kStorageCount, " storage buffers in a shader");
+  }
+}
+
+Limits Properties::limits() const {
+  const VkPhysicalDeviceLimits& given = general.limits;
+  const uint32_t threads = std::min(
+      {uint32_t{tuning::kThreads}, given.maxComputeWorkGroupInvocations, given.maxComputeWorkGroupSize[0]});
+  return {.threads = int(std::bit_floor(threads)),
+          .groups_across = given.maxComputeWorkGroupCount[0],
+          .binding_bytes = std::min<int64_t>(given.maxStorageBufferRange, INT32_MAX),  // some drivers sign it
+          .binding_alignment = int64_t(std::max<VkDeviceSize>(given.minStorageBufferOffsetAlignment, 16))};
+}
+
+}  // namespace softly::vulkan

@@ -1,0 +1,46 @@
+// The elementary functions that the kernel needs, each with its error and its range. Vulkan's own promise too
+// little: exp2 loses 2 ulp for each unit of its argument, and log and tanh have no relative accuracy near 0.
+
+const float kLog2e = 1.4426950408889634;
+
+// Weights are this much too large, so that none is subnormal: a row of subnormal weights can have a normal sum,
+// which a logarithm near 0 shows.
+const float kLift = exp2(64.);
+
+// kLift * exp(-gap) for any gap >= 0, within 4 ulp after the rounding of gap * log2(e). A gap over 131 counts as
+// 131, whose weight vanishes when the lift is taken off.
+float weight_of(uint gap) {
+  const float kRounder = 1.5 * exp2(23.) + 64;  // adding it leaves the nearest integer, plus 64, in the low bits
+  precise float power = float_of(min(gap, bits_of(131.))) * -kLog2e;
+  precise float rounded = power + kRounder;
+  precise float part = power - (rounded - kRounder);
+  return float_of(bits_of(exp2(part)) + (bits_of(rounded) << 23));
+}
+
+// log(1 + x) within 5 ulp, for x >= 0. With 1 + x = 2^k * (1 + f), it is k * log(2) + 2 * atanh(f / (2 + f)).
+float log_one_plus(float x) {
+  precise float sum = 1 + x;
+  const uint k = (bits_of(sum) - bits_of(0.70710678)) >> 23;
+  precise float f = k == 0 ? x : float_of(bits_of(sum) - (k << 23)) - 1;
+  precise float t = f / (1 + 0.5 * f);
+  precise float t2 = t * t;
+  precise float series = fma(fma(fma(1. / 2304, t2, 1. / 448), t2, 1. / 80), t2, 1. / 12);
+  precise float result = fma(float(k), 0.69314718, fma(series * t2, t, t));
+  return result;
+}
+
+// tanh(y) / y within 1 ulp, for y in [0, 1]: a Chebyshev fit in y^2.
+float tanh_ratio(float y) {
+  const float kFit[] = {-0.000369615242, 0.00234149257, -0.00800303556, 0.021526916,
+                        -0.0538944826,   0.133325994,   -0.333333105,   1.};
+  precise float square = y * y;
+  precise float fit = kFit[0];
+  [[unroll]] for (int i = 1; i < kFit.length(); ++i) fit = fma(fit, square, kFit[i]);
+  return fit;
+}
+
+// tanh(y) within 4 ulp, for y in [1, 10].
+float large_tanh(float y) {
+  precise float result = 1 - 2 / (exp2(y * (2 * kLog2e)) + 1);
+  return result;
+}

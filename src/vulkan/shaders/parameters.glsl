@@ -1,0 +1,71 @@
+// What the host tells a pipeline and a dispatch. It mirrors parameters.hpp, which describes each field.
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 1) const uint kInputType = 3;
+layout(constant_id = 2) const uint kOutputType = 3;
+layout(constant_id = 3) const uint kPacks = 4;
+layout(constant_id = 4) const bool kGeneral = false;
+layout(constant_id = 5) const bool kScattered = false;
+
+const uint kAbsent = 0, kF16 = 1, kBf16 = 2, kF32 = 3, kF64 = 4, kI64 = 7;
+const uint kSoftmax = 0, kLogSoftmax = 1, kLogsumexp = 2;
+const uint kX = 0, kOut = 1, kBias = 2, kWhere = 3, kScale = 4, kBiasScale = 5, kLengths = 6, kQueryStart = 7,
+           kSink = 8, kQuery = 9;
+const uint kNowhere = ~0u;
+
+// A number for each of the slots above. The first four, which have an element for each of x's, share a vector.
+struct PerSlot {
+  uvec4 streams;
+  uvec4 rows[2];
+};
+
+uint at(PerSlot numbers, uint slot) {
+  return slot < 4 ? numbers.streams[slot % 4] : slot < 8 ? numbers.rows[0][slot % 4] : numbers.rows[1][slot % 4];
+}
+
+struct Dim {
+  PerSlot stride;
+  uint extent;
+};
+
+layout(binding = 0, std140) uniform Parameters {
+  PerSlot origin;
+  PerSlot type;
+  uvec4 in_packs;
+  uvec4 lengths_shift;
+  uvec4 diagonal_shift;
+  uvec4 window_shift;
+
+  uint rows;
+  uint row_length;
+  uint axis_rank;
+  uint rank;
+
+  uint strips;
+  uint pieces;
+  uint lane_bits;
+  uint lane_shift;
+  bool interleaved;
+
+  uint first_state;
+  uint states_per_row;
+  uint first_part;
+  uint parts;
+  uint saves_at;
+  bool takes_sink;
+
+  uint operation;
+  bool empty_is_zero;
+  bool rounds;
+  bool caps;
+  float scale_fraction;
+  int scale_exponent;
+  float bias_scale_fraction;
+  int bias_scale_exponent;
+  float inverse_cap_fraction;
+  int inverse_cap_exponent;
+  float cap;
+  uint sink;
+
+  Dim dims[18];
+} p;

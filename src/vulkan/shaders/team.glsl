@@ -1,0 +1,59 @@
+// A team is the lanes that hold one piece of one row: a power of two of them, within one workgroup.
+
+struct Team {
+  uint thread;  // within the workgroup
+  uint lane;    // within the team
+  uint row;
+  uint piece;
+  bool busy;  // an idle team repeats the last row, to keep step at the barriers, and writes nothing
+};
+
+// gl_SubgroupSize is only an upper bound on a GPU that picks a size for each pipeline.
+uint subgroup_width() { return gl_WorkGroupSize.x / gl_NumSubgroups; }
+
+// A thread's lane is p.lane_bits bits of its number, from bit p.lane_shift up. The other bits pick the row.
+Team find_team() {
+  const uint thread = gl_SubgroupID * subgroup_width() + gl_SubgroupInvocationID;
+  const uint across = gl_WorkGroupSize.x >> p.lane_bits;
+  const uint groups = p.strips * p.pieces;
+  const uint launched = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+  // A second reading goes backwards, to meet what the first left in the cache.
+  const uint group = p.parts > 0 ? groups - 1 - launched : launched;
+  uint piece = 0;
+  if (p.pieces > 1) piece = group / p.strips;
+  const uint place = p.lane_shift == 0 ? thread >> p.lane_bits : thread & (across - 1);
+  const uint row = (group - piece * p.strips) * across + place;
+  const uint lane = thread >> p.lane_shift & ((1u << p.lane_bits) - 1);
+  return Team(thread, lane, min(row, p.rows - 1), piece, launched < groups && row < p.rows);
+}
+
+shared uvec2 mailboxes[2][gl_WorkGroupSize.x];
+uint mailbox_turn = 0;
+
+uvec2 combine(uvec2 a, uvec2 b, bool adds) {
+  precise vec2 sum = uintBitsToFloat(a) + uintBitsToFloat(b);
+  return adds ? floatBitsToUint(sum) : uvec2(max(int(a.x), int(b.x)), 0);
+}
+
+// Gives every lane the result. The tree pairs lanes that differ in bit 0, then in bit 1, and so on, whether
+// they share a subgroup or not, so the subgroup's size cannot change a sum. The whole workgroup must call it.
+uvec2 reduce(Team team, uvec2 value, bool adds) {
+  const uint end = 1u << (p.lane_shift + p.lane_bits);
+  uint bit = 1u << p.lane_shift;
+  for (; bit < min(end, subgroup_width()); bit *= 2) {
+    value = combine(value, uvec2(subgroupShuffleXor(value.x, bit), subgroupShuffleXor(value.y, bit)), adds);
+  }
+  for (; bit < end; bit *= 2) {
+    mailboxes[mailbox_turn][team.thread] = value;
+    barrier();  // no lane reads before its partner has written, or writes here again before the next barrier
+    value = combine(value, mailboxes[mailbox_turn][team.thread ^ bit], adds);
+    mailbox_turn ^= 1;
+  }
+  return value;
+}
+
+uint team_max(Team team, uint bits) {
+  return flip_negative(reduce(team, uvec2(flip_negative(bits), 0), false).x);
+}
+
+vec2 team_sum(Team team, vec2 terms) { return uintBitsToFloat(reduce(team, floatBitsToUint(terms), true)); }

@@ -1,0 +1,24 @@
+# The Vulkan tests that are programs of their own, or need another environment.
+
+# lavapipe takes its subgroup size from this variable: here 4, where it is usually 8.
+add_test_group(vulkan_narrow_subgroups "f32/Conformance.BitsAreTheSameInPlace/vulkan")
+set_property(TEST vulkan_narrow_subgroups APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
+
+# The example is built as an engine would build it: C++17, with the shared library and its own link to the loader.
+find_package(Vulkan REQUIRED)
+add_executable(softly_vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)
+set_target_properties(softly_vulkan_example PROPERTIES CXX_STANDARD 17)
+target_compile_options(softly_vulkan_example PRIVATE -Wno-missing-field-initializers)
+target_link_libraries(softly_vulkan_example PRIVATE softly::softly Vulkan::Vulkan)
+add_test(NAME vulkan_example COMMAND softly_vulkan_example)
+
+# The benchmark checks its results with the tests' reference.
+add_executable(softly_vulkan_bench ${PROJECT_SOURCE_DIR}/bench/vulkan.cpp)
+softly_add_shader(softly_vulkan_bench copy ${PROJECT_SOURCE_DIR}/bench/vulkan_copy.comp)
+target_include_directories(softly_vulkan_bench PRIVATE cpp ${PROJECT_BINARY_DIR}/shaders)
+target_link_libraries(softly_vulkan_bench PRIVATE softly_internal)
+add_test(NAME vulkan_bench COMMAND softly_vulkan_bench 16 1)
+
+set_tests_properties(vulkan_example vulkan_bench PROPERTIES SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Validation"
+  ENVIRONMENT "VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation;\
+VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT")
