@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench import sampling
+from bench import losses, sampling
 from bench.accuracy import numpy_dtype
 from bench.contest import Contender, admit, take_turns
 from bench.cpu_conditions import between_products, make_awkward
@@ -74,6 +74,8 @@ class Timer:
     def _admit(self, work: Workload, x: Any, out: Any, measurement: Measurement) -> dict[str, Contender]:
         if work.operation == "sample":
             return sampling.admit(work, x, self.peers, measurement)
+        if work.operation in losses.OPERATIONS:
+            return losses.admit(work, x, self.peers, measurement)
         if work.between_products:
             ours, theirs = between_products(work, x)
             return admit(np, work, x, out, {"pytorch": theirs}, measurement, to_numpy, ours)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bench.losses_suite import cpu_losses
 from bench.sampling_suite import cpu_sampling
 from bench.workload import SIZES, Case, View, Workload
 
@@ -197,6 +198,7 @@ CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-conditions": cpu_conditions,
     "cpu-avx2": cpu_avx2,
     "cpu-sampling": cpu_sampling,
+    "cpu-losses": cpu_losses,
 }
 
 

@@ -2,6 +2,7 @@
 #ifndef SOFTLY_SOFTLY_H
 #define SOFTLY_SOFTLY_H
 
+#include <softly/loss.h>
 #include <softly/sample.h>
 #include <softly/softmax.h>
 

@@ -5,13 +5,16 @@ from types import ModuleType
 
 from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
+from softly._losses import TokenStats, cross_entropy, token_stats
 from softly._sampling import SampleDetails, sample, sample_details
 from softly._softmax import explain, log_softmax, logsumexp, softmax
 
 __all__ = [
     "SampleDetails",
+    "TokenStats",
     "__version__",
     "backends",
+    "cross_entropy",
     "explain",
     "get_num_threads",
     "log_softmax",
@@ -20,13 +23,14 @@ __all__ = [
     "sample_details",
     "set_num_threads",
     "softmax",
+    "token_stats",
 ]
 
 __version__: str = _core.version
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`softly.torch` and `softly.scipy` are imported when they are first used."""
-    if name in ("torch", "scipy"):
+    """The modules for other libraries are imported when they are first used."""
+    if name in ("torch", "scipy", "distributed", "transformers"):
         return importlib.import_module(f"softly.{name}")
     raise AttributeError(f"module 'softly' has no attribute {name!r}")

@@ -54,12 +54,8 @@ class Call(NamedTuple):
         )
 
     def check_axis(self, rank: int) -> None:
-        limit = max(rank, 1)
         for axis in self.axis:
-            if not -limit <= axis < limit:
-                raise ValueError(
-                    f"axis is {axis}; x has {rank} axes, so it must be from {-limit} to {limit - 1}"
-                )
+            check_axis(axis, "x", rank)
 
     def row_axes(self, rank: int) -> list[int]:
         """The axes that a row spans, counted from the front."""
@@ -69,6 +65,14 @@ class Call(NamedTuple):
         """`shape`, with extent 1 on the row's axes."""
         axes = self.row_axes(len(shape))
         return [1 if d in axes else extent for d, extent in enumerate(shape)]
+
+
+def check_axis(axis: int, name: str, rank: int) -> None:
+    limit = max(rank, 1)
+    if not -limit <= axis < limit:
+        raise ValueError(
+            f"axis is {axis}; {name} has {rank} axes, so it must be from {-limit} to {limit - 1}"
+        )
 
 
 def make_call(

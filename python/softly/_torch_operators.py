@@ -129,9 +129,9 @@ def _forward_of_batch(info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tupl
     return forward(*with_batch_axis(info.batch_size, in_dims, *inputs)), 0
 
 
-_library = torch.library.Library("softly", "DEF")
-_library.define(f"forward(Tensor x, {SCHEMA}) -> Tensor", tags=torch.Tag.pt2_compliant_tag)
-_library.define(
+library = torch.library.Library("softly", "DEF")
+library.define(f"forward(Tensor x, {SCHEMA}) -> Tensor", tags=torch.Tag.pt2_compliant_tag)
+library.define(
     "gradient(Tensor upstream, Tensor? out, Tensor? x, ScalarType x_dtype, bool wants_bias, bool wants_sink, "
     f"{SCHEMA}) -> (Tensor, Tensor, Tensor)",
     tags=torch.Tag.pt2_compliant_tag,
@@ -139,9 +139,9 @@ _library.define(
 forward = torch.ops.softly.forward.default
 gradient = torch.ops.softly.gradient.default
 
-_library.impl("forward", _forward, "CompositeExplicitAutograd")
-_library.impl("gradient", _gradient, "CompositeExplicitAutograd")
-torch.library.register_fake(forward, _fake_forward, lib=_library)
-torch.library.register_fake(gradient, _blank_gradients, lib=_library)
-torch.library.register_autograd(forward, backward, setup_context=save, lib=_library)
-torch.library.register_vmap(forward, _forward_of_batch, lib=_library)
+library.impl("forward", _forward, "CompositeExplicitAutograd")
+library.impl("gradient", _gradient, "CompositeExplicitAutograd")
+torch.library.register_fake(forward, _fake_forward, lib=library)
+torch.library.register_fake(gradient, _blank_gradients, lib=library)
+torch.library.register_autograd(forward, backward, setup_context=save, lib=library)
+torch.library.register_vmap(forward, _forward_of_batch, lib=library)

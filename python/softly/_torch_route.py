@@ -98,11 +98,15 @@ def _listed(axis: Any, rank: int) -> list[Any]:
     return list(axis) if isinstance(axis, tuple) else [axis]
 
 
-def _check_gradients(tensors: dict[str, Any]) -> bool:
-    """Whether autograd records the call. A derivative that would be lost is refused."""
+def refuse_tangents(tensors: dict[str, Any]) -> None:
     for name, tensor in tensors.items() if forward_ad._current_level >= 0 else ():
         if forward_ad.unpack_dual(tensor).tangent is not None:
             raise ValueError(f"{name} has a forward-mode tangent; softly differentiates only in reverse mode")
+
+
+def _check_gradients(tensors: dict[str, Any]) -> bool:
+    """Whether autograd records the call. A derivative that would be lost is refused."""
+    refuse_tangents(tensors)
     if not torch.is_grad_enabled():
         return False
     needing = [name for name, tensor in tensors.items() if tensor.requires_grad]

@@ -1,13 +1,22 @@
-"""Drop-in replacements for PyTorch's softmax, log_softmax and logsumexp, and for its two modules."""
+"""Drop-in replacements for PyTorch's softmax, log_softmax, logsumexp and cross_entropy, and their modules."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
 import softly
-import softly._torch_route  # registers the operators, which a saved or exported program needs
+import softly._torch_loss_route  # registers the operators, which a saved or exported program needs
 
-__all__ = ["LogSoftmax", "Softmax", "log_softmax", "logsumexp", "softmax"]
+__all__ = [
+    "CrossEntropyLoss",
+    "LogSoftmax",
+    "Softmax",
+    "cross_entropy",
+    "log_softmax",
+    "logsumexp",
+    "softmax",
+]
 
 
 def softmax(
@@ -33,6 +42,43 @@ def logsumexp(
     axis = (tuple(dim) or None) if isinstance(dim, Sequence) else dim
     result = softly.logsumexp(input, axis, keepdims=keepdim, out=out)
     return result.contiguous() if out is None else result
+
+
+def cross_entropy(
+    input: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> torch.Tensor:
+    """As `torch.nn.functional.cross_entropy`, but 16-bit logits give a float32 loss."""
+    if size_average is not None or reduce is not None:
+        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
+    axis = 1 if input.dim() > 1 else 0
+    options: Any = {"weight": weight, "reduction": reduction, "label_smoothing": label_smoothing}
+    if not target.is_floating_point():
+        target = target.long() if target.dtype == torch.uint8 else target
+        return softly.cross_entropy(input, target, axis, ignore_index=ignore_index, **options)
+    if ignore_index >= 0:
+        raise ValueError(f"ignore_index is {ignore_index}; a target of probabilities ignores no class")
+    return _cross_entropy_of_probabilities(input, target, axis, **options)
+
+
+class CrossEntropyLoss(torch.nn.CrossEntropyLoss):  # type: ignore[misc]
+    """As `torch.nn.CrossEntropyLoss`."""
+
+    def forward(self, input: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class Softmax(torch.nn.Softmax):  # type: ignore[misc]
@@ -64,6 +110,36 @@ def _normalise(
     result = function(input, dim, dtype=dtype, out=out)
     # PyTorch's results are contiguous, and code that calls view() on them relies on it.
     return result.contiguous() if out is None else result
+
+
+def _cross_entropy_of_probabilities(
+    input: torch.Tensor,
+    target: torch.Tensor,
+    axis: int,
+    weight: torch.Tensor | None,
+    reduction: str,
+    label_smoothing: float,
+) -> torch.Tensor:
+    if target.shape != input.shape:
+        raise ValueError(
+            f"target has shape {list(target.shape)}; "
+            f"a target of probabilities must have input's shape {list(input.shape)}"
+        )
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction is {reduction!r}; it must be 'mean', 'sum' or 'none'")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing is {label_smoothing}; it must be from 0 to 1")
+    classes = input.shape[axis]
+    if weight is not None and weight.shape != (classes,):
+        raise ValueError(
+            f"weight has shape {list(weight.shape)}; it must have shape [{classes}], one for each class"
+        )
+    logprobs = softly.log_softmax(input, axis, dtype=torch.promote_types(input.dtype, torch.float32))
+    if label_smoothing > 0:
+        target = target.to(logprobs.dtype) * (1 - label_smoothing) + label_smoothing / max(classes, 1)
+    terms = (logprobs * target).movedim(axis, -1)
+    losses = -(terms if weight is None else terms * weight).sum(-1)
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
 
 
 def _module_dim(dim: int | None, input: torch.Tensor) -> int:

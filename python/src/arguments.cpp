@@ -107,6 +107,12 @@ Operation parse_operation(nb::handle operation) {
                                   {"logsumexp", Operation::logsumexp}});
 }
 
+softly_reduction parse_reduction(nb::handle reduction) {
+  return parse_choice<softly_reduction>(
+      "reduction", reduction, "'mean', 'sum' or 'none'",
+      {{"mean", SOFTLY_REDUCTION_MEAN}, {"sum", SOFTLY_REDUCTION_SUM}, {"none", SOFTLY_REDUCTION_NONE}});
+}
+
 softly_empty parse_empty(nb::handle empty) {
   if (empty.is_none()) return SOFTLY_EMPTY_DEFAULT;
   return parse_choice<softly_empty>("empty", empty, "'nan', 'zero' or None",

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <optional>
 
+#include <softly/loss.h>
 #include <softly/sample.hpp>
 
 #include "array.hpp"
@@ -22,6 +23,13 @@ struct Axes {
 /// An integer, a tuple of them, None for every axis, or Ellipsis for the only axis of an array that has one.
 Axes parse_axes(nb::handle axis, int32_t rank);
 
+/// In C, 0 stands for none.
+template <class Number>
+Number positive(const char* name, Number value) {
+  if (value > 0) return value;
+  fail(SOFTLY_BAD_VALUE, name, " is ", value, "; it must be positive, or None");
+}
+
 int32_t parse_integer(const char* name, nb::handle value, const char* allowed);
 int64_t parse_count(const char* name, nb::handle value, const char* allowed);
 /// The 64 bits of a signed or an unsigned integer.
@@ -29,6 +37,7 @@ int64_t parse_bits(const char* name, nb::handle value);
 double parse_real(const char* name, nb::handle value);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);
+softly_reduction parse_reduction(nb::handle reduction);
 softly_empty parse_empty(nb::handle empty);
 softly_logprobs parse_logprobs(nb::handle logprobs);
 Backend parse_backend(nb::handle backend);

@@ -22,8 +22,8 @@ const softly_array* Borrower::borrow(const char* name, nb::handle object, Access
   return &borrowed.view;
 }
 
-softly_real_per_row Borrower::real_per_row(const char* name, nb::handle object) {
-  if (is_array(object)) return {borrow(name, object, Access::read_reals), 0};
+softly_real_per_row Borrower::real_per_row(const char* name, nb::handle object, Access access) {
+  if (is_array(object)) return {borrow(name, object, access), 0};
   return {nullptr, parse_real(name, object)};
 }
 

@@ -27,7 +27,7 @@ class Borrower {
   const softly_array* borrow(const char* name, nb::handle object, Access access);
 
   /// One number, or an array of them. `parse` makes the number from an object that is not an array.
-  softly_real_per_row real_per_row(const char* name, nb::handle object);
+  softly_real_per_row real_per_row(const char* name, nb::handle object, Access access = Access::read_reals);
   softly_count_per_row count_per_row(const char* name, nb::handle object,
                                      int64_t (*parse)(const char* name, nb::handle object));
 

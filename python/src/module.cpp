@@ -1,10 +1,12 @@
 // The module softly._core: its functions, and the Python exception for each status.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <softly/loss.h>
 
 #include "call.hpp"
 #include "cuda/backend.hpp"
 #include "gradient.hpp"
+#include "loss.hpp"
 #include "sample.hpp"
 #include "staging.hpp"
 #include "watchers.hpp"
@@ -80,6 +82,12 @@ NB_MODULE(_core, module) {
   module.def("sample", sample, any("logits"), any("out"), nb::arg("settings"));
   module.def("sample_details", sample_details, any("logits"), any("out"), any("top_n"), any("probs"),
              any("logprobs"), nb::arg("settings"));
+  module.def("cross_entropy", cross_entropy, any("logits"), nb::arg("call"), nb::arg("step"));
+  module.def("token_stats", token_stats, any("logits"), nb::arg("call"), nb::arg("step"));
+  module.def("state_length", softly_state_length);
+  module.def("merge_states", merge_states);
+  module.def("rescale_gradient", rescale_gradient);
+  module.def("is_traced", is_traced);
   module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());

@@ -21,13 +21,6 @@ enum Place : uint8_t {
   kPlaceCount
 };
 
-/// In C, 0 stands for none.
-template <class Number>
-Number positive(const char* name, Number value) {
-  if (value > 0) return value;
-  fail(SOFTLY_BAD_VALUE, name, " is ", value, "; it must be positive, or None");
-}
-
 /// In C, the ends of the range stand for none.
 int64_t parse_position(const char* name, nb::handle value) {
   constexpr int64_t kMost = std::numeric_limits<int64_t>::max() - 1;

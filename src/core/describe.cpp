@@ -14,6 +14,12 @@ void check_output_type(const Layout& x, const Layout& out) {
        " it must be ", name_of(x.dtype), narrow ? " or f32" : "");
 }
 
+void check_same_type(const Layout& array, const Layout& like) {
+  if (array.dtype == like.dtype) return;
+  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; it must have ", like.name,
+       "'s type ", name_of(like.dtype));
+}
+
 std::optional<Problem> describe(Operation operation, const softly_array* x, const softly_array* out,
                                 const softly_options& options, Purpose purpose) {
   const Layout input = check_layout("x", x);

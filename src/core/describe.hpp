@@ -29,4 +29,6 @@ GradientPasses describe_gradient(Operation operation, const softly_gradient& arr
 /// Fails unless an operation on `x` may give `out` its type.
 void check_output_type(const Layout& x, const Layout& out);
 
+void check_same_type(const Layout& array, const Layout& like);
+
 }  // namespace softly::core

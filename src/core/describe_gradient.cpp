@@ -17,12 +17,6 @@ const Layout& require(const std::optional<Layout>& array, const char* name, cons
   return *array;
 }
 
-void check_same_type(const Layout& array, const Layout& like) {
-  if (array.dtype == like.dtype) return;
-  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; it must have ", like.name,
-       "'s type ", name_of(like.dtype));
-}
-
 class Describer {
  public:
   Describer(Operation operation, const softly_gradient& arrays, const softly_options& options)

@@ -25,19 +25,23 @@ bool broadcasts(const Layout& array, const Layout& to) {
 
 }  // namespace
 
+int check_axis(int32_t axis, const char* name, int rank) {
+  const int limit = std::max(rank, 1);
+  if (axis < -limit || axis >= limit) {
+    fail(SOFTLY_BAD_VALUE, "axis is ", axis, "; ", name, " has ", rank, rank == 1 ? " axis" : " axes",
+         ", so it must be from ", -limit, " to ", limit - 1);
+  }
+  return axis < 0 ? axis + limit : axis;
+}
+
 Axes check_axes(const softly_options& options, int rank) {
   if (options.axes && (options.axis_count < 0 || options.axis_count > SOFTLY_MAX_RANK)) {
     fail(SOFTLY_BAD_VALUE, "axis_count is ", options.axis_count, "; 0 to 16 axes are allowed");
   }
-  const int limit = std::max(rank, 1);
   Axes axes;
   for (const int32_t axis :
        options.axes ? std::span(options.axes, options.axis_count) : std::span(&options.axis, 1)) {
-    if (axis < -limit || axis >= limit) {
-      fail(SOFTLY_BAD_VALUE, "axis is ", axis, "; x has ", rank, rank == 1 ? " axis" : " axes",
-           ", so it must be from ", -limit, " to ", limit - 1);
-    }
-    const int index = axis < 0 ? axis + limit : axis;
+    const int index = check_axis(axis, "x", rank);
     if (axes[index]) fail(SOFTLY_BAD_VALUE, "axis names axis ", index, " twice; each may appear once");
     axes[index] = true;
   }

@@ -9,7 +9,11 @@ namespace softly::core {
 
 using Axes = std::bitset<SOFTLY_MAX_RANK>;
 
-/// The axes that a row spans. A 0-d array is a row of one, along axis 0 or -1.
+/// An axis of the array called `name`, counted from the front. A 0-d array is a row of one, along axis 0 or
+/// -1.
+int check_axis(int32_t axis, const char* name, int rank);
+
+/// The axes that a row spans.
 Axes check_axes(const softly_options& options, int rank);
 
 /// Each check returns the array at x's rank, with extent 1 and stride 0 wherever it broadcasts.

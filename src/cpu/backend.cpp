@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 
 #include "core/error.hpp"
 #include "cpu/instruction_set.hpp"
-#include "cpu/tuning.hpp"
+#include "cpu/scratch.hpp"
 
 namespace softly::cpu {
 namespace {
@@ -48,13 +47,9 @@ void run(const core::Job& job, const softly_target& /*target*/) {
     scratch_bytes = std::max(scratch_bytes, plan.threads * plan.thread_bytes + plan.shared_bytes);
   }
 
-  // The one allocation, and so the last thing that can throw. It is aligned by hand since glibc reuses
-  // aligned allocations poorly, and fresh pages cost more than the call.
-  const size_t bytes = scratch_bytes + job.temporary_bytes;
-  size_t space = bytes + tuning::kCacheLine;
-  const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
-  void* start = memory.get();
-  auto* const scratch = static_cast<std::byte*>(std::align(tuning::kCacheLine, bytes, start, space));
+  // The one allocation, and so the last thing that can throw.
+  const Scratch memory(scratch_bytes + job.temporary_bytes);
+  std::byte* const scratch = memory.data();
   job.place_temporaries(scratch + scratch_bytes);
 
   for (size_t pass = 0; pass < job.passes.size(); ++pass) {

@@ -17,12 +17,14 @@ struct Job {
 };
 
 struct SampleJob;
+struct LossJob;
 
 struct InstructionSet {
   const char* name;
   int vector_bytes;
   void (*run)(const Job& job);
   void (*sample)(const SampleJob& job);
+  void (*run_loss)(const LossJob& job);
 };
 
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.

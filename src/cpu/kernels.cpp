@@ -5,7 +5,8 @@ namespace softly::cpu::SOFTLY_ISA {
 
 void run(const Job& job);
 void sample(const SampleJob& job);
+void run_loss(const LossJob& job);
 
-const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, SOFTLY_VECTOR_BYTES, run, sample};
+const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, SOFTLY_VECTOR_BYTES, run, sample, run_loss};
 
 }  // namespace softly::cpu::SOFTLY_ISA

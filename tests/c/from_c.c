@@ -113,6 +113,65 @@ static void draw_tokens(void) {
          "a seeded row and a greedy one share a call, with their log-probabilities");
 }
 
+static void score_a_split_vocabulary(void) {
+  float logits[4] = {0, 0, 0, 0};
+  float gradient[2] = {7, 7};
+  float states[3][16]; /* of two shards, and merged */
+  float results[2] = {7, 7};
+  int32_t id = 3;
+  const int64_t whole[] = {4};
+  const int64_t half[] = {2};
+  const int64_t state_shape[] = {2, softly_state_length(1)};
+  const int64_t state_strides[] = {16, 1};
+  const softly_array x = {logits, SOFTLY_F32, 1, whole, NULL};
+  const softly_array target = {&id, SOFTLY_I32, 0, NULL, NULL};
+  const softly_array loss = {&results[0], SOFTLY_F32, 0, NULL, NULL};
+  const softly_array entropy = {&results[1], SOFTLY_F32, 0, NULL, NULL};
+  const softly_array shard_gradient = {gradient, SOFTLY_F32, 1, half, NULL};
+  const softly_array both = {states, SOFTLY_F32, 2, state_shape, state_strides};
+  const softly_array merged = {states[2], SOFTLY_F32, 1, &state_shape[1], NULL};
+  const softly_real_per_row one = {NULL, 1};
+  const softly_real_per_row four = {NULL, 4};
+  softly_array shard = {logits, SOFTLY_F32, 1, half, NULL};
+  softly_array state = merged;
+  softly_loss_options options;
+  softly_loss_arrays arrays;
+  softly_stats_options stats_options;
+  softly_stats_arrays stats;
+
+  expect(softly_default_loss_options(&options, sizeof options) == SOFTLY_OK &&
+             softly_default_loss_arrays(&arrays, sizeof arrays) == SOFTLY_OK &&
+             softly_default_stats_options(&stats_options, sizeof stats_options) == SOFTLY_OK &&
+             softly_default_stats_arrays(&stats, sizeof stats) == SOFTLY_OK && state_shape[1] <= 16,
+         "the library knows the sizes of the losses' structs");
+  stats.logits = &x;
+  stats.tokens = &target;
+  stats.entropy = &entropy;
+  expect(softly_token_stats(&stats, &stats_options, NULL) == SOFTLY_OK && near(results[1], 1.3862944),
+         "token_stats gives the entropy");
+
+  arrays.logits = &shard;
+  arrays.target = &target;
+  arrays.to_state = &state;
+  options.vocab_size = 4;
+  for (int64_t i = 0; i < 2; ++i) {
+    options.vocab_start = 2 * i;
+    shard.data = &logits[2 * i];
+    state.data = states[i];
+    expect(softly_cross_entropy(&arrays, &options, NULL) == SOFTLY_OK, "a shard gives its state");
+  }
+  arrays.to_state = NULL;
+  arrays.from_state = &merged;
+  arrays.loss = &loss;
+  arrays.logits_gradient = &shard_gradient;
+  expect(softly_merge_states(&both, &merged, NULL) == SOFTLY_OK &&
+             softly_cross_entropy(&arrays, &options, NULL) == SOFTLY_OK && near(results[0], 1.3862944) &&
+             near(gradient[0], 0.25) && near(gradient[1], -0.75),
+         "the merged state gives the loss, and the last shard's gradient");
+  expect(softly_rescale_gradient(&shard_gradient, 0, &one, &four, NULL) == SOFTLY_OK && near(gradient[1], -3),
+         "a gradient is rescaled");
+}
+
 int main(void) {
   float logits[2][2] = {{0, 1}, {3, 3}};
   float result[2][2] = {{0, 0}, {0, 0}};
@@ -154,5 +213,6 @@ int main(void) {
   refuse_vulkan_without_a_device();
   attend_and_differentiate();
   draw_tokens();
+  score_a_split_vocabulary();
   return failures != 0;
 }

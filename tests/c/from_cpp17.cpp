@@ -1,6 +1,7 @@
 // A C++17 program uses softly.hpp with the shared library alone.
 #include <softly/softly.hpp>
 
+#include <cmath>
 #include <cstdio>
 #include <vector>
 
@@ -24,7 +25,12 @@ int main() try {
   sampling.top_k = 1;
   softly::sample(softly::view(logits.data(), {2, 2}), softly::view(tokens.data(), {2}), sampling);
   const bool drew_the_first = tokens == std::vector<int64_t>(2, 0);
-  return result == std::vector<float>(4, 0.5F) && drew_the_second && drew_the_first ? 0 : 1;
+
+  float loss = 0;
+  softly::cross_entropy(
+      {softly::view(logits.data(), {2, 2}), softly::view(tokens.data(), {2}), softly::view(&loss, {})});
+  const bool scored = std::abs(loss - std::log(2.0F)) < 1e-6F;
+  return result == std::vector<float>(4, 0.5F) && drew_the_second && drew_the_first && scored ? 0 : 1;
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;

@@ -44,3 +44,28 @@ def test_decoding_fails_if_the_greedy_text_is_not_the_stock_text(decode, capsys,
     monkeypatch.setattr(softly, "sample", lambda logits, **_: logits.argmin(-1))
     assert decode(["--steps", "1"]) == 1
     assert "DIFFERENT FROM the stock generate" in capsys.readouterr().out
+
+
+@pytest.fixture(scope="module")
+def finetune():
+    pytest.importorskip("transformers")
+    return runpy.run_path(str(ROOT / "examples" / "finetune.py"))["main"]
+
+
+def test_fine_tuning_follows_the_stock_loss_curve_downwards(finetune, capsys):
+    assert finetune(["--batch", "2", "--length", "16", "--steps", "3"]) == 0
+    printed = capsys.readouterr().out
+    first, second, third = map(float, re.findall(r"softly's (\S+)", printed))
+    assert first > second > third
+    assert len(re.findall(r"ms a step, peak memory [1-9]", printed)) == 2
+
+
+def test_fine_tuning_fails_if_only_the_gradient_is_wrong(finetune, capsys, monkeypatch):
+    right = softly.cross_entropy
+
+    def with_twice_the_gradient(logits, target, **options):
+        return right(2 * logits - logits.detach(), target, **options)
+
+    monkeypatch.setattr(softly, "cross_entropy", with_twice_the_gradient)
+    assert finetune(["--batch", "1", "--length", "4", "--steps", "2"]) == 1
+    assert "LEAVES the stock curve" in capsys.readouterr().out

@@ -18,6 +18,7 @@ def test_importing_and_calling_load_no_framework_and_no_gpu_driver():
         "import sys, softly\n"
         "softly.softmax([1, 2])\n"
         "softly.sample(sys.modules['numpy'].zeros(2, 'float32'))\n"
+        "softly.cross_entropy([1, 2], 0), softly.token_stats([1, 2], 0)\n"
         "assert not {'torch', 'cupy', 'jax', 'ml_dtypes'} & set(sys.modules)\n"
         "loaded = open('/proc/self/maps').read()\n"
         "assert 'libcuda.so' not in loaded and 'libvulkan.so' not in loaded"

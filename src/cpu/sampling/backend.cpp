@@ -1,11 +1,9 @@
 #include "cpu/sampling/backend.hpp"
 
-#include <memory>
-
 #include "cpu/backend.hpp"
 #include "cpu/instruction_set.hpp"
 #include "cpu/sampling/plan.hpp"
-#include "cpu/tuning.hpp"
+#include "cpu/scratch.hpp"
 
 namespace softly::cpu {
 
@@ -16,12 +14,8 @@ void sample(const core::SampleProblem& problem) {
   const SamplePlan plan = plan_sampling(problem, get_num_threads());
 
   // The one allocation, and so the last thing that can throw.
-  size_t space = plan.scratch_bytes() + tuning::kCacheLine;
-  const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
-  void* start = memory.get();
-  auto* const scratch =
-      static_cast<std::byte*>(std::align(tuning::kCacheLine, plan.scratch_bytes(), start, space));
-  set.sample({problem, plan, kLogSoftmax, {plan.threads, Subnormals::keep}, scratch});
+  const Scratch memory(plan.scratch_bytes());
+  set.sample({problem, plan, kLogSoftmax, {plan.threads, Subnormals::keep}, memory.data()});
 }
 
 }  // namespace softly::cpu

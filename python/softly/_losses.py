@@ -1,0 +1,117 @@
+"""cross_entropy and token_stats."""
+
+import sys
+from typing import Any, Literal, NamedTuple
+
+from softly._loss_calls import Call, Exchange, Loss, Stats, results
+from softly._sampling import _uncompiled
+
+# An array of any framework, for which no static type is true.
+_Array = Any
+Reduction = Literal["mean", "sum", "none"]
+
+
+class TokenStats(NamedTuple):
+    """What `token_stats` gives, in float32, or in float64 for float64 logits.
+
+    Attributes:
+        logprob: Each token's log-probability, in the shape of the tokens.
+        entropy: Each row's entropy, in nats.
+        logsumexp: Each row's logsumexp, after the cap and the temperature.
+    """
+
+    logprob: _Array
+    entropy: _Array
+    logsumexp: _Array
+
+
+def cross_entropy(
+    logits: _Array,
+    target: _Array,
+    axis: int = -1,
+    *,
+    reduction: Reduction = "mean",
+    weight: _Array | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    z_loss: float = 0.0,
+    scale: float = 1.0,
+    softcap: float | None = None,
+    divisor: float | _Array | None = None,
+    inplace_gradient: bool = False,
+    gradient_scale: float | _Array | None = None,
+) -> _Array:
+    """-log_softmax(z)[target] of each row, reduced, where z is `logits` after the options, on the CPU.
+
+    Args:
+        logits: A NumPy, PyTorch or JAX array of float16, bfloat16, float32 or float64, with any strides.
+        target: A class for each row, in int32 or int64, with the class axis dropped or of extent 1.
+        axis: The axis of the classes.
+        reduction: "mean" divides the sum by the number of counted rows, or by their total weight, and is NaN
+            for none. "none" gives each row's loss, in the shape of `target`.
+        weight: One for each class. It multiplies that class's term.
+        ignore_index: A row with this target is not read. Its loss and its gradient are 0.
+        label_smoothing: The share of the target that is spread evenly over all classes.
+        z_loss: Adds this times logsumexp(z) ** 2 to each counted row.
+        scale: Multiplies the finite logits.
+        softcap: A positive c, which then gives c * tanh(z / c).
+        divisor: Replaces the mean's own, as when gradients accumulate. A number, or an array of one element.
+        inplace_gradient: Overwrites `logits` with their gradient, in the same read. On PyTorch tensors,
+            `backward` then hands that on.
+        gradient_scale: The gradient that the loss is expected to get, such as a loss scale: a number other
+            than 0, or an array. It multiplies the gradient in place before that is rounded. If `backward`
+            brings another, it takes one more pass. Default 1.
+
+    Returns:
+        The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
+        `logits`.
+    """
+    call = Loss(
+        target, weight, divisor, axis, reduction, label_smoothing, z_loss, scale, softcap, ignore_index
+    )
+    return dispatch(logits, call, None, scale_in_place(inplace_gradient, gradient_scale))[0]
+
+
+def token_stats(
+    logits: _Array,
+    tokens: _Array,
+    *,
+    temperature: float | _Array = 1.0,
+    softcap: float | None = None,
+    ignore_index: int = -100,
+) -> TokenStats:
+    """The log-probabilities of tokens, with each row's entropy and logsumexp, in one read on the CPU.
+
+    Args:
+        logits: As for `cross_entropy`, with the vocabulary along the last axis.
+        tokens: Ids in int32 or int64: [rows...] for one in each row, or [rows..., k] for k.
+        temperature: Divides the logits, after the cap. One number from 1e-30 to 1e30, or an array that
+            broadcasts against the rows.
+        softcap: A positive c, which gives c * tanh(logits / c).
+        ignore_index: This token has log-probability 0, and adds nothing to the gradient.
+
+    Returns:
+        A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
+    """
+    return TokenStats(*dispatch(logits, Stats(tokens, temperature, softcap, ignore_index), None, None))
+
+
+def scale_in_place(inplace_gradient: bool, gradient_scale: Any) -> Any:
+    """What the gradient in place is multiplied by, or None if there is to be none."""
+    if not isinstance(inplace_gradient, bool):
+        raise TypeError(f"inplace_gradient is {inplace_gradient!r}; it must be True or False")
+    if inplace_gradient:
+        return 1.0 if gradient_scale is None else gradient_scale
+    if gradient_scale is not None:
+        raise ValueError("gradient_scale is given without inplace_gradient=True; give both or neither")
+    return None
+
+
+def dispatch(logits: _Array, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
+    """As `results`, in the sight of PyTorch if the logits are its."""
+    pytorch = sys.modules.get("torch")
+    if pytorch is None or not isinstance(logits, pytorch.Tensor):
+        return tuple(_uncompiled(results)(logits, call, exchange, gradient_scale))
+    from softly._torch_loss_route import route
+
+    return route(logits, call, exchange, gradient_scale)

@@ -1,0 +1,120 @@
+// The C entry points of cross-entropy and token statistics: check, describe, and hand over to a back end.
+#include "api/boundary.hpp"
+#include "api/target.hpp"
+#include "core/describe_loss.hpp"
+#include "cpu/float_mode.hpp"
+#include "cpu/losses/backend.hpp"
+
+namespace softly::api {
+namespace {
+
+constexpr int64_t kIgnoreIndex = -100;
+
+constexpr Growing<softly_loss_options> kLossOptions{
+    .name = "loss_options",
+    .first_size = offsetof(softly_loss_options, vocab_size) + sizeof(int64_t),
+    .defaults = {.size = sizeof(softly_loss_options),
+                 .axis = -1,
+                 .reduction = SOFTLY_REDUCTION_MEAN,
+                 .weight = nullptr,
+                 .ignore_index = kIgnoreIndex,
+                 .label_smoothing = 0,
+                 .z_loss = 0,
+                 .scale = 1,
+                 .softcap = 0,
+                 .divisor = nullptr,
+                 .vocab_start = 0,
+                 .vocab_size = 0}};
+
+constexpr Growing<softly_loss_arrays> kLossArrays{
+    .name = "loss_arrays",
+    .first_size = offsetof(softly_loss_arrays, from_state) + sizeof(void*),
+    .defaults = {
+        sizeof(softly_loss_arrays), nullptr, nullptr, nullptr, nullptr, {nullptr, 1}, nullptr, nullptr}};
+
+constexpr Growing<softly_stats_options> kStatsOptions{
+    .name = "stats_options",
+    .first_size = offsetof(softly_stats_options, vocab_size) + sizeof(int64_t),
+    .defaults = {.size = sizeof(softly_stats_options),
+                 .softcap = 0,
+                 .temperature = {nullptr, 1},
+                 .ignore_index = kIgnoreIndex,
+                 .vocab_start = 0,
+                 .vocab_size = 0}};
+
+constexpr Growing<softly_stats_arrays> kStatsArrays{
+    .name = "stats_arrays",
+    .first_size = offsetof(softly_stats_arrays, from_state) + sizeof(void*),
+    .defaults = {sizeof(softly_stats_arrays), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
+                 nullptr, nullptr, nullptr, nullptr}};
+
+template <class Arrays>
+const Arrays* given(const Arrays* arrays) {
+  if (!arrays) core::fail(SOFTLY_BAD_VALUE, "arrays is NULL; it must point to the struct of a call's arrays");
+  return arrays;
+}
+
+/// Runs what `describe` gives. The target comes first, since another back end's arrays need not be addresses.
+softly_status run(const softly_target* target, auto describe) {
+  return guarded([&] {
+    if (const int32_t backend = read_target(target).backend; backend != SOFTLY_CPU) {
+      core::fail(SOFTLY_UNAVAILABLE, "cross-entropy and token statistics are unavailable on ",
+                 backend == SOFTLY_CUDA ? "the cuda" : "this",
+                 " back end: they run only on the cpu, from host memory");
+    }
+    check_target(target);
+    // The checks need it as much as the kernels do, since they round the temperature.
+    const cpu::FloatMode mode(cpu::Subnormals::keep);
+    cpu::run_loss(describe());
+  });
+}
+
+}  // namespace
+}  // namespace softly::api
+
+using namespace softly::api;
+namespace loss = softly::core::loss;
+
+softly_status softly_default_loss_options(softly_loss_options* options, size_t size) {
+  return guarded([&] { kLossOptions.fill(options, size); });
+}
+
+softly_status softly_default_loss_arrays(softly_loss_arrays* arrays, size_t size) {
+  return guarded([&] { kLossArrays.fill(arrays, size); });
+}
+
+softly_status softly_default_stats_options(softly_stats_options* options, size_t size) {
+  return guarded([&] { kStatsOptions.fill(options, size); });
+}
+
+softly_status softly_default_stats_arrays(softly_stats_arrays* arrays, size_t size) {
+  return guarded([&] { kStatsArrays.fill(arrays, size); });
+}
+
+softly_status softly_cross_entropy(const softly_loss_arrays* arrays, const softly_loss_options* options,
+                                   const softly_target* target) {
+  return run(target,
+             [&] { return loss::describe(kLossArrays.read(given(arrays)), kLossOptions.read(options)); });
+}
+
+softly_status softly_token_stats(const softly_stats_arrays* arrays, const softly_stats_options* options,
+                                 const softly_target* target) {
+  return run(target,
+             [&] { return loss::describe(kStatsArrays.read(given(arrays)), kStatsOptions.read(options)); });
+}
+
+int64_t softly_state_length(int64_t ids) {
+  constexpr int64_t kFields = loss::kStatePicked;
+  return ids >= 0 && ids <= INT64_MAX - kFields ? kFields + ids : -1;
+}
+
+softly_status softly_merge_states(const softly_array* states, const softly_array* merged,
+                                  const softly_target* target) {
+  return run(target, [&] { return loss::describe_merge(states, merged); });
+}
+
+softly_status softly_rescale_gradient(const softly_array* logits_gradient, int32_t axis,
+                                      const softly_real_per_row* assumed, const softly_real_per_row* actual,
+                                      const softly_target* target) {
+  return run(target, [&] { return loss::describe_rescale(logits_gradient, axis, assumed, actual); });
+}

@@ -1,0 +1,107 @@
+// A checked call of the losses' family as a back end sees it.
+#pragma once
+
+#include <softly/loss.hpp>
+
+#include "core/row_options.hpp"
+
+namespace softly::core::loss {
+
+enum class Task : uint8_t {
+  cross_entropy,
+  token_stats,
+  /// kLogits is the states, and a row of it runs through the shards. kToState is the merged state.
+  merge,
+  /// kLogits and kGradient are the same array, which is multiplied by kUpstream / kAssumed.
+  rescale
+};
+
+// A call is arranged as a Problem, whose operands have these meanings. Those after kGradient have a value or
+// a list for each row, and any but kLogits may be absent.
+constexpr Operand kLogits = kInput;
+constexpr Operand kGradient = kOutput;
+constexpr auto kUpstream = Operand(2);  // the gradient of kResult
+constexpr auto kEntropyUpstream = Operand(3);
+constexpr auto kLogsumexpUpstream = Operand(4);
+constexpr auto kIds = Operand(5);  // the target, or the tokens
+constexpr auto kTemperature = Operand(6);
+constexpr auto kAssumed = Operand(7);
+constexpr auto kFromState = Operand(8);
+constexpr auto kToState = Operand(9);
+constexpr auto kResult = Operand(10);  // each row's loss, or the log-probabilities
+constexpr auto kEntropy = Operand(11);
+constexpr auto kLogsumexp = Operand(12);
+static_assert(kLogsumexp < kOperandCount);
+
+/// The elements of a state. They describe u, which is the logit after the scale's sign, or after the scale
+/// and the cap, and t = (u - max) * rate, for which a class has the weight 2^t. A back end may keep the
+/// weights and their moment multiplied by a constant.
+enum StateField : uint8_t {
+  kStateMax,
+  kStateRate,
+  kStateWeights,  // their sum, without the classes at the maximum
+  kStateTies,     // the number of those
+  kStateMoment,   // for the entropy: the sum of t * 2^t
+  kStateGaps,     // for label smoothing: the sum of (u - max) * the class's weight
+  kStateMass,     // and the sum of those weights
+  kStateHeld,     // how many of the row's ids are among these classes
+  kStatePicked    // from here on, u at each id, or -inf if it is not held
+};
+
+/// The largest scale, and the reciprocal of the least temperature. Up to it, a scale needs no boost, and
+/// cannot lift a flushed difference of two logits to where it matters.
+constexpr double kLargestScale = 1e30;
+
+/// `temperature` in the working type W, or NaN if it is not allowed.
+template <class W>
+SOFTLY_INLINE double checked_temperature(double temperature) {
+  const bool allowed = W(temperature) >= W(1 / kLargestScale) && W(temperature) <= W(kLargestScale);
+  return allowed ? W(temperature) : __builtin_nan("");
+}
+
+/// Of the Settings, only `scale` and `softcap` count. A row is along one axis, and `rows` may be 0.
+struct LossProblem : Problem {
+  Task task;
+  Reduction reduction;
+  bool along_last_axis;  // a row's bits are then the sampler's, however it lies in memory
+  bool has_divisor;
+
+  int64_t vocab_start;
+  int64_t vocab_size;
+  int64_t classes;  // of a row's `length` elements, those before the padding
+  int64_t ids;      // in a row
+  int64_t ignore_index;
+  int64_t step[kOperandCount];  // from one item of a row's list to the next
+
+  double label_smoothing;
+  double z_loss;
+
+  // Each stands in for its array where that is absent.
+  double upstream;
+  double assumed;
+  double temperature;
+  double divisor;
+
+  Array divisor_array;
+  Array total;  // written: the reduced loss
+  Array weight;
+  int64_t weight_stride;
+
+  /// Where item `item` of a row's list lies.
+  [[nodiscard]] SOFTLY_INLINE int64_t item_offset(Operand operand, int64_t row, int64_t item) const {
+    return row_offset(operand, row) + item * step[operand];
+  }
+
+  [[nodiscard]] SOFTLY_INLINE double weight_of(int64_t id) const {
+    return weight.dtype == kAbsent ? 1 : read_real(weight, id * weight_stride);
+  }
+
+  /// The caller's divisor, if there is one.
+  [[nodiscard]] SOFTLY_INLINE double given_divisor() const {
+    if (divisor_array.dtype == kAbsent) return divisor;
+    const bool counts = divisor_array.dtype == Dtype::i32 || divisor_array.dtype == Dtype::i64;
+    return counts ? double(read_count(divisor_array, 0)) : read_real(divisor_array, 0);
+  }
+};
+
+}  // namespace softly::core::loss

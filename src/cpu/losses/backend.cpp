@@ -1,0 +1,119 @@
+// All that concerns the whole batch: its ids, the mean's divisor and the sum of the rows' losses.
+#include "cpu/losses/backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/instruction_set.hpp"
+#include "cpu/losses/plan.hpp"
+#include "cpu/scratch.hpp"
+
+namespace softly::cpu {
+namespace {
+
+using namespace core::loss;
+
+int64_t id_of(const LossProblem& problem, int64_t row, int64_t item) {
+  return core::read_count(problem.array[kIds], problem.item_offset(kIds, row, item));
+}
+
+/// Returns how many are not ignored.
+int64_t check_ids(const LossProblem& problem) {
+  const char* const name = problem.task == Task::cross_entropy ? "target" : "tokens";
+  int64_t total = 0;
+  for (int64_t row = 0; row < problem.rows; ++row) {
+    int64_t counted = 0;
+    for (int64_t item = 0; item < problem.ids; ++item) {
+      const int64_t id = id_of(problem, row, item);
+      const bool counts = id != problem.ignore_index;
+      counted += int{counts};
+      if (uint64_t(id) >= uint64_t(problem.vocab_size) && counts) {
+        core::fail(SOFTLY_BAD_VALUE, name, " holds ", id, "; with ", problem.vocab_size,
+                   " classes, each must be from 0 to ", problem.vocab_size - 1, ", or ignore_index, ",
+                   problem.ignore_index);
+      }
+    }
+    total += counted;
+    if (!problem.has(kFromState)) continue;
+    const double held =
+        core::read_real(problem.array[kFromState], problem.item_offset(kFromState, row, kStateHeld));
+    if (held != double(counted)) {
+      core::fail(SOFTLY_BAD_VALUE, "from_state has met a row's ", name, " ", held, " times, and not ",
+                 counted,
+                 "; by their vocab_start the shards must hold each class once, and all need the same ", name);
+    }
+  }
+  return total;
+}
+
+/// The sum of term(row) for first <= row < end, by a tree that follows from those two alone.
+template <class Term>
+double sum_rows(int64_t first, int64_t end, const Term& term) {  // NOLINT(misc-no-recursion): it halves
+  constexpr int64_t kLongestRun = 64;
+  if (const int64_t middle = first + (end - first) / 2; end - first > kLongestRun) {
+    return sum_rows(first, middle, term) + sum_rows(middle, end, term);
+  }
+  std::array<double, 4> sums{};
+  for (; first + 4 <= end; first += 4) {
+    for (int chain = 0; chain < 4; ++chain) sums[chain] += term(first + chain);
+  }
+  for (; first < end; ++first) sums[0] += term(first);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+double divisor_of(const LossProblem& problem, int64_t counted) {
+  if (problem.reduction != Reduction::mean) return 1;
+  if (problem.has_divisor) return problem.given_divisor();
+  if (problem.weight.dtype == core::kAbsent) return double(counted);
+  return sum_rows(0, problem.rows, [&](int64_t row) {
+    const int64_t id = id_of(problem, row, 0);
+    return id == problem.ignore_index ? 0 : problem.weight_of(id);
+  });
+}
+
+/// Returns the sum of the rows' losses, if the problem has a total. W is the working type.
+template <class W>
+double run_rows(const LossProblem& problem, double divisor) {
+  const InstructionSet& set = current_instruction_set();
+  const LossPlan plan = plan_loss(problem, {set.vector_bytes, get_num_threads()});
+  const bool weights_vary = problem.label_smoothing > 0 && problem.weight.dtype != core::kAbsent;
+  const int64_t weights = weights_vary ? problem.classes : std::min(problem.classes, plan.piece_length);
+  const int64_t losses = problem.total.dtype == core::kAbsent ? 0 : problem.rows;
+
+  // The one allocation, and so the last thing that can throw.
+  const size_t scratch_bytes = plan.threads * plan.thread_bytes;
+  const Scratch memory(scratch_bytes + (weights + losses) * sizeof(W));
+  std::byte* const scratch = memory.data();
+
+  auto* const smoothing = reinterpret_cast<W*>(scratch + scratch_bytes);
+  W* const row_losses = smoothing + weights;
+  if (weights_vary) {
+    for (int64_t i = 0; i < weights; ++i) smoothing[i] = W(problem.weight_of(problem.vocab_start + i));
+  } else {
+    std::fill_n(smoothing, weights, W{1});
+  }
+  {
+    // As in log_softmax, whose bits the log-probabilities have.
+    const FloatMode mode(Subnormals::flush);
+    const Team team{plan.threads, Subnormals::flush};
+    set.run_loss({problem, plan, team, divisor, scratch, row_losses, smoothing, weights_vary});
+  }
+  return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
+}
+
+template <class W>
+void run_in(const LossProblem& problem) {
+  const double divisor = divisor_of(problem, problem.has(kIds) ? check_ids(problem) : 0);
+  const double sum = problem.rows > 0 ? run_rows<W>(problem, divisor) : 0;
+  if (problem.total.dtype != core::kAbsent) *static_cast<W*>(problem.total.data) = W(sum / divisor);
+}
+
+}  // namespace
+
+void run_loss(const LossProblem& problem) {
+  problem.array[kLogits].dtype == Dtype::f64 ? run_in<double>(problem) : run_in<float>(problem);
+}
+
+}  // namespace softly::cpu

@@ -1,0 +1,239 @@
+// Takes a group from its logits or its states to the results and the gradient of either call.
+#pragma once
+
+#include "cpu/losses/gradient.hpp"
+#include "cpu/losses/summarize.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::losses {
+
+template <class W, bool kAcross>
+class Endings {
+ public:
+  Endings(const LossJob& job, int thread)
+      : job_(job), problem_(job.problem), group_(job), tiles_(group_, live_, thread) {
+    set_temperature(0, kGroupRows, problem_.temperature);
+  }
+
+  void run(int64_t index) {
+    group_.open(index);
+    if constexpr (!kAcross) {  // token_stats runs along the last axis
+      if (problem_.task == Task::token_stats) return run_token_stats();
+    }
+    run_cross_entropy();
+  }
+
+ private:
+  using V = Vec<W>;
+
+  void run_cross_entropy() {
+    ids_.read(group_, 0);
+    group_.by_lanes([&](int64_t r) { live_.set_lanes(r, ids_.counted.lanes(r)); });
+    find_states();
+    pick(0);
+    states_.write(group_);
+    const bool has_total = problem_.total.dtype != core::kAbsent;
+    if (!has_total && !problem_.has(kResult) && !problem_.has(kGradient)) return;
+
+    read_target_weights();
+    group_.read(kUpstream, 0, upstream_, problem_.upstream);
+    group_.by_lanes([&](int64_t r) { end_cross_entropy(r); });
+    group_.write(kResult, 0, result_);
+    if (has_total) {
+      __builtin_memcpy(static_cast<W*>(job_.row_losses) + group_.first_row(), result_.at,
+                       group_.rows() * sizeof(W));
+    }
+    if (!problem_.has(kGradient)) return;
+    write_gradient(job_, tiles_, states_, coefficients_, live_, [&](const Block& tile) { put_own(tile); });
+  }
+
+  void read_target_weights() {
+    if (problem_.weight.dtype == core::kAbsent) {
+      return group_.by_lanes([&](int64_t r) { target_weight_.set_lanes(r, splat<W>(1)); });
+    }
+    for (int64_t r = 0; r < group_.rows(); ++r) {
+      if (live_.at[r] == 0) continue;
+      target_weight_.at[r] = W(problem_.weight_of(ids_.positions[r] + problem_.vocab_start));
+    }
+  }
+
+  /// A term whose option is 0 is left out, since it may be infinite.
+  void end_cross_entropy(int64_t r) {
+    const Distribution<W> distribution = distribution_at(r);
+    const V weight = target_weight_.lanes(r);
+    const W confidence = W(1 - problem_.label_smoothing);
+    const W spread = W(problem_.label_smoothing / double(problem_.vocab_size));
+    const V logsumexp = problem_.z_loss > 0 ? distribution.logsumexp() : V{};
+    const V pull = logsumexp * W(problem_.z_loss);
+
+    V loss = -(distribution.logprob(picked_.lanes(r)) * (weight * confidence));
+    if (problem_.label_smoothing > 0) loss -= distribution.weighted_logprobs() * spread;
+    if (problem_.z_loss > 0) loss += pull * logsumexp;
+    result_.set_lanes(r, live_.lanes(r) == 0 ? V{} : loss);
+    if (!problem_.has(kGradient)) return;
+
+    const V chain = times(upstream_.lanes(r), splat_each(factor<W>(problem_.scale / job_.divisor)));
+    const V smoothing = chain * spread;
+    const V of_logprob = -chain * (weight * confidence);
+    const V of_logsumexp = smoothing * states_.field[kStateMass].lanes(r) + 2 * chain * pull;
+    coefficients_.smoothing.set_lanes(r, smoothing);
+    set_coefficients(r, distribution, of_logprob, of_logsumexp, V{}, smoothing * weight);
+  }
+
+  void run_token_stats() {
+    if (problem_.has(kTemperature)) {
+      const core::Array array = problem_.array[kTemperature];
+      group_.for_each_row(kTemperature, 0, [&](int64_t r, int64_t offset) {
+        set_temperature(r, r + 1, checked_temperature<W>(core::read_real(array, offset)));
+      });
+    }
+    group_.by_lanes([&](int64_t r) { live_.set_lanes(r, splat<W>(1)); });
+    find_states();
+    group_.by_lanes([&](int64_t r) {
+      live_.set_lanes(r, V{});
+      upstream_sum_.set_lanes(r, V{});
+    });
+    for (int64_t item = 0; item < problem_.ids; ++item) end_token(item);
+    states_.write(group_);
+    write_each(kEntropy, 0, [&](int64_t r) { return distribution_at(r).entropy(); });
+    write_each(kLogsumexp, 0, [&](int64_t r) { return distribution_at(r).logsumexp(); });
+    if (problem_.has(kGradient)) write_stats_gradient();
+  }
+
+  void end_token(int64_t item) {
+    read_token(item);
+    pick(item);
+    write_each(kResult, item, [&](int64_t r) {
+      return ids_.counted.lanes(r) == 0 ? V{} : distribution_at(r).logprob(picked_.lanes(r));
+    });
+    group_.by_lanes([&](int64_t r) {
+      live_.set_lanes(r, live_.lanes(r) + ids_.counted.lanes(r));
+      upstream_sum_.set_lanes(r, upstream_sum_.lanes(r) + upstream_.lanes(r));
+    });
+  }
+
+  /// Sets `ids_`, and `upstream_` to the gradient of the token's log-probability times `chain_`.
+  void read_token(int64_t item) {
+    ids_.read(group_, item);
+    group_.read(kUpstream, item, upstream_);
+    group_.by_lanes([&](int64_t r) {
+      upstream_.set_lanes(r, ids_.counted.lanes(r) == 0 ? V{} : upstream_.lanes(r) * chain_.lanes(r));
+    });
+  }
+
+  /// A row that has no counted token, and no other gradient, gets 0 whatever it holds.
+  void write_stats_gradient() {
+    Numbers<W> of_entropy;
+    Numbers<W> of_logsumexp;
+    group_.read(kEntropyUpstream, 0, of_entropy);
+    group_.read(kLogsumexpUpstream, 0, of_logsumexp);
+    group_.by_lanes([&](int64_t r) {
+      live_.set_lanes(r, live_.lanes(r) + magnitude(of_entropy.lanes(r)) + magnitude(of_logsumexp.lanes(r)));
+      // The entropy's gradient is -p * (log(p) + entropy), where the sum is z - max + the mean gap.
+      const Distribution<W> distribution = distribution_at(r);
+      const V entropy = of_entropy.lanes(r) * chain_.lanes(r);
+      const V level = of_logsumexp.lanes(r) * chain_.lanes(r) - entropy * distribution.mean_gap();
+      set_coefficients(r, distribution, upstream_sum_.lanes(r), level, entropy / -kLog2e<W>, V{});
+    });
+    write_gradient(job_, tiles_, states_, coefficients_, live_,
+                   [&](const Block& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
+  }
+
+  /// For the gradient p * (level + tilt * t - of_logprobs), to which each id adds its part of `of_logprobs`.
+  /// A row's only id gets its value apart, less `own_smoothing`, since 1 - p would cancel where p is near 1.
+  void set_coefficients(int64_t r, const Distribution<W>& distribution, V of_logprobs, V level, V tilt,
+                        V own_smoothing) {
+    const V share = 1 / distribution.total();
+    coefficients_.level.set_lanes(r, (level - of_logprobs) * share);
+    coefficients_.tilt.set_lanes(r, tilt * share);
+    const V t = distribution.exponent(picked_.lanes(r));
+    const V weight = exp2(t);
+    const V others = distribution.excess() + (1 - weight);
+    own_.set_lanes(r, (of_logprobs * others + weight * multiply_add(tilt, t, level)) * share - own_smoothing);
+  }
+
+  void put_own(const Block& tile) const {
+    for_each_id(tile, [&](int64_t r, W& gradient) { gradient = own_.at[r]; });
+  }
+
+  void add_each_token(const Block& tile) {
+    for (int64_t item = 0; item < problem_.ids; ++item) {
+      read_token(item);
+      for_each_id(tile, [&](int64_t r, W& gradient) { gradient += upstream_.at[r]; });
+    }
+  }
+
+  /// Calls visit(r, its element of the gradient) for each of `ids_` that lies in the tile.
+  template <class Visit>
+  SOFTLY_INLINE void for_each_id(const Block& tile, Visit visit) const {
+    for (int64_t r = tile.row; r < tile.row + tile.rows; ++r) {
+      if (ids_.among(r, tile.first, tile.count))
+        visit(r, *tiles_.place(tiles_.work(), tile, r, ids_.positions[r]));
+    }
+  }
+
+  /// For the rows from `first` to `end`. A NaN becomes a sink of NaN, which spoils every result.
+  [[gnu::noinline]] void set_temperature(int64_t first, int64_t end, double temperature) {
+    const double after_cap = (problem_.softcap > 0 ? 1 : problem_.scale) / temperature;
+    const RowNumbers<W> numbers = __builtin_isnan(temperature)
+                                      ? row_numbers<W>(kNoOptions, 1, temperature)
+                                      : row_numbers<W>(kNoOptions, after_cap, core::Settings::kNoSink);
+    for (int64_t r = first; r < smaller(end, job_.plan.group_rows); ++r) {
+      for_each_index<kRowNumberCount>([&](int i) { numbers_[i].at[r] = numbers.at[i]; });
+      chain_.at[r] = W(1 / temperature);
+    }
+  }
+
+  void find_states() {
+    problem_.has(kFromState) ? states_.read(group_, kFromState)
+                             : summarize(group_, tiles_, numbers_[kRate], states_);
+  }
+
+  /// Sets `picked_` to u at `ids_`, which is item `item` of their lists.
+  [[gnu::noinline]] void pick(int64_t item) {
+    if (problem_.has(kFromState)) return group_.read(kFromState, kStatePicked + item, picked_);
+    const core::Array logits = problem_.array[kLogits];
+    const int64_t along = problem_.dims[0].stride[kLogits];
+    const int64_t classes = problem_.classes;
+    group_.for_each_row(kLogits, 0, [&](int64_t r, int64_t start) {
+      const bool held = ids_.among(r, 0, classes);
+      picked_.at[r] = held ? W(core::read_real(logits, start + ids_.positions[r] * along)) : -kInfinity<W>;
+      states_.field[kStateHeld].at[r] += W(held);
+    });
+    if (!tiles_.shaping().changes_nothing()) {
+      group_.by_lanes([&](int64_t r) { picked_.set_lanes(r, tiles_.shaping()(picked_.lanes(r))); });
+    }
+    group_.write(kToState, kStatePicked + item, picked_);
+  }
+
+  [[nodiscard]] Distribution<W> distribution_at(int64_t r) const {
+    return {states_.lanes(r), Bundle<W, kRowNumberCount>::of([&](int i) { return numbers_[i].lanes(r); })};
+  }
+
+  /// Writes the lanes of value(r) to an operand, if it is there.
+  template <class Value>
+  void write_each(Operand operand, int64_t item, Value value) {
+    if (!problem_.has(operand)) return;
+    group_.by_lanes([&](int64_t r) { result_.set_lanes(r, value(r)); });
+    group_.write(operand, item, result_);
+  }
+
+  Numbers<W> live_;  // not 0 for the rows that have to be read
+  Numbers<W> numbers_[kRowNumberCount];
+  Numbers<W> chain_;  // 1 / temperature
+  Ids<W> ids_;
+  States<W> states_;
+  Numbers<W> picked_;
+  Numbers<W> target_weight_;
+  Numbers<W> result_;
+  Numbers<W> upstream_;
+  Numbers<W> upstream_sum_;  // over a row's tokens
+  Numbers<W> own_;           // the gradient at a row's only id
+  Coefficients<W> coefficients_;
+
+  const LossJob& job_;
+  const LossProblem& problem_;
+  Group<W> group_;
+  Tiles<W, kAcross> tiles_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA::losses

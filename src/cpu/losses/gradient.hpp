@@ -1,0 +1,80 @@
+// The second reading of a group's logits, which writes their gradient.
+#pragma once
+
+#include "cpu/losses/state.hpp"
+#include "cpu/losses/tiles.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::losses {
+
+/// Before the cap's slope, and but for the ids' own shares, every gradient here is
+///
+///     2^t * (level + tilt * t) - smoothing * the class's weight
+///
+/// for three numbers of the row's.
+template <class W>
+struct Coefficients {
+  Numbers<W> level;
+  Numbers<W> tilt;
+  Numbers<W> smoothing;
+};
+
+/// The source of that formula's values. A lane that is not live gives 0, whatever it holds.
+template <class W, bool kAcross>
+struct DenseGradient {
+  Strip<W, kAcross> strip;
+  Vec<W> max, rate, level, tilt, smoothing, live;
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t i, auto part) const {
+    const auto [u, weight] = strip.get(i, part).at;
+    const Vec<W> t = exponent_of(u, max, rate);
+    const Vec<W> gradient = multiply_add(exp2(t), multiply_add(tilt, t, level), -smoothing * weight);
+    if constexpr (kAcross) return live == 0 ? Vec<W>{} : gradient;
+    return gradient;
+  }
+};
+
+template <class W, bool kAcross>
+[[gnu::flatten, gnu::noinline]] void form_dense_gradient(const Tiles<W, kAcross>& tiles, const Block tile,
+                                                         const States<W>& states, const Coefficients<W>& row,
+                                                         const Numbers<W>& live) {
+  using Strip = Strip<W, kAcross>;
+  const Lines<W> u = tiles.read(tile);
+  for (int64_t r = tile.row; r < tile.row + tile.rows; r += Strip::kRows) {
+    W* const to = tiles.place(tiles.work(), tile, r, tile.first);
+    if (tiles.skips(r)) {
+      __builtin_memset(to, 0, tile.count * sizeof(W));
+      continue;
+    }
+    const DenseGradient<W, kAcross> gradient{tiles.strip(u, tile, r),
+                                             Strip::of(states.field[kStateMax], r),
+                                             Strip::of(states.field[kStateRate], r),
+                                             Strip::of(row.level, r),
+                                             Strip::of(row.tilt, r),
+                                             Strip::of(row.smoothing, r),
+                                             Strip::of(live, r)};
+    sweep(Strip::step(), Write<DenseGradient<W, kAcross>, W>{gradient, to, gradient.strip.end},
+          tiles.ahead(tile, r));
+  }
+}
+
+/// `add_shares(tile)` puts the ids' own shares in the tile's work(), while it is yet to be rounded.
+template <class W, bool kAcross, class AddShares>
+void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const States<W>& states,
+                    const Coefficients<W>& coefficients, const Numbers<W>& live, AddShares add_shares) {
+  tiles.for_each(0, job.problem.classes, [&](const Block& tile) {
+    form_dense_gradient(tiles, tile, states, coefficients, live);
+    add_shares(tile);
+    if (const Shaping<W> shaping = tiles.shaping(); shaping.caps()) {
+      tiles.update(tile, [shaping, work = tiles.work(), raw = tiles.raw()](int64_t i, int64_t /*r*/) {
+        return shaping.through_cap(work.get(i, Whole{}), raw.get(i, Whole{}));
+      });
+    }
+    tiles.write(tile);
+  });
+  if (job.problem.classes == job.problem.length) return;
+  __builtin_memset(tiles.work().data, 0, job.plan.tile_bytes);
+  tiles.for_each(job.problem.classes, job.problem.length,
+                 [&](const Block& padding) { tiles.write(padding); });
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA::losses

@@ -1,0 +1,126 @@
+// Shares a call's groups among threads, and runs its task on each. Compiled once per instruction set.
+#include "cpu/losses/endings.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+namespace losses {
+namespace {
+
+template <class W>
+class Merging {
+ public:
+  Merging(const LossJob& job, int /*thread*/) : problem_(job.problem), group_(job) {}
+
+  void run(int64_t index) {
+    group_.open(index);
+    const int64_t shard_stride = problem_.dims[0].stride[kLogits];
+    merged_.read(group_, kLogits);
+    for (int64_t shard = 1; shard < problem_.length; ++shard) {
+      next_.read(group_, kLogits, shard * shard_stride);
+      group_.by_lanes([&](int64_t r) {
+        const Merger<W> merger(merged_.field[kStateRate].lanes(r));
+        merged_.set_lanes(r, merger.merge(merged_.lanes(r), next_.lanes(r)));
+      });
+    }
+    merged_.write(group_);
+
+    // All shards but the one that holds an id have -inf for it.
+    Numbers<W>& picked = merged_.field[0];
+    Numbers<W>& other = next_.field[0];
+    for (int64_t item = kStatePicked; item < kStatePicked + problem_.ids; ++item) {
+      group_.read(kLogits, item, picked);
+      for (int64_t shard = 1; shard < problem_.length; ++shard) {
+        group_.read(kLogits, item, other, 0, shard * shard_stride);
+        group_.by_lanes([&](int64_t r) { picked.set_lanes(r, larger(other.lanes(r), picked.lanes(r))); });
+      }
+      group_.write(kToState, item, picked);
+    }
+  }
+
+ private:
+  States<W> merged_;
+  States<W> next_;
+  const LossProblem& problem_;
+  Group<W> group_;
+};
+
+template <class W, bool kAcross>
+class Rescaling {
+ public:
+  Rescaling(const LossJob& job, int thread)
+      : problem_(job.problem), group_(job), tiles_(group_, live_, thread) {
+    for (W& live : live_.at) live = 1;
+  }
+
+  void run(int64_t index) {
+    group_.open(index);
+    group_.read(kAssumed, 0, assumed_, problem_.assumed);
+    group_.read(kUpstream, 0, ratio_, problem_.upstream);
+    bool differs = false;
+    for (int64_t r = 0; r < group_.rows(); ++r) {
+      const bool agrees = ratio_.at[r] == assumed_.at[r];
+      ratio_.at[r] = agrees ? 1 : ratio_.at[r] / assumed_.at[r];
+      // A gradient that was written for 0 holds nothing, which must not pass for a gradient of 0.
+      of_zero_.at[r] = !agrees && assumed_.at[r] == 0 ? kNan<W> : 0;
+      differs |= !agrees;
+    }
+    if (!differs) return;
+    tiles_.for_each(0, problem_.length, [&](const Block& tile) {
+      const Lines<W> work = tiles_.gather(tile, tiles_.work());
+      tiles_.update(tile, [&](int64_t i, int64_t r) {
+        const Vec<W> gradient = work.get(i, Whole{});
+        return gradient == 0 ? Strip<W, kAcross>::of(of_zero_, r)
+                             : gradient * Strip<W, kAcross>::of(ratio_, r);
+      });
+      tiles_.write(tile);
+    });
+  }
+
+ private:
+  Numbers<W> live_;
+  Numbers<W> assumed_;
+  Numbers<W> ratio_;
+  Numbers<W> of_zero_;
+  const LossProblem& problem_;
+  Group<W> group_;
+  Tiles<W, kAcross> tiles_;
+};
+
+/// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result.
+template <class Worker>
+void share_groups(const LossJob& job) {
+  struct Shared {
+    const LossJob& job;
+    mutable int64_t next;
+  };
+  const ShareFunction work = [](const void* context, const Share& share) noexcept {
+    const Shared& shared = *static_cast<const Shared*>(context);
+    const LossPlan& plan = shared.job.plan;
+    Worker worker(shared.job, share.thread);
+    for (int64_t first = 0;
+         (first = __atomic_fetch_add(&shared.next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
+      for (int64_t group = first; group < smaller(first + plan.claim, plan.groups); ++group)
+        worker.run(group);
+    }
+  };
+  const Shared shared{job, 0};
+  run_shares(job.team, job.team.threads, work, &shared);
+}
+
+template <class W>
+void run_task(const LossJob& job) {
+  if (job.problem.task == Task::merge) return share_groups<Merging<W>>(job);
+  if (job.problem.task == Task::rescale) {
+    return job.plan.across ? share_groups<Rescaling<W, true>>(job) : share_groups<Rescaling<W, false>>(job);
+  }
+  job.plan.across ? share_groups<Endings<W, true>>(job) : share_groups<Endings<W, false>>(job);
+}
+
+}  // namespace
+}  // namespace losses
+
+void run_loss(const LossJob& job) {
+  const bool wide = job.problem.array[core::loss::kLogits].dtype == Dtype::f64;
+  wide ? losses::run_task<double>(job) : losses::run_task<float>(job);
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,174 @@
+// A row's state: log_softmax's own reduction, with the further sums that entropy and label smoothing need.
+#pragma once
+
+#include "cpu/kernels/operations.hpp"
+#include "cpu/losses/group.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::losses {
+
+/// The fields before kStatePicked.
+template <class W>
+using State = Bundle<W, kStatePicked>;
+
+/// The operations are built from a problem with no options, and are then given a row's numbers.
+// NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
+constexpr core::Problem kNoOptions{};
+
+/// t, which is kept finite, so that its product with a weight of 0 is 0.
+template <class V>
+SOFTLY_INLINE V exponent_of(V u, V max, V rate) {
+  return larger(splat(LaneOf<V>(-4 * Format<LaneOf<V>>::kBias)), (u - max) * rate);
+}
+
+/// What a piece adds up, at one rate for all lanes.
+template <class W, bool kWithMoment>
+struct Weights : LogSoftmax<W> {
+  using Base = LogSoftmax<W>;
+  using Sums = Bundle<W, kWithMoment ? 3 : 2>;
+
+  struct Summary {
+    Vec<W> max;
+    Sums sums;
+  };
+
+  SOFTLY_INLINE explicit Weights(W rate) : Base(kNoOptions) { this->numbers.at[kRate] = rate; }
+
+  [[nodiscard]] SOFTLY_INLINE Sums terms(Vec<W> u, Vec<W> max) const {
+    const auto [weight, tie] = Base::terms(u, max).at;
+    if constexpr (kWithMoment) {
+      return {weight, tie, weight * exponent_of(u, max, this->number(kRate))};
+    } else {
+      return {weight, tie};
+    }
+  }
+};
+
+/// What label smoothing adds up, from pairs of u and the class's weight.
+template <class Real>
+struct Gaps {
+  using W = Real;
+  using V = Vec<W>;
+  using Sums = Bundle<W, 2>;
+  static constexpr bool kKeepsTerms = false;
+
+  [[nodiscard]] SOFTLY_INLINE Sums terms(const Bundle<W, 2>& pair, V max) const {
+    return {(pair.at[0] - max) * pair.at[1], pair.at[1]};
+  }
+};
+
+/// Merges states, for a Cascade or across shards.
+template <class W>
+class Merger : LogSoftmax<W, true> {
+ public:
+  using Summary = State<W>;
+
+  SOFTLY_INLINE explicit Merger(Vec<W> rate) : Base(kNoOptions) {
+    this->numbers.at[kBoost] = splat<W>(1);
+    this->numbers.at[kRate] = rate;
+  }
+
+  [[nodiscard, gnu::noinline]] State<W> merge(const State<W>& a, const State<W>& b) const {
+    const auto both = Base::merge(summary_of(a), summary_of(b));
+    const auto a_leads = a.at[kStateMax] > b.at[kStateMax];
+    const State<W> other = State<W>::of([&](int i) { return a_leads ? b.at[i] : a.at[i]; });
+    const Vec<W> other_max = other.at[kStateMax];
+
+    // Each t and each gap of the state with the lower maximum falls by the same amount.
+    const Vec<W> other_total = other.at[kStateWeights] * Base::kUnlift + other.at[kStateTies];
+    const Vec<W> other_moment = other.at[kStateMoment] * Base::kUnlift +
+                                other_total * exponent_of(other_max, both.max, this->number(kRate));
+    State<W> sum = a + b;
+    sum.at[kStateMax] = both.max;
+    sum.at[kStateRate] = this->number(kRate);
+    sum.at[kStateWeights] = both.sums.at[0];
+    sum.at[kStateTies] = both.sums.at[1];
+    sum.at[kStateMoment] = (a_leads ? a.at[kStateMoment] : b.at[kStateMoment]) +
+                           other_moment * this->weight(other_max, both.max);
+    sum.at[kStateGaps] +=
+        other.at[kStateMass] == 0 ? Vec<W>{} : other.at[kStateMass] * (other_max - both.max);
+    return sum;
+  }
+
+  SOFTLY_INLINE static typename LogSoftmax<W, true>::Summary summary_of(const State<W>& state) {
+    return {state.at[kStateMax], {state.at[kStateWeights], state.at[kStateTies]}};
+  }
+
+ private:
+  using Base = LogSoftmax<W, true>;
+};
+
+/// The states of a group's rows.
+template <class W>
+struct States {
+  Numbers<W> field[kStatePicked];
+
+  [[nodiscard]] SOFTLY_INLINE State<W> lanes(int64_t r) const {
+    return State<W>::of([&](int i) { return field[i].lanes(r); });
+  }
+
+  SOFTLY_INLINE void set_lanes(int64_t r, const State<W>& state) {
+    for_each_index<kStatePicked>([&](int i) { field[i].set_lanes(r, state.at[i]); });
+  }
+
+  void read(const Group<W>& group, Operand operand, int64_t shift = 0) {
+    for (int i = 0; i < kStatePicked; ++i) group.read(operand, i, field[i], 0, shift);
+  }
+
+  void write(const Group<W>& group) const {
+    for (int i = 0; i < kStatePicked; ++i) group.write(kToState, i, field[i]);
+  }
+};
+
+/// The distribution that a state describes, with a row in each lane.
+template <class W>
+class Distribution : LogSoftmax<W, true> {
+ public:
+  using V = Vec<W>;
+
+  [[gnu::noinline]] Distribution(const State<W>& state, const Bundle<W, kRowNumberCount>& row_numbers)
+      : Base(kNoOptions), state_(state) {
+    this->numbers = row_numbers;
+    ending_ = this->ending(Merger<W>::summary_of(state));
+  }
+
+  [[nodiscard]] SOFTLY_INLINE V logprob(V u) const { return this->result(ending_, u); }
+
+  [[nodiscard, gnu::noinline]] V logsumexp() const {
+    Logsumexp<W, true> operation(kNoOptions);
+    operation.numbers = this->numbers;
+    return operation.result(Merger<W>::summary_of(state_));
+  }
+
+  /// The mean of max - z.
+  [[nodiscard]] SOFTLY_INLINE V mean_gap() const {
+    return state_.at[kStateMoment] * (-Base::kUnlift / kLog2e<W>) / total();
+  }
+
+  [[nodiscard]] SOFTLY_INLINE V entropy() const { return mean_gap() - ending_.at[1]; }
+
+  /// The sum of each class's log-probability times its weight.
+  [[nodiscard]] SOFTLY_INLINE V weighted_logprobs() const {
+    const V gaps = state_.at[kStateGaps] * this->number(kShrink) * this->number(kSlope);
+    return multiply_add(state_.at[kStateMass], ending_.at[1], gaps);
+  }
+
+  /// The sum of the weights less 1, without the cancellation. It is NaN where the log-probabilities are.
+  [[nodiscard]] SOFTLY_INLINE V excess() const {
+    const V excess = state_.at[kStateWeights] * Base::kUnlift + (state_.at[kStateTies] - 1);
+    return ending_.at[1] <= 0 ? excess : splat(kNan<W>);
+  }
+
+  [[nodiscard]] SOFTLY_INLINE V total() const { return excess() + 1; }
+
+  [[nodiscard]] SOFTLY_INLINE V exponent(V u) const {
+    return exponent_of(u, state_.at[kStateMax], this->number(kRate));
+  }
+
+ private:
+  using Base = LogSoftmax<W, true>;
+
+  State<W> state_;
+  typename Base::Ending ending_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA::losses

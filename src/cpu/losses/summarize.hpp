@@ -1,0 +1,83 @@
+// The first reading of a group's logits, which leaves each row's state.
+#pragma once
+
+#include "cpu/kernels/cascade.hpp"
+#include "cpu/kernels/pieces.hpp"
+#include "cpu/losses/state.hpp"
+#include "cpu/losses/tiles.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::losses {
+
+template <bool kWithMoment, class W, bool kAcross>
+SOFTLY_INLINE State<W> summarize_strip(const Strip<W, kAcross>& strip, W rate, bool smooths, Ahead ahead) {
+  const auto step = strip.step();
+  const auto piece =
+      summarize_piece(Weights<W, kWithMoment>(rate), step, strip.u, strip.end, Nowhere{}, ahead);
+  State<W> state{};
+  state.at[kStateMax] = piece.max;
+  state.at[kStateRate] = splat(rate);
+  state.at[kStateWeights] = piece.sums.at[0];
+  state.at[kStateTies] = piece.sums.at[1];
+  if constexpr (kWithMoment) {
+    state.at[kStateMoment] = piece.sums.at[2];
+  } else if (smooths) {
+    auto gaps = sum_of_terms(Gaps<W>{}, step, strip, strip.end, piece.max, Nowhere{});
+    sweep(step, gaps);
+    const Bundle<W, 2> sums = kAcross ? gaps.sums : gaps.sums.total();
+    state.at[kStateGaps] = sums.at[0];
+    state.at[kStateMass] = sums.at[1];
+  }
+  return state;
+}
+
+/// Adds one tile to its rows' cascades, and sets their states if it is their last. Across rows, all have one
+/// rate.
+template <bool kWithMoment, class W, bool kAcross>
+[[gnu::flatten, gnu::noinline]] void summarize_tile(const LossJob& job, const Tiles<W, kAcross>& tiles,
+                                                    const Block tile, States<W>& states) {
+  constexpr int64_t kRows = Strip<W, kAcross>::kRows;
+  const bool smooths = job.problem.label_smoothing > 0;
+  const int levels = job.plan.levels;
+  const int64_t piece = tile.first / (tuning::kPieceVectors * (kAcross ? 1 : kLanes<W>));
+  const Lines<W> u = tiles.read(tile);
+  for (int64_t r = tile.row; r < tile.row + tile.rows; r += kRows) {
+    if (tiles.skips(r)) continue;
+    const W rate = states.field[kStateRate].at[r];
+    State<W> state =
+        summarize_strip<kWithMoment>(tiles.strip(u, tile, r), rate, smooths, tiles.ahead(tile, r));
+    if (levels > 0) {
+      const Merger<W> merger(splat(rate));
+      const Cascade<Merger<W>> cascade{static_cast<State<W>*>(tiles.spare()) +
+                                       (r - tile.row) / kRows * levels};
+      cascade.add(merger, piece, state);
+      if (tile.first + tile.count < job.problem.classes) continue;
+      state = cascade.total(merger, piece + 1);
+    }
+    if constexpr (kAcross) {
+      states.set_lanes(r, state);
+    } else {
+      for_each_index<kStatePicked>([&](int i) { states.field[i].at[r] = state.at[i][0]; });
+    }
+  }
+}
+
+/// A row that is not read, or has no classes, is left with the state of nothing.
+template <class W, bool kAcross>
+void summarize(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers<W>& rates,
+               States<W>& states) {
+  group.by_lanes([&](int64_t r) {
+    State<W> nothing{};
+    nothing.at[kStateMax] = splat(Format<W>::kLowest);
+    nothing.at[kStateRate] = rates.lanes(r);
+    states.set_lanes(r, nothing);
+  });
+  const LossJob& job = group.job();
+  tiles.for_each(0, job.problem.classes, [&](const Block& tile) {
+    if constexpr (!kAcross) {  // token_stats runs along the last axis
+      if (job.problem.task == Task::token_stats) return summarize_tile<true>(job, tiles, tile, states);
+    }
+    summarize_tile<false>(job, tiles, tile, states);
+  });
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA::losses

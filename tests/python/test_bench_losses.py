@@ -1,0 +1,55 @@
+"""The losses' benchmark checks both contenders before it times them."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from bench import losses
+from bench.__main__ import main
+from bench.accuracy import numpy_dtype
+from bench.losses_suite import cpu_losses
+from bench.workload import Measurement
+from support import logits
+
+torch = pytest.importorskip("torch")
+
+SMALL = [
+    replace(case.workload, shape=tuple(min(extent, 30) for extent in case.workload.shape))
+    for case in cpu_losses(torch.get_num_threads())
+]
+
+
+def admitted(work):
+    measurement = Measurement()
+    x = logits(*work.shape, dtype=numpy_dtype(work.dtype))
+    return list(losses.admit(work, x, ["pytorch", "jax"], measurement)), measurement
+
+
+@pytest.mark.parametrize("work", SMALL, ids=lambda work: work.label)
+def test_right_results_are_timed_and_a_wrong_last_one_is_not(work, monkeypatch):
+    assert admitted(work)[0] == ["softly", "pytorch"]
+
+    def spoil(name, factor):
+        step = getattr(losses, name)(work)
+
+        def wrong(x, ids):
+            *others, last = step(x, ids)
+            return *others, last * factor
+
+        monkeypatch.setattr(losses, name, lambda _: wrong)
+
+    spoil("pytorch_step", 1.5)
+    assert admitted(work)[1].left_out == {"pytorch": "its result is wrong"}
+    spoil("softly_step", 1.02 if work.dtype == "bf16" else 1.0001)
+    names, measurement = admitted(work)
+    assert names == []
+    assert measurement.failure.startswith("wrong result")
+
+
+def test_the_suite_runs_from_the_command_line(tmp_path):
+    path = tmp_path / "results.json"
+    choice = ["--suite", "cpu-losses", "--match", "gradient f32 [128, 1000]", "--threads", "1"]
+    assert main([*choice, "--peers", "pytorch", "--json", str(path)]) == 0
+    (case,) = json.loads(path.read_text())["cases"]
+    assert set(case["seconds"]) == {"softly", "pytorch", "copy"}
