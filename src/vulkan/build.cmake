@@ -21,12 +21,13 @@ endif()
 message(STATUS "softly: building with Vulkan")
 
 # Compiles a shader to NAME.inc, a list of SPIR-V words that `target` includes. More arguments go to glslc.
+# Optimising is left to the driver: glslc 2023.2 loses `precise` as it inlines, and the results are then wrong.
 add_custom_target(softly_shaders)
 function(softly_add_shader target name source)
   set(folder ${PROJECT_BINARY_DIR}/shaders)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(OUTPUT ${folder}/${name}.inc DEPFILE ${folder}/${name}.d DEPENDS ${source}
-    COMMAND ${SOFTLY_GLSLC} --target-env=vulkan1.1 -O -Werror -mfmt=num -MD -MF ${folder}/${name}.d ${ARGN}
+    COMMAND ${SOFTLY_GLSLC} --target-env=vulkan1.1 -O0 -Werror -mfmt=num -MD -MF ${folder}/${name}.d ${ARGN}
       ${source} -o ${folder}/${name}.inc)
   add_custom_target(${name}_shader DEPENDS ${folder}/${name}.inc)
   add_dependencies(softly_shaders ${name}_shader)
