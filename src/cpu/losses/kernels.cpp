@@ -58,9 +58,9 @@ class Rescaling {
     bool differs = false;
     for (int64_t r = 0; r < group_.rows(); ++r) {
       const bool agrees = ratio_.at[r] == assumed_.at[r];
-      ratio_.at[r] = agrees ? 1 : ratio_.at[r] / assumed_.at[r];
       // A gradient that was written for 0 holds nothing, which must not pass for a gradient of 0.
       of_zero_.at[r] = !agrees && assumed_.at[r] == 0 ? kNan<W> : 0;
+      ratio_.at[r] = agrees ? 1 : ratio_.at[r] / assumed_.at[r] + of_zero_.at[r];
       differs |= !agrees;
     }
     if (!differs) return;
