@@ -19,7 +19,7 @@ def make_awkward(work: Workload, x: NDArray[Any]) -> None:
     """Turns ordinary rows into the workload's."""
     if work.logits == "subnormal results":
         bits, least_exponent = FORMATS[work.dtype]
-        x[...] = x / 3 + math.log(2) * (least_exponent - bits / 2)
+        x[...] = x / 6 + math.log(2) * (least_exponent - bits / 2)
         x[..., 0] = 0
     elif work.logits == "mostly -inf":
         x[x < 4] = -np.inf

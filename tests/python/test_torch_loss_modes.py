@@ -51,14 +51,12 @@ def test_the_operators_pass_opcheck():
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_one_compiled_graph_serves_any_batch_and_divisor(compiler):
-    from torch._dynamo.testing import CompileCounterWithBackend
-
-    counter = CompileCounterWithBackend(compiler)
-    compiled = torch.compile(objective, fullgraph=True, dynamic=True, backend=counter)
-    for rows, count in ((4, 11), (9, 23)):
+    compiled = torch.compile(objective, fullgraph=True, dynamic=True, backend=compiler)
+    for rows, count, stance in ((4, 11, "default"), (9, 23, "fail_on_recompile")):
         arguments = (*batch(rows), count)
-        torch.testing.assert_close(with_gradient(compiled, *arguments), with_gradient(objective, *arguments))
-    assert counter.frame_count == 1
+        with torch.compiler.set_stance(stance):
+            result = with_gradient(compiled, *arguments)
+        torch.testing.assert_close(result, with_gradient(objective, *arguments))
 
 
 def test_the_gradient_in_place_is_a_graph_break_and_cannot_be_traced():

@@ -156,7 +156,9 @@ def test_a_gradient_scale_keeps_float16_gradients_from_vanishing():
         return torch.autograd.grad(1024 * softly.cross_entropy(x.clone(), target, **options), x)[0]
 
     assert torch.equal(gradient(inplace_gradient=True, gradient_scale=1024), gradient())
-    assert gradient(inplace_gradient=True).count_nonzero() < 0.7 * gradient().count_nonzero()
+    rounded_first = 1024 * torch.autograd.grad(softly.cross_entropy(x, target), x)[0]
+    assert torch.equal(gradient(inplace_gradient=True), rounded_first)
+    assert rounded_first.count_nonzero() < gradient().count_nonzero()
 
 
 def test_a_leaf_does_not_become_its_own_gradient():
