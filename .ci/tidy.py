@@ -81,9 +81,13 @@ def main(build: str, *files: str) -> int:
     sources = [file for file in files if file.endswith((".c", ".cpp", ".cu"))]
     checked = [source for source in sources if tidy.can_check(source)]
     if checked != sources:
-        print(f"clang-tidy: {len(sources) - len(checked)} files need a back end that is off, and are not checked")
+        print(
+            f"clang-tidy: {len(sources) - len(checked)} files need a back end that is off, and are not checked"
+        )
     if tidy.has_vulkan:  # its sources include their compiled shaders
-        subprocess.run(["ninja", "-C", build, "--quiet", "softly_shaders"], stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            ["ninja", "-C", build, "--quiet", "softly_shaders"], stdout=subprocess.DEVNULL, check=True
+        )
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(tidy.check, checked))
     print("clang-tidy:", ", ".join(f"{outcomes.count(o)} {o}" for o in ("passed", "unchanged", "failed")))

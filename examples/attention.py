@@ -84,7 +84,9 @@ def main() -> int:
     parser.add_argument("--length", type=int, default=1024, help="2 to 1024 tokens (default: 1024)")
     parser.add_argument("--repeats", type=int, default=3, help="timed steps of each kind (default: 3)")
     options = parser.parse_args()
-    device = options.device or ("cuda" if torch.cuda.is_available() and "cuda" in softly.backends() else "cpu")
+    device = options.device or (
+        "cuda" if torch.cuda.is_available() and "cuda" in softly.backends() else "cpu"
+    )
     batch = options.batch if options.batch is not None else 8 if device == "cuda" else 2
     if batch < 1 or options.repeats < 1 or not 2 <= options.length <= 1024:
         parser.error("--batch and --repeats must be positive, and --length from 2 to 1024")

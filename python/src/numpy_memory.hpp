@@ -6,8 +6,8 @@
 
 namespace softly::python {
 
-/// While it lives, the arrays that this thread makes are ordinary ones whose memory is reused. It does nothing
-/// for a small result, or if the program has given NumPy an allocator of its own.
+/// While it lives, the arrays that this thread makes are ordinary ones whose memory is reused. It does
+/// nothing for a small result, or if the program has given NumPy an allocator of its own.
 class ReuseMemory {
  public:
   ReuseMemory(nb::handle numpy_empty, size_t result_bytes);

@@ -79,9 +79,8 @@ void download(void* to, const softly_vulkan_data& from, size_t bytes) {
 
 void run_on_own_device(const std::function<void(const softly_target&)>& launch) {
   OwnDevice& device = own_device();
-  device.run([&](VkCommandBuffer commands) {
-    launch(*Target(Vulkan{device.recording(), commands}).c_target());
-  });
+  device.run(
+      [&](VkCommandBuffer commands) { launch(*Target(Vulkan{device.recording(), commands}).c_target()); });
 }
 
 softly_target own_target() { return *Target(Vulkan{own_device().recording()}).c_target(); }

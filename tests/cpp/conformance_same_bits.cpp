@@ -91,9 +91,7 @@ TEST_P(Conformance, BitsDoNotDependOnTheOutputsLayout) {
     check_same_bits(variants(
         geometry.call(dtype()), [](Call& call) { call.out.padding = 3; },
         [](Call& call) { call.out.steps = Shape(call.rank(), -1); },
-        [](Call& call) {
-          call.out.order = call.rank() == 2 ? std::vector{1, 0} : std::vector{2, 0, 1};
-        }));
+        [](Call& call) { call.out.order = call.rank() == 2 ? std::vector{1, 0} : std::vector{2, 0, 1}; }));
   }
 }
 
@@ -103,8 +101,8 @@ TEST_P(Conformance, BitsDoNotDependOnTheThreadCount) {
   for (const Geometry geometry : geometries) {
     Call call = geometry.call(dtype(), std::max<int64_t>(1, (1 << 17) / geometry.length));
     call.threads = 1;
-    check_same_bits(variants(
-        call, [](Call& other) { other.threads = 2; }, [](Call& other) { other.threads = 7; }));
+    check_same_bits(
+        variants(call, [](Call& other) { other.threads = 2; }, [](Call& other) { other.threads = 7; }));
   }
 }
 

@@ -35,15 +35,13 @@ class BadLoss : public testing::Test {
   /// Each refuses what the test has spoilt, and then mends it.
   void refuse_loss(const std::string& message, const LossOptions& options = {},
                    softly_status status = SOFTLY_BAD_VALUE) {
-    refuse(
-        message, [&] { cross_entropy(loss_, options); }, status);
+    refuse(message, [&] { cross_entropy(loss_, options); }, status);
     loss_ = good_loss_;
   }
 
   void refuse_stats(const std::string& message, const StatsOptions& options = {},
                     softly_status status = SOFTLY_BAD_VALUE) {
-    refuse(
-        message, [&] { token_stats(stats_, options); }, status);
+    refuse(message, [&] { token_stats(stats_, options); }, status);
     stats_ = good_stats_;
   }
 
@@ -159,12 +157,7 @@ TEST_F(BadLoss, MergingAndRescalingCheckTheirArguments) {
   refuse("states has shape [2, 3]", [&] { merge_states(array(0), array(1, {3})); });
   refuse("merged has shape [3, 9]", [&] { merge_states(array(0, {2, 2, 9}), array(1, {3, 9})); });
   refuse("merged overlaps states", [&] { merge_states(array(0, {2, 9}), array(0, {9})); });
-  refuse(
-      "states has type f16",
-      [&] {
-        merge_states(array(0, {2, 9}, f16), array(1, {9}));
-      },
-      SOFTLY_BAD_TYPE);
+  refuse("states has type f16", [&] { merge_states(array(0, {2, 9}, f16), array(1, {9})); }, SOFTLY_BAD_TYPE);
   refuse("assumed is 0", [&] { rescale_gradient(array(0), -1, 0, 1); });
   refuse("actual has shape [3]", [&] { rescale_gradient(array(0), -1, 1, array(1, {3})); });
   EXPECT_EQ(state_length(-1), -1);
@@ -172,18 +165,10 @@ TEST_F(BadLoss, MergingAndRescalingCheckTheirArguments) {
 
 TEST_F(BadLoss, ACudaTargetIsUnavailable) {
   const std::string message = "unavailable on the cuda back end: they run only on the cpu";
-  refuse(
-      message, [&] { cross_entropy(loss_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
-  refuse(
-      message, [&] { token_stats(stats_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
-  refuse(
-      message,
-      [&] {
-        merge_states(array(0, {2, 9}), array(1, {9}), Cuda{});
-      },
-      SOFTLY_UNAVAILABLE);
-  refuse(
-      message, [&] { rescale_gradient(array(0), -1, 1, 2, Cuda{}); }, SOFTLY_UNAVAILABLE);
+  refuse(message, [&] { cross_entropy(loss_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
+  refuse(message, [&] { token_stats(stats_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
+  refuse(message, [&] { merge_states(array(0, {2, 9}), array(1, {9}), Cuda{}); }, SOFTLY_UNAVAILABLE);
+  refuse(message, [&] { rescale_gradient(array(0), -1, 1, 2, Cuda{}); }, SOFTLY_UNAVAILABLE);
 }
 
 TEST_F(BadLoss, NullPointersAndStructsOfAnUnknownSizeAreRefused) {

@@ -29,21 +29,12 @@ TEST_P(Losses, KeepTheirBitsInAnyLayoutAndByAnyRoute) {
                                  stats_of(rows, length), with_options(stats_of(rows, length, 3))}) {
       check(variants(
           call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.from_state = true; },
-          [](LossCall& c) { c.shards = {c.length()}; },
-          [](LossCall& c) {
-            c.shards = {0, c.length() + 9};
-          },
+          [](LossCall& c) { c.shards = {c.length()}; }, [](LossCall& c) { c.shards = {0, c.length() + 9}; },
           [](LossCall& c) { c.logits = {.padding = 3, .offset = 1}; },
           [](LossCall& c) { c.logits = c.gradient = {.placement = Placement::flush_end}; },
-          [](LossCall& c) {
-            c.logits = c.gradient = {.order = {1, 0}};
-          },
-          [](LossCall& c) {
-            c.logits = {.steps = {-1, 2}};
-          },
-          [](LossCall& c) {
-            c.gradient = {.steps = {2, -1}, .offset = 3};
-          }));
+          [](LossCall& c) { c.logits = c.gradient = {.order = {1, 0}}; },
+          [](LossCall& c) { c.logits = {.steps = {-1, 2}}; },
+          [](LossCall& c) { c.gradient = {.steps = {2, -1}, .offset = 3}; }));
     }
   }
 }
@@ -55,12 +46,8 @@ TEST_P(Losses, KeepTheirBitsInAnyLayoutOfColumns) {
     check(variants(
         call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.from_state = true; },
         [](LossCall& c) { c.logits = c.gradient = {.placement = Placement::flush_end}; },
-        [](LossCall& c) {
-          c.logits = {.steps = {1, -1, 2}, .offset = 1};
-        },
-        [](LossCall& c) {
-          c.gradient = {.order = {0, 2, 1}};
-        }));
+        [](LossCall& c) { c.logits = {.steps = {1, -1, 2}, .offset = 1}; },
+        [](LossCall& c) { c.gradient = {.order = {0, 2, 1}}; }));
   }
 }
 
@@ -71,8 +58,7 @@ TEST_P(Losses, KeepTheirBitsOnAnyNumberOfThreads) {
     call.reduction = Reduction::mean;
     call.weight = random_factors(length, 0);
     call.upstream = {};
-    check(variants(
-        call, [](LossCall& c) { c.threads = 2; }, [](LossCall& c) { c.threads = 3; }));
+    check(variants(call, [](LossCall& c) { c.threads = 2; }, [](LossCall& c) { c.threads = 3; }));
   }
 }
 

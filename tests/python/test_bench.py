@@ -10,8 +10,8 @@ import scipy.special
 from bench import contest
 from bench.__main__ import main
 from bench.accuracy import numpy_dtype, sampled_error
-from bench.run import Run
 from bench.cpu_conditions import make_awkward
+from bench.run import Run
 from bench.suites import fused, rows, sweep
 from bench.tables import report
 from bench.verdicts import judge

@@ -69,11 +69,9 @@ std::string Attention::plans(Geometry geometry, const Recipe& recipe, const char
 }
 
 std::vector<int64_t> Attention::thresholds(const Recipe& recipe, int64_t inner, Scan scan, int64_t most) {
-  std::vector<int64_t> lengths = find_changes(
-      [&](int64_t k) {
-        return plans({scan.length(k), inner}, recipe, ";");
-      },
-      std::min(longest(inner), most / inner) / scan.step);
+  std::vector<int64_t> lengths =
+      find_changes([&](int64_t k) { return plans({scan.length(k), inner}, recipe, ";"); },
+                   std::min(longest(inner), most / inner) / scan.step);
   for (int64_t& k : lengths) k = scan.length(k);
   return lengths;
 }

@@ -97,13 +97,13 @@ class Referee {
  private:
   [[nodiscard]] Real weight(int64_t id) const { return call_.weight.empty() ? 1 : call_.weight[id]; }
 
-  void put(Row LossValues::*field, Real value, Real error_in_epsilons, Real more = 0) {
+  void put(Row LossValues::* field, Real value, Real error_in_epsilons, Real more = 0) {
     const double rounded = decode(call_.working_type(), encode(call_.working_type(), double(value)));
     (result_.values.*field).push_back(std::isinf(rounded) ? rounded : double(value));
     (result_.bounds.*field).push_back(double(error_in_epsilons * epsilon_ + more));
   }
 
-  void put_log(Row LossValues::*field, const Distribution& row, Real value) {
+  void put_log(Row LossValues::* field, const Distribution& row, Real value) {
     put(field, value, row.allowance + 2 * std::abs(value));
   }
 
@@ -153,9 +153,7 @@ class Referee {
     level.add(2 * upstream * call_.z_loss, row.logsumexp, reach);
     put_gradient(
         row, [&](int64_t /*j*/) { return level; },
-        [&](int64_t j) {
-          return Sized{-upstream * target[j], std::abs(upstream) * target[j]};
-        });
+        [&](int64_t j) { return Sized{-upstream * target[j], std::abs(upstream) * target[j]}; });
   }
 
   void add_stats(int64_t index) {
