@@ -33,6 +33,8 @@ add_test_group(cuda "*/cuda*")
 add_test_group(cuda_specific "Cuda*")
 add_test_group(vulkan_16_bit "*f16/*/vulkan*")
 add_test_group(vulkan_other "*/vulkan*:Vulkan*-*f16/*")
+# Each of these takes 3 to 8 GiB: the first for its arrays, the others for lavapipe's compiled pipelines.
+set_tests_properties(cpu_huge vulkan_16_bit vulkan_other PROPERTIES RESOURCE_LOCK memory)
 
 # The public headers, as users build them: C99 and C++17, against the shared library.
 add_executable(softly_c_test c/from_c.c)
