@@ -80,10 +80,8 @@ def main(build: str, *files: str) -> int:
     tidy = Tidy(Path(build))
     sources = [file for file in files if file.endswith((".c", ".cpp", ".cu"))]
     checked = [source for source in sources if tidy.can_check(source)]
-    if checked != sources:
-        print(
-            f"clang-tidy: {len(sources) - len(checked)} files need a back end that is off, and are not checked"
-        )
+    if left_out := len(sources) - len(checked):
+        print(f"clang-tidy: {left_out} files need a back end that is off, and are not checked")
     if tidy.has_vulkan:  # its sources include their compiled shaders
         subprocess.run(
             ["ninja", "-C", build, "--quiet", "softly_shaders"], stdout=subprocess.DEVNULL, check=True

@@ -11,7 +11,7 @@ import softly
 from bench.run import Run
 from bench.suites import CPU_SUITES, CUDA_SUITES, cases_of
 from bench.tables import report
-from bench.workload import OPERATIONS, SIZES, Case, Record, Workload
+from bench.workload import OPERATIONS, SIZES, Case, Device, Record, Workload
 
 # For each device, the peers and the modules that they need.
 PEERS = {
@@ -61,7 +61,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
         raise ValueError("give --shape or --suite, not both")
     if options.axis is not None and not options.shape:
         raise ValueError("--axis needs --shape")
-    backend = options.backend or ("cuda" if "cuda" in softly.backends() else "cpu")
+    backend: Device = options.backend or ("cuda" if "cuda" in softly.backends() else "cpu")
     if options.shape:
         axis = -1 if options.axis is None else options.axis
         if not all(-len(extents) <= axis < len(extents) for extents in options.shape):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+Device = Literal["cpu", "cuda"]
 OPERATIONS = ("softmax", "log_softmax", "logsumexp")
 
 
@@ -24,7 +25,7 @@ class View:
 
 @dataclass(frozen=True)
 class Workload:
-    device: Literal["cpu", "cuda"]
+    device: Device
     dtype: str
     shape: tuple[int, ...]
     axis: int = -1

@@ -57,7 +57,8 @@ def _flat(call: Call) -> tuple[Any, ...]:
 
 def _unflat(kind: type[Call], flat: Sequence[Any]) -> Call:
     last = array_count(kind) - 1
-    return kind(*flat[:last], flat[last + 1] if flat[last] is None else flat[last], *flat[last + 2 :])
+    either = flat[last + 1] if flat[last] is None else flat[last]
+    return kind._make((*flat[:last], either, *flat[last + 2 :]))
 
 
 def _fake_forward(logits: Any, call: Call) -> tuple[Any, ...]:

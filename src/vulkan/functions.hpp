@@ -48,7 +48,7 @@ void check(VkResult result, const char* function);
 /// One of Vulkan's structs, with its sType set and all else zero.
 template <class Struct>
 Struct blank(VkStructureType type) {
-  Struct result{};
+  Struct result{};  // NOLINT(bugprone-invalid-enum-default-initialization): the caller sets the enums
   result.sType = type;
   return result;
 }

@@ -72,7 +72,7 @@ Plan make_plan(const Problem& problem, const Limits& limits) {
   Box written = read;
   fit_bytes(written, row, problem, kSlots, room / 2);
 
-  Plan plan{};
+  Plan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
   choose_teams(plan, problem, read.count(row), limits.threads);
   each_tile(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
   plan.split = plan.pieces > 1 || written.extent != read.extent;

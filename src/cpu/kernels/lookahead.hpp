@@ -77,7 +77,8 @@ class TileLookahead {
   SOFTLY_INLINE void visit_many(int64_t /*i*/, int64_t /*step*/) {
 #pragma GCC unroll 8
     for (int k = 0; k < kCount; ++k) prefetch(data_, line_ + offset_ + k * step_);
-    if ((offset_ += kCount * step_) < line_bytes_) return;
+    offset_ += kCount * step_;
+    if (offset_ < line_bytes_) return;
     offset_ = 0;
     line_ += pitch_;
   }

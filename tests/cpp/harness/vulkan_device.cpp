@@ -126,6 +126,7 @@ Pose::Pose(const std::function<void(VkPhysicalDeviceLimits&)>& edit) {
   spy().edit = nullptr;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has opened the device
 Pose::~Pose() { shared().posed.reset(); }
 
 std::shared_ptr<void> allocate_on_vulkan(size_t size, std::span<std::byte>& bytes) {
