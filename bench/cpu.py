@@ -1,5 +1,6 @@
 """Times a workload on the CPU: the contenders take turns on the same buffers."""
 
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,9 @@ from bench.workload import Measurement, Workload
 
 # Waking a second thread from Python takes longer than copying this.
 _LEAST_BYTES_TO_SHARE = 4 << 20
+# glibc copies a block that outgrows the last cache by another method, up to twice as fast. Cases of different
+# sizes are compared through their copies, so a larger array is copied in blocks of the usual size.
+_MOST_BYTES_IN_A_COPY = 128 << 20
 _MOST_DISTINCT_LOGITS = 1 << 26
 
 
@@ -89,7 +93,9 @@ class Timer:
 
     def _copy(self, x: Any, out: Any) -> Contender:
         source, target = x.reshape(-1).view(np.uint8), out.reshape(-1).view(np.uint8)
-        if self.threads == 1 or x.nbytes < _LEAST_BYTES_TO_SHARE:
+        if x.nbytes < _LEAST_BYTES_TO_SHARE:
             return lambda _x, _out: np.copyto(target, source)
-        pieces = np.array_split(target, self.threads), np.array_split(source, self.threads)
-        return lambda _x, _out: list(self.copiers.map(np.copyto, *pieces))
+        count = self.threads * math.ceil(x.nbytes / _MOST_BYTES_IN_A_COPY)
+        pieces = np.array_split(target, count), np.array_split(source, count)
+        each = self.copiers.map if self.threads > 1 else map
+        return lambda _x, _out: list(each(np.copyto, *pieces))
