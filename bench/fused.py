@@ -34,6 +34,7 @@ class Fused:
         self.causal = work.mask == "causal"
         self.options: Any = {
             "scale": self.scale,
+            "softcap": work.softcap,
             "bias": self.bias,
             "where": self.where,
             "causal": self.causal,
@@ -68,7 +69,9 @@ class Fused:
         return lambda x, out: composition(torch.as_tensor(x), torch.as_tensor(out))
 
     def _composed_softmax(self, x: Any, out: Any) -> Any:
-        if self.bias is None:
+        if cap := self.work.softcap:
+            logits = (x * (self.scale / cap)).tanh_().mul_(cap).masked_fill_(self.excluded, -math.inf)
+        elif self.bias is None:
             logits = (x * self.scale).masked_fill_(self.excluded, -math.inf)
         else:
             logits = torch.add(self.bias, x, alpha=self.scale)
@@ -110,8 +113,9 @@ class Fused:
             size = direct.abs() + p * direct.abs().sum(1, keepdim=True)
             return self.scale * exact, self.scale * size * (steps + (0 if p is y else 2 * y.abs()))
 
-        z = self.scale * x + (0 if self.bias is None else self._rows(self.bias))
-        if self.bias is not None:
+        z, cap = self.scale * x, self.work.softcap
+        z = (cap * (z / cap).tanh() if cap else z) + (0 if self.bias is None else self._rows(self.bias))
+        if cap or self.bias is not None:
             steps += 4 * float(z.abs().max())
         below = z - z.amax(1, keepdim=True)
         weights = below.exp() * kept

@@ -72,6 +72,10 @@ def fused() -> Iterator[Case]:
     yield Case(causal, {"copies": 1.0})
     yield Case(replace(causal, mask="bias"), {"copies": 1.3})
     yield Case(replace(causal, mask="where"), {"copies": 1.3})
+    yield Case(replace(causal, softcap=50))
+    for keys in (64, 128, 256, 512):
+        for mask in ("causal", "bias"):
+            yield Case(replace(causal, shape=(CUDA_ELEMENTS // 16 // keys**2, 16, keys, keys), mask=mask))
     yield Case(replace(causal, gradient=True))
     for dtype in ("f32", "bf16"):
         for length in ROW_LENGTHS[:-1]:

@@ -34,6 +34,7 @@ class Workload:
     widen: bool = False  # 16-bit input, f32 output
     in_place: bool = False
     mask: Literal["", "causal", "bias", "where"] = ""  # scaled softmax of [batch, heads, queries, keys]
+    softcap: float | None = None  # beside a mask
     gradient: bool = False
     sampler: str = ""  # for the operation "sample", the name of its settings
     x: View = View()
@@ -67,6 +68,7 @@ class Workload:
     def label(self) -> str:
         words = [
             self.mask,
+            "softcap" if self.softcap else "",
             self.operation if self.operation != "softmax" else "",
             "gradient" if self.gradient else "",
             f"{self.dtype} to f32" if self.widen else self.dtype,

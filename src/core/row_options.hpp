@@ -43,6 +43,14 @@ SOFTLY_INLINE int64_t row_count(const Problem& problem, Operand operand, int64_t
 struct Span {
   int64_t begin;
   int64_t end;
+
+  /// Its part among `count` positions from `first`. If that is empty, it still lies among them.
+  [[nodiscard]] SOFTLY_INLINE Span within(int64_t first, int64_t count) const {
+    const auto clamp = [&](int64_t position) {
+      return position < first ? first : position > first + count ? first + count : position;
+    };
+    return {clamp(begin), clamp(end)};
+  }
 };
 
 /// What `lengths`, `causal` and `window` keep of a row. The rest must not be read.

@@ -20,6 +20,7 @@ void skip_memory_checks() {}
 void pose_as(const std::optional<Limits>& /*limits*/) {}
 void* allocate(int /*device*/, size_t /*bytes*/) { return absent<void*>(); }
 void release(int /*device*/, void* /*memory*/) noexcept {}
+std::shared_ptr<void> share(void* /*pages*/, size_t /*bytes*/) { return absent<std::shared_ptr<void>>(); }
 void copy(int /*device*/, void* /*to*/, const void* /*from*/, size_t /*bytes*/, void* /*stream*/) {
   absent<void>();
 }

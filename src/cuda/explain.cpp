@@ -56,9 +56,10 @@ std::string layout_of(const HeldRows& shape, const Plan& plan) {
 
 std::string layout_of(const TiledColumns& shape, const Plan& plan) {
   return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
-              " elements, ", pieces_of(plan), name_of(plan.reader), ", read ", name_of(shape.inputs[0]),
-              " with ", name_of(shape.copy), ", written ", name_of(shape.output), "); ", shape.piece_length,
-              " by ", shape.width * shape.tables, " elements a tile,");
+              " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
+              shape.kept_only ? "where kept" : text(name_of(shape.inputs[0]), " with ", name_of(shape.copy)),
+              ", written ", name_of(shape.output), "); ", shape.piece_length, " by ",
+              shape.width * shape.tables, " elements a tile,");
 }
 
 std::string layout_of(const SpreadColumns& /*shape*/, const Plan& /*plan*/) {

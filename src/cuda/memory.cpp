@@ -19,6 +19,11 @@ void release(int device, void* memory) noexcept {
   }
 }
 
+std::shared_ptr<void> share(void* pages, size_t bytes) {
+  check(cudaHostRegister(pages, bytes, cudaHostRegisterPortable), "sharing host memory");
+  return {pages, cudaHostUnregister};
+}
+
 void copy(int device, void* to, const void* from, size_t bytes, void* stream) {
   const CurrentDevice current(device);
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)), "copying");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 /// `device` is an ordinal, or -1 for the current one, and `stream` is a cudaStream_t. Failures throw an
 /// Error.
@@ -11,6 +12,9 @@ void* allocate(int device, size_t bytes);
 
 /// Waits for the device's work, then frees.
 void release(int device, void* memory) noexcept;
+
+/// Lets every device reach these pages of host memory, for as long as the result lives.
+std::shared_ptr<void> share(void* pages, size_t bytes);
 
 /// Enqueues a copy between any two of host and device memory.
 void copy(int device, void* to, const void* from, size_t bytes, void* stream);

@@ -82,7 +82,8 @@ struct TiledColumns {
   Tile inputs[kMostStreams];
   Tile output;
   int barrier_offset;
-  int prefetch;  // how many tiles ahead the first reading of a flat table looks, or 0
+  int prefetch;    // how many tiles ahead the first reading of a flat table looks, or 0
+  bool kept_only;  // each column is fetched by itself, and only what lies in its span
   Copy copy;
 };
 

@@ -34,9 +34,7 @@ Reader reader_of(const Problem& problem) {
 /// Whether the type and the options suit HeldRows.
 bool holdable(const Problem& problem) {
   const Dtype bias = problem.array[core::kBias].dtype;
-  const bool spans =
-      problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
-  return reader_of(problem) == Reader::masked && element_size(problem) == 2 && !spans &&
+  return reader_of(problem) == Reader::masked && element_size(problem) == 2 && !has_spans(problem) &&
          (!problem.has(core::kBias) || bias == problem.array[core::kInput].dtype || bias == Dtype::f32);
 }
 

@@ -103,6 +103,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
       .output = tile_of(problem, core::kOutput, width, threads),
       .barrier_offset = 0,
       .prefetch = 0,
+      .kept_only = has_spans(problem),
       .copy = thread_copy(limits)};
   const auto long_runs = [&](const Tile& tile) {
     return tile.flat || (tile.contiguous && width * size >= tuning::kShortestBulkRun);
@@ -110,7 +111,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
   if (std::ranges::all_of(shape.inputs, long_runs) && (problem.reduces() || long_runs(shape.output)))
     shape.copy = best_copy(limits);
   const int shared_bytes = allot_tiles(shape, problem);
-  if (problem.rows == width && std::ranges::all_of(shape.inputs, &Tile::flat))
+  if (problem.rows == width && !shape.kept_only && std::ranges::all_of(shape.inputs, &Tile::flat))
     shape.prefetch = tuning::kPrefetchBytes / shared_bytes;
 
   Plan plan{

@@ -47,6 +47,11 @@ bool aligned_alike(const core::Problem& problem);
 /// Whether the problem needs the kernels that have the options.
 bool is_general(const core::Problem& problem);
 
+/// Whether `lengths`, `causal` or `window` may keep a row from its ends.
+inline bool has_spans(const core::Problem& problem) {
+  return problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
+}
+
 template <class Test>
 bool all_inputs(const core::Problem& problem, Test test) {
   return test(core::kInput) && (!problem.from_result() || test(core::kUpstream));

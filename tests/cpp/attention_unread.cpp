@@ -1,6 +1,7 @@
 // What lengths, causal and window exclude is not read: here it lies in pages that fault.
 #include <cstring>
 
+#include "cuda/memory.hpp"
 #include "harness/conformance.hpp"
 #include "harness/memory.hpp"
 
@@ -19,11 +20,27 @@ struct Cut {
   [[nodiscard]] int64_t length() const { return kept + excluded; }
 };
 
+/// Host memory between pages that fault, which the back end can reach.
+class Pages : public Allocation {
+ public:
+  Pages(Backend backend, size_t size)
+      : Allocation(Backend::cpu, size),
+        shared_(backend == Backend::cuda ? cuda::share(bytes().data(), bytes().size()) : nullptr) {}
+
+  template <class T>
+  [[nodiscard]] T* as() const {
+    return reinterpret_cast<T*>(bytes().data());
+  }
+
+ private:
+  std::shared_ptr<void> shared_;
+};
+
 class FencedArray {
  public:
-  FencedArray(const Cut& cut, Dtype dtype, int bytes, int filler)
+  FencedArray(Backend backend, const Cut& cut, Dtype dtype, int bytes, int filler)
       : step_(bytes * (cut.strided ? kRows : 1)),
-        memory_(Backend::cpu, cut.kept * step_),
+        memory_(backend, cut.kept * step_),
         view_(cut.at_start ? memory_.bytes().data() - cut.excluded * step_
                            : memory_.bytes().last(cut.kept * step_).data(),
               dtype, {kRows, cut.length()}, cut.strided ? Shape{1, kRows} : Shape{0, 1}) {
@@ -34,7 +51,7 @@ class FencedArray {
 
  private:
   int64_t step_;
-  Allocation memory_;
+  Pages memory_;
   ConstView view_;
 };
 
@@ -43,27 +60,33 @@ class UnreadOptions : public OnBackend {
   /// Every value is 0, so the kept elements share the weight evenly, and every gradient but logsumexp's is 0.
   static void run_all(const Cut& cut, Options options) {
     const int bytes = format_of(dtype()).bytes;
-    const FencedArray fenced_zeros(cut, dtype(), bytes, 0);
-    const FencedArray fenced_flags(cut, Dtype::boolean, 1, 1);
+    const FencedArray fenced_zeros(backend(), cut, dtype(), bytes, 0);
+    const FencedArray fenced_flags(backend(), cut, Dtype::boolean, 1, 1);
     const ConstView& zeros = fenced_zeros;
-    std::vector<std::byte> memory(kRows * cut.length() * bytes);
-    const View out(memory.data(), dtype(), {kRows, cut.length()});
-    const double upstream = 1;
+    const int64_t size = kRows * cut.length() * bytes;
+    const Pages memory(backend(), size);
+    const View out(memory.as<void>(), dtype(), {kRows, cut.length()});
+    const Pages upstream(backend(), sizeof(double));
+    *upstream.as<double>() = 1;
+    const Target target = target_of(backend());
     for (const bool streams : {false, true}) {
       if (streams) {
         options.bias = zeros;
         options.where = static_cast<const ConstView&>(fenced_flags);
         options.softcap = 5;
       }
-      softmax_gradient({.x = zeros, .out = zeros, .out_gradient = zeros, .x_gradient = out}, options);
-      log_softmax_gradient({.x = zeros, .out = zeros, .out_gradient = zeros, .x_gradient = out}, options);
-      logsumexp(zeros, View(memory.data(), dtype(), {kRows}), options);
-      log_softmax(zeros, out, options);
-      logsumexp_gradient({.x = zeros, .out_gradient = view(&upstream, {kRows}, {0}), .x_gradient = out},
-                         options);
-      softmax(zeros, out, options);
+      softmax_gradient({.x = zeros, .out = zeros, .out_gradient = zeros, .x_gradient = out}, options, target);
+      log_softmax_gradient({.x = zeros, .out = zeros, .out_gradient = zeros, .x_gradient = out}, options,
+                           target);
+      logsumexp(zeros, View(memory.as<void>(), dtype(), {kRows}), options, target);
+      log_softmax(zeros, out, options, target);
+      logsumexp_gradient(
+          {.x = zeros, .out_gradient = view(upstream.as<double>(), {kRows}, {0}), .x_gradient = out}, options,
+          target);
+      softmax(zeros, out, options, target);
       Bits last_kept = 0;
-      std::memcpy(&last_kept, &memory[memory.size() - (cut.at_start ? 1 : cut.excluded + 1) * bytes], bytes);
+      copy(backend(), &last_kept, &memory.bytes()[size - (cut.at_start ? 1 : cut.excluded + 1) * bytes],
+           bytes);
       EXPECT_NEAR(decode(dtype(), last_kept) * double(cut.kept), 1, 0.01);
     }
   }
@@ -76,14 +99,16 @@ TEST_P(UnreadOptions, WhatLengthsCausalAndWindowExcludeIsNeverRead) {
       for (const int64_t excluded : {3, 301}) {
         if (kept > 4099 && excluded == 3) continue;
         SCOPED_TRACE(testing::Message() << kept << " kept, " << excluded << " excluded, strided " << strided);
-        std::vector<int64_t> starts(kRows);
+        const Pages pages(backend(), kRows * sizeof(int64_t));
+        auto* const starts = pages.as<int64_t>();
         const auto diagonal_at = [&](int64_t diagonal) {
           for (int64_t query = 0; query < kRows; ++query) starts[query] = diagonal - query;
-          return ConstView(view(starts.data(), {kRows}));
+          return ConstView(view(starts, {kRows}));
         };
         run_all({kept, excluded, false, strided}, {.lengths = kept});
         if (kept > 4099) continue;
         run_all({kept, excluded, false, strided}, {.causal = true, .query_start = diagonal_at(kept - 1)});
+        if (backend() == Backend::cuda) continue;  // it refuses an array that starts beyond its reach
         run_all({kept, excluded, true, strided},
                 {.window = kept, .query_start = diagonal_at(kept + excluded - 1)});
       }
@@ -91,7 +116,7 @@ TEST_P(UnreadOptions, WhatLengthsCausalAndWindowExcludeIsNeverRead) {
   }
 }
 
-SOFTLY_INSTANTIATE_FOR_EACH_TYPE(UnreadOptions, cpu_settings);
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(UnreadOptions, settings);
 
 }  // namespace
 }  // namespace softly::test

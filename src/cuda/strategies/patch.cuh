@@ -1,6 +1,7 @@
 // A block's patch of a table of columns, and its tile in shared memory.
 #pragma once
 
+#include "core/row_options.hpp"
 #include "cuda/device/run.cuh"
 #include "cuda/strategies/dispatch.cuh"
 
@@ -55,6 +56,32 @@ class ColumnTile {
     cuda::each_run<BlockCrew>(tile_.flat ? 1 : patch_.positions, tile_.movers, [&](int index, Team team) {
       body(run(index), shared_memory<std::remove_const_t<T>>(first + index * tile_.pitch), team);
     });
+  }
+
+  /// Fetches what each column's span keeps, and leaves the rest of the tile as it is. Threads go across the
+  /// columns first, so that their loads are adjacent.
+  SOFTLY_DEVICE void load_kept(const TiledColumns& shape) const {
+    constexpr int kBatch = 8;  // these loads block, so several go at once
+    const int down = max(1, BlockCrew::size() / patch_.columns);
+#pragma unroll 1
+    for (int k = BlockCrew::rank(); k < patch_.columns * down; k += BlockCrew::size()) {
+      const int own = k % patch_.columns;
+      const int table = int(__umulhi(own, shape.table_reciprocal));
+      const int top =
+          start() + table * shape.piece_length * tile_.pitch + (own - table * shape.width) * int(sizeof(T));
+      T* const column = row_start<T>(problem_, operand_, patch_.first_row + own);
+      const core::Span kept =
+          core::kept_span(problem_, patch_.first_row + own).within(patch_.first, patch_.positions);
+      const int end = int(kept.end - patch_.first);
+#pragma unroll 1
+      for (int j = int(kept.begin - patch_.first) + k / patch_.columns; j < end; j += kBatch * down) {
+        const auto at = generate<kBatch>([&](int i) { return j + i * down < end ? j + i * down : j; });
+        const auto elements = generate<kBatch>(
+            [&](int i) { return column[problem_.element_offset(operand_, patch_.first + at[i])]; });
+        unrolled<kBatch>(
+            [&](int i) { *shared_memory<std::remove_const_t<T>>(top + at[i] * tile_.pitch) = elements[i]; });
+      }
+    }
   }
 
   /// Asks the L2 cache for a flat tile `ahead` tiles further on.

@@ -31,9 +31,9 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   staged.position = first;
   staged.count = count;
   if constexpr (Op::kOptions) {
-    const core::Span span = row.options.span();
-    staged.position = min(max(span.begin, first), first + count);
-    staged.count = int(min(max(span.end, staged.position), first + count) - staged.position);
+    const core::Span kept = row.options.span().within(first, count);
+    staged.position = kept.begin;
+    staged.count = int(kept.end - kept.begin);
   }
   const Loader<WarpCrew> loader(shape.copy, loaded);
   unrolled<Op::kStreams>([&](int s) {

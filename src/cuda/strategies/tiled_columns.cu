@@ -214,6 +214,12 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
   const auto input_starts = generate<Op::kStreams>([&](int s) {
     const ColumnTile<const typename Op::Element, Problem> input(problem, Op::input(s), shape.inputs[s],
                                                                 patch);
+    if constexpr (Op::kOptions) {
+      if (shape.kept_only) {
+        input.load_kept(shape);
+        return input.start();
+      }
+    }
     input.each_run(
         [&](const auto& run, auto* place, Team team) { loader.add(run, place, team, op.readable[s]); });
     if (shape.prefetch > 0 && pieces.phase == Phase::reduce)
