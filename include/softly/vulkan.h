@@ -41,6 +41,10 @@ typedef struct softly_vulkan_device {
 
   /* 1 if the device was made with storageBuffer16BitAccess, which an x of f16 or bf16 needs. Default 0. */
   int64_t storage_buffer_16bit_access;
+
+  /* 1 if it was made with shaderFloat16, and has Vulkan 1.2 or VK_KHR_shader_float_controls. That can make
+   * f16 much faster, and changes no result. Default 0. */
+  int64_t shader_float16;
 } softly_vulkan_device;
 
 softly_status softly_default_vulkan_device(softly_vulkan_device* device, size_t size);

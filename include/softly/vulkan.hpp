@@ -20,6 +20,7 @@ struct VulkanDevice {
   decltype(softly_vulkan_device::get_instance_proc_addr) get_instance_proc_addr = nullptr;
   VkPipelineCache_T* pipeline_cache = nullptr;
   bool storage_buffer_16bit_access = false;
+  bool shader_float16 = false;
 };
 
 /// The pipelines of one device. It must outlive its recordings.
@@ -34,6 +35,7 @@ class VulkanContext {
     device.get_instance_proc_addr = given.get_instance_proc_addr;
     device.pipeline_cache = given.pipeline_cache;
     device.storage_buffer_16bit_access = given.storage_buffer_16bit_access ? 1 : 0;
+    device.shader_float16 = given.shader_float16 ? 1 : 0;
     softly_vulkan_context* context = nullptr;
     detail::check(softly_vulkan_create_context(&device, &context));
     context_.reset(context);

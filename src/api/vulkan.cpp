@@ -8,13 +8,17 @@ namespace {
 
 constexpr Growing<softly_vulkan_device> kDevice{
     .name = "vulkan_device",
-    .first_size = offsetof(softly_vulkan_device, storage_buffer_16bit_access) + sizeof(int64_t),
-    .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0}};
+    .first_size = offsetof(softly_vulkan_device, shader_float16) + sizeof(int64_t),
+    .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0, 0}};
 
 template <class T>
 T* not_null(T* pointer, const char* name, const char* wanted) {
   if (!pointer) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must ", wanted);
   return pointer;
+}
+
+void check_flag(const char* name, int64_t flag) {
+  if (flag != 0 && flag != 1) core::fail(SOFTLY_BAD_VALUE, name, " is ", flag, "; it must be 0 or 1");
 }
 
 softly_vulkan_device check_device(const softly_vulkan_device* given) {
@@ -23,10 +27,8 @@ softly_vulkan_device check_device(const softly_vulkan_device* given) {
   not_null(device.instance, "device.instance", "be a VkInstance");
   not_null(device.physical_device, "device.physical_device", "be a VkPhysicalDevice");
   not_null(device.device, "device.device", "be a VkDevice");
-  if (device.storage_buffer_16bit_access != 0 && device.storage_buffer_16bit_access != 1) {
-    core::fail(SOFTLY_BAD_VALUE, "storage_buffer_16bit_access is ", device.storage_buffer_16bit_access,
-               "; it must be 0 or 1");
-  }
+  check_flag("storage_buffer_16bit_access", device.storage_buffer_16bit_access);
+  check_flag("shader_float16", device.shader_float16);
   return device;
 }
 

@@ -20,10 +20,10 @@ void check_target(const softly_target& target) {
   }
 }
 
-Plan plan_for(const Problem& problem, const softly_target& target) {
+Plan plan_for(const Problem& problem, const softly_target& target, uint64_t offsets = 0) {
   const Context& context = target.recording->context();
   context.check_types(problem.array[core::kInput].dtype, problem.array[core::kOutput].dtype);
-  return make_plan(problem, context.properties().limits());
+  return make_plan(problem, context.properties().limits(), offsets);
 }
 
 softly_vulkan_data find_scratch(const Plan& plan, const softly_target& target) {
@@ -51,7 +51,7 @@ void run(const core::Job& job, const softly_target& target) {
          "target.stream is NULL; on vulkan it must be a VkCommandBuffer that is being recorded");
   }
   const Problem& problem = job.passes.front();
-  const Plan plan = plan_for(problem, target);
+  const Plan plan = plan_for(problem, target, offsets_of(problem));
   check_bounds(problem);
   Context& context = target.recording->context();
   const auto dispatches =
@@ -78,7 +78,8 @@ softly_vulkan_context* create_context(const softly_vulkan_device& device) {
 
 void prepare(softly_vulkan_context* context, Dtype input, Dtype output) {
   context->check_types(input, output);
-  for (const Kernel& kernel : kernels_for(input, output)) context->pipeline(kernel);
+  for (const Kernel& kernel : kernels_for(input, output, context->properties().limits()))
+    context->pipeline(kernel);
 }
 
 void destroy(softly_vulkan_context* context) noexcept { delete context; }

@@ -36,6 +36,8 @@ endfunction()
 
 softly_add_shader(softly_internal softmax_f32 ${CMAKE_CURRENT_LIST_DIR}/shaders/softmax.comp)
 softly_add_shader(softly_internal softmax_16_bit ${CMAKE_CURRENT_LIST_DIR}/shaders/softmax.comp -DSOFTLY_16_BIT)
+softly_add_shader(softly_internal softmax_float16 ${CMAKE_CURRENT_LIST_DIR}/shaders/softmax.comp -DSOFTLY_16_BIT
+  -DSOFTLY_FLOAT16)
 set_property(SOURCE src/vulkan/context.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/shaders)
 
 file(GLOB vulkan_sources CONFIGURE_DEPENDS src/vulkan/*.cpp)

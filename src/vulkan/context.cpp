@@ -13,6 +13,9 @@ constexpr uint32_t kF32Code[] = {
 constexpr uint32_t k16BitCode[] = {
 #include "softmax_16_bit.inc"
 };
+constexpr uint32_t kFloat16Code[] = {
+#include "softmax_float16.inc"
+};
 
 Properties usable_properties(const InstanceFunctions& instance, VkPhysicalDevice device) {
   Properties properties(instance, device);
@@ -32,6 +35,7 @@ Context::Context(const softly_vulkan_device& device, const InstanceFunctions& in
       vk_(instance, device.device),
       cache_(device.pipeline_cache),
       has_16_bit_storage_(device.storage_buffer_16bit_access == 1 && properties_.has_16_bit_storage),
+      converts_f16_(device.shader_float16 == 1 && properties_.converts_f16),
       set_layout_(vk_.device, vk_.DestroyDescriptorSetLayout),
       pipeline_layout_(vk_.device, vk_.DestroyPipelineLayout) {
   std::array<VkDescriptorSetLayoutBinding, 1 + kStorageCount> bindings{};
@@ -68,19 +72,16 @@ VkPipeline Context::pipeline(const Kernel& kernel) {
   if (pipeline != VK_NULL_HANDLE) return pipeline;
 
   // In the order of their ids in shaders/parameters.glsl.
-  const std::array<int32_t, 6> constants{properties_.limits().threads,
-                                         int32_t(kernel.input),
-                                         int32_t(kernel.output),
-                                         kernel.packs,
-                                         kernel.general,
-                                         kernel.scattered};
+  const std::array<int32_t, 6> constants{kernel.threads, int32_t(kernel.input), int32_t(kernel.output),
+                                         kernel.packs,   int32_t(kernel.form),  int32_t(kernel.access)};
   std::array<VkSpecializationMapEntry, constants.size()> entries{};
   for (uint32_t i = 0; i < entries.size(); ++i)
     entries[i] = {i, i * uint32_t{sizeof(int32_t)}, sizeof(int32_t)};
   const VkSpecializationInfo specialization{entries.size(), entries.data(), sizeof constants,
                                             constants.data()};
   using Code = std::span<const uint32_t>;
-  create_pipeline(pipeline, kernel.input == Dtype::f32 ? Code(kF32Code) : Code(k16BitCode), &specialization);
+  const Code halves = kernel.input == Dtype::f16 && converts_f16_ ? Code(kFloat16Code) : Code(k16BitCode);
+  create_pipeline(pipeline, kernel.input == Dtype::f32 ? Code(kF32Code) : halves, &specialization);
   return pipeline;
 }
 

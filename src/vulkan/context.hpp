@@ -43,6 +43,7 @@ class Context {
   DeviceFunctions vk_;
   VkPipelineCache cache_;
   bool has_16_bit_storage_;
+  bool converts_f16_;
   Owned<VkDescriptorSetLayout> set_layout_;
   Owned<VkPipelineLayout> pipeline_layout_;
   std::mutex mutex_;

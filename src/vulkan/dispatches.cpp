@@ -3,6 +3,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "core/error.hpp"
 
@@ -60,13 +61,15 @@ Parameters shared_parameters(const Problem& problem, const Plan& plan) {
   p.axis_rank = problem.axis_rank;
   p.interleaved = plan.teams.interleaved;
   p.states_per_row = plan.states_per_row();
-  p.saves_at = Parameters::kNowhere;
+  p.whole_at = Parameters::kNowhere;
   p.operation = uint32_t(problem.operation);
   p.empty_is_zero = problem.empty_is_zero;
   p.caps = problem.softcap > 0;
   p.rounds =
       p.caps || problem.has(core::kBias) || problem.has(core::kSink) || problem.sink != Problem::kNoSink;
   p.scale = widen(problem.scale);
+  if (plan.kernel.form != Form::general)
+    p.rate = float(problem.scale * 2 * std::numbers::log2e / kWeightBinades);
   p.bias_scale = widen(problem.bias_scale);
   if (p.caps) {
     int exponent = 0;
@@ -101,15 +104,11 @@ class Builder {
 
     Box states_only = rows;
     std::fill_n(states_only.extent.begin(), problem_.axis_rank, 0);
-    const bool merged = plan_.merging_lanes > 0;
-    if (merged) add(states_only, {plan_.merging_lanes, false, false}, saved).parts = saved;
-    const auto add_ending = [&](const Box& segment) {
-      Parameters& p = add(segment, plan_.teams);
-      p.first_part = merged ? saved : 0;
-      p.parts = merged ? 1 : saved;
-    };
-    if (problem_.reduces()) return add_ending(states_only);
-    each_tile(rows, row_dims(problem_), plan_.written, add_ending);
+    add(states_only, {plan_.merging_lanes, false, false}, problem_.reduces() ? Parameters::kNowhere : saved)
+        .parts = saved;
+    if (problem_.reduces()) return;
+    each_tile(rows, row_dims(problem_), plan_.written,
+              [&](const Box& segment) { add(segment, plan_.teams).whole_at = saved; });
   }
 
   /// Adds a dispatch that saves states from `saves_at` on, or else writes results.
@@ -159,7 +158,7 @@ class Builder {
 
   void set_teams(Dispatch& dispatch, const Teams& teams) const {
     Parameters& p = dispatch.parameters;
-    const uint32_t across = limits_.threads / teams.lanes;
+    const uint32_t across = plan_.kernel.threads / teams.lanes;
     p.lane_bits = std::countr_zero(uint32_t(teams.lanes));
     p.lane_shift = teams.across ? std::countr_zero(across) : 0;
     p.strips = ceil_div(p.rows, across);
@@ -202,6 +201,11 @@ class Builder {
 };
 
 }  // namespace
+
+uint64_t offsets_of(const Problem& problem) {
+  const uint64_t input = problem.length > 0 ? data_of(problem, core::kInput).offset : 0;
+  return problem.reduces() ? input : input | data_of(problem, core::kOutput).offset;
+}
 
 void check_bounds(const Problem& problem) {
   for (size_t slot = 0; slot < kArrayCount; ++slot) {

@@ -23,6 +23,9 @@ struct Dispatch {
   std::array<uint32_t, 2> groups;
 };
 
+/// As make_plan() takes them.
+uint64_t offsets_of(const core::Problem& problem);
+
 /// Each of the problem's arrays has a softly_vulkan_data as its `data`. Fails if one leaves its buffer.
 void check_bounds(const core::Problem& problem);
 

@@ -27,17 +27,30 @@ softly_vulkan_device create_device(const Instance& instance, VkPhysicalDevice ph
       VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};
   auto storage =
       blank<VkPhysicalDevice16BitStorageFeatures>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
-  storage.storageBuffer16BitAccess =
-      Properties(instance.vk(), physical).has_16_bit_storage ? VK_TRUE : VK_FALSE;
+  auto float16 = blank<VkPhysicalDeviceShaderFloat16Int8Features>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
+  const Properties properties(instance.vk(), physical);
+  storage.storageBuffer16BitAccess = properties.has_16_bit_storage ? VK_TRUE : VK_FALSE;
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   info.pNext = &storage;
+  if (properties.converts_f16) {
+    storage.pNext = &float16;
+    float16.shaderFloat16 = VK_TRUE;
+    info.enabledExtensionCount = kFloat16Extensions.size();
+    info.ppEnabledExtensionNames = kFloat16Extensions.data();
+  }
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
   VkDevice device = VK_NULL_HANDLE;
   check(instance.vk().CreateDevice(physical, &info, nullptr, &device), "vkCreateDevice");
-  return {
-      sizeof(softly_vulkan_device),    instance.handle(), physical, device, system_loader(), VK_NULL_HANDLE,
-      storage.storageBuffer16BitAccess};
+  return {sizeof(softly_vulkan_device),
+          instance.handle(),
+          physical,
+          device,
+          system_loader(),
+          VK_NULL_HANDLE,
+          storage.storageBuffer16BitAccess,
+          float16.shaderFloat16};
 }
 
 }  // namespace

@@ -30,6 +30,9 @@ struct Wide {
 /// A signed integer, low word first. The shader reads three words.
 using Shift = std::array<uint32_t, 4>;
 
+/// kBinades in shaders/math.glsl.
+constexpr double kWeightBinades = 191;
+
 struct Parameters {
   static constexpr uint32_t kNowhere = ~0U;
 
@@ -60,8 +63,8 @@ struct Parameters {
 
   uint32_t first_state;  // of the first row, from the binding's start
   uint32_t states_per_row;
-  uint32_t first_part;  // the row's states that are merged
-  uint32_t parts;       // 0 takes the piece's own state instead
+  uint32_t parts;       // how many of the row's states are merged
+  uint32_t whole_at;    // where a second reading finds their merger, or kNowhere
   uint32_t saves_at;    // where the first piece's state goes, or kNowhere to write results
   uint32_t takes_sink;  // whether the first piece does
 
@@ -74,6 +77,7 @@ struct Parameters {
   Wide inverse_cap;
   float cap;  // as a held logit
   float sink;
+  float rate;  // from half of a difference of x to its share of kWeightBinades
 
   std::array<Dim, SOFTLY_MAX_RANK + 2> dims;  // the box's
 };

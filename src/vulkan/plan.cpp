@@ -27,36 +27,81 @@ bool is_general(const Problem& problem) {
   return core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59;
 }
 
-/// Chooses the kernel and its teams for segments of `length`.
-void choose_teams(Plan& plan, const Problem& problem, int64_t length, int threads) {
-  const bool across = problem.inner > 1;
-  const bool general = is_general(problem);
-  const int most_lanes = threads / lanes_for(problem.inner, tuning::kLeastColumnsAcross);
-  const int64_t wanted = ceil_div<int64_t>(length, 4);
-  const int packs =
-      general || wanted <= tuning::kFewPacks * most_lanes ? tuning::kFewPacks : tuning::kManyPacks;
-  const int least_lanes = across ? 1 : lanes_for(wanted, tuning::kLeastRowLanes);
-  plan.kernel = {problem.array[core::kInput].dtype, problem.array[core::kOutput].dtype, packs, general,
-                 problem.axis_rank > 1};
-  // Rows that are not whole packs cannot all be aligned, and single elements coalesce best when interleaved.
-  plan.teams = {.lanes = std::max(lanes_for(ceil_div<int64_t>(wanted, packs), most_lanes), least_lanes),
-                .across = across,
-                .interleaved = across || (length % 4 != 0)};
+int size_in(const Problem& problem, core::Operand operand) {
+  return core::size_of(problem.array[operand].dtype);
+}
+
+/// The most that a lane holds.
+int packs_of(const Problem& problem) { return is_general(problem) ? tuning::kFewPacks : tuning::kManyPacks; }
+
+/// For segments of `length`.
+Teams choose_teams(const Problem& problem, int64_t length, const Limits& limits) {
+  const int64_t packs = ceil_div<int64_t>(length, 4);
+  const int64_t wanted = ceil_div<int64_t>(packs, packs_of(problem));
+  if (problem.inner > 1) {
+    const int most = limits.threads / lanes_for(problem.inner, tuning::kLeastColumnsAcross);
+    return {.lanes = lanes_for(wanted, most), .across = true, .interleaved = true};
+  }
+  // Rows that are not whole packs cannot all be aligned. Single elements coalesce best when they are
+  // interleaved, and leave the registers for few packs.
+  const int size = size_in(problem, core::kInput);
+  const bool interleaved = length * (is_general(problem) ? 4 : size) % 16 != 0;
+  const int least =
+      interleaved ? lanes_for(ceil_div<int64_t>(packs, tuning::kFewPacks), tuning::kFewThreads) : 1;
+  const bool splits_finely = wanted > limits.threads && length <= tuning::kLongestFineSplit;
+  return {.lanes = std::max({lanes_for(wanted, splits_finely ? tuning::kFewThreads : limits.threads), least,
+                             lanes_for(packs * size / 4, tuning::least_row_lanes(size))}),
+          .across = false,
+          .interleaved = interleaved};
+}
+
+/// Whether the rows of an array are runs of whole packs of 16 bytes, given that the first starts with one.
+bool in_wide_packs(const Problem& problem, core::Operand operand) {
+  int64_t strides = 0;
+  for (int d = problem.axis_rank; d < problem.rank; ++d) strides |= problem.dims[d].stride[operand];
+  return problem.contiguous_rows(operand) && strides * size_in(problem, operand) % 16 == 0;
+}
+
+/// The quickest kernel for those teams. `aligned` says that bindings hold whole rows, and that x and out
+/// start at multiples of 16 bytes.
+Kernel choose_kernel(const Problem& problem, const Teams& teams, const Limits& limits, bool aligned) {
+  const Form plain = problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
+  Kernel kernel{problem.array[core::kInput].dtype,
+                problem.array[core::kOutput].dtype,
+                limits.threads,
+                packs_of(problem),
+                is_general(problem) ? Form::general : plain,
+                problem.axis_rank > 1 ? Access::scattered : Access::strided};
+  if (kernel.form == Form::general || kernel.access == Access::scattered || teams.across) return kernel;
+  if (aligned && !teams.interleaved && in_wide_packs(problem, core::kInput) &&
+      (problem.reduces() || in_wide_packs(problem, core::kOutput))) {
+    kernel.access = Access::wide;
+  }
+  if (teams.lanes > tuning::kFewThreads) return kernel;
+  if (problem.length <= int64_t{4} * tuning::kFewPacks * teams.lanes) kernel.packs = tuning::kFewPacks;
+  if (kernel.access == Access::wide || kernel.packs == tuning::kFewPacks)
+    kernel.threads = tuning::kFewThreads;
+  return kernel;
 }
 
 }  // namespace
 
-std::vector<Kernel> kernels_for(Dtype input, Dtype output) {
+std::vector<Kernel> kernels_for(Dtype input, Dtype output, const Limits& limits) {
+  using namespace tuning;
   std::vector<Kernel> kernels;
-  for (const bool scattered : {false, true}) {
-    kernels.push_back({input, output, tuning::kFewPacks, false, scattered});
-    kernels.push_back({input, output, tuning::kManyPacks, false, scattered});
-    kernels.push_back({input, output, tuning::kFewPacks, true, scattered});
+  const auto add = [&](Form form, int threads, int packs, std::initializer_list<Access> accesses) {
+    for (const Access access : accesses) kernels.push_back({input, output, threads, packs, form, access});
+  };
+  for (const Form form : {Form::plain_softmax, Form::plain_logarithm}) {
+    add(form, kFewThreads, kFewPacks, {Access::wide, Access::strided});
+    add(form, kFewThreads, kManyPacks, {Access::wide});
+    add(form, limits.threads, kManyPacks, {Access::wide, Access::strided, Access::scattered});
   }
+  add(Form::general, limits.threads, kFewPacks, {Access::strided, Access::scattered});
   return kernels;
 }
 
-Plan make_plan(const Problem& problem, const Limits& limits) {
+Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
   const Dims row = row_dims(problem);
   const Dims batch = batch_dims(problem);
   const Box whole = whole_box(problem);
@@ -73,12 +118,11 @@ Plan make_plan(const Problem& problem, const Limits& limits) {
   fit_bytes(written, row, problem, kSlots, room / 2);
 
   Plan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
-  choose_teams(plan, problem, read.count(row), limits.threads);
+  plan.teams = choose_teams(problem, read.count(row), limits);
+  plan.kernel.packs = packs_of(problem);
   each_tile(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
   plan.split = plan.pieces > 1 || written.extent != read.extent;
-  if (plan.pieces > tuning::kMostPartsPerLane * plan.teams.lanes) {
-    plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kMostPartsPerLane), limits.threads);
-  }
+  plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kPartsPerLane), tuning::kFewThreads);
 
   const int64_t row_bytes = plan.split ? plan.states_per_row() * Plan::kStateBytes : 0;
   const auto take_batch = [&](Box& to, const Box& from) {
@@ -96,6 +140,8 @@ Plan make_plan(const Problem& problem, const Limits& limits) {
     core::fail(SOFTLY_BAD_VALUE, "x has rows of ", problem.length, " elements in ", plan.pieces,
                " pieces; this vulkan device can merge at most ", room / Plan::kStateBytes);
   }
+  plan.kernel =
+      choose_kernel(problem, plan.teams, limits, offsets % 16 == 0 && written.count(row) == problem.length);
   plan.read = read.extent;
   plan.written = written.extent;
   plan.scratch_bytes = ceil_div<size_t>(row_bytes * written.count(batch), 16) * 16;
@@ -103,13 +149,15 @@ Plan make_plan(const Problem& problem, const Limits& limits) {
 }
 
 std::string explain(const Plan& plan, const Problem& problem) {
+  constexpr std::array kAccessNames{"wide", "strided", "scattered"};
   int64_t rounds = 1;
   for (int d = problem.axis_rank; d < problem.rank; ++d)
     rounds *= ceil_div(problem.dims[d].extent, plan.read[d]);
   return core::text(plan.split ? "split " : "held ", plan.teams.across ? "columns" : "rows", " (teams of ",
                     plan.teams.lanes, " with ", plan.kernel.packs, " packs a lane",
-                    plan.teams.interleaved ? ", interleaved" : "", plan.kernel.general ? ", general" : "",
-                    plan.merging_lanes > 0 ? ", merged apart" : "", "); pieces a row: ", plan.pieces,
+                    plan.teams.interleaved ? ", interleaved" : "",
+                    plan.kernel.form == Form::general ? ", general" : "", ", ",
+                    kAccessNames[size_t(plan.kernel.access)], "); pieces a row: ", plan.pieces,
                     ", rounds: ", rounds, ", bytes of scratch: ", plan.scratch_bytes);
 }
 

@@ -2,12 +2,30 @@
 
 #include <algorithm>
 #include <bit>
+#include <string_view>
+#include <vector>
 
 #include "core/error.hpp"
 #include "vulkan/parameters.hpp"
 #include "vulkan/tuning.hpp"
 
 namespace softly::vulkan {
+namespace {
+
+bool has_float16_extensions(const InstanceFunctions& vk, VkPhysicalDevice device) {
+  uint32_t count = 0;
+  check(vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr),
+        "vkEnumerateDeviceExtensionProperties");
+  std::vector<VkExtensionProperties> offered(count);
+  check(vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, offered.data()),
+        "vkEnumerateDeviceExtensionProperties");
+  return std::ranges::all_of(kFloat16Extensions, [&](std::string_view name) {
+    return std::ranges::any_of(offered,
+                               [&](const VkExtensionProperties& one) { return name == one.extensionName; });
+  });
+}
+
+}  // namespace
 
 Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
   vk.GetPhysicalDeviceProperties(device, &general);
@@ -18,13 +36,23 @@ Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
   }
   auto subgroups =
       blank<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+  auto controls = blank<VkPhysicalDeviceFloatControlsProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+  auto float16 = blank<VkPhysicalDeviceShaderFloat16Int8Features>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
+  const bool may_ask = has_float16_extensions(vk, device);
+  if (may_ask) subgroups.pNext = &controls;
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups, {}};
   vk.GetPhysicalDeviceProperties2(device, &properties);
   auto storage =
       blank<VkPhysicalDevice16BitStorageFeatures>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
+  if (may_ask) storage.pNext = &float16;
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &storage, {}};
   vk.GetPhysicalDeviceFeatures2(device, &features);
   has_16_bit_storage = storage.storageBuffer16BitAccess == VK_TRUE;
+  converts_f16 =
+      (float16.shaderFloat16 & controls.shaderDenormPreserveFloat16 & controls.shaderRoundingModeRTEFloat16 &
+       controls.shaderSignedZeroInfNanPreserveFloat16) == VK_TRUE;
 
   if ((subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
       (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) {
@@ -36,8 +64,8 @@ Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
 
 Limits Properties::limits() const {
   const VkPhysicalDeviceLimits& given = general.limits;
-  const uint32_t threads = std::min(
-      {uint32_t{tuning::kThreads}, given.maxComputeWorkGroupInvocations, given.maxComputeWorkGroupSize[0]});
+  const uint32_t threads = std::min({uint32_t{tuning::kManyThreads}, given.maxComputeWorkGroupInvocations,
+                                     given.maxComputeWorkGroupSize[0]});
   return {.threads = int(std::bit_floor(threads)),
           .groups_across = given.maxComputeWorkGroupCount[0],
           .binding_bytes = std::min<int64_t>(given.maxStorageBufferRange, INT32_MAX),  // some drivers sign it

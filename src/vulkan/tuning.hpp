@@ -1,28 +1,32 @@
-// The numbers that shape the Vulkan dispatches, with the reason for each. None has been measured on a GPU.
+// The numbers that shape the Vulkan dispatches, with the reason for each. They were measured on an H200.
 #pragma once
 
 #include <cstdint>
 
 namespace softly::vulkan::tuning {
 
-/// Several workgroups of this size share a compute unit, so some load while others reduce.
-constexpr int kThreads = 256;
+/// Small workgroups wait less at their barriers, and every device has this size. The larger is for what it
+/// alone can hold.
+constexpr int kFewThreads = 128;
+constexpr int kManyThreads = 256;
 
-/// The packs of four elements that a lane holds. Each count is a pipeline, so there are few. Four keep 32 or
-/// 64 bytes a lane in flight and spread the cost of the shuffles. Eight double what is read only once, but
-/// leave too few registers for the options.
+/// The packs of four elements that a lane holds. Eight spread a thread's fixed cost of some 250 instructions,
+/// but leave too few registers for the options, or for the addresses of single elements.
 constexpr int kFewPacks = 4;
 constexpr int kManyPacks = 8;
 
-/// A short row is spread over this many lanes, if it has a pack for each, so that a load fills a memory
-/// sector.
-constexpr int kLeastRowLanes = 4;
+/// A short row is spread over this many lanes, if it has 16 bytes for each, so that a load fills a memory
+/// sector. f32 has the time to fill two.
+constexpr int least_row_lanes(int element_size) { return element_size == 2 ? 2 : 4; }
 
 /// Columns lie this many side by side in a workgroup, so that a load of f32 fills a cache line.
 constexpr int kLeastColumnsAcross = 32;
 
-/// Each lane of a second reading merges up to this many states itself, which saves a dispatch and a barrier.
-constexpr int kMostPartsPerLane = 2;
+/// A split row has pieces for kFewThreads, unless it is so long that its scratch memory counts.
+constexpr int64_t kLongestFineSplit = 1 << 26;
+
+/// The states that a lane merges, until a team is a workgroup.
+constexpr int kPartsPerLane = 2;
 
 /// Split rows are done in rounds that need no more scratch memory than this, unless a single row does.
 constexpr int64_t kMostScratchBytes = 4 << 20;

@@ -37,20 +37,34 @@ uint load_x(uint offset) { return x_words[offset]; }
 void store_out(uint offset, uint element) { out_words[offset] = element; }
 #endif
 
+const uint kStoredMinusInfinity = kInputType == kF32 ? kMinusInfinity : kInputType == kF16 ? 0xfc00u : 0xff80u;
+
 // Four 16-bit elements come in the first two words.
 uvec4 load_x_pack(uint offset) {
   if (kInputType == kF32) return x_quads[offset / 4];
   return uvec4(x_pairs[offset / 4], 0, 0);
 }
 
-uvec4 split_halves(uvec2 pair) { return uvec4(pair.x & 0xffffu, pair.x >> 16, pair.y & 0xffffu, pair.y >> 16); }
+// The packs of four that lie side by side in 16 bytes of x.
+const uint kJoined = kInputType == kF32 ? 1 : 2;
 
-void store_out_pack(uint offset, uvec4 elements) {
+uvec4 load_x_wide(uint offset) { return x_quads[offset / (4 * kJoined)]; }
+
+uvec4 decode_wide(uvec4 words, uint pack) {
+  return kInputType == kF32 ? words : decode_pack(kInputType, pack == 0 ? words.xy : words.zw);
+}
+
+void store_out_pack(uint offset, uvec4 results) {
   if (kOutputType == kF32) {
-    out_quads[offset / 4] = elements;
+    out_quads[offset / 4] = results;
   } else {
-    out_pairs[offset / 4] = elements.xz | elements.yw << 16;
+    out_pairs[offset / 4] = encode_pack(kOutputType, results);
   }
+}
+
+// For 16 bits.
+void store_out_wide(uint offset, uvec4 first, uvec4 second) {
+  out_quads[offset / 8] = uvec4(encode_pack(kOutputType, first), encode_pack(kOutputType, second));
 }
 
 bool has(uint slot) { return kGeneral && at(p.type, slot) != kAbsent; }
@@ -85,9 +99,7 @@ uint decode_real(uint slot, uvec2 words) {
 uvec4 load_bias_pack(uint offset) {
   const uint type = at(p.type, kBias);
   if (type == kF32) return bias_quads[offset / 4];
-  uvec4 elements = split_halves(bias_pairs[offset / 4]);
-  [[unroll]] for (int i = 0; i < 4; ++i) elements[i] = decode(type, elements[i]);
-  return elements;
+  return decode_pack(type, bias_pairs[offset / 4]);
 }
 
 bool load_flag(uint offset) { return (where_words[offset / 4] >> offset % 4 * 8 & 0xffu) != 0; }

@@ -7,15 +7,21 @@ const float kLog2e = 1.4426950408889634;
 // which a logarithm near 0 shows.
 const float kLift = exp2(64.);
 
-// kLift * exp(-gap) for any gap >= 0, within 4 ulp after the rounding of gap * log2(e). A gap over 131 counts as
-// 131, whose weight vanishes when the lift is taken off.
-float weight_of(uint gap) {
-  const float kRounder = 1.5 * exp2(23.) + 64;  // adding it leaves the nearest integer, plus 64, in the low bits
-  precise float power = float_of(min(gap, bits_of(131.))) * -kLog2e;
-  precise float rounded = power + kRounder;
-  precise float part = power - (rounded - kRounder);
-  return float_of(bits_of(exp2(part)) + (bits_of(rounded) << 23));
+// The binades from kLift down to the exponent of 0. It is kWeightBinades in parameters.hpp.
+const float kBinades = 191;
+
+// kLift * 2^(a * b), for a product from -kBinades to 0, within 4 ulp after any rounding of that product. Near
+// -kBinades it is exactly 0.
+float lifted_power(float a, float b) {
+  const float kRounder = 1.5 * exp2(23.) + kBinades;  // adding it leaves a float's exponent in the low bits
+  precise float rounded = fma(a, b, kRounder);
+  precise float part = fma(a, b, kRounder - rounded);
+  precise float power = exp2(part) * float_of(bits_of(rounded) << 23);
+  return power;
 }
+
+// kLift * exp(-gap) for any gap >= 0.
+float weight_of(uint gap) { return lifted_power(float_of(min(gap, bits_of(kBinades / kLog2e))), -kLog2e); }
 
 // log(1 + x) within 5 ulp, for x >= 0. With 1 + x = 2^k * (1 + f), it is k * log(2) + 2 * atanh(f / (2 + f)).
 float log_one_plus(float x) {

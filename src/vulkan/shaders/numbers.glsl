@@ -6,6 +6,7 @@ const uint kInfinity = 0x7f800000u;
 const uint kMinusInfinity = kSign | kInfinity;
 const uint kNan = 0x7fc00000u;
 const uint kLargest = kInfinity - 1;
+const uint kLowest = kSign | kLargest;
 
 uint bits_of(float value) { return floatBitsToUint(value); }
 float float_of(uint bits) { return uintBitsToFloat(bits); }
@@ -66,31 +67,4 @@ Wide widen_f64(uvec2 words) {
 uint decode_f64(uvec2 words) {
   if (magnitude(words.y) < 0x7ff00000u) return saturate(narrow(widen_f64(words)), kLargest);
   return (words.y << 12 | words.x) == 0 ? (words.y & kSign) | kInfinity : kNan;
-}
-
-uint decode_f16(uint element) {
-  const uint size = element & 0x7fffu;
-  const uint normal = (size << 13) + (size < 0x7c00u ? 0x38000000u : 0x70000000u);
-  return (element & 0x8000u) << 16 | (size < 0x400u ? bits_of(float(size) * exp2(-24.)) : normal);
-}
-
-// For f16, bf16 and f32.
-uint decode(uint type, uint element) {
-  return type == kF32 ? element : type == kBf16 ? element << 16 : decode_f16(element);
-}
-
-// Drops the low `places` bits, to nearest even.
-uint round_off(uint bits, uint places) {
-  return (bits + (1u << (places - 1)) - 1 + (bits >> places & 1)) >> places;
-}
-
-uint encode_f16(uint bits) {
-  const uint size = magnitude(bits);
-  const uint normal = size > kInfinity ? 0x7e00u : min(round_off(size - 0x38000000u, 13), 0x7c00u);
-  return (bits >> 16 & 0x8000u) | (size < 0x38800000u ? uint(roundEven(float_of(size) * exp2(24.))) : normal);
-}
-
-// The only NaN that it takes is kNan.
-uint encode(uint type, uint bits) {
-  return type == kF32 ? bits : type == kBf16 ? round_off(bits, 16) : encode_f16(bits);
 }

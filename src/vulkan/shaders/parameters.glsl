@@ -4,8 +4,11 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint kInputType = 3;
 layout(constant_id = 2) const uint kOutputType = 3;
 layout(constant_id = 3) const uint kPacks = 4;
-layout(constant_id = 4) const bool kGeneral = false;
-layout(constant_id = 5) const bool kScattered = false;
+layout(constant_id = 4) const uint kForm = 0;
+layout(constant_id = 5) const uint kAccess = 0;
+
+const bool kPlainSoftmax = kForm == 0, kGeneral = kForm == 2;
+const uint kWide = 0, kStrided = 1, kScattered = 2;
 
 const uint kAbsent = 0, kF16 = 1, kBf16 = 2, kF32 = 3, kF64 = 4, kI64 = 7;
 const uint kSoftmax = 0, kLogSoftmax = 1, kLogsumexp = 2;
@@ -49,8 +52,8 @@ layout(binding = 0, std140) uniform Parameters {
 
   uint first_state;
   uint states_per_row;
-  uint first_part;
   uint parts;
+  uint whole_at;
   uint saves_at;
   bool takes_sink;
 
@@ -66,6 +69,7 @@ layout(binding = 0, std140) uniform Parameters {
   int inverse_cap_exponent;
   float cap;
   uint sink;
+  float rate;
 
   Dim dims[18];
 } p;

@@ -36,7 +36,7 @@ PerSlot walk(PerSlot offsets, uint index, uint first, uint end) {
 
 // Where an element lies in each stream.
 uvec4 locate(Row row, uint position) {
-  if (!kScattered) return row.start + position * p.dims[0].stride.streams;
+  if (kAccess != kScattered) return row.start + position * p.dims[0].stride.streams;
   return walk(PerSlot(row.start, uvec4[](uvec4(0), uvec4(0))), position, 0, p.axis_rank).streams;
 }
 

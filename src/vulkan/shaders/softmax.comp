@@ -7,9 +7,14 @@
 #ifdef SOFTLY_16_BIT
 #extension GL_EXT_shader_16bit_storage : require
 #endif
+#ifdef SOFTLY_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_EXT_spirv_intrinsics : require
+#endif
 
 #include "parameters.glsl"
 #include "numbers.glsl"
+#include "halves.glsl"
 #include "math.glsl"
 #include "team.glsl"
 #include "arrays.glsl"
@@ -24,10 +29,12 @@ struct State {
   float rest;
 };
 
+bool logarithmic() { return kGeneral ? p.operation != kSoftmax : !kPlainSoftmax; }
+
 uint state_index(Team team, uint part) { return p.first_state + team.row * p.states_per_row + part; }
 
 State load_part(Team team, uint part) {
-  const uvec2 words = states[state_index(team, p.first_part + part)];
+  const uvec2 words = states[state_index(team, part)];
   return State(words.x, float_of(words.y));
 }
 
@@ -57,13 +64,13 @@ vec2 weigh_piece(Team team, Row row, uint top) {
   precise vec4 sums = vec4(0);
   uint copies = 0;
   [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
-    if (!is_used(team, pack)) continue;
+    if (!is_used(team, pack)) break;
     const uvec4 gaps = gaps_of(row, top, held[pack]);
     [[unroll]] for (int i = 0; i < 4; ++i) {
       const float weight = weight_of(gaps[i]);
       sums[i] += gaps[i] == 0 ? 0 : weight;
       copies += uint(gaps[i] == 0);
-      held[pack][i] = p.operation == kSoftmax ? bits_of(weight) : gaps[i];
+      held[pack][i] = logarithmic() ? gaps[i] : bits_of(weight);
     }
   }
   precise vec2 terms = vec2((sums.x + sums.y) + (sums.z + sums.w), copies);
@@ -71,16 +78,55 @@ vec2 weigh_piece(Team team, Row row, uint top) {
   return terms;
 }
 
-State find_state(Team team, Row row) {
-  uint top = larger(load_piece(team, row), row.extra);
-  for (uint part = team.lane; part < p.parts; part += 1u << p.lane_bits) {
-    top = larger(top, load_part(team, part).top);
+// Not precise, so that a driver may clamp as it multiplies.
+float share_of_binades(float half_gap) { return clamp(fma(half_gap, p.rate, 0), 0, 1); }
+
+// The same in half the instructions, for a softmax with one ordinary scale. It has no use for an exact rest, and
+// sums the copies of the maximum with the others. -inf passes for the lowest finite number, which weighs 0 too.
+float weigh_plainly(Team team, uint top) {
+  [[dont_flatten]] if (top == kLowest) {  // here it would not, so the maxima move to 0
+    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
+      held[pack] = mix(held[pack], uvec4(0), equal(held[pack], uvec4(top)));
+    }
   }
-  top = team_max(team, top);
-  const vec2 own = weigh_piece(team, row, top);
-  const vec2 total = team_sum(team, p.parts == 0 ? own : weigh_parts(team, row, top));
+  precise float half_top = 0.5 * float_of(is_finite(top) && top != kLowest ? top : 0);
+  precise vec4 sums = vec4(0);
+  [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
+    if (!is_used(team, pack)) break;
+    [[unroll]] for (int i = 0; i < 4; ++i) {
+      precise float half_gap = fma(float_of(min(held[pack][i], kLowest)), -0.5, half_top);
+      const float weight = lifted_power(share_of_binades(half_gap), -kBinades);
+      sums[i] += weight;
+      held[pack][i] = bits_of(weight);
+    }
+  }
+  precise float sum = (sums.x + sums.y) + (sums.z + sums.w);
+  return sum;
+}
+
+// That of the team's piece; or of the row, if its parts are merged here or have been.
+State find_state(Team team, Row row) {
+  load_piece(team, row);
+  State state;
+  [[dont_flatten]] if (p.whole_at != kNowhere) {
+    state = load_part(team, p.whole_at);
+  } else {
+    state.top = larger(largest_held(team), row.extra);
+    for (uint part = team.lane; part < p.parts; part += 1u << p.lane_bits) {
+      state.top = larger(state.top, load_part(team, part).top);
+    }
+    state.top = team_max(team, state.top);
+  }
+  precise vec2 own = kPlainSoftmax ? vec2(weigh_plainly(team, state.top), 0) : weigh_piece(team, row, state.top);
+  [[dont_flatten]] if (p.whole_at != kNowhere) return state;
+
+  [[dont_flatten]] if (p.parts > 0) {
+    own = weigh_parts(team, row, state.top);
+    if (kPlainSoftmax) own.x += own.y * kLift;
+  }
+  const vec2 total = kPlainSoftmax ? vec2(team_sum(team, vec2(own.x, 0)).x, 0) : team_sum(team, own);
   precise float rest = total.x * (1 / kLift) + (total.y - 1);
-  return State(top, rest);
+  return State(state.top, rest);
 }
 
 uint logsumexp(Row row, State state) {
@@ -90,33 +136,35 @@ uint logsumexp(Row row, State state) {
   return is_finite(max) ? bits_of(sum) : max;
 }
 
-void write_piece(Team team, Row row, State state) {
-  const bool logarithmic = p.operation != kSoftmax;
-  const uint nothing = logarithmic ? kMinusInfinity : 0;
-  const uint special = state.top == kMinusInfinity && p.empty_is_zero ? nothing : kNan;
-  precise float factor = logarithmic ? log_one_plus(state.rest) : 1 / (1 + state.rest) * (1 / kLift);
+// Turns what `held` has into the results.
+void finish_piece(State state) {
+  const uint nothing = logarithmic() ? kMinusInfinity : 0;
+  precise float factor = logarithmic() ? log_one_plus(state.rest) : 1 / (1 + state.rest) * (1 / kLift);
   [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
-    if (!is_used(team, pack)) continue;
-    uvec4 results;
     [[unroll]] for (int i = 0; i < 4; ++i) {
       const uint left = held[pack][i];
-      precise float result = logarithmic ? (0 - factor) - float_of(left) : float_of(left) * factor;
-      results[i] = !is_finite(state.top) ? special : left == kInfinity ? nothing : bits_of(result);
+      precise float result = logarithmic() ? (0 - factor) - float_of(left) : float_of(left) * factor;
+      held[pack][i] = logarithmic() && left == kInfinity ? nothing : bits_of(result);
     }
-    store_results(row, positions_of(team, pack), results);
+  }
+  [[dont_flatten]] if (!is_finite(state.top)) {
+    const uint special = state.top == kMinusInfinity && p.empty_is_zero ? nothing : kNan;
+    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) held[pack] = uvec4(special);
   }
 }
 
 void main() {
+  if (launched_group() >= p.strips * p.pieces) return;
   const Team team = find_team();
   const Row row = read_row(team);
   const State state = find_state(team, row);
   const bool leads = team.busy && team.lane == 0;
   if (p.saves_at != kNowhere) {
     if (leads) states[state_index(team, p.saves_at + team.piece)] = uvec2(state.top, bits_of(state.rest));
-  } else if (p.operation == kLogsumexp) {
+  } else if (!kPlainSoftmax && p.operation == kLogsumexp) {
     if (leads) store_out(row.start[kOut], encode(kOutputType, logsumexp(row, state)));
   } else if (team.busy) {
-    write_piece(team, row, state);
+    finish_piece(state);
+    store_results(team, row);
   }
 }

@@ -11,20 +11,23 @@ struct Team {
 // gl_SubgroupSize is only an upper bound on a GPU that picks a size for each pipeline.
 uint subgroup_width() { return gl_WorkGroupSize.x / gl_NumSubgroups; }
 
-// A thread's lane is p.lane_bits bits of its number, from bit p.lane_shift up. The other bits pick the row.
+uint lane_shift() { return kAccess == kWide ? 0 : p.lane_shift; }
+
+// A dispatch on two axes may have a few more workgroups than p.strips * p.pieces.
+uint launched_group() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+
+// A thread's lane is p.lane_bits bits of its number, from bit lane_shift() up. The other bits pick the row.
 Team find_team() {
   const uint thread = gl_SubgroupID * subgroup_width() + gl_SubgroupInvocationID;
-  const uint across = gl_WorkGroupSize.x >> p.lane_bits;
-  const uint groups = p.strips * p.pieces;
-  const uint launched = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
   // A second reading goes backwards, to meet what the first left in the cache.
-  const uint group = p.parts > 0 ? groups - 1 - launched : launched;
+  const uint group = p.whole_at != kNowhere ? p.strips * p.pieces - 1 - launched_group() : launched_group();
   uint piece = 0;
   if (p.pieces > 1) piece = group / p.strips;
-  const uint place = p.lane_shift == 0 ? thread >> p.lane_bits : thread & (across - 1);
+  const uint across = gl_WorkGroupSize.x >> p.lane_bits;
+  const uint place = lane_shift() == 0 ? thread >> p.lane_bits : thread & (across - 1);
   const uint row = (group - piece * p.strips) * across + place;
-  const uint lane = thread >> p.lane_shift & ((1u << p.lane_bits) - 1);
-  return Team(thread, lane, min(row, p.rows - 1), piece, launched < groups && row < p.rows);
+  const uint lane = thread >> lane_shift() & ((1u << p.lane_bits) - 1);
+  return Team(thread, lane, min(row, p.rows - 1), piece, row < p.rows);
 }
 
 shared uvec2 mailboxes[2][gl_WorkGroupSize.x];
@@ -38,8 +41,8 @@ uvec2 combine(uvec2 a, uvec2 b, bool adds) {
 // Gives every lane the result. The tree pairs lanes that differ in bit 0, then in bit 1, and so on, whether
 // they share a subgroup or not, so the subgroup's size cannot change a sum. The whole workgroup must call it.
 uvec2 reduce(Team team, uvec2 value, bool adds) {
-  const uint end = 1u << (p.lane_shift + p.lane_bits);
-  uint bit = 1u << p.lane_shift;
+  const uint end = 1u << (lane_shift() + p.lane_bits);
+  uint bit = 1u << lane_shift();
   for (; bit < min(end, subgroup_width()); bit *= 2) {
     value = combine(value, uvec2(subgroupShuffleXor(value.x, bit), subgroupShuffleXor(value.y, bit)), adds);
   }

@@ -65,8 +65,13 @@ class ValidatedInstance : public vulkan::Instance {
 
 VulkanDevice spied(const vulkan::OwnDevice& device) {
   const softly_vulkan_device& handles = device.handles();
-  return {handles.instance, handles.physical_device, handles.device,
-          spying_loader,    VK_NULL_HANDLE,          handles.storage_buffer_16bit_access == 1};
+  return {handles.instance,
+          handles.physical_device,
+          handles.device,
+          spying_loader,
+          VK_NULL_HANDLE,
+          handles.storage_buffer_16bit_access == 1,
+          handles.shader_float16 == 1};
 }
 
 struct Engine {
