@@ -6,8 +6,10 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
+from bench import sampling
 from bench.accuracy import LONG_NAMES
 from bench.contest import Contender, admit, one_line, take_turns
 from bench.cuda_peers import PEERS
@@ -50,7 +52,12 @@ class Timer:
         if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _MOST_IDLE_BYTES:
             torch.cuda.empty_cache()
         slots = self._slots(work)
-        contenders = admit(torch, work, *slots[0], self.peers, measurement)
+        if work.operation == "sample":
+            peers = self.peers if work.with_peers else {}
+            logits = slots[0][0].cpu().numpy()
+            contenders = sampling.admit(work, logits, peers, measurement, _to_device, len(slots))
+        else:
+            contenders = admit(torch, work, *slots[0], self.peers, measurement)
         if not contenders:
             return
         if work.whole_call:
@@ -99,6 +106,10 @@ class Timer:
             self.pools[key] = torch.empty(roomy, dtype=getattr(torch, LONG_NAMES[dtype]), device="cuda")
             self.pools[key].normal_(0, 3)
         return self.pools[key]
+
+
+def _to_device(array: np.ndarray[Any, Any]) -> Any:
+    return torch.from_numpy(array).cuda()
 
 
 def _seconds_each(contender: Contender, slots: Sequence[Slot]) -> float:

@@ -1,7 +1,7 @@
 """Prepares softly and its peers for a sampling workload, and checks the very draws that will be timed."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,49 +20,67 @@ _SLACK = 4e-6
 _PEER_SLACK = 2e-3
 # A draw's time depends on where it lands, so even one row takes turns at this many uniform numbers.
 _LEAST_DRAWS = 32
+_MOST_CHECKED_ROWS = 32
+
+# Gives a copy of a host array where the workload runs.
+Place = Callable[[NDArray[Any]], Any]
 
 
-def softly_sampler(x: NDArray[Any], filters: Sequence[Filter]) -> Sampler:
+def softly_sampler(x: Any, filters: Sequence[Filter], place: Place) -> Sampler:
     settings: dict[str, Any] = filters[0]._asdict()
     if len(filters) > 1:
         columns = zip(Filter._fields, zip(*filters, strict=True), strict=True)
-        settings = {name: np.resize(column, len(x)) for name, column in columns}
+        settings = {name: place(np.resize(column, len(x))) for name, column in columns}
     return lambda uniforms: softly.sample(x, uniform=uniforms, **settings)
 
 
 def admit(
-    work: Workload, x: NDArray[Any], peers: Collection[str], measurement: Measurement
+    work: Workload,
+    x: NDArray[Any],
+    peers: Collection[str],
+    measurement: Measurement,
+    place: Place = np.asarray,
+    copies: int = 1,
 ) -> dict[str, Contender]:
-    """As `contest.admit`. It turns `x` into the workload's logits. NumPy is always among the peers."""
+    """As `contest.admit`. It turns `x` into the workload's logits, and calls take turns at `copies`.
+
+    On the CPU, NumPy is always among the peers.
+    """
     x[...] = logits_of(work, x)
     filters = SAMPLERS[work.sampler]
     rounds = np.random.default_rng(1).random((-(-_LEAST_DRAWS // len(x)), len(x)), np.float32)
+    placed_logits, placed_rounds = [place(x) for _ in range(copies)], [place(uniforms) for uniforms in rounds]
 
     def error_of(sampler: Sampler, is_peer: bool) -> float:
-        tokens = np.reshape([np.asarray(sampler(uniforms)) for uniforms in rounds], rounds.shape)
+        drawn = [sampler(uniforms) for uniforms in placed_rounds]
+        tokens = np.reshape(
+            [each if isinstance(each, list) else each.tolist() for each in drawn], rounds.shape
+        )
         errors = []
-        for row, settings, drawn, uniforms in zip(x, itertools.cycle(filters), tokens.T, rounds.T):
+        for row, settings, own, uniforms in zip(
+            x[:_MOST_CHECKED_ROWS], itertools.cycle(filters), tokens.T, rounds.T
+        ):
             reference = Reference(row, settings, _PEER_SLACK if is_peer else _SLACK)
             in_rank_order = is_peer and sorts(settings)
-            errors += [reference.error(*draw, in_rank_order) for draw in zip(drawn, uniforms, strict=True)]
+            errors += [reference.error(*draw, in_rank_order) for draw in zip(own, uniforms, strict=True)]
         return max(errors)
 
-    samplers = {"softly": softly_sampler(x, filters)}
-    if (error := error_of(samplers["softly"], is_peer=False)) > 1:
+    samplers = {"softly": [softly_sampler(logits, filters, place) for logits in placed_logits]}
+    if (error := error_of(samplers["softly"][0], is_peer=False)) > 1:
         measurement.failure = f"wrong result: a draw's error is {error:.3g} times the bound"
         return {}
     measurement.error = error
-    for name in [name for name in PEERS if name == "numpy" or name in peers]:
+    for name in [name for name in PEERS if name in peers or (name, work.device) == ("numpy", "cpu")]:
         try:
-            sampler = PEERS[name](x, filters, work.threads)
-            if error_of(sampler, is_peer=True) > 1:
+            theirs = [PEERS[name](logits, filters, work.threads) for logits in placed_logits]
+            if error_of(theirs[0], is_peer=True) > 1:
                 raise Unsupported("its result is wrong")
-            samplers[name] = sampler
+            samplers[name] = theirs
         except Exception as problem:
             measurement.left_out[name] = one_line(problem)
-    return {name: _taking_turns(sampler, rounds) for name, sampler in samplers.items()}
+    return {name: _taking_turns(each, placed_rounds) for name, each in samplers.items()}
 
 
-def _taking_turns(sampler: Sampler, rounds: NDArray[np.float32]) -> Contender:
-    uniforms = itertools.cycle(rounds)
-    return lambda _x, _out: sampler(next(uniforms))
+def _taking_turns(samplers: Sequence[Sampler], rounds: Sequence[Any]) -> Contender:
+    sampler, uniforms = itertools.cycle(samplers), itertools.cycle(rounds)
+    return lambda _x, _out: next(sampler)(next(uniforms))

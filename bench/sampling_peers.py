@@ -49,7 +49,7 @@ def _numpy_row(row: NDArray[Any], settings: Filter, uniform: np.float32) -> Any:
     return tied[place % len(tied)]
 
 
-def pytorch(x: NDArray[Any], filters: Sequence[Filter], threads: int) -> Sampler:
+def pytorch(x: Any, filters: Sequence[Filter], threads: int) -> Sampler:
     """The rows that share their settings go together."""
     import torch
 
@@ -69,14 +69,15 @@ def pytorch(x: NDArray[Any], filters: Sequence[Filter], threads: int) -> Sampler
         places = torch.searchsorted(running, uniforms * total)
         return places if ids is None else ids.gather(1, places)
 
-    torch.set_num_threads(threads)
-    logits, count = torch.from_numpy(x), len(filters)
+    if threads:
+        torch.set_num_threads(threads)
+    logits, count = torch.as_tensor(x), len(filters)
 
     def run(uniforms: NDArray[np.float32]) -> Any:
-        column = torch.from_numpy(uniforms[:, None])
+        column = torch.as_tensor(uniforms[:, None])
         if count == 1:
             return draw(logits, filters[0], column)
-        tokens = torch.empty(len(x), 1, dtype=torch.int64)
+        tokens = logits.new_empty(len(x), 1, dtype=torch.int64)
         for first, settings in enumerate(filters):
             tokens[first::count] = draw(logits[first::count], settings, column[first::count])
         return tokens

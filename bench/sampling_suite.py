@@ -1,4 +1,4 @@
-"""The cases of the suite cpu-sampling: their logits, their settings and their targets."""
+"""The cases of the sampling suites: their logits, their settings and their targets."""
 
 import sys
 from collections.abc import Iterator
@@ -31,6 +31,12 @@ SAMPLERS = {
         Filter(min_p=0.05),
     ],
 }
+# For each batch, the targets on an H200 and on an H100.
+_CUDA_MICROSECONDS = {
+    1: {_PLAIN: (9, 10), _TOP_K: (11, 12), _TOP_P: (21, 23)},
+    32: {_PLAIN: (19, 20), _TOP_K: (18, 20), _TOP_P: (48, 51)},
+    256: {_PLAIN: (72, 78), _TOP_K: (55, 70), _TOP_P: (190, 200)},
+}
 _REAL, _FLAT, _EQUAL = "DistilGPT2", "nearly flat", "all equal"
 
 
@@ -41,22 +47,37 @@ def logits_of(work: Workload, normal: NDArray[Any]) -> NDArray[Any]:
     return np.ones_like(normal) if work.note == _EQUAL else normal / 1000 if work.note == _FLAT else normal
 
 
-def cpu_sampling(threads: int) -> Iterator[Case]:
-    def draw(sampler: str, batch: int, rows: str = "", tokens: int = _TOKENS) -> Workload:
-        shape = (batch, tokens)
-        return Workload("cpu", "f32", shape, operation="sample", threads=threads, sampler=sampler, note=rows)
+def _awkward(mixed: Workload) -> Iterator[Workload]:
+    """The batch of mixed settings, then others of its size with unusual rows."""
+    yield mixed
+    for rows in (_FLAT, _EQUAL):
+        yield from (replace(mixed, sampler=sampler, note=rows) for sampler in (_TOP_K, _TOP_P))
+    if has_real_logits():
+        real = replace(mixed, shape=(mixed.shape[0], VOCABULARY), note=_REAL)
+        yield from (replace(real, sampler=sampler) for sampler in (_TOP_K, _TOP_P))
+    else:
+        print(f"sampling leaves out {_REAL}'s logits, which need transformers", file=sys.stderr)
 
-    def awkward(work: Workload) -> Case:
-        """It may take twice the time of top-p on the usual rows."""
-        return Case(work, {"neighbour": 0.5}, replace(work, sampler=_TOP_P, note=""))
+
+def cuda_sampling() -> Iterator[Case]:
+    """An awkward batch may take twice the target of top-p."""
+    for batch, targets in _CUDA_MICROSECONDS.items():
+        work = Workload("cuda", "f32", (batch, _TOKENS), operation="sample", sampler=_MIXED)
+        for sampler, (h200, h100) in targets.items():
+            yield Case(replace(work, sampler=sampler), {"us": h200}, h100_us=h100)
+        h200, h100 = targets[_TOP_P]
+        for awkward in _awkward(work):
+            yield Case(replace(awkward, with_peers=False), {"us": 2 * h200}, h100_us=2 * h100)
+
+
+def cpu_sampling(threads: int) -> Iterator[Case]:
+    """An awkward batch may take twice the time of top-p on the usual rows."""
+
+    def draw(sampler: str, batch: int) -> Workload:
+        return Workload("cpu", "f32", (batch, _TOKENS), operation="sample", threads=threads, sampler=sampler)
 
     one_token: dict[str, dict[Metric, float]] = {_PLAIN: {}, _TOP_K: {"pytorch": 5}, _TOP_P: {"numpy": 5}}
     yield from (Case(draw(sampler, 1), targets) for sampler, targets in one_token.items())
     yield from (Case(draw(sampler, _BATCH)) for sampler in one_token)
-    yield awkward(draw(_MIXED, _BATCH))
-    for rows in (_FLAT, _EQUAL):
-        yield from (awkward(draw(sampler, _BATCH, rows)) for sampler in (_TOP_K, _TOP_P))
-    if has_real_logits():
-        yield from (awkward(draw(sampler, _BATCH, _REAL, VOCABULARY)) for sampler in (_TOP_K, _TOP_P))
-    else:
-        print(f"cpu-sampling leaves out {_REAL}'s logits, which need transformers", file=sys.stderr)
+    for work in _awkward(draw(_MIXED, _BATCH)):
+        yield Case(work, {"neighbour": 0.5}, replace(work, sampler=_TOP_P, note=""))

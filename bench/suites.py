@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.losses_suite import cpu_losses
-from bench.sampling_suite import cpu_sampling
+from bench.sampling_suite import cpu_sampling, cuda_sampling
 from bench.workload import SIZES, Case, View, Workload
 
 ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
@@ -194,6 +194,7 @@ CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     "shapes": shapes,
     "views": views,
     "fused": fused,
+    "sampling": cuda_sampling,
 }
 CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-rows": cpu_rows,

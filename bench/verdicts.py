@@ -26,6 +26,8 @@ def judge(
     targets: dict[str, dict[str, Any]] = {}
     for metric, stated in case.targets.items():
         bound = stated * for_gpu(TIME_ALLOWANCE, gpu) if metric == "us" else stated
+        if metric == "us" and case.h100_us and "H100" in gpu:
+            bound = case.h100_us
         met = False if measurement.failure else None
         if metric in metrics:
             met = metrics[metric] <= bound if metric in UPPER_BOUNDS else metrics[metric] >= bound

@@ -106,6 +106,7 @@ class Case:
     workload: Workload
     targets: dict[Metric, float] = field(default_factory=dict)
     neighbour: Workload | None = None
+    h100_us: float | None = None  # where an H100 has a target of its own
 
 
 @dataclass

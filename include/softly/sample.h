@@ -40,7 +40,8 @@ typedef struct softly_sampling {
   softly_real_per_row presence_penalty;   /* a token in history then loses this. Default 0 */
 
   /* The draw comes from `uniform`, or from `seed` and `step`, which go together and count as unsigned. All
-   * are NULL by default, for fresh draws. Rows that share one seed get different draws. */
+   * are NULL by default, for fresh draws. Rows that share one seed get different draws. A CUDA stream that is
+   * being captured needs one of them in an array, or else every replay would repeat the draws. */
   const softly_real_per_row* uniform; /* in [0, 1] */
   const softly_count_per_row* seed;
   const softly_count_per_row* step;
@@ -71,6 +72,12 @@ softly_status softly_sample(const softly_array* logits, const softly_array* toke
 softly_status softly_sample_details(const softly_array* logits, const softly_array* tokens,
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target);
+
+/* The bytes of a target's scratch that such a call needs. Only raw log-probabilities of very long rows need
+ * any, so `details` may be NULL. So may the arrays' `data`. */
+softly_status softly_sample_scratch_size(const softly_array* logits, const softly_array* tokens,
+                                         const softly_details* details, const softly_sampling* sampling,
+                                         const softly_target* target, size_t* bytes);
 
 #ifdef __cplusplus
 }

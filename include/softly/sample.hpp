@@ -108,4 +108,14 @@ inline void sample_details(const ConstView& logits, const View& tokens, const De
                                       c.sampling(sampling), target.c_target()));
 }
 
+/// The bytes of Cuda::scratch that sample_details() needs. sample() needs none.
+inline size_t sample_scratch_size(const ConstView& logits, const View& tokens, const Details& details,
+                                  const Sampling& sampling = {}, const Target& target = {}) {
+  detail::SampleArguments c;
+  size_t bytes = 0;
+  detail::check(softly_sample_scratch_size(c.array(logits), c.array(tokens), c.details(details),
+                                           c.sampling(sampling), target.c_target(), &bytes));
+  return bytes;
+}
+
 }  // namespace softly

@@ -58,13 +58,13 @@ class SampleDetails(NamedTuple):
 
 
 def sample(logits: _Array, *, out: _Array | None = None, **settings: Unpack[_Settings]) -> _Array:
-    """Draw a token from each row along the last axis of `logits`, on the CPU.
+    """Draw a token from each row along the last axis of `logits`, on the CPU or a CUDA GPU.
 
     The settings act in the order below. Each number but `invalid_token` is per row: one for all rows, or an
-    array that broadcasts against them. Arrays are of the logits' framework.
+    array that broadcasts against them. Arrays are of the logits' framework, and on their device.
 
     Args:
-        logits: A NumPy, PyTorch or JAX array of float16, bfloat16 or float32, with any strides.
+        logits: A NumPy, PyTorch, CuPy or JAX array of float16, bfloat16 or float32, with any strides.
         out: Where to write the tokens: int32 or int64, with the last axis dropped or of extent 1.
         bias: An array that is added to the logits. It broadcasts to them.
         prompt: Token ids along the last axis, for all rows or for each. What is not an id is padding.
@@ -82,7 +82,8 @@ def sample(logits: _Array, *, out: _Array | None = None, **settings: Unpack[_Set
         uniform: The caller's own random number in [0, 1].
         seed: In place of `uniform`, an integer in [-2**63, 2**64). With neither, draws are fresh, and those
             from PyTorch tensors follow `torch.manual_seed`.
-        step: Goes with `seed`, and has its range. Each step gives new draws.
+        step: Goes with `seed`, and has its range. Each step gives new draws. Under CUDA graph capture,
+            it or `uniform` must be an array.
         invalid_token: For a row with a NaN, nothing allowed, or a bad value in a per-row array. Default -1.
 
     Returns:

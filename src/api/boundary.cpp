@@ -23,6 +23,11 @@ void give_text(const char** text, std::string value) {
   *text = kept.c_str();
 }
 
+void give_size(size_t* bytes, size_t value) {
+  if (!bytes) core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
+  *bytes = value;
+}
+
 }  // namespace softly::api
 
 const char* softly_last_error() { return softly::api::last_error.data(); }

@@ -16,6 +16,8 @@ softly_status report(softly_status status, const char* message) noexcept;
 /// Keeps `value` until the calling thread's next call, and points the caller's `text` at it.
 void give_text(const char** text, std::string value);
 
+void give_size(size_t* bytes, size_t value);
+
 template <class Body>
 softly_status guarded(Body body) noexcept {
   try {

@@ -4,6 +4,7 @@
 #include "core/describe_sampling.hpp"
 #include "cpu/float_mode.hpp"
 #include "cpu/sampling/backend.hpp"
+#include "cuda/sampling/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -33,25 +34,44 @@ constexpr Growing<softly_details> kDetails{
     .first_size = offsetof(softly_details, probs) + sizeof(void*),
     .defaults = {sizeof(softly_details), SOFTLY_LOGPROBS_RAW, nullptr, nullptr, nullptr, nullptr, nullptr}};
 
-void sample(const softly_array* logits, const softly_array* tokens, const softly_details* details,
-            const softly_sampling* sampling, const softly_target* target) {
-  refuse_vulkan(target, "sampling");
-  // The checks need it as much as the kernels do, since they round the parameters.
-  const cpu::FloatMode mode(cpu::Subnormals::keep);
-  const auto problem =
-      core::describe_sampling(logits, tokens, kDetails.read(details), kSampling.read(sampling));
-  if (read_target(target).backend == SOFTLY_CUDA) {
-    core::fail(SOFTLY_UNAVAILABLE,
-               "sampling is unavailable on the cuda back end: it runs only on the cpu, from host memory");
+struct SampleCall {
+  const softly_array* logits;
+  const softly_array* tokens;
+  const softly_details* details;
+  const softly_sampling* sampling;
+  const softly_target* target;
+
+  /// Calls `body(problem, target)`, unless the batch is empty.
+  void describe(core::Purpose purpose, auto body) const {
+    refuse_vulkan(target, "sampling");
+    // The checks need it as much as the kernels do, since they round the parameters.
+    const cpu::FloatMode mode(cpu::Subnormals::keep);
+    const auto problem =
+        core::describe_sampling(logits, tokens, kDetails.read(details), kSampling.read(sampling), purpose);
+    const softly_target settings = check_target(target).settings;
+    if (problem) body(*problem, settings);
   }
-  check_target(target);
-  if (problem) cpu::sample(*problem);
-}
+
+  void run() const {
+    describe(core::Purpose::run, [](const core::SampleProblem& problem, const softly_target& where) {
+      where.backend == SOFTLY_CUDA ? cuda::sample(problem, where) : cpu::sample(problem);
+    });
+  }
+
+  [[nodiscard]] size_t scratch_size() const {
+    size_t bytes = 0;
+    describe(core::Purpose::plan, [&](const core::SampleProblem& problem, const softly_target& where) {
+      if (where.backend == SOFTLY_CUDA) bytes = cuda::sample_scratch_size(problem, where);
+    });
+    return bytes;
+  }
+};
 
 }  // namespace
 }  // namespace softly::api
 
 using softly::api::guarded;
+using softly::api::SampleCall;
 
 softly_status softly_default_sampling(softly_sampling* sampling, size_t size) {
   return guarded([&] { softly::api::kSampling.fill(sampling, size); });
@@ -63,7 +83,7 @@ softly_status softly_default_details(softly_details* details, size_t size) {
 
 softly_status softly_sample(const softly_array* logits, const softly_array* tokens,
                             const softly_sampling* sampling, const softly_target* target) {
-  return guarded([&] { softly::api::sample(logits, tokens, nullptr, sampling, target); });
+  return guarded([&] { SampleCall{logits, tokens, nullptr, sampling, target}.run(); });
 }
 
 softly_status softly_sample_details(const softly_array* logits, const softly_array* tokens,
@@ -71,6 +91,14 @@ softly_status softly_sample_details(const softly_array* logits, const softly_arr
                                     const softly_target* target) {
   return guarded([&] {
     if (!details) softly::core::fail(SOFTLY_BAD_VALUE, "details is NULL; it must point to a softly_details");
-    softly::api::sample(logits, tokens, details, sampling, target);
+    SampleCall{logits, tokens, details, sampling, target}.run();
+  });
+}
+
+softly_status softly_sample_scratch_size(const softly_array* logits, const softly_array* tokens,
+                                         const softly_details* details, const softly_sampling* sampling,
+                                         const softly_target* target, size_t* bytes) {
+  return guarded([&] {
+    softly::api::give_size(bytes, SampleCall{logits, tokens, details, sampling, target}.scratch_size());
   });
 }

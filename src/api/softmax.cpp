@@ -96,10 +96,9 @@ softly_status explain(const auto& call, const softly_target* target, const char*
 
 softly_status scratch_size(const auto& call, const softly_target* target, size_t* bytes) {
   return guarded([&] {
-    if (!bytes) core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
     call.describe(target, Purpose::plan, [&](const core::Job& job, size_t /*main*/) {
       const auto [backend, settings] = check_target(target);
-      *bytes = backend.scratch_size(job, settings);
+      give_size(bytes, backend.scratch_size(job, settings));
     });
   });
 }

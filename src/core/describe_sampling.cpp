@@ -241,15 +241,15 @@ class Describer {
 }  // namespace
 
 std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
-                                               const softly_details& details,
-                                               const softly_sampling& sampling) {
+                                               const softly_details& details, const softly_sampling& sampling,
+                                               Purpose purpose) {
   SampleProblem problem;
   Describer describer(problem, logits);
   describer.take_tokens(tokens, sampling.invalid_token);
   describer.take_parameters(sampling);
   describer.take_draws(sampling);
   describer.take_details(details);
-  describer.check_memory();
+  if (purpose == Purpose::run) describer.check_memory();
   if (problem.rows == 0) return std::nullopt;
   describer.arrange();
   return problem;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "core/describe.hpp"
 #include "core/sample_problem.hpp"
 
 namespace softly::core {
@@ -10,7 +11,7 @@ namespace softly::core {
 /// Checks every argument. Returns nothing when there are no rows. It rounds numbers to f32, so the thread
 /// must be in the default floating-point mode.
 std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
-                                               const softly_details& details,
-                                               const softly_sampling& sampling);
+                                               const softly_details& details, const softly_sampling& sampling,
+                                               Purpose purpose);
 
 }  // namespace softly::core

@@ -40,6 +40,9 @@ enum class Pass : uint8_t {
   forward,
   /// As logsumexp's forward pass, but the result is the sink's own p (0 for a sink of -inf).
   sink_share,
+  /// As logsumexp's forward pass, but the result is what log_softmax subtracts from z - max; NaN where the
+  /// maximum is infinite. Only CUDA has it, for its sampler.
+  log_total,
   /// The gradient of x: dz * scale * softcap'(scale * x), with x from kSource, and 0 where excluded.
   /// softmax:     kInput is y, and dz = y * (dy - total), with total = the sum of y * dy over what is kept.
   /// log_softmax: kInput is y, and dz = dy - exp(y) * total, with total = the sum of dy over what is kept.

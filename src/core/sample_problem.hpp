@@ -85,6 +85,9 @@ struct SampleProblem {
 
   [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Role role, int64_t row) const {
     int64_t sum = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int d = 0; d < rank - 1; ++d) {
       sum += row % dims[d].extent * dims[d].stride[int(role)];
       row /= dims[d].extent;
@@ -98,6 +101,22 @@ struct SampleProblem {
     return static_cast<T*>(list(role).data) + row_offset(role, row);
   }
 
+  template <class T>
+  [[nodiscard]] SOFTLY_INLINE T* element(Role role, int64_t row, int64_t position) const {
+    return row_start<T>(role, row) + position * list(role).stride;
+  }
+
+  // These two write an element of an output, and do nothing if it is absent.
+
+  SOFTLY_INLINE void put_integer(Role role, int64_t row, int64_t position, int64_t value) const {
+    if (list(role).dtype == Dtype::i32) *element<int32_t>(role, row, position) = int32_t(value);
+    if (list(role).dtype == Dtype::i64) *element<int64_t>(role, row, position) = value;
+  }
+
+  SOFTLY_INLINE void put_real(Role role, int64_t row, int64_t position, float value) const {
+    if (has(role)) *element<float>(role, row, position) = value;
+  }
+
   /// A row's value of a parameter, from its array if it has one.
   [[nodiscard]] SOFTLY_INLINE float real(Role role, int64_t row) const {
     return has(role) ? float(read_real(list(role), row_offset(role, row))) : reals[int(role)];
@@ -109,6 +128,18 @@ struct SampleProblem {
 
 static_assert(sizeof(SampleProblem) <= 4096 - 256, "a kernel's parameters hold 4 KiB, and it needs others");
 
+/// A row's u.
+struct Chance {
+  bool is_given;
+  uint64_t bits;  // of the caller's f32, or u times 2^64
+
+  /// A valid row's token is the first whose running weight exceeds this. `total` is the kept weight.
+  [[nodiscard]] SOFTLY_INLINE uint64_t point(uint64_t total) const {
+    return is_given ? detail::point_from_uniform(detail::same_bits<float>(uint32_t(bits)), total)
+                    : detail::point_from_bits(bits, total);
+  }
+};
+
 /// What the parameters say about one row.
 struct RowSettings {
   bool valid;  // if not, the row gives invalid_token
@@ -117,32 +148,30 @@ struct RowSettings {
   float top_p;
   float min_p;
   detail::Penalties penalties;
+  Chance chance;
 };
 
-SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row) {
+/// `real(role)` and `count(role)` give the row's values.
+template <class Real, class Count>
+SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row, Real real, Count count) {
   float reals[kRealRoles];
   bool valid = true;
   for (int role = 0; role < kRealRoles; ++role) {
-    reals[role] = problem.real(Role(role), row);
+    reals[role] = real(Role(role));
     valid = valid && is_allowed(Role(role), reals[role]);
   }
-  const int64_t top_k = problem.count(Role::top_k, row);
+  const int64_t top_k = count(Role::top_k);
+  const bool is_given = problem.draws == Draws::uniform;
   return {valid,
           reals[int(Role::temperature)],
           top_k > 0 && top_k < problem.length ? int32_t(top_k) : problem.length,
           reals[int(Role::top_p)],
           reals[int(Role::min_p)],
           {reals[int(Role::repetition_penalty)], reals[int(Role::frequency_penalty)],
-           reals[int(Role::presence_penalty)]}};
-}
-
-/// A valid row's token is the first whose running weight exceeds this. `total` is the kept weight.
-SOFTLY_INLINE uint64_t draw_point(const SampleProblem& problem, int64_t row, uint64_t total) {
-  if (problem.draws == Draws::uniform)
-    return detail::point_from_uniform(problem.real(Role::uniform, row), total);
-  const uint64_t bits = detail::random_bits(problem.count(Role::seed, row), problem.count(Role::step, row),
-                                            problem.row_offset(Role::draw_index, row));
-  return detail::point_from_bits(bits, total);
+           reals[int(Role::presence_penalty)]},
+          {is_given, is_given ? detail::same_bits<uint32_t>(reals[int(Role::uniform)])
+                              : detail::random_bits(count(Role::seed), count(Role::step),
+                                                    problem.row_offset(Role::draw_index, row))}};
 }
 
 }  // namespace softly::core

@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/memory.hpp"
+#include "cuda/sampling/backend.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -16,6 +17,10 @@ Result absent(Arguments... /*unused*/) {
 
 const core::BackendFunctions kBackend{absent, absent, absent, absent, absent};
 
+void sample(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
+size_t sample_scratch_size(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) {
+  return absent<size_t>();
+}
 void skip_memory_checks() {}
 void pose_as(const std::optional<Limits>& /*limits*/) {}
 void* allocate(int /*device*/, size_t /*bytes*/) { return absent<void*>(); }

@@ -7,7 +7,8 @@ target_sources(softly_internal PRIVATE
   src/cuda/plan_long_rows.cpp
   src/cuda/plan_short_rows.cpp
   src/cuda/plan_staged_columns.cpp
-  src/cuda/plan_tiled_columns.cpp)
+  src/cuda/plan_tiled_columns.cpp
+  src/cuda/sampling/plan.cpp)
 
 set(SOFTLY_HAS_CUDA ${SOFTLY_CUDA})
 if(SOFTLY_CUDA STREQUAL "AUTO")
@@ -35,9 +36,12 @@ message(STATUS "softly: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CU
 
 target_sources(softly_internal PRIVATE
   src/cuda/backend.cpp
+  src/cuda/context.cpp
   src/cuda/launch.cpp
   src/cuda/memory.cpp
   src/cuda/runtime.cpp
+  src/cuda/sampling/backend.cpp
+  src/cuda/sampling/kernel.cu
   src/cuda/strategies/spread_columns.cu
   src/cuda/strategies/staged_columns.cu
   src/cuda/strategies/tiled_columns.cu

@@ -5,16 +5,13 @@
 #include "cuda/runtime.hpp"
 
 namespace softly::cuda {
-namespace {
 
 /// Kernels count blocks and pieces in an int, and round up to whole merges.
-void check_blocks(const core::Problem& problem, int64_t blocks) {
+void check_blocks(int64_t rows, int64_t length, int64_t blocks) {
   if (blocks <= std::numeric_limits<int>::max() - Plan::kFanIn) return;
-  core::fail(SOFTLY_BAD_VALUE, "x has ", problem.rows, " rows of ", problem.length, ", which takes ", blocks,
+  core::fail(SOFTLY_BAD_VALUE, "the call has ", rows, " rows of ", length, ", which takes ", blocks,
              " blocks; one CUDA call allows fewer than 2^31");
 }
-
-}  // namespace
 
 Grid grid_of(const Launch& call) {
   return {.blocks = call.plan.groups * call.pieces.count,
@@ -23,18 +20,18 @@ Grid grid_of(const Launch& call) {
           .cluster = call.plan.split ? 1 : call.pieces.count};
 }
 
-void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, void** arguments) {
-  check_blocks(call.problem, grid.blocks);
+void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, cudaStream_t stream,
+                   void** arguments) {
   if (grid.shared_bytes > kDefaultSharedBytes || grid.cluster > kPortableClusterSize) {
-    lift_limits(kernel, call.limits.shared_bytes, grid.cluster > kPortableClusterSize);
+    lift_limits(kernel, limits.shared_bytes, grid.cluster > kPortableClusterSize);
   }
-  ClusterLaunch launch(unsigned(grid.blocks), grid.threads, grid.shared_bytes, grid.cluster, call.stream);
+  ClusterLaunch launch(unsigned(grid.blocks), grid.threads, grid.shared_bytes, grid.cluster, stream);
   check(cudaLaunchKernelExC(&launch.config, kernel, arguments), "launching a kernel");
 }
 
 void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
              cudaStream_t stream) {
-  check_blocks(problem, plan.groups * plan.pieces);
+  check_blocks(problem.rows, problem.length, plan.groups * plan.pieces);
   Launch call{problem,
               plan,
               limits,

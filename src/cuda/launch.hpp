@@ -49,6 +49,9 @@ void execute(const core::Problem& problem, const Plan& plan, const Limits& limit
 /// A kernel built like the others, for asking the driver which code it runs and what it allows.
 const void* probe_kernel();
 
+/// The sampler, whose argument is a SampleJob.
+const void* sample_kernel(bool lean);
+
 struct Grid {
   int64_t blocks;
   int threads;
@@ -59,6 +62,10 @@ struct Grid {
 /// The grid that the plan gives this launch.
 Grid grid_of(const Launch& call);
 
-void launch_kernel(const void* kernel, const Grid& grid, const Launch& call, void** arguments);
+/// Throws if a grid cannot have so many.
+void check_blocks(int64_t rows, int64_t length, int64_t blocks);
+
+void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, cudaStream_t stream,
+                   void** arguments);
 
 }  // namespace softly::cuda

@@ -55,10 +55,8 @@ AddressRange address_range(const Problem& problem, core::Operand operand) {
   const int size = core::size_of(problem.array[operand].dtype);
   const auto data = reinterpret_cast<uintptr_t>(problem.array[operand].data);
   AddressRange range{data, data + size};
-  for (int d = 0; d < problem.rank; ++d) {
-    const int64_t reach = (problem.dims[d].extent - 1) * problem.dims[d].stride[operand] * size;
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
+  for (int d = 0; d < problem.rank; ++d)
+    range.extend(problem.dims[d].extent, problem.dims[d].stride[operand] * size);
   return range;
 }
 

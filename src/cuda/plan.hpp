@@ -137,6 +137,9 @@ bool rounds_logits(const core::Problem& problem);
 struct AddressRange {
   uintptr_t begin;
   uintptr_t end;
+
+  /// Makes it cover `extent` copies of itself, `stride` bytes apart.
+  void extend(int64_t extent, int64_t stride) { (stride < 0 ? begin : end) += (extent - 1) * stride; }
 };
 
 /// From an operand's lowest byte to its highest. All of it lies in the operand's allocation.

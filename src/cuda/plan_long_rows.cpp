@@ -78,7 +78,8 @@ RowCut cut_row(const Problem& problem, const Limits& limits) {
 }  // namespace
 
 Plan plan_long_rows(const Problem& problem, const Limits& limits) {
-  const bool small_team = is_general(problem) && problem.length <= tuning::kSmallTeamLength;
+  const bool small_team =
+      is_general(problem) && problem.length <= tuning::longest_small_team_row(staged_size(problem));
   const int lanes = small_team ? tuning::kSmallTeam : kWarp;
   const RowCut cut = cut_row(problem, limits);
   // Short rows share a block of two warps, unless a warp's eight take too much shared memory.

@@ -76,9 +76,10 @@ constexpr int kClusterParts = 4;
 /// error bound needs.
 constexpr int kLongPieceBytes = 48 << 10;
 
-/// The general kernels give a row of up to kSmallTeamLength elements this many lanes rather than a warp.
+/// The general kernels give a short row this many lanes rather than a warp, whose fixed cost it would not
+/// bear. A row that takes 2 bytes an element in shared memory counts as short for longer.
 constexpr int kSmallTeam = 4;
-constexpr int kSmallTeamLength = 256;
+constexpr int longest_small_team_row(int staged_size) { return staged_size == 2 ? 512 : 256; }
 
 // Staged columns
 

@@ -1,84 +1,14 @@
 // The sampler agrees with a sort: on every kind of row, with every option, in every layout.
 #include <cfloat>
-#include <random>
 
 #include "cpu/sampling/tuning.hpp"
-#include "harness/sample_fixture.hpp"
+#include "harness/sample_chooser.hpp"
 
 namespace softly::test {
 namespace {
 
 using enum Dtype;
 using namespace cpu::tuning::sampling;
-
-const std::vector<Spread> kEverySpread(std::begin(kSpreads), std::end(kSpreads));
-
-/// Draws arguments for each row of a call.
-class Chooser {
- public:
-  Chooser(Shape batch, uint64_t seed) : batch_(std::move(batch)), random_(seed) {}
-
-  Values real(const std::vector<double>& choices, Dtype dtype = f32) {
-    return reals(pick(choices, count_of(batch_)), dtype, batch_);
-  }
-  Values count(const std::vector<int64_t>& choices, Dtype dtype = i64) {
-    return integers(pick(choices, count_of(batch_)), dtype, batch_);
-  }
-
-  /// Lists of integers in [low, high).
-  Values lists(int64_t length, int64_t low, int64_t high, Dtype dtype) {
-    Shape shape = batch_;
-    shape.push_back(length);
-    std::vector<int64_t> values(count_of(shape));
-    for (int64_t& value : values) value = low + int64_t(random_() % (high - low));
-    return integers(values, dtype, shape);
-  }
-
-  void filters(SampleCall& call) {
-    const int64_t n = call.length();
-    call.temperature = real({0, 0.05, 0.7, 1, 1, 1, 2.5});
-    call.top_k = count({0, 0, 0, -3, 1, 2, 50, kMostLeaders, kMostLeaders + 1, n / 3, n - 1, n, n + 1});
-    call.top_p = real({1, 1, 0, 0.1, 0.5, 0.9, 0.9, 0.9999}, f64);
-    call.min_p = real({0, 0, 0, 0, 1e-9, 0.02, 0.97, 1});
-    call.seed = whole_number(int64_t(random_()));
-    call.step = whole_number(int64_t(random_()));
-  }
-
-  void adjustments(SampleCall& call, Dtype mask) {
-    const int64_t n = call.length();
-    call.bias = spread_logits(call.logits.shape, {Spread::tied, Spread::normal}, mask == i32 ? f16 : f64);
-    call.allowed = mask == i32 ? lists((n + 31) / 32, INT32_MIN, INT32_MAX, i32) : lists(n, 0, 4, boolean);
-    call.prompt = lists(n / 7 + 3, -2, n + 2, i32);
-    call.history = lists(n / 2 + 3, -2, n + 2, i64);
-    call.repetition_penalty = real({1, 1.3, 0.6});
-    call.frequency_penalty = real({0, 0.3, -0.7});
-    call.presence_penalty = real({0, 0.9, -0.2}, bf16);
-  }
-
- private:
-  template <class T>
-  std::vector<T> pick(const std::vector<T>& choices, int64_t count) {
-    std::vector<T> values(count);
-    for (T& value : values) value = choices[random_() % choices.size()];
-    return values;
-  }
-
-  Shape batch_;
-  std::mt19937_64 random_;
-};
-
-SampleCall mixed_call(const Shape& shape, Dtype dtype = f32) {
-  SampleCall call{.logits = spread_logits(shape, kEverySpread, dtype),
-                  .logprobs = Logprobs(shape.back() % 3)};
-  Chooser(call.batch(), shape.back()).filters(call);
-  return call;
-}
-
-SampleCall adjusted_call(const Shape& shape, Dtype dtype, Dtype mask) {
-  SampleCall call = mixed_call(shape, dtype);
-  Chooser(call.batch(), 1).adjustments(call, mask);
-  return call;
-}
 
 TEST_P(Sampler, MixedSettingsAgreeOnShortRows) {
   for (const int64_t n : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100})

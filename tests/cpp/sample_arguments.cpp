@@ -174,10 +174,5 @@ TEST_F(BadSampling, NullsAndStructsOfUnknownSizeAreRefused) {
   refuse_c("details is NULL", softly_default_details(nullptr, sizeof details));
 }
 
-TEST_F(BadSampling, ACudaTargetIsToldThatSamplingIsUnavailableThere) {
-  target_ = Cuda{};
-  refuse("sampling is unavailable on the cuda back end", {}, SOFTLY_UNAVAILABLE);
-}
-
 }  // namespace
 }  // namespace softly::test

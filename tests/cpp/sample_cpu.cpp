@@ -56,7 +56,7 @@ TEST(SamplePlan, ThreadsShareRowsOrALongRowAndSmallCallsHaveOne) {
 
 class CpuSampler : public Sampler {};
 
-SOFTLY_INSTANTIATE(any, CpuSampler, cpu_only(settings(Dtype::f32)));
+SOFTLY_INSTANTIATE(any, CpuSampler, cpu_settings(Dtype::f32));
 
 TEST_P(CpuSampler, RowsThatMisleadThePollAgree) {
   constexpr int64_t kLength = 2 * kTokensPerPart + 9;

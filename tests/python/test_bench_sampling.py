@@ -41,14 +41,14 @@ def test_a_sampler_with_slightly_wrong_settings_is_never_timed(wrong, monkeypatc
     assert (names, measurement.left_out) == (["softly"], {"numpy": "its result is wrong"})
 
     right = sampling.softly_sampler
-    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _: right(x, [wrong]))
+    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _, place: right(x, [wrong], place))
     names, measurement = admitted(TOP_P)
     assert names == []
     assert measurement.failure.startswith("wrong result")
 
 
 def test_an_invalid_token_fails_the_check(monkeypatch):
-    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _: lambda _: np.full(len(x), -1))
+    monkeypatch.setattr(sampling, "softly_sampler", lambda x, *_: lambda _: np.full(len(x), -1))
     assert admitted(TOP_P)[0] == []
 
 

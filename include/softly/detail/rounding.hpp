@@ -32,7 +32,13 @@ struct ScalarMath {
   }
 
   /// a * b + c, where the product is exact, so that it may be fused or not.
-  static SOFTLY_INLINE Real exact_product_plus(Real a, Real b, Real c) { return a * b + c; }
+  static SOFTLY_INLINE Real exact_product_plus(Real a, Real b, Real c) {
+#ifdef __CUDA_ARCH__
+    return fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+  }
 
   /// a * b + c, rounded once.
   static SOFTLY_INLINE Real fma(Real a, Real b, Real c) {

@@ -84,9 +84,9 @@ class Kept {
     raise_to(detail::rank_key(least, detail::kLastId));
   }
 
-  [[nodiscard]] Draw draw(int64_t row_index) {
+  [[nodiscard]] Draw draw(core::Chance chance) {
     const uint64_t kept = total();
-    uint64_t point = core::draw_point(row_.job().problem, row_index, kept);
+    uint64_t point = chance.point(kept);
     if (!cutoff_.listed) {
       int32_t block = 0;
       for (const uint64_t* sums = row_.sums(); sums[block] <= point; ++block) point -= sums[block];
@@ -125,14 +125,14 @@ class Kept {
 };
 
 /// The row's maxima are found, it has no NaN, and something in it is above -inf.
-inline Draw draw(const Row& row, const core::RowSettings& settings, int64_t row_index) {
+inline Draw draw(const Row& row, const core::RowSettings& settings) {
   if (settings.temperature < detail::kLeastTemperature || row.max() == kInfinity<float>)
     return draw_greedily(row);
   Kept kept(row, settings.temperature);
   if (settings.top_k < row.length()) kept.apply_top_k(settings.top_k);
   if (settings.top_p < 1) kept.apply_top_p(settings.top_p);
   if (settings.min_p > 0) kept.apply_min_p(settings.min_p);
-  return kept.draw(row_index);
+  return kept.draw(settings.chance);
 }
 
 }  // namespace softly::cpu::SOFTLY_ISA::sampling

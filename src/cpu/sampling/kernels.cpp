@@ -6,13 +6,16 @@ namespace sampling {
 namespace {
 
 void sample_row(Row& row, int64_t index) {
-  const core::RowSettings settings = core::row_settings(row.job().problem, index);
+  const core::SampleProblem& problem = row.job().problem;
+  const core::RowSettings settings = core::row_settings(
+      problem, index, [&](Role role) { return problem.real(role, index); },
+      [&](Role role) { return problem.count(role, index); });
   Report report(row, index);
   if (!settings.valid || row.length() == 0) return report.write_invalid();
   row.open({index, false, settings.penalties});
   row.find_maxima();
   if (row.has_nan() || row.max() == kMinusInfinity) return report.write_invalid();
-  report.write(draw(row, settings, index), settings.temperature);
+  report.write(draw(row, settings), settings.temperature);
 }
 
 }  // namespace

@@ -11,19 +11,19 @@ class Report {
   Report(Row& row, int64_t index) : row_(row), problem_(row.job().problem), index_(index) {}
 
   void write_invalid() const {
-    put_integer(Role::tokens, 0, problem_.invalid_token);
-    put_real(Role::logprob, 0, kNan<float>);
-    put_integer(Role::rank, 0, -1);
+    problem_.put_integer(Role::tokens, index_, 0, problem_.invalid_token);
+    problem_.put_real(Role::logprob, index_, 0, kNan<float>);
+    problem_.put_integer(Role::rank, index_, 0, -1);
     for (int32_t i = 0; i < problem_.top_n; ++i) {
-      put_integer(Role::top_tokens, i, -1);
-      put_real(Role::top_logprobs, i, kNan<float>);
+      problem_.put_integer(Role::top_tokens, index_, i, -1);
+      problem_.put_real(Role::top_logprobs, index_, i, kNan<float>);
     }
     if (problem_.has(Role::probs)) fill_probs(kNan<float>);
   }
 
   /// May leave the row open for its raw logits.
   void write(const Draw& draw, float temperature) {
-    put_integer(Role::tokens, 0, draw.token);
+    problem_.put_integer(Role::tokens, index_, 0, draw.token);
     if (problem_.has(Role::probs)) write_probs(draw, temperature);
 
     const bool ranks = problem_.has(Role::rank) || problem_.top_n > 0;
@@ -41,34 +41,19 @@ class Report {
     ids[top_n] = draw.token;
     values[top_n] = *row_.read(draw.token, 1);
     if (problem_.has(Role::rank)) {
-      put_integer(Role::rank, 0, int64_t(row_.measure(Count{}, detail::rank_key(values[top_n], draw.token))));
+      problem_.put_integer(Role::rank, index_, 0,
+                           int64_t(row_.measure(Count{}, detail::rank_key(values[top_n], draw.token))));
     }
     if (top_n > 0) find_top(ids, values);
     if (has_logprobs) convert(draw, temperature, ids, values);
-    put_real(Role::logprob, 0, values[top_n]);
+    problem_.put_real(Role::logprob, index_, 0, values[top_n]);
     for (int32_t i = 0; i < top_n; ++i) {
-      put_integer(Role::top_tokens, i, ids[i]);
-      put_real(Role::top_logprobs, i, values[i]);
+      problem_.put_integer(Role::top_tokens, index_, i, ids[i]);
+      problem_.put_real(Role::top_logprobs, index_, i, values[i]);
     }
   }
 
  private:
-  // These two do nothing if the array is absent.
-
-  void put_integer(Role role, int64_t position, int64_t value) const {
-    if (problem_.list(role).dtype == Dtype::i32) *element<int32_t>(role, position) = int32_t(value);
-    if (problem_.list(role).dtype == Dtype::i64) *element<int64_t>(role, position) = value;
-  }
-
-  void put_real(Role role, int64_t position, float value) const {
-    if (problem_.has(role)) *element<float>(role, position) = value;
-  }
-
-  template <class T>
-  [[nodiscard]] T* element(Role role, int64_t position) const {
-    return problem_.row_start<T>(role, index_) + position * problem_.list(role).stride;
-  }
-
   /// Finds the first top_n tokens in rank, and their z. A raw NaN ranks as -inf.
   void find_top(int32_t* ids, float* values) const {
     const Cutoff cutoff = first_in_rank(row_, problem_.top_n);
@@ -117,7 +102,7 @@ class Report {
   void write_probs(const Draw& draw, float temperature) const {
     if (draw.total == 0) {
       fill_probs(0);
-      return put_real(Role::probs, draw.token, 1);
+      return problem_.put_real(Role::probs, index_, draw.token, 1);
     }
     row_.on_each_part([&](Part& part) {
       const detail::Weigher weigher(row_.max(), temperature);
@@ -152,7 +137,8 @@ class Report {
                       .columns = smaller(kBlock, row_.length() - block * kBlock),
                       .line_stride = 0,
                       .column_stride = problem_.list(Role::probs).stride};
-    scatter_patch<float>({probs, 0}, patch, element<float>(Role::probs, block * kBlock), false);
+    scatter_patch<float>({probs, 0}, patch, problem_.element<float>(Role::probs, index_, block * kBlock),
+                         false);
   }
 
   Row& row_;

@@ -36,7 +36,8 @@ SOFTLY_DEVICE void await_copies() {
   __pipeline_wait_prior(0);
 }
 
-/// A barrier in shared memory that opens once: when it is sealed, and all the bytes it expects have come.
+/// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come. Then it
+/// is ready for another use.
 struct ByteBarrier {
   uint64_t* state;
 
@@ -55,7 +56,10 @@ struct ByteBarrier {
   /// One thread calls this, after every expect().
   SOFTLY_DEVICE void seal() const { SOFTLY_SINCE_HOPPER(ptx::mbarrier_arrive(state);) }
 
-  SOFTLY_DEVICE void await() const { SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, 0)){}) }
+  /// `use` counts from 0.
+  SOFTLY_DEVICE void await([[maybe_unused]] unsigned use = 0) const {
+    SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, use % 2)){})
+  }
 };
 
 /// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
@@ -114,6 +118,12 @@ SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[may
                                       bit_cast<Values<Word, kWords>>(value)[i],
                                       in_block(rank, barrier.state));
                       });)
+}
+
+SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] Pack<uint32_t, 4>* to,
+                        [[maybe_unused]] const Pack<uint32_t, 4>& value,
+                        [[maybe_unused]] ByteBarrier barrier) {
+  SOFTLY_SINCE_HOPPER(ptx::st_async(in_block(rank, to)->word, value.word, in_block(rank, barrier.state));)
 }
 
 }  // namespace cluster

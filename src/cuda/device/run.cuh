@@ -26,6 +26,12 @@ struct Run {
   [[nodiscard]] SOFTLY_DEVICE int lead() const { return contiguous ? misalignment(begin) / sizeof(T) : 0; }
 };
 
+template <class T>
+SOFTLY_DEVICE auto contiguous_run(T* begin, int count) {
+  const auto adjacent = [begin](int j) { return begin + j; };
+  return Run<T, decltype(adjacent)>{begin, count, true, adjacent};
+}
+
 /// Where a row starts in an operand.
 template <class T, class Problem>
 SOFTLY_DEVICE T* row_start(const Problem& problem, Operand operand, int64_t row) {

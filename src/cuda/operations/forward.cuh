@@ -246,6 +246,7 @@ class Forward<T, R>::Row {
   SOFTLY_DEVICE void write_reduction(const State& total, W log_sum) const {
     const bool special = isinf(total.max) && !isnan(total.rest);
     W value = special ? total.max : fma(boosted(total.max * scale().shrink), scale().slope, log_sum);
+    if (op_.problem.pass == core::Pass::log_total) value = special ? kNan<W> : log_sum;
     if constexpr (R == Reader::general) {
       if (op_.problem.pass == core::Pass::sink_share) {
         const W share = weight(gap(options.sink(), origin(total.max)), false) * reciprocal(1 + total.rest);

@@ -43,7 +43,9 @@ template <class... Arguments>
 void enqueue(void (*kernel)(Arguments...), const Grid& grid, const Launch& call,
              const Arguments&... arguments) {
   const void* addresses[] = {static_cast<const void*>(&arguments)...};
-  launch_kernel(reinterpret_cast<const void*>(kernel), grid, call, const_cast<void**>(addresses));
+  check_blocks(call.problem.rows, call.problem.length, grid.blocks);
+  launch_kernel(reinterpret_cast<const void*>(kernel), grid, call.limits, call.stream,
+                const_cast<void**>(addresses));
 }
 
 /// Which group of rows and which piece of them a block has. Neighbouring blocks should be neighbours in

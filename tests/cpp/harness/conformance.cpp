@@ -1,6 +1,8 @@
 #include "conformance.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <string_view>
 
 #include "cpu/backend.hpp"
@@ -27,8 +29,8 @@ std::vector<Setting> cpu_settings(Dtype dtype) {
   return all;
 }
 
-std::vector<Setting> settings(Dtype dtype) {
-  std::vector<Setting> all = cpu_settings(dtype);
+std::vector<Setting> cuda_settings(Dtype dtype) {
+  std::vector<Setting> all;
   const auto add_cuda = [&](const char* name, std::optional<cuda::Limits> limits) {
     all.push_back({name, Backend::cuda, [limits] { cuda::pose_as(limits); }, dtype});
   };
@@ -36,6 +38,12 @@ std::vector<Setting> settings(Dtype dtype) {
   add_cuda("cuda_as_turing", cuda::kTuring);
   add_cuda("cuda_as_ampere", cuda::kAmpere);
   add_cuda("cuda_as_desktop_blackwell", cuda::kDesktopBlackwell);
+  return all;
+}
+
+std::vector<Setting> settings(Dtype dtype) {
+  std::vector<Setting> all = cpu_settings(dtype);
+  std::ranges::copy(cuda_settings(dtype), std::back_inserter(all));
   return all;
 }
 

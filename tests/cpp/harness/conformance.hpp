@@ -44,6 +44,7 @@ struct Setting {
 /// Each instruction set, best first, then CUDA as it is and as each GPU that it can pose as.
 std::vector<Setting> settings(Dtype dtype);
 std::vector<Setting> cpu_settings(Dtype dtype);
+std::vector<Setting> cuda_settings(Dtype dtype);
 
 /// settings(), and Vulkan if it has the type: for the suites that need only the three operations.
 std::vector<Setting> forward_settings(Dtype dtype);

@@ -222,11 +222,6 @@ Values repeated(const Row& row, int64_t rows) {
   return all;
 }
 
-std::vector<Setting> cpu_only(std::vector<Setting> all) {
-  std::erase_if(all, [](const Setting& setting) { return setting.backend != Backend::cpu; });
-  return all;
-}
-
-SOFTLY_INSTANTIATE(any, Sampler, cpu_only(settings(Dtype::f32)));  // CUDA has no sampler
+SOFTLY_INSTANTIATE(any, Sampler, settings(Dtype::f32));
 
 }  // namespace softly::test

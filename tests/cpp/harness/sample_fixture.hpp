@@ -16,8 +16,6 @@ class Sampler : public OnBackend {
   static void check(const SampleCall& call);
 };
 
-std::vector<Setting> cpu_only(std::vector<Setting> all);
-
 enum class Spread : uint8_t {
   normal,   // 3 * N(0, 1)
   peaked,   // a few tokens hold nearly all the weight

@@ -1,0 +1,12 @@
+// The sampler on CUDA.
+#pragma once
+
+#include "core/sample_problem.hpp"
+
+namespace softly::cuda {
+
+void sample(const core::SampleProblem& problem, const softly_target& target);
+
+size_t sample_scratch_size(const core::SampleProblem& problem, const softly_target& target);
+
+}  // namespace softly::cuda

@@ -1,0 +1,130 @@
+// From a row to its token. Nothing long is sorted: each filter keeps the tokens from some key up, and a few
+// passes narrow that cut-off down until a block can rank what is left.
+#pragma once
+
+#include "cuda/sampling/row.cuh"
+
+namespace softly::cuda::sampling {
+
+/// The key at which the amount from the top of `levels` reaches the goal, as it must within them. The goal
+/// may be a share only if there are two levels or more.
+template <class Measure>
+SOFTLY_DEVICE RankKey cutoff(Row& row, const Measure& measure, Levels levels, Goal goal) {
+#pragma unroll 1
+  for (;;) {
+    // No bins can part these, but they are in rank already.
+    if (const Ties ties{detail::logit_at(levels.high)}; levels.low == levels.high || isinf(ties.level)) {
+      const uint64_t wanted = core::ceil_div(goal.amount, measure(ties.level));
+      const Stretch parts = row.measure(ties, kLeastKey);
+      if (wanted <= parts.total) return row.greatest(row.locate(ties, kLeastKey, parts, wanted - 1));
+      goal.amount -= parts.total;  // only a count meets +inf
+      --levels.high;
+      continue;
+    }
+    const Gathered edge = row.gather(row.narrow(measure, levels, goal));
+    if (edge.count <= row.capacity()) {
+      row.send(edge, row.job.plan.blocks);
+      const RankKey key = row.ranked(edge, row.job.plan.blocks);
+      return announce(line_up(key != 0 ? measure(detail::logit_in(key)) : 0).holds(goal.amount - 1), key);
+    }
+    levels = edge.levels;
+  }
+}
+
+/// The tokens from `least` up: the first k, or all that are above -inf if those are fewer. If they are within
+/// the row's capacity, they are gathered, and some more may come with them.
+struct Leaders : Gathered {
+  RankKey least;
+};
+
+SOFTLY_DEVICE Leaders first_in_rank(Row& row, const Extremes& extremes, int k) {
+  RankKey least = extremes.bound(k);
+#pragma unroll 1
+  for (;;) {
+    const Gathered found = row.gather(From(least));
+    if (found.count <= max(k, row.capacity())) return {found, least};
+    least = cutoff(row, Count{}, found.levels, {uint64_t(k), 0});
+    if (k > row.capacity()) return {found, least};
+  }
+}
+
+struct Draw {
+  RankKey token;  // in the thread that found it, and 0 in the others
+  RankKey least_kept;
+  uint64_t total;  // of the kept weights; 0 for a greedy row
+};
+
+/// The rest of the work, once thread i has the i-th token's key and all that top_k keeps are among them.
+SOFTLY_DEVICE Draw draw_among(const Row& row, RankKey key, const Weight& weight,
+                              const core::RowSettings& settings) {
+  bool kept = key != 0 && BlockCrew::rank() < settings.top_k;
+  const uint64_t own = kept ? weight(detail::logit_in(key)) : 0;
+  if (settings.top_p < 1) {
+    const Stretch ranked = line_up(own);
+    kept &= ranked.begin < detail::least_weight(settings.top_p, ranked.total);
+  }
+  if (settings.min_p > 0) kept &= own >= detail::least_weight(settings.min_p, detail::kFullWeight);
+
+  // The draw goes by id. A key's low bits fall as the id rises, and a level fits below them.
+  constexpr int kShift = 64 - detail::kIdBits;
+  row.desk()[threadIdx.x] = key << kShift | detail::level_in(key);
+  const int count = __syncthreads_count(kept);  // and the sort reads all the words
+  const uint64_t word = sort(row.desk(), count, row.desk() + row.capacity());
+  const RankKey by_id = bottom_of(uint32_t(word)) | word >> kShift;
+  const Stretch running = line_up(word != 0 ? weight(detail::logit_in(by_id)) : 0);
+  const bool drawn = row.block == 0 && running.holds(settings.chance.point(running.total));
+  const uint64_t last = row.desk()[count - 1];
+  return {drawn ? by_id : 0, bottom_of(uint32_t(last)) | last >> kShift, running.total};
+}
+
+/// Whether nucleus() would otherwise have no floor near the row's own, and put a flat row in a few bins.
+SOFTLY_DEVICE bool needs_bottom(const SampleProblem& problem, const core::RowSettings& settings) {
+  return settings.top_p < 1 && settings.top_k == problem.length;
+}
+
+/// The least key that top_p keeps of those from `least` up.
+SOFTLY_DEVICE RankKey nucleus(Row& row, const Weight& weight, Levels levels, RankKey least,
+                              const core::RowSettings& settings) {
+  // Tokens further down than this could not make up what the filter drops, even if the whole row were such.
+  const float depth = __logf(float(row.job.problem.length) * rough_reciprocal(1 - settings.top_p)) + 0.1F;
+  const float floor = __fmaf_rd(-settings.temperature, depth, detail::logit_at(levels.high));
+  levels.low = max(max(levels.low, detail::level_in(least)), detail::level_of(floor));
+  Goal goal{0, settings.top_p};
+  if (least > kLeastKey || levels.low == levels.high)
+    goal.amount = detail::least_weight(settings.top_p, row.measure(weight, least).total);
+  return cutoff(row, weight, levels, goal);
+}
+
+/// For a valid row. Unless it is wanted `everywhere`, a block that does not have the token may give nothing.
+SOFTLY_DEVICE Draw draw(Row& row, const Extremes& extremes, const core::RowSettings& settings,
+                        bool everywhere) {
+  const uint32_t top = extremes.levels.high;
+  const float max_z = detail::logit_at(top);
+  const bool greedy = settings.temperature < detail::kLeastTemperature || max_z == kInfinity<float>;
+  if (greedy || settings.top_k == 1) {
+    RankKey first = 0;
+    each_in(row.window, From(bottom_of(top)),
+            [&](float z, int id) { first = max(first, detail::rank_key(z, id)); });
+    first = row.greatest(first);
+    return {row.part == 0 && lane() == 0 ? first : 0, first, greedy ? 0 : detail::kFullWeight};
+  }
+
+  const Weight weight{{max_z, settings.temperature}};
+  RankKey least = kLeastKey;
+  if (settings.top_k < row.job.problem.length) {
+    const Leaders leaders = first_in_rank(row, extremes, settings.top_k);
+    if (leaders.count <= row.capacity()) {
+      const int blocks = everywhere ? row.job.plan.blocks : 1;
+      row.send(leaders, blocks);
+      return row.block < blocks ? draw_among(row, row.ranked(leaders, blocks), weight, settings) : Draw{};
+    }
+    least = leaders.least;
+  }
+  if (settings.top_p < 1) least = nucleus(row, weight, extremes.levels, least, settings);
+  if (settings.min_p > 0)
+    least = max(least, weight.least_key(detail::least_weight(settings.min_p, detail::kFullWeight), top));
+  const Stretch parts = row.measure(weight, least);
+  return {row.locate(weight, least, parts, settings.chance.point(parts.total)), least, parts.total};
+}
+
+}  // namespace softly::cuda::sampling

@@ -1,0 +1,117 @@
+// Sums, extremes and sorts of integers, by a warp or by a block. All of its threads call them together, and
+// each gets the result.
+#pragma once
+
+#include "cuda/device/run.cuh"
+#include "cuda/sampling/plan.hpp"
+
+namespace softly::cuda::sampling {
+
+SOFTLY_DEVICE int lane() { return WarpCrew::rank(); }
+SOFTLY_DEVICE int warp() { return int(threadIdx.x / kWarp); }
+SOFTLY_DEVICE SampleHeader& header() { return *shared_memory<SampleHeader>(); }
+
+struct Least {
+  SOFTLY_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return min(a, b); }
+};
+
+struct Greatest {
+  SOFTLY_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return max(a, b); }
+};
+
+SOFTLY_DEVICE uint32_t warp_sum(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(kWholeWarp, value);
+#else
+  return Team{kWarp}.reduce(value, Plus{});
+#endif
+}
+
+SOFTLY_DEVICE uint32_t warp_max(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kWholeWarp, value);
+#else
+  return Team{kWarp}.reduce(value, Greatest{});
+#endif
+}
+
+/// In three limbs, which leave room for their carries and are summed side by side.
+SOFTLY_DEVICE uint64_t warp_sum(uint64_t value) {
+  constexpr int kBits = 22;
+  uint64_t sum = 0;
+  unrolled<3>([&](int i) {
+    sum += uint64_t{warp_sum(uint32_t(value >> kBits * i) & ((1U << kBits) - 1))} << kBits * i;
+  });
+  return sum;
+}
+
+SOFTLY_DEVICE uint64_t warp_max(uint64_t value) {
+  const uint32_t high = warp_max(uint32_t(value >> 32));
+  return uint64_t{high} << 32 | warp_max(value >> 32 == high ? uint32_t(value) : 0);
+}
+
+template <class Word>
+SOFTLY_DEVICE Word warp_min(Word value) {
+  return ~warp_max(Word(~value));
+}
+
+/// The sum over the lanes before this one.
+template <class Word>
+SOFTLY_DEVICE Word sum_before(Word own) {
+  Word running = own;
+#pragma unroll
+  for (int step = 1; step < kWarp; step *= 2) {
+    const Word earlier = __shfl_up_sync(kWholeWarp, running, step);
+    if (lane() >= step) running += earlier;
+  }
+  return running - own;
+}
+
+/// A thread's stretch of a line that the block's threads cover in turn.
+struct Stretch {
+  uint64_t begin;
+  uint64_t size;
+  uint64_t total;
+
+  [[nodiscard]] SOFTLY_DEVICE bool holds(uint64_t point) const { return point - begin < size; }
+};
+
+SOFTLY_DEVICE Stretch line_up(uint64_t size) {
+  const uint64_t before = sum_before(size);
+  __syncthreads();  // the last call's totals have been read
+  if (lane() == kWarp - 1) header().warp_totals[warp()] = before + size;
+  __syncthreads();  // every warp reads every total
+  const uint64_t other = lane() * kWarp < BlockCrew::size() ? header().warp_totals[lane()] : 0;
+  return {before + warp_sum(lane() < warp() ? other : 0), size, warp_sum(other)};
+}
+
+/// The value of the one thread that `speaks`. Another barrier comes between any two calls.
+template <class T>
+SOFTLY_DEVICE T announce(bool speaks, const T& value) {
+  static_assert(sizeof(T) <= sizeof(SampleHeader::announced));
+  T* const place = reinterpret_cast<T*>(header().announced);
+  if (speaks) *place = value;
+  __syncthreads();  // the others read it
+  return *place;
+}
+
+/// Gives thread i the i-th greatest of `count` different words, or 0 past the last. They are from one to as
+/// many as the threads, and nobody still reads `room`.
+SOFTLY_DEVICE uint64_t sort(const uint64_t* words, int count, uint64_t* room) {
+  // A team counts the words that are greater than its own.
+  const int shift = min(5, __clz(count - 1) - __clz(BlockCrew::size() - 1));
+  const Team team{1 << shift};
+  if (warp() * kWarp >> shift < count) {
+    const int index = BlockCrew::rank() >> shift;
+    const uint64_t own = words[min(index, count - 1)];
+    int greater = 0;
+#pragma unroll 4
+    for (int i = team.rank(); i < count; i += team.size) greater += words[i] > own ? 1 : 0;
+    greater = team.reduce(greater, Plus{});
+    if (team.rank() == 0 && index < count) room[greater] = own;
+  }
+  __syncthreads();  // each thread takes a word that another has placed
+  return BlockCrew::rank() < count ? room[threadIdx.x] : 0;
+}
+
+}  // namespace softly::cuda::sampling
