@@ -14,7 +14,7 @@ set_target_properties(softly PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${P
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/softly)
 write_basic_package_version_file(softlyConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS softly EXPORT softlyTargets)
-install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE COMPONENT headers)
 install(EXPORT softlyTargets NAMESPACE softly:: DESTINATION ${package_dir})
 install(FILES cmake/softlyConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/softlyConfigVersion.cmake
   DESTINATION ${package_dir})

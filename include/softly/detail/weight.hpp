@@ -23,7 +23,7 @@ class Weigher {
   SOFTLY_INLINE Weigher(float max, float temperature)
       : shrink_(temperature > 0x1p64F ? 0.25F : 1.0F),
         offset_(-max * shrink_),
-        rate_(ScalarMath::divide(1.44269504F, temperature * shrink_)) {}
+        rate_(temperature == 1 ? kLog2e : ScalarMath::divide(kLog2e, temperature * shrink_)) {}
 
   /// The weight of z <= max, before it is rounded down.
   template <class Math>
@@ -67,6 +67,8 @@ class Weigher {
   }
 
  private:
+  static constexpr float kLog2e = 1.44269504F;
+
   /// In base 2.
   template <class Math>
   [[nodiscard]] SOFTLY_INLINE typename Math::Real exponent_of(const typename Math::Real& z) const {

@@ -107,7 +107,7 @@ class Report {
     row_.on_each_part([&](Part& part) {
       const detail::Weigher weigher(row_.max(), temperature);
       const Bar bar(draw.least_kept);
-      const auto unit = float(1 / double(draw.total));
+      const float unit = detail::chance_of_one(draw.total);
       for (int32_t block = part.first_block(); block < part.end_block(); ++block) {
         alignas(tuning::kCacheLine) float probs[kBlock];
         if (row_.max_of(block) < bar.for_block(block)) {

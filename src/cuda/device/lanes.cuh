@@ -1,53 +1,16 @@
-// Reductions among the lanes of a warp. All 32 lanes call them together, and each gets its own row's result.
+// How the lanes of a warp share rows. All 32 lanes reduce together, and each gets its own row's result.
 #pragma once
 
-#include "cuda/device/pack.cuh"
+#include <softly/device/detail/math.cuh>
+#include <softly/device/detail/warp.cuh>
+
 #include "cuda/limits.hpp"
 
 namespace softly::cuda {
 
-constexpr unsigned kWholeWarp = 0xffffffffU;
-
-struct Larger {
-  template <class V>
-  SOFTLY_DEVICE V operator()(V a, V b) const {
-    return larger(a, b);
-  }
-};
-
-struct Plus {
-  template <class V>
-  SOFTLY_DEVICE V operator()(V a, V b) const {
-    return a + b;
-  }
-};
-
-/// Combines item i with item i + N / 2, and so on until M items remain.
-template <int M, class V, int N, class Combine>
-SOFTLY_DEVICE Values<V, M> fold(const Values<V, N>& values, Combine combine) {
-  if constexpr (N == M) {
-    return values;
-  } else {
-    return fold<M>(generate<N / 2>([&](int i) { return combine(values[i], values[i + N / 2]); }), combine);
-  }
-}
-
-/// `size` adjacent lanes, a power of two.
-struct Team {
-  int size;
-
-  [[nodiscard]] SOFTLY_DEVICE int rank() const { return int(threadIdx.x) & (size - 1); }
-
-  template <class V, class Combine>
-  [[nodiscard]] SOFTLY_DEVICE V reduce(V value, Combine combine) const {
-#pragma unroll
-    for (int step = kWarp / 2; step > 0; step /= 2) {
-      if (size == 1) break;
-      if (step < size) value = combine(value, __shfl_xor_sync(kWholeWarp, value, step));
-    }
-    return value;
-  }
-};
+// The kernels are built from the same blocks as the public device API.
+using namespace detail::device;
+static_assert(kWarp == kWarpSize);
 
 /// A team that shares one row.
 struct TeamLanes {

@@ -4,7 +4,7 @@
 #include <softly/detail/scale.hpp>
 
 #include "core/problem.hpp"
-#include "cuda/device/math.cuh"
+#include "cuda/device/lanes.cuh"
 #include "cuda/plan.hpp"
 
 namespace softly::cuda {

@@ -1,4 +1,4 @@
-// Sums, extremes and sorts of integers, by a warp or by a block. All of its threads call them together, and
+// Running sums and sorts of integers, by a block. All of its threads call them together, and
 // each gets the result.
 #pragma once
 
@@ -11,62 +11,6 @@ SOFTLY_DEVICE int lane() { return WarpCrew::rank(); }
 SOFTLY_DEVICE int warp() { return int(threadIdx.x / kWarp); }
 SOFTLY_DEVICE SampleHeader& header() { return *shared_memory<SampleHeader>(); }
 
-struct Least {
-  SOFTLY_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return min(a, b); }
-};
-
-struct Greatest {
-  SOFTLY_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return max(a, b); }
-};
-
-SOFTLY_DEVICE uint32_t warp_sum(uint32_t value) {
-#if __CUDA_ARCH__ >= 800
-  return __reduce_add_sync(kWholeWarp, value);
-#else
-  return Team{kWarp}.reduce(value, Plus{});
-#endif
-}
-
-SOFTLY_DEVICE uint32_t warp_max(uint32_t value) {
-#if __CUDA_ARCH__ >= 800
-  return __reduce_max_sync(kWholeWarp, value);
-#else
-  return Team{kWarp}.reduce(value, Greatest{});
-#endif
-}
-
-/// In three limbs, which leave room for their carries and are summed side by side.
-SOFTLY_DEVICE uint64_t warp_sum(uint64_t value) {
-  constexpr int kBits = 22;
-  uint64_t sum = 0;
-  unrolled<3>([&](int i) {
-    sum += uint64_t{warp_sum(uint32_t(value >> kBits * i) & ((1U << kBits) - 1))} << kBits * i;
-  });
-  return sum;
-}
-
-SOFTLY_DEVICE uint64_t warp_max(uint64_t value) {
-  const uint32_t high = warp_max(uint32_t(value >> 32));
-  return uint64_t{high} << 32 | warp_max(value >> 32 == high ? uint32_t(value) : 0);
-}
-
-template <class Word>
-SOFTLY_DEVICE Word warp_min(Word value) {
-  return ~warp_max(Word(~value));
-}
-
-/// The sum over the lanes before this one.
-template <class Word>
-SOFTLY_DEVICE Word sum_before(Word own) {
-  Word running = own;
-#pragma unroll
-  for (int step = 1; step < kWarp; step *= 2) {
-    const Word earlier = __shfl_up_sync(kWholeWarp, running, step);
-    if (lane() >= step) running += earlier;
-  }
-  return running - own;
-}
-
 /// A thread's stretch of a line that the block's threads cover in turn.
 struct Stretch {
   uint64_t begin;
@@ -77,7 +21,7 @@ struct Stretch {
 };
 
 SOFTLY_DEVICE Stretch line_up(uint64_t size) {
-  const uint64_t before = sum_before(size);
+  const uint64_t before = sum_before(size, lane());
   __syncthreads();  // the last call's totals have been read
   if (lane() == kWarp - 1) header().warp_totals[warp()] = before + size;
   __syncthreads();  // every warp reads every total

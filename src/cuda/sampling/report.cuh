@@ -95,7 +95,7 @@ class Report {
   SOFTLY_DEVICE void write_distribution(const Draw& draw, float max_z, float temperature) const {
     const Weight weight{{max_z, temperature}};
     const From kept(draw.least_kept);
-    const auto unit = float(1 / double(draw.total));
+    const float unit = detail::chance_of_one(draw.total);
     write_probs([&](float z, int id) {
       return !kept.has(z, id) ? 0 : draw.total == 0 ? 1 : float(weight(z)) * unit;
     });

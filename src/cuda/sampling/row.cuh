@@ -7,16 +7,6 @@
 
 namespace softly::cuda::sampling {
 
-/// The larger of two values, or a NaN without a sign if either is one.
-SOFTLY_DEVICE float larger_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-#else
-  return isnan(a) || isnan(b) ? fabsf(kNan<float>) : fmaxf(a, b);
-#endif
-}
-
 /// What the first pass finds.
 struct Extremes {
   /// From the least finite z to the greatest z, or to a NaN if there is one.
@@ -273,7 +263,7 @@ class Row {
 #pragma unroll 4
     for (int from = 0; from < job.plan.blocks; ++from)
       amount += lane() < count ? letter[from * count + lane()] : 0;
-    const uint64_t before = sum_before(amount);
+    const uint64_t before = sum_before(amount, lane());
     if (goal.amount == 0)
       goal.amount = detail::least_weight(goal.share, __shfl_sync(kWholeWarp, before + amount, kWarp - 1));
     const int found = __ffs(int(__ballot_sync(kWholeWarp, before + amount >= goal.amount))) - 1;

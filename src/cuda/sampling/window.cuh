@@ -1,7 +1,6 @@
 // A block's tokens in shared memory, as the z that the bias, the penalties and the mask make of the logits.
 #pragma once
 
-#include "cuda/device/math.cuh"
 #include "cuda/sampling/integers.cuh"
 
 namespace softly::cuda::sampling {

@@ -4,9 +4,9 @@
 #include <cfloat>
 #include <cmath>
 
-#include "cuda/device/pack.cuh"
+#include <softly/device/detail/pack.cuh>
 
-namespace softly::cuda {
+namespace softly::detail::device {
 
 template <class W>
 constexpr W kInfinity = W(INFINITY);
@@ -14,6 +14,24 @@ template <class W>
 constexpr W kNan = W(NAN);
 template <class W>
 constexpr W kLowest = W(sizeof(W) == 4 ? -FLT_MAX : -DBL_MAX);
+
+/// The larger of two values, or a NaN without a sign if either is one.
+SOFTLY_DEVICE float larger_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return isnan(a) || isnan(b) ? fabsf(kNan<float>) : fmaxf(a, b);
+#endif
+}
+
+/// As fma(), but --use_fast_math does not flush its subnormal numbers.
+SOFTLY_DEVICE float unflushed_fma(float a, float b, float c) {
+  asm("fma.rn.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+  return a;
+}
+
+SOFTLY_DEVICE double unflushed_fma(double a, double b, double c) { return fma(a, b, c); }
 
 /// 2^(gap * slope + lift) for gap <= 0 and a whole lift from 0 to 64, within 2 ulp after the exponent's
 /// rounding. It is exact at 0 and at -inf, and may flush subnormal results.
@@ -69,4 +87,4 @@ SOFTLY_DEVICE float log_one_plus(float x) {
 
 SOFTLY_DEVICE double log_one_plus(double x) { return log1p(x); }
 
-}  // namespace softly::cuda
+}  // namespace softly::detail::device

@@ -10,7 +10,7 @@
 
 #define SOFTLY_DEVICE __device__ __forceinline__
 
-namespace softly::cuda {
+namespace softly::detail::device {
 
 /// The type that elements of type T are computed in.
 template <class T>
@@ -22,6 +22,8 @@ constexpr int kPack = 16 / sizeof(T);
 
 template <int N>
 using Int = std::integral_constant<int, N>;
+
+constexpr int bits_in(int count) { return count == 0 ? 0 : 1 + bits_in(count / 2); }
 
 template <bool Value>
 struct Flag {
@@ -61,8 +63,9 @@ SOFTLY_DEVICE auto generate(Make make) {
   return values;
 }
 
+/// By value, since a copy straight from memory would be made byte by byte.
 template <class To, class From>
-SOFTLY_DEVICE To bit_cast(const From& from) {
+SOFTLY_DEVICE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
@@ -110,6 +113,7 @@ SOFTLY_DEVICE void store_with(T* address, const Pack<T, N>& pack, Write write) {
       [&](int i) { write(reinterpret_cast<Unit*>(address) + i, bit_cast<Values<Unit, kUnits>>(pack)[i]); });
 }
 
+/// To shared memory, or to an address that may be either kind.
 template <class T, int N>
 SOFTLY_DEVICE void store_shared(T* address, const Pack<T, N>& pack) {
   store_with(address, pack, [](auto* to, auto unit) { *to = unit; });
@@ -213,4 +217,4 @@ SOFTLY_DEVICE int misalignment(const void* address, int bytes = 16) {
   return int(reinterpret_cast<uintptr_t>(address)) & (bytes - 1);
 }
 
-}  // namespace softly::cuda
+}  // namespace softly::detail::device

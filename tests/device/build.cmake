@@ -1,0 +1,26 @@
+# The device API's tests, example and benchmark. They are built as a caller would build them: C++17, and the headers alone.
+function(softly_use_device_api target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_options(${target} PRIVATE "$<$<BOOL:${SOFTLY_WERROR}>:-Werror=all-warnings>")
+  set_target_properties(${target} PROPERTIES CUDA_STANDARD 17 CUDA_EXTENSIONS OFF)
+endfunction()
+
+foreach(kernels softly_plain_kernels softly_fast_math_kernels)
+  add_library(${kernels} OBJECT device/kernels.cu)
+  softly_use_device_api(${kernels})
+  target_sources(softly_tests PRIVATE $<TARGET_OBJECTS:${kernels}>)
+endforeach()
+target_compile_options(softly_fast_math_kernels PRIVATE --use_fast_math -DSOFTLY_FAST_MATH)
+target_sources(softly_tests PRIVATE device/group.cpp)
+target_include_directories(softly_tests PRIVATE cpp)
+
+add_executable(softly_select_example ${PROJECT_SOURCE_DIR}/examples/persistent_select.cu)
+add_executable(softly_select_bench ${PROJECT_SOURCE_DIR}/bench/select.cu)
+foreach(program select_example select_bench)
+  softly_use_device_api(softly_${program})
+  add_test(NAME ${program} COMMAND softly_${program})
+  set_tests_properties(${program} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+add_test(NAME device_headers COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
+  -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_LIST_DIR}/headers.cmake)
