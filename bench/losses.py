@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import softly
 from bench.accuracy import FORMATS
@@ -93,27 +92,32 @@ def error_of(work: Workload, x: Any, ids: Any, results: tuple[Any, ...], is_peer
     return max(errors)
 
 
-def admit(
-    work: Workload, x: NDArray[Any], peers: Collection[str], measurement: Measurement
-) -> dict[str, Contender]:
-    """As `contest.admit`. In place, each timed call takes the last one's gradient for its logits."""
+def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measurement) -> dict[str, Contender]:
+    """As `contest.admit`. In place, each timed call takes the last one's gradient for its logits.
+
+    On the CPU `x` is a NumPy array, which the contenders keep to. On a GPU they take the tensor of each call.
+    """
     import torch
 
-    torch.set_num_threads(work.threads)
-    logits = torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
+    on_cpu = work.device == "cpu"
+    if on_cpu:
+        torch.set_num_threads(work.threads)
+    logits = torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name)) if on_cpu else x
     ids = torch.from_numpy(
         np.random.default_rng(1).integers(x.shape[work.axis], size=np.delete(x.shape, work.axis))
-    )
+    ).to(logits.device)
     ours, own_logits = softly_step(work), logits.clone() if work.in_place else logits
     if (error := error_of(work, logits, ids, ours(own_logits, ids), is_peer=False)) > 1:
         measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
         return {}
     measurement.error = error
-    contenders: dict[str, Contender] = {"softly": lambda _x, _out: ours(own_logits, ids)}
+    contenders: dict[str, Contender] = {
+        "softly": lambda x, out: ours(own_logits if on_cpu else out if work.in_place else x, ids)
+    }
     if "pytorch" in peers:
         theirs = pytorch_step(work)
         if error_of(work, logits, ids, theirs(logits, ids), is_peer=True) > 1:
             measurement.left_out["pytorch"] = "its result is wrong"
         else:
-            contenders["pytorch"] = lambda _x, _out: theirs(logits, ids)
+            contenders["pytorch"] = lambda x, _out: theirs(logits if on_cpu else x, ids)
     return contenders

@@ -1,4 +1,4 @@
-"""The cases of the suite cpu-losses. Each is the whole Python call, and should take half PyTorch's time."""
+"""The cases of the suites losses and cpu-losses."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,25 @@ from dataclasses import replace
 from bench.workload import Case, Workload
 
 
+def cuda_losses() -> Iterator[Case]:
+    for dtype, shape, axis in [
+        ("bf16", (4096, 128256), -1),
+        ("bf16", (4096, 50257), -1),
+        ("f32", (2048, 128256), -1),
+        ("f32", (131072, 1000), -1),
+        ("f32", (1 << 23, 10), -1),
+        ("f32", (16, 21, 512, 512), 1),
+    ]:
+        loss = Workload("cuda", dtype, shape, axis, "cross_entropy", gradient=True)
+        works = [(loss, 1.75), (replace(loss, in_place=True), 1.2)]
+        if axis == -1:
+            works.insert(0, (replace(loss, operation="token_stats", gradient=False), 0.7))
+        yield from (Case(work, {"copies": most} if shape == (4096, 128256) else {}) for work, most in works)
+
+
 def cpu_losses(threads: int) -> Iterator[Case]:
+    """Each is the whole Python call."""
+
     def loss(dtype: str, *shape: int, axis: int = -1) -> Workload:
         return Workload("cpu", dtype, shape, axis, "cross_entropy", threads)
 

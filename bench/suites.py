@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bench.losses_suite import cpu_losses
+from bench.losses_suite import cpu_losses, cuda_losses
 from bench.sampling_suite import cpu_sampling, cuda_sampling
 from bench.workload import SIZES, Case, View, Workload
 
@@ -195,6 +195,7 @@ CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     "views": views,
     "fused": fused,
     "sampling": cuda_sampling,
+    "losses": cuda_losses,
 }
 CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-rows": cpu_rows,

@@ -1,7 +1,7 @@
-"""Fine-tunes DistilGPT2 for a few steps with the stock loss and with softly's, and compares the two runs.
+"""Fine-tunes a small model for a few steps with the stock loss and with softly's, and compares the two runs.
 
 The stock loss keeps the log-softmax of all the logits for the backward pass, and makes two more arrays of
-that size there. softly keeps a few numbers a row. It needs PyTorch and transformers, and runs on the CPU.
+that size there. softly keeps a few numbers a row. It needs PyTorch and transformers.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,17 +32,17 @@ class Run(NamedTuple):
     peak_bytes: int  # of the tensors that a step makes
 
 
-def make_batch(batch: int, length: int) -> dict[str, torch.Tensor]:
+def make_batch(name: str, batch: int, length: int) -> dict[str, torch.Tensor]:
     """Each sequence starts with a prompt, which the loss ignores."""
-    sentence = torch.tensor(transformers.AutoTokenizer.from_pretrained(MODEL)(TEXT).input_ids)
+    sentence = torch.tensor(transformers.AutoTokenizer.from_pretrained(name)(TEXT).input_ids)
     tokens = sentence[(5 * torch.arange(batch)[:, None] + torch.arange(length)) % len(sentence)]
     return {"input_ids": tokens, "labels": tokens.masked_fill(torch.arange(length) < length // 8, -100)}
 
 
-def train(loss_function: Any, batch: dict[str, torch.Tensor], steps: int) -> Run:
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        MODEL
-    ).eval()  # no dropout, so that runs compare
+def train(name: str, loss_function: Any, batch: dict[str, torch.Tensor], steps: int) -> Run:
+    device = batch["input_ids"].device
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+    model.eval()  # no dropout, so that runs compare
     if loss_function is not None:
         model.loss_function = loss_function
     optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE)
@@ -52,21 +52,29 @@ def train(loss_function: Any, batch: dict[str, torch.Tensor], steps: int) -> Run
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        return float(loss.item())
+        return float(loss.item())  # which waits for a GPU
 
-    with torch.profiler.profile(
-        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
-    ) as profile:
-        losses = [step()]
+    first, peak = (with_gpu_peak if device.type == "cuda" else with_cpu_peak)(step)
+    losses = [first]
     times = []
     for _ in range(steps - 1):
         start = time.perf_counter()
         losses.append(step())
         times.append(time.perf_counter() - start)
-    return Run(losses, statistics.median(times), peak_bytes(profile))
+    return Run(losses, statistics.median(times), peak)
 
 
-def peak_bytes(profile: Any) -> int:
+def with_gpu_peak(step: Callable[[], float]) -> tuple[float, int]:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    return step(), torch.cuda.max_memory_allocated() - before
+
+
+def with_cpu_peak(step: Callable[[], float]) -> tuple[float, int]:
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
+    ) as profile:
+        loss = step()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace.json")
         profile.export_chrome_trace(str(path))
@@ -75,7 +83,7 @@ def peak_bytes(profile: Any) -> int:
     for event in sorted((event for event in events if event["name"] == "[memory]"), key=lambda e: e["ts"]):
         held += event["args"]["Bytes"]
         peak = max(peak, held)
-    return peak
+    return loss, peak
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -83,18 +91,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--batch", type=int, default=8, help="sequences in a step (default: 8)")
     parser.add_argument("--length", type=int, default=128, help="2 to 1024 tokens (default: 128)")
     parser.add_argument("--steps", type=int, default=5, help="at least 2 (default: 5)")
+    parser.add_argument("--model", default=MODEL, help=f"a name or a folder (default: {MODEL})")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="(default: cpu)")
     options = parser.parse_args(arguments)
     if options.batch < 1 or options.steps < 2 or not 2 <= options.length <= 1024:
         parser.error("--batch must be positive, --steps at least 2, and --length from 2 to 1024")
 
-    batch = make_batch(options.batch, options.length)
-    stock = train(None, batch, options.steps)
-    ours = train(softly.transformers.loss_function, batch, options.steps)
+    batch = make_batch(options.model, options.batch, options.length)
+    batch = {key: tensor.to(options.device) for key, tensor in batch.items()}
+    stock = train(options.model, None, batch, options.steps)
+    ours = train(options.model, softly.transformers.loss_function, batch, options.steps)
     pairs = list(zip(stock.losses, ours.losses, strict=True))
     for index, (theirs, own) in enumerate(pairs):
         print(f"step {index}: stock loss {theirs:.6f}, softly's {own:.6f}")
     for name, run in (("stock", stock), ("softly", ours)):
-        print(f"{name}: {run.seconds * 1e3:.0f} ms a step, peak memory {run.peak_bytes / 2**20:.0f} MiB")
+        print(f"{name}: {run.seconds * 1e3:.1f} ms a step, peak memory {run.peak_bytes / 2**20:.0f} MiB")
     follows = all(abs(own - theirs) <= TOLERANCE * theirs for theirs, own in pairs)
     print(f"the loss {'follows' if follows else 'LEAVES'} the stock curve, to {TOLERANCE:.0e} of its value")
     return 0 if follows else 1

@@ -1,5 +1,5 @@
 /* Cross-entropy and token statistics, over a whole vocabulary or one that is split into shards.
- * They run on the CPU alone: any other target gives SOFTLY_UNAVAILABLE.
+ * They run on the CPU and on CUDA.
  *
  * Results are of the working type: f64 for f64 logits, and otherwise f32. Nothing that a call writes may
  * overlap anything else, except that logits_gradient may be exactly the logits.
@@ -104,11 +104,19 @@ softly_status softly_default_stats_arrays(softly_stats_arrays* arrays, size_t si
 
 /* Each writes all the arrays that it is given to write, a row at a time, so that a row comes from memory
  * once. `options` and `target` may be NULL for the defaults. An id that is neither a class nor
- * ignore_index is an error. */
+ * ignore_index is an error on the CPU. On CUDA it gives NaN for its row. */
 softly_status softly_cross_entropy(const softly_loss_arrays* arrays, const softly_loss_options* options,
                                    const softly_target* target);
 softly_status softly_token_stats(const softly_stats_arrays* arrays, const softly_stats_options* options,
                                  const softly_target* target);
+
+/* The bytes of a target's scratch that such a call needs. The arrays' `data` may be NULL. */
+softly_status softly_cross_entropy_scratch_size(const softly_loss_arrays* arrays,
+                                                const softly_loss_options* options,
+                                                const softly_target* target, size_t* bytes);
+softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
+                                              const softly_stats_options* options,
+                                              const softly_target* target, size_t* bytes);
 
 /* The elements in the state of a row that has `ids` tokens. A row of cross-entropy has one. It is -1 for a
  * count that no array can have. */

@@ -70,12 +70,14 @@ struct StatsArrays {
   std::optional<ConstView> from_state = std::nullopt;
 };
 
-/// Writes all the arrays that it is given to write.
-inline void cross_entropy(const LossArrays& arrays, const LossOptions& options = {},
-                          const Target& target = {}) {
-  detail::CArrays<9> c;  // the seven arrays, the weights and the divisor
+namespace detail {
+
+/// Both call `function(arrays, options, rest...)` with the C structs.
+template <class Function, class... Rest>
+void call_loss(Function function, const LossArrays& arrays, const LossOptions& options, Rest... rest) {
+  CArrays<9> c;  // the seven arrays, the weights and the divisor
   softly_loss_arrays c_arrays;
-  detail::check(softly_default_loss_arrays(&c_arrays, sizeof c_arrays));
+  check(softly_default_loss_arrays(&c_arrays, sizeof c_arrays));
   c_arrays.logits = c.array(arrays.logits);
   c_arrays.target = c.array(arrays.target);
   c_arrays.loss = c.array(arrays.loss);
@@ -86,7 +88,7 @@ inline void cross_entropy(const LossArrays& arrays, const LossOptions& options =
 
   softly_loss_options c_options;
   softly_scalar divisor;
-  detail::check(softly_default_loss_options(&c_options, sizeof c_options));
+  check(softly_default_loss_options(&c_options, sizeof c_options));
   c_options.axis = options.axis;
   c_options.reduction = static_cast<int32_t>(options.reduction);
   c_options.weight = c.array(options.weight);
@@ -98,15 +100,14 @@ inline void cross_entropy(const LossArrays& arrays, const LossOptions& options =
   if (options.divisor) c_options.divisor = &(divisor = c.per_row(*options.divisor));
   c_options.vocab_start = options.vocab_start;
   c_options.vocab_size = options.vocab_size;
-  detail::check(softly_cross_entropy(&c_arrays, &c_options, target.c_target()));
+  check(function(&c_arrays, &c_options, rest...));
 }
 
-/// Writes all the arrays that it is given to write.
-inline void token_stats(const StatsArrays& arrays, const StatsOptions& options = {},
-                        const Target& target = {}) {
-  detail::CArrays<12> c;  // the eleven arrays and the temperature
+template <class Function, class... Rest>
+void call_loss(Function function, const StatsArrays& arrays, const StatsOptions& options, Rest... rest) {
+  CArrays<12> c;  // the eleven arrays and the temperature
   softly_stats_arrays c_arrays;
-  detail::check(softly_default_stats_arrays(&c_arrays, sizeof c_arrays));
+  check(softly_default_stats_arrays(&c_arrays, sizeof c_arrays));
   c_arrays.logits = c.array(arrays.logits);
   c_arrays.tokens = c.array(arrays.tokens);
   c_arrays.logprob = c.array(arrays.logprob);
@@ -120,13 +121,43 @@ inline void token_stats(const StatsArrays& arrays, const StatsOptions& options =
   c_arrays.from_state = c.array(arrays.from_state);
 
   softly_stats_options c_options;
-  detail::check(softly_default_stats_options(&c_options, sizeof c_options));
+  check(softly_default_stats_options(&c_options, sizeof c_options));
   c_options.softcap = options.softcap;
   c_options.temperature = c.per_row(options.temperature);
   c_options.ignore_index = options.ignore_index;
   c_options.vocab_start = options.vocab_start;
   c_options.vocab_size = options.vocab_size;
-  detail::check(softly_token_stats(&c_arrays, &c_options, target.c_target()));
+  check(function(&c_arrays, &c_options, rest...));
+}
+
+}  // namespace detail
+
+/// Writes all the arrays that it is given to write.
+inline void cross_entropy(const LossArrays& arrays, const LossOptions& options = {},
+                          const Target& target = {}) {
+  detail::call_loss(softly_cross_entropy, arrays, options, target.c_target());
+}
+
+/// The bytes of Cuda::scratch that cross_entropy() needs.
+inline size_t cross_entropy_scratch_size(const LossArrays& arrays, const LossOptions& options = {},
+                                         const Target& target = {}) {
+  size_t bytes = 0;
+  detail::call_loss(softly_cross_entropy_scratch_size, arrays, options, target.c_target(), &bytes);
+  return bytes;
+}
+
+/// Writes all the arrays that it is given to write.
+inline void token_stats(const StatsArrays& arrays, const StatsOptions& options = {},
+                        const Target& target = {}) {
+  detail::call_loss(softly_token_stats, arrays, options, target.c_target());
+}
+
+/// The bytes of Cuda::scratch that token_stats() needs.
+inline size_t token_stats_scratch_size(const StatsArrays& arrays, const StatsOptions& options = {},
+                                       const Target& target = {}) {
+  size_t bytes = 0;
+  detail::call_loss(softly_token_stats_scratch_size, arrays, options, target.c_target(), &bytes);
+  return bytes;
 }
 
 /// The elements in the state of a row that has `ids` tokens.

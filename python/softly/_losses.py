@@ -41,10 +41,10 @@ def cross_entropy(
     inplace_gradient: bool = False,
     gradient_scale: float | _Array | None = None,
 ) -> _Array:
-    """-log_softmax(z)[target] of each row, reduced, where z is `logits` after the options, on the CPU.
+    """-log_softmax(z)[target] of each row, reduced, where z is `logits` after the options.
 
     Args:
-        logits: A NumPy, PyTorch or JAX array of float16, bfloat16, float32 or float64, with any strides.
+        logits: An array of float16, bfloat16, float32 or float64, with any strides, on the CPU or a GPU.
         target: A class for each row, in int32 or int64, with the class axis dropped or of extent 1.
         axis: The axis of the classes.
         reduction: "mean" divides the sum by the number of counted rows, or by their total weight, and is NaN
@@ -80,7 +80,7 @@ def token_stats(
     softcap: float | None = None,
     ignore_index: int = -100,
 ) -> TokenStats:
-    """The log-probabilities of tokens, with each row's entropy and logsumexp, in one read on the CPU.
+    """The log-probabilities of tokens, with each row's entropy and logsumexp, in one read.
 
     Args:
         logits: As for `cross_entropy`, with the vocabulary along the last axis.

@@ -52,10 +52,6 @@ class SoftlyLossInPlace(torch.autograd.Function):  # type: ignore[misc]
 
 def route(logits: Any, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
     """The arguments are those of `results`."""
-    if logits.device.type not in ("cpu", "meta"):
-        raise RuntimeError(
-            f"logits is on {logits.device}; cross-entropy and token statistics run only on the cpu"
-        )
     if exchange is not None or gradient_scale is not None:
         return tuple(_uncompiled(_route_eagerly)(logits, call, exchange, gradient_scale))
     recorded = _check_gradients(logits, call, None)

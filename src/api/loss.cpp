@@ -4,6 +4,7 @@
 #include "core/describe_loss.hpp"
 #include "cpu/float_mode.hpp"
 #include "cpu/losses/backend.hpp"
+#include "cuda/losses/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -54,26 +55,50 @@ const Arrays* given(const Arrays* arrays) {
   return arrays;
 }
 
-/// Runs what `describe` gives. The target comes first, since another back end's arrays need not be addresses.
-softly_status run(const softly_target* target, auto describe) {
+namespace loss = core::loss;
+using core::Purpose;
+
+loss::LossProblem describe(const softly_loss_arrays* arrays, const softly_loss_options* options,
+                           Purpose purpose) {
+  return loss::describe(kLossArrays.read(given(arrays)), kLossOptions.read(options), purpose);
+}
+
+loss::LossProblem describe(const softly_stats_arrays* arrays, const softly_stats_options* options,
+                           Purpose purpose) {
+  return loss::describe(kStatsArrays.read(given(arrays)), kStatsOptions.read(options), purpose);
+}
+
+/// Calls `body(problem, target)` with the problem that `describe_call` gives.
+softly_status with_problem(const softly_target* target, auto describe_call, auto body) {
   return guarded([&] {
-    if (const int32_t backend = read_target(target).backend; backend != SOFTLY_CPU) {
-      core::fail(SOFTLY_UNAVAILABLE, "cross-entropy and token statistics are unavailable on ",
-                 backend == SOFTLY_CUDA ? "the cuda" : "this",
-                 " back end: they run only on the cpu, from host memory");
-    }
-    check_target(target);
+    refuse_vulkan(target, "a loss");
     // The checks need it as much as the kernels do, since they round the temperature.
     const cpu::FloatMode mode(cpu::Subnormals::keep);
-    cpu::run_loss(describe());
+    const loss::LossProblem problem = describe_call();
+    body(problem, check_target(target).settings);
   });
+}
+
+softly_status run(const softly_target* target, auto describe_call) {
+  return with_problem(
+      target, describe_call, [](const loss::LossProblem& problem, const softly_target& where) {
+        where.backend == SOFTLY_CUDA ? cuda::run_loss(problem, where) : cpu::run_loss(problem);
+      });
+}
+
+softly_status scratch_size(const auto* arrays, const auto* options, const softly_target* target,
+                           size_t* bytes) {
+  return with_problem(
+      target, [&] { return describe(arrays, options, Purpose::plan); },
+      [&](const loss::LossProblem& problem, const softly_target& where) {
+        give_size(bytes, where.backend == SOFTLY_CUDA ? cuda::loss_scratch_size(problem, where) : 0);
+      });
 }
 
 }  // namespace
 }  // namespace softly::api
 
 using namespace softly::api;
-namespace loss = softly::core::loss;
 
 softly_status softly_default_loss_options(softly_loss_options* options, size_t size) {
   return guarded([&] { kLossOptions.fill(options, size); });
@@ -93,14 +118,24 @@ softly_status softly_default_stats_arrays(softly_stats_arrays* arrays, size_t si
 
 softly_status softly_cross_entropy(const softly_loss_arrays* arrays, const softly_loss_options* options,
                                    const softly_target* target) {
-  return run(target,
-             [&] { return loss::describe(kLossArrays.read(given(arrays)), kLossOptions.read(options)); });
+  return run(target, [&] { return describe(arrays, options, Purpose::run); });
 }
 
 softly_status softly_token_stats(const softly_stats_arrays* arrays, const softly_stats_options* options,
                                  const softly_target* target) {
-  return run(target,
-             [&] { return loss::describe(kStatsArrays.read(given(arrays)), kStatsOptions.read(options)); });
+  return run(target, [&] { return describe(arrays, options, Purpose::run); });
+}
+
+softly_status softly_cross_entropy_scratch_size(const softly_loss_arrays* arrays,
+                                                const softly_loss_options* options,
+                                                const softly_target* target, size_t* bytes) {
+  return scratch_size(arrays, options, target, bytes);
+}
+
+softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
+                                              const softly_stats_options* options,
+                                              const softly_target* target, size_t* bytes) {
+  return scratch_size(arrays, options, target, bytes);
 }
 
 int64_t softly_state_length(int64_t ids) {

@@ -138,7 +138,7 @@ std::optional<int64_t> check_tokens(const Layout& tokens, const Rows& rows) {
 
 }  // namespace
 
-LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options& options) {
+LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options& options, Purpose purpose) {
   LossProblem problem = blank(Task::cross_entropy);
   CheckedArrays checked(check_layout("logits", arrays.logits), options.axis);
   checked.give(kIds, checked.rows().check_one_each(checked.read("target", arrays.target, Holds::counts)));
@@ -159,11 +159,12 @@ LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options
   const double scale =
       check_range("scale", options.scale, -kLargestScale, kLargestScale, "from -1e30 to 1e30");
   const double softcap = check_not_negative("softcap", options.softcap);
-  checked.finish(problem, {.scale = scale, .softcap = softcap});
+  checked.finish(problem, {.scale = scale, .softcap = softcap}, purpose);
   return problem;
 }
 
-LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_options& options) {
+LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_options& options,
+                     Purpose purpose) {
   LossProblem problem = blank(Task::token_stats);
   CheckedArrays checked(check_layout("logits", arrays.logits), -1);
   const Layout tokens = checked.read("tokens", arrays.tokens, Holds::counts);
@@ -196,7 +197,7 @@ LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_optio
     give_per_row(kLogsumexpUpstream, upstream("logsumexp_gradient", arrays.logsumexp_gradient));
   }
   take_temperature(problem, checked, options.temperature);
-  checked.finish(problem, {.softcap = check_not_negative("softcap", options.softcap)});
+  checked.finish(problem, {.softcap = check_not_negative("softcap", options.softcap)}, purpose);
   return problem;
 }
 

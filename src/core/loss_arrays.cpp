@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/describe.hpp"
 #include "core/error.hpp"
 #include "core/overlap.hpp"
 
@@ -79,8 +78,8 @@ void CheckedArrays::check_memory() const {
   }
 }
 
-void CheckedArrays::finish(LossProblem& problem, const Settings& settings) const {
-  check_memory();
+void CheckedArrays::finish(LossProblem& problem, const Settings& settings, Purpose purpose) const {
+  if (purpose == Purpose::run) check_memory();
   arrange(problem, settings, operands_, rows_.axes);
   std::ranges::copy(steps_, problem.step);
   problem.along_last_axis = axis_ >= input_.rank - 1;

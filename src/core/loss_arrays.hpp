@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/arrange.hpp"
+#include "core/describe.hpp"
 #include "core/loss_problem.hpp"
 
 namespace softly::core::loss {
@@ -31,8 +32,8 @@ class CheckedArrays {
   /// `array` has the rows' shape, and then an axis of `length` items.
   void give_lists(Operand operand, const Layout& array, int64_t length);
 
-  /// Checks the arrays' memory, and fills in all that `problem` says of them.
-  void finish(LossProblem& problem, const Settings& settings) const;
+  /// Fills in all that `problem` says of the arrays. For a run, it checks their memory too.
+  void finish(LossProblem& problem, const Settings& settings, Purpose purpose = Purpose::run) const;
 
  private:
   struct Used {

@@ -1,6 +1,7 @@
 // Stands in for the CUDA back end in a build without it: everything says why it is unavailable.
 #include "core/error.hpp"
 #include "cuda/backend.hpp"
+#include "cuda/losses/backend.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/sampling/backend.hpp"
 
@@ -19,6 +20,10 @@ const core::BackendFunctions kBackend{absent, absent, absent, absent, absent};
 
 void sample(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
 size_t sample_scratch_size(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) {
+  return absent<size_t>();
+}
+void run_loss(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
+size_t loss_scratch_size(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) {
   return absent<size_t>();
 }
 void skip_memory_checks() {}

@@ -3,6 +3,7 @@
 # The planner needs no CUDA, so its tests run in every build.
 target_sources(softly_internal PRIVATE
   src/cuda/explain.cpp
+  src/cuda/losses/plan.cpp
   src/cuda/plan.cpp
   src/cuda/plan_long_rows.cpp
   src/cuda/plan_short_rows.cpp
@@ -38,6 +39,12 @@ target_sources(softly_internal PRIVATE
   src/cuda/backend.cpp
   src/cuda/context.cpp
   src/cuda/launch.cpp
+  src/cuda/losses/backend.cpp
+  src/cuda/losses/batch.cu
+  src/cuda/losses/direct.cu
+  src/cuda/losses/rescale.cu
+  src/cuda/losses/shards.cu
+  src/cuda/losses/staged.cu
   src/cuda/memory.cpp
   src/cuda/runtime.cpp
   src/cuda/sampling/backend.cpp

@@ -1,9 +1,8 @@
 // What lengths, causal and window exclude is not read: here it lies in pages that fault.
 #include <cstring>
 
-#include "cuda/memory.hpp"
 #include "harness/conformance.hpp"
-#include "harness/memory.hpp"
+#include "harness/pages.hpp"
 
 namespace softly::test {
 namespace {
@@ -18,22 +17,6 @@ struct Cut {
   bool strided;   // the rows lie side by side; otherwise they are one row, broadcast
 
   [[nodiscard]] int64_t length() const { return kept + excluded; }
-};
-
-/// Host memory between pages that fault, which the back end can reach.
-class Pages : public Allocation {
- public:
-  Pages(Backend backend, size_t size)
-      : Allocation(Backend::cpu, size),
-        shared_(backend == Backend::cuda ? cuda::share(bytes().data(), bytes().size()) : nullptr) {}
-
-  template <class T>
-  [[nodiscard]] T* as() const {
-    return reinterpret_cast<T*>(bytes().data());
-  }
-
- private:
-  std::shared_ptr<void> shared_;
 };
 
 class FencedArray {

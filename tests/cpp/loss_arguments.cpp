@@ -163,14 +163,6 @@ TEST_F(BadLoss, MergingAndRescalingCheckTheirArguments) {
   EXPECT_EQ(state_length(-1), -1);
 }
 
-TEST_F(BadLoss, ACudaTargetIsUnavailable) {
-  const std::string message = "unavailable on the cuda back end: they run only on the cpu";
-  refuse(message, [&] { cross_entropy(loss_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
-  refuse(message, [&] { token_stats(stats_, {}, Cuda{}); }, SOFTLY_UNAVAILABLE);
-  refuse(message, [&] { merge_states(array(0, {2, 9}), array(1, {9}), Cuda{}); }, SOFTLY_UNAVAILABLE);
-  refuse(message, [&] { rescale_gradient(array(0), -1, 1, 2, Cuda{}); }, SOFTLY_UNAVAILABLE);
-}
-
 TEST_F(BadLoss, NullPointersAndStructsOfAnUnknownSizeAreRefused) {
   softly_loss_arrays arrays;
   ASSERT_EQ(softly_default_loss_arrays(&arrays, sizeof arrays), SOFTLY_OK);

@@ -1,57 +1,48 @@
 // What the losses leave unread or unwritten, and rescaling a gradient.
 #include <softly/loss.hpp>
 
-#include <array>
-#include <cstring>
-
 #include "harness/loss_fixture.hpp"
-#include "harness/memory.hpp"
+#include "harness/operand.hpp"
+#include "harness/pages.hpp"
 
 namespace softly::test {
 namespace {
 
 TEST_P(Losses, ReadNeitherAnIgnoredRowNorThePadding) {
-  const Allocation pages(Backend::cpu, 4096);  // of zeros, and the next one faults
-  const int size = format_of(dtype()).bytes;
-  const std::byte* const last_row = pages.bytes().last(8 * size).data();
+  const Pages pages(backend(), 16384);  // of zeros, and the next one faults
   const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
-  const std::array<int64_t, 2> target{3, kIgnored};
-  std::array<double, 40> gradient{};
-  for (const double softcap : {0, 9}) {
-    for (const int64_t width : {8, 20}) {
-      Bits loss = 0;
-      cross_entropy({.logits = {last_row, dtype(), {2, width}},
-                     .target = view(target.data(), {2}),
-                     .loss = View(&loss, working, {}),
-                     .logits_gradient = View(gradient.data(), dtype(), {2, width})},
-                    {.softcap = softcap, .vocab_size = 8});
-      EXPECT_NEAR(decode(working, loss), std::log(8), 1e-6);
+  const Operand target(backend(), Dtype::i64, {2}, Row{3, kIgnored});
+  for (const int64_t classes : {8, 2048}) {
+    const std::byte* const last_row = pages.bytes().last(classes * format_of(dtype()).bytes).data();
+    for (const double softcap : {0, 9}) {
+      for (const int64_t width : {classes, classes + 12}) {
+        Operand loss(backend(), working, {});
+        const Operand gradient(backend(), dtype(), {2, width});
+        cross_entropy({.logits = {last_row, dtype(), {2, width}},
+                       .target = target.view(),
+                       .loss = loss.view(),
+                       .logits_gradient = gradient.view()},
+                      {.softcap = softcap, .vocab_size = classes}, target_of(backend()));
+        EXPECT_NEAR(loss.collect()[0], std::log(classes), 1e-6);
+      }
     }
   }
 }
 
 TEST_P(Losses, RescalingMultipliesEachRowAndKeepsZeros) {
-  const int size = format_of(dtype()).bytes;
   const Row assumed{2, 2, 0.5, 0, 1, 0};
   const Row actual{2, 8, -1, 1, kInf, 0};
   const Row ratios{1, 4, -2, kNan, kInf, 1};
-  for (const int64_t length : {3, 2100}) {
+  for (const int64_t length : {3, 2100, 20001}) {
     for (const int32_t axis : {0, 1}) {
       const auto row_of = [&](int64_t i) { return axis == 0 ? i % 6 : i / length; };
       Row values = random_factors(6 * length, 0);
       for (size_t i = 0; i < values.size(); i += 5) values[i] = 0;
-      std::vector<std::byte> bytes(values.size() * size);
+      Operand gradient(backend(), dtype(), axis == 0 ? Shape{length, 6} : Shape{6, length}, values);
+      rescale_gradient(gradient.view(), axis, Operand(backend(), Dtype::f64, {6}, assumed).view(),
+                       Operand(backend(), Dtype::f32, {6}, actual).view(), target_of(backend()));
+      const Row got = gradient.collect();
       for (size_t i = 0; i < values.size(); ++i) {
-        const Bits bits = encode(dtype(), values[i]);
-        std::memcpy(&bytes[i * size], &bits, size);
-      }
-      rescale_gradient({bytes.data(), dtype(), axis == 0 ? Extents{length, 6} : Extents{6, length}}, axis,
-                       view(assumed.data(), {6}), view(actual.data(), {6}));
-      Row got;
-      for (size_t i = 0; i < values.size(); ++i) {
-        Bits bits = 0;
-        std::memcpy(&bits, &bytes[i * size], size);
-        got.push_back(decode(dtype(), bits));
         if (values[i] != 0 || assumed[row_of(i)] == 0) values[i] *= ratios[row_of(i)];
       }
       EXPECT_TRUE(same_values(got, values)) << "length " << length << ", axis " << axis;
@@ -84,23 +75,27 @@ TEST(LossMemory, AStreamedGradientHasTheBitsOfOneInPlace) {
   }
 }
 
-TEST(LossMemory, AnEmptyBatchHasASumOfZeroAndAMeanOfNan) {
-  float loss = 1;
-  const LossArrays arrays{{nullptr, Dtype::bf16, {0, 5}}, {nullptr, Dtype::i64, {0}}, view(&loss, {})};
-  cross_entropy(arrays, {.reduction = Reduction::sum});
-  EXPECT_EQ(loss, 0);
-  cross_entropy(arrays);
-  EXPECT_TRUE(std::isnan(loss));
+TEST_P(Losses, AnEmptyBatchHasASumOfZeroAndAMeanOfNan) {
+  Operand loss(backend(), dtype() == Dtype::f64 ? dtype() : Dtype::f32, {});
+  const LossArrays arrays{{nullptr, dtype(), {0, 5000}}, {nullptr, Dtype::i64, {0}}, loss.view()};
+  cross_entropy(arrays, {.reduction = Reduction::sum}, target_of(backend()));
+  EXPECT_EQ(loss.collect()[0], 0);
+  cross_entropy(arrays, {}, target_of(backend()));
+  EXPECT_TRUE(std::isnan(loss.collect()[0]));
 }
 
-TEST(LossMemory, ARowOfNoClassesHasALogsumexpOfMinusInfinity) {
-  std::array<float, 2> results{1, 1};
-  token_stats({.logits = {nullptr, Dtype::f32, {0}},
-               .tokens = view(&kIgnored, {}),
-               .logprob = view(results.data(), {}),
-               .logsumexp = view(&results[1], {})});
-  EXPECT_EQ(results[0], 0);
-  EXPECT_EQ(results[1], -kInf);
+TEST_P(Losses, ARowOfNoClassesHasALogsumexpOfMinusInfinity) {
+  const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
+  const Operand token(backend(), Dtype::i64, {}, Row{kIgnored});
+  Operand logprob(backend(), working, {});
+  Operand logsumexp(backend(), working, {});
+  token_stats({.logits = {nullptr, dtype(), {0}},
+               .tokens = token.view(),
+               .logprob = logprob.view(),
+               .logsumexp = logsumexp.view()},
+              {}, target_of(backend()));
+  EXPECT_EQ(logprob.collect()[0], 0);
+  EXPECT_EQ(logsumexp.collect()[0], -kInf);
 }
 
 }  // namespace

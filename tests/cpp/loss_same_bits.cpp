@@ -1,29 +1,21 @@
 // A row's loss has the same bits however it is run, and those of log_softmax and the sampler.
 #include <softly/softly.hpp>
 
-#include <cstring>
-
 #include "harness/loss_fixture.hpp"
-#include "harness/memory.hpp"
+#include "harness/operand.hpp"
 
 namespace softly::test {
 namespace {
 
-/// A row-major array of the rows.
-std::vector<std::byte> stored(const LossCall& call) {
-  const int size = format_of(call.dtype).bytes;
-  std::vector<std::byte> bytes;
-  for (const Row& row : call.rows) {
-    for (const double value : row) {
-      const Bits bits = encode(call.dtype, value);
-      std::memcpy(&*bytes.insert(bytes.end(), size, {}), &bits, size);
-    }
-  }
-  return bytes;
+/// The rows, one after another.
+Row flat(const LossCall& call) {
+  Row values;
+  for (const Row& row : call.rows) values.insert(values.end(), row.begin(), row.end());
+  return values;
 }
 
 TEST_P(Losses, KeepTheirBitsInAnyLayoutAndByAnyRoute) {
-  for (const int64_t length : {7, 300, 4200}) {
+  for (const int64_t length : {7, 300, 4200, 40001}) {
     const int64_t rows = length < 100 ? 140 : 4;
     for (const LossCall& call : {loss_of(rows, length), with_options(loss_of(rows, length)),
                                  stats_of(rows, length), with_options(stats_of(rows, length, 3))}) {
@@ -82,20 +74,20 @@ TEST_P(Losses, KeepTheirBitsAloneAndAnywhereInABatch) {
 }
 
 TEST_P(Losses, HaveTheBitsOfLogSoftmaxAndOfEachOther) {
-  for (const int64_t length : lengths()) {
+  Shape all = lengths();
+  all.insert(all.end(), {20000, 50257, 128256, 1200001});
+  for (const int64_t length : all) {
     LossCall call = stats_of(2, length);
-    const std::vector<std::byte> bytes = stored(call);
-    std::vector<double> wide(2 * length);
-    std::vector<float> narrow(2 * length);
-    const bool is_wide = dtype() == Dtype::f64;
-    log_softmax({bytes.data(), dtype(), {2, length}},
-                is_wide ? view(wide.data(), {2, length}) : view(narrow.data(), {2, length}));
+    const Operand logits(backend(), dtype(), {2, length}, flat(call));
+    Operand whole(backend(), call.working_type(), {2, length});
+    log_softmax(logits.view(), whole.view(), {}, target_of(backend()));
+    const Row wanted = whole.collect();
     const Row logprobs = values(call).result;
     call.stats = false;
     const Row losses = values(call).result;
     for (int64_t row = 0; row < 2; ++row) {
       const int64_t place = row * length + call.ids[row];
-      EXPECT_EQ(logprobs[row], is_wide ? wide[place] : narrow[place]) << "length " << length;
+      EXPECT_EQ(logprobs[row], wanted[place]) << "length " << length;
       EXPECT_EQ(logprobs[row], -losses[row]) << "length " << length;
     }
   }
@@ -107,22 +99,24 @@ class SampledLosses : public Losses {};
 TEST_P(SampledLosses, HaveTheBitsOfTheSamplersLogProbabilities) {
   for (const int64_t length : {1, 17, 321, 2049, 50257}) {
     for (const float temperature : {1.0F, 0.7F}) {
+      if (temperature != 1 && backend() != Backend::cpu) continue;  // only raw ones are promised there
       LossCall call = stats_of(3, length);
-      const std::vector<std::byte> bytes = stored(call);
-      std::vector<float> sampled(3);
+      const Operand logits(backend(), dtype(), {3, length}, flat(call));
+      Operand tokens(backend(), Dtype::i64, {3});
+      Operand sampled(backend(), Dtype::f32, {3});
       const Logprobs kind = temperature == 1 ? Logprobs::raw : Logprobs::tempered;
-      sample_details({bytes.data(), dtype(), {3, length}}, view(call.ids.data(), {3}),
-                     {.logprobs = kind, .logprob = view(sampled.data(), {3})},
-                     {.temperature = temperature, .seed = 1, .step = 0});
+      sample_details(logits.view(), tokens.view(), {.logprobs = kind, .logprob = sampled.view()},
+                     {.temperature = temperature, .seed = 1, .step = 0}, target_of(backend()));
+      std::ranges::transform(tokens.collect(), call.ids.begin(), [](double id) { return int64_t(id); });
       call.temperature = Row(3, temperature);
-      EXPECT_EQ(values(call).result, Row(sampled.begin(), sampled.end())) << "length " << length;
+      EXPECT_EQ(values(call).result, sampled.collect()) << "length " << length;
     }
   }
 }
 
-SOFTLY_INSTANTIATE(f16, SampledLosses, cpu_settings(Dtype::f16));
-SOFTLY_INSTANTIATE(bf16, SampledLosses, cpu_settings(Dtype::bf16));
-SOFTLY_INSTANTIATE(f32, SampledLosses, cpu_settings(Dtype::f32));
+SOFTLY_INSTANTIATE(f16, SampledLosses, settings(Dtype::f16));
+SOFTLY_INSTANTIATE(bf16, SampledLosses, settings(Dtype::bf16));
+SOFTLY_INSTANTIATE(f32, SampledLosses, settings(Dtype::f32));
 
 }  // namespace
 }  // namespace softly::test

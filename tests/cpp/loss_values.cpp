@@ -86,15 +86,26 @@ TEST_P(Losses, FollowTheRulesForSpecialValues) {
         {with(row, 1, kNan), with(row, last, kInf), masked, with(masked, last, 2), with(row, 0, -kInf),
          with(row, 0, -kInf), Row(length, kNan), Row(length, lowest), Row(length, 30000), row},
         {0, 0, 0, last, 0, 1, kIgnored, 1, 1, 1});
-    check(as_stats(call));
+    check(variants(as_stats(call), [](LossCall& c) { c.from_state = true; }));
     for (const int64_t inner : {0, 5}) {
       call.inner = inner;
       for (const LossCall& variant : variants(
                call, [](LossCall& c) { c.label_smoothing = 0.1; }, [](LossCall& c) { c.softcap = 30; },
                [](LossCall& c) { c.scale = -1; })) {
-        check(variant);
+        check(variants(variant, [](LossCall& c) { c.from_state = true; }));
       }
     }
+  }
+}
+
+TEST_P(Losses, CountEveryCopyOfTheMaximum) {
+  for (const int64_t length : {100, 9001}) {
+    const Row row = random_row(length, 0);
+    LossCall call = loss_of(
+        {with(with(with(row, 0, 20), 1, 20), length - 1, 20), Row(length, 2), with(Row(length, -kInf), 7, 1)},
+        {0, 5, 7});
+    for (const LossCall& each : {call, as_stats(call)})
+      check(variants(each, [](LossCall& c) { c.from_state = true; }));
   }
 }
 

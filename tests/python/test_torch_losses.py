@@ -181,12 +181,3 @@ def test_autograd_notices_a_use_of_logits_that_are_gone():
     x = tensor(2, 3, 7)
     with pytest.raises(ValueError, match="no second derivative"):
         torch.autograd.grad(softly.cross_entropy(x + 0, TARGET, inplace_gradient=True), x, create_graph=True)
-
-
-@pytest.mark.parametrize("function", [softly.cross_entropy, softly.token_stats])
-def test_tensors_on_a_gpu_are_refused(function):
-    """Fake tensors have a device without needing it."""
-    with torch._subclasses.FakeTensorMode():
-        arrays = torch.empty(2, 7, device="cuda"), torch.empty(2, dtype=torch.int64, device="cuda")
-        with pytest.raises(RuntimeError, match=r"logits is on cuda:0; .* only on the cpu"):
-            function(*arrays)

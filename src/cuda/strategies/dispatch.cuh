@@ -1,6 +1,7 @@
 // From run-time choices to a kernel's template arguments.
 #pragma once
 
+#include "cuda/element_type.cuh"
 #include "cuda/launch.hpp"
 #include "cuda/operations/backward.cuh"
 #include "cuda/operations/forward.cuh"
@@ -11,18 +12,12 @@ namespace softly::cuda {
 /// reader.
 template <Reader R, class Body>
 void with_operation(const core::Problem& problem, Body body) {
-  const auto with_type = [&](auto type) {
+  with_element_type(problem.array[core::kInput].dtype, [&](auto type) {
     if constexpr (R != Reader::masked) {
       if (problem.from_result()) return body(Backward<decltype(type), R>(problem));
     }
     body(Forward<decltype(type), R>(problem));
-  };
-  switch (problem.array[core::kInput].dtype) {
-    case Dtype::f16: return with_type(__half{});
-    case Dtype::bf16: return with_type(__nv_bfloat16{});
-    case Dtype::f32: return with_type(float{});
-    default: return with_type(double{});
-  }
+  });
 }
 
 /// Calls `body(Int<n>)` for each power of two from First to Last.

@@ -1,59 +1,11 @@
-// Between the two readings of split rows: merges their pieces' states in a fixed tree, one level a launch.
-#include "cuda/strategies/dispatch.cuh"
+// The merge of split rows, for softmax, its siblings and their gradients.
+#include "cuda/strategies/merge.cuh"
 
 namespace softly::cuda {
-namespace {
-
-constexpr int kThreads = 128;
-
-/// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
-template <class Op>
-__global__ void merge_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
-                             int to_count) {
-  using State = typename Op::State;
-  __shared__ State fetched[kThreads / kWarp][Plan::kFanIn];
-  const Team team{kWarp};
-  const int64_t warp = int64_t(blockIdx.x) * (kThreads / kWarp) + threadIdx.x / kWarp;
-  const int64_t index = warp / to_count;
-  if (index >= op.problem.rows) return;
-  const int first = int(warp - index * to_count) * Plan::kFanIn;
-  const int count = min(Plan::kFanIn, from_count - first);
-
-  // Each lane fetches the states that it merges, all at once.
-  State* const states = fetched[threadIdx.x / kWarp];
-  unrolled<Plan::kFanIn / kWarp>([&](int turn) {
-    const int i = turn * kWarp + team.rank();
-    states[i] = from[index * from_count + first + min(i, count - 1)];
-  });
-  const typename Op::Row row(op, index);
-  const State merged = row.merge(team, count, [&](int i) { return states[i]; });
-  if (team.rank() != 0) return;
-  if (to_count > 1) {
-    from[op.problem.rows * from_count + warp] = merged;
-  } else {
-    op.with_form(
-        [&](auto form) { from[index * from_count] = bit_cast<State>(row.finish(merged, form, true)); });
-  }
-}
-
-}  // namespace
 
 void launch_merges(Launch& call) {
-  Pieces& pieces = call.pieces;
   // The general reader's merge is right for the others too.
-  with_operation<Reader::general>(call.problem, [&](const auto& op) {
-    using Op = std::decay_t<decltype(op)>;
-    for (;;) {
-      auto* const level = static_cast<typename Op::State*>(pieces.scratch);
-      const int merged = core::ceil_div(pieces.states_per_row, Plan::kFanIn);
-      const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kThreads / kWarp);
-      enqueue(merge_states<Op>, {blocks, kThreads}, call, op, level, pieces.states_per_row, merged);
-      if (merged == 1) return;
-      pieces.scratch = level + call.problem.rows * pieces.states_per_row;
-      pieces.states_per_row = merged;
-    }
-  });
-  pieces.phase = Phase::finish;
+  with_operation<Reader::general>(call.problem, [&](const auto& op) { launch_merges(op, call); });
 }
 
 }  // namespace softly::cuda

@@ -44,18 +44,25 @@ class RowTeam {
   /// Whether this thread speaks for the block's piece of its row.
   [[nodiscard]] SOFTLY_DEVICE bool leads() const { return present && part == 0 && Team{Lanes}.rank() == 0; }
 
-  /// The state of all the row's parts in this block or cluster.
-  [[nodiscard]] SOFTLY_DEVICE State merge(const typename Op::Row& operation, const State& own) const {
+  [[nodiscard]] SOFTLY_DEVICE bool gathers() const { return part == 0 && (blocks_ == 1 || piece == 0); }
+
+  /// The state of all the row's parts in this block or cluster. Unless it is `for_all`, only the team that
+  /// gathers() gets it, and the others need not wait.
+  [[nodiscard]] SOFTLY_DEVICE State merge(const typename Op::Row& operation, const State& own,
+                                          bool for_all = true) const {
     if (blocks_ * shape_.parts == 1) return own;
     State* const states = shared_memory<State>(shape_.states_offset);
     const int rank = Team{Lanes}.rank();
     if (blocks_ > 1) {
       cluster::wait();  // a block must have set up its barrier before anything is sent to it
-      if (rank < blocks_) cluster::send(rank, states + piece * shape_.parts + part, own, swapped());
+      if (rank < (for_all ? blocks_ : 1))
+        cluster::send(rank, states + piece * shape_.parts + part, own, swapped());
+      if (!for_all && !gathers()) return own;
       swapped().await();
     } else {
       if (rank == 0) states[part] = own;
       __syncthreads();  // every team reads every state
+      if (!for_all && !gathers()) return own;
     }
     return operation.merge(Team{Lanes}, blocks_ * shape_.parts, [&](int i) { return states[i]; });
   }

@@ -87,8 +87,8 @@ LossCall Losses::with_options(LossCall call) {
 }
 
 Shape Losses::lengths() {
-  return {1,   2,   3,   4,   5,   8,   15,  16,   17,   40,   81,  160,
-          161, 256, 257, 320, 321, 512, 513, 1025, 2048, 2049, 6200};
+  return {1,   2,   3,   4,   5,   8,   15,  16,   17,   40,   81,   160,
+          161, 256, 257, 320, 321, 512, 513, 1024, 1025, 2048, 2049, 6200};
 }
 
 void Losses::check(const std::vector<LossCall>& calls) {
@@ -107,6 +107,6 @@ void Losses::check(const std::vector<LossCall>& calls) {
   }
 }
 
-SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Losses, cpu_settings);
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Losses, settings);
 
 }  // namespace softly::test

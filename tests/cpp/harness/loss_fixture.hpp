@@ -18,7 +18,7 @@ class Losses : public OnBackend {
   /// `call` with all the options that it has, at once.
   static LossCall with_options(LossCall call);
 
-  /// Both sides of each length at which any instruction set changes its way.
+  /// Both sides of each length at which a back end changes its way for short rows.
   static Shape lengths();
 
   static LossValues values(const LossCall& call) { return run(call, backend()); }

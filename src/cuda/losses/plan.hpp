@@ -1,0 +1,48 @@
+// How a call of the losses is launched. The order of a row's additions follows from its classes and its type,
+// and along any axis but the last from the extent inside it.
+#pragma once
+
+#include "core/loss_problem.hpp"
+#include "cuda/plan.hpp"
+
+namespace softly::cuda {
+
+struct LossPlan {
+  static constexpr int kThreads = 128;
+  static constexpr int kStateFields = 6;
+
+  /// A block sums this many rows' losses or weights, or as many of such sums.
+  static constexpr int kSumThreads = 512;
+  static constexpr int kSumFanIn = 16 * kSumThreads;
+
+  /// The rows as the kernels see them, without their padding.
+  core::loss::LossProblem classes;
+
+  /// A team of so many reads a row where it lies. With 0, rows are staged as in `staged`, and cut like
+  /// log_softmax's.
+  int lanes;
+  Plan staged;
+
+  /// The gradient needs a divisor that only the device knows.
+  bool finds_divisor;
+
+  // Scratch memory starts with scale / divisor.
+  size_t sums_offset;
+  size_t losses_offset;
+  size_t states_offset;
+  size_t scratch_bytes;
+};
+
+/// For cross_entropy and token_stats.
+LossPlan plan_loss(const core::loss::LossProblem& problem, const Limits& limits);
+
+/// Rescaling: a team of `lanes` takes one of a row's `pieces`.
+struct RescalePlan {
+  int lanes;
+  int pieces;
+  int piece_length;
+};
+
+RescalePlan plan_rescale(const core::Problem& problem);
+
+}  // namespace softly::cuda

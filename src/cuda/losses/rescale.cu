@@ -1,0 +1,51 @@
+// Multiplies a gradient's rows in place. A row whose factor is 1 is not touched, which is the usual case.
+#include "cuda/device/run.cuh"
+#include "cuda/element_type.cuh"
+#include "cuda/losses/launch.hpp"
+#include "cuda/losses/state.cuh"
+#include "cuda/strategies/dispatch.cuh"
+
+namespace softly::cuda {
+namespace {
+
+using namespace core::loss;
+
+template <class T>
+__global__ void rescale(const __grid_constant__ LossProblem problem, const RescalePlan plan) {
+  using W = Work<T>;
+  const Team team{plan.lanes};
+  const int64_t task = losses::teams_before(int64_t{blockIdx.x} * blockDim.x + threadIdx.x, team);
+  const int64_t piece = task / problem.rows;
+  const int64_t row = task - piece * problem.rows;
+  const W assumed = W(core::row_real(problem, kAssumed, row, problem.assumed));
+  const W actual = W(core::row_real(problem, kUpstream, row, problem.upstream));
+  if (piece >= plan.pieces || actual == assumed) return;
+
+  // A gradient that was written for 0 holds nothing, which must not pass for a gradient of 0.
+  const W of_zero = assumed == 0 ? kNan<W> : 0;
+  const W ratio = actual / assumed + of_zero;
+  const int64_t first = piece * plan.piece_length;
+  const auto run = row_run<T>(problem, kGradient, row, first,
+                              int(min(problem.length - first, int64_t{plan.piece_length})));
+  const auto multiply = [&](T* address, auto width) {
+    const auto values = widen(load<decltype(width)::value>(address));
+    store(address, narrow<T>(generate<decltype(width)::value>(
+                       [&](int i) { return values[i] == 0 ? of_zero : values[i] * ratio; })));
+  };
+  const auto cut = Cut<kPack<T>>::exact(run);
+  cut.template each_pack<1>(team, [&](int j) { multiply(run.begin + j, Int<kPack<T>>{}); });
+  cut.each_loose(team, [&](int j) { multiply(run.at(j), Int<1>{}); });
+}
+
+}  // namespace
+
+void launch_rescale(const LossProblem& problem, const Limits& limits, cudaStream_t stream) {
+  const RescalePlan plan = plan_rescale(problem);
+  const Grid grid{core::ceil_div<int64_t>(problem.rows * plan.pieces, LossPlan::kThreads / plan.lanes),
+                  LossPlan::kThreads};
+  with_element_type(problem.array[kGradient].dtype, [&](auto type) {
+    enqueue(rescale<decltype(type)>, grid, {problem, {}, limits, stream, {}}, problem, plan);
+  });
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,53 @@
+// What takes a logit x to the u that is reduced. Without a cap that is exact, and the scale's size waits
+// until the maximum has been subtracted.
+#pragma once
+
+#include "cuda/losses/state.cuh"
+#include "cuda/operations/factors.cuh"
+
+namespace softly::cuda::losses {
+
+template <class W>
+class Shaping {
+ public:
+  explicit Shaping(const LossProblem& problem)
+      : caps_(problem.softcap > 0),
+        sign_(caps_ ? (problem.scale < 0 ? -1 : 1) : detail::split_scale<W>(problem.scale).sign),
+        size_(W(fabs(problem.scale))),
+        cap_(saturate<W>(problem.softcap)),
+        rate_(caps_ ? saturate<W>(fabs(problem.scale) / problem.softcap) : 0) {}
+
+  [[nodiscard]] SOFTLY_INLINE bool caps() const { return caps_; }
+  [[nodiscard]] bool changes_nothing() const { return !caps_ && sign_ == 1; }
+
+  /// The first step, after which the cap keeps the order.
+  [[nodiscard]] SOFTLY_DEVICE W oriented(W x) const { return isinf(x) ? x : x * sign_; }
+
+  /// The second. `most` is that of the largest logit, which no other may pass by its rounding.
+  [[nodiscard]] SOFTLY_DEVICE W capped(W v, W most = kInfinity<W>) const {
+    if (!caps_) return v;
+    constexpr W kStraight =
+        sizeof(W) == 4 ? 0x1p-13 : 0x1p-28;  // below it tanh(y) is y, and the cap may be no W
+    const W y = v * rate_;
+    const W u = v == kInfinity<W> ? cap_ : fabs(y) < kStraight ? v * size_ : cap_ * tanh(y);
+    return v == -kInfinity<W> ? v : u > most ? most : u;
+  }
+
+  /// Carries a gradient back through the cap. A 0 stays 0, whatever x is.
+  [[nodiscard]] SOFTLY_DEVICE W through_cap(W gradient, W x) const {
+    if (!caps_) return gradient;
+    // 1 - tanh^2 would lose its relative accuracy.
+    const W e = isinf(x) ? 0 : power_of_two(-fabs(x * rate_), W(2 * 1.4426950408889634), 0);
+    const W share = reciprocal(1 + e);
+    return gradient == 0 ? gradient : gradient * (4 * e * share * share);
+  }
+
+ private:
+  bool caps_;
+  W sign_;
+  W size_;
+  W cap_;
+  W rate_;
+};
+
+}  // namespace softly::cuda::losses

@@ -1,0 +1,123 @@
+// A row's state: log_softmax's own, with the further sums that entropy and label smoothing need.
+#pragma once
+
+#include <softly/device/state.cuh>
+
+#include "cuda/device/lanes.cuh"
+#include "cuda/losses/plan.hpp"
+
+namespace softly::cuda::losses {
+
+using namespace core::loss;
+using softly::device::SoftmaxState;
+
+/// lanes / team.size, without a division.
+SOFTLY_DEVICE int64_t teams_before(int64_t lanes, Team team) { return lanes >> (__ffs(team.size) - 1); }
+
+/// With t = z - max for each class.
+template <class W>
+struct LossState {
+  SoftmaxState<W> softmax;
+  W moment;  // the sum of t * exp(t)
+  W gaps;    // the sum of t * the class's weight
+  W mass;    // and the sum of those weights
+};
+
+/// In the caller's states, these two fields hold what a merge needs of the scale.
+constexpr StateField kStateSlope2 = kStateRate;
+constexpr StateField kStateShrink = kStateTies;
+
+/// The reduction at one row's scale.
+template <class W>
+class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>> {
+  using Base = SoftmaxReduction<SoftmaxState<W>, LossReduction>;
+
+ public:
+  using State = LossState<W>;
+  static_assert(sizeof(State) == LossPlan::kStateFields * sizeof(W));
+
+  /// `length` is the most terms in a sum.
+  SOFTLY_INLINE LossReduction(const detail::Scale<W>& scale, int64_t length) : scale_(scale) {
+    for (; length > 0; length /= 2) {
+      lift_ += 1;
+      drop_ /= 2;
+    }
+  }
+
+  [[nodiscard]] SOFTLY_INLINE const detail::Scale<W>& scale() const { return scale_; }
+  SOFTLY_DEVICE void set_scale(const detail::Scale<W>& scale) { scale_ = scale; }
+  static SOFTLY_DEVICE W boosted(W value) { return value; }
+  [[nodiscard]] SOFTLY_DEVICE W lift() const { return lift_; }
+  [[nodiscard]] SOFTLY_DEVICE W drop() const { return drop_; }
+
+  /// Nothing below this t has any weight.
+  static constexpr W kDeepest = -0x1p12;
+
+  /// t / kDeepest, but at most 1, so that its product with a weight of 0 is 0. In f32 it is one instruction.
+  [[nodiscard]] SOFTLY_DEVICE W depth(W gap) const {
+    const W share = gap * (scale_.slope / kDeepest);
+    return sizeof(W) == 4 ? __saturatef(share) : fmin(share, W{1});
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE W finite_exponent(W gap) const { return depth(gap) * kDeepest; }
+
+  /// As the base's merge. The sums that are not asked for are 0.
+  template <class Part>
+  [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, int count, Part part, bool moments,
+                                              bool gaps) const {
+    State total{Base::merge(team, count, [&](int i) { return part(i).softmax; }), 0, 0, 0};
+    if (!moments && !gaps) return total;
+#pragma unroll 1
+    for (int i = team.rank(); i < count; i += team.size) {
+      // Each t of a part falls by the same amount.
+      const State one = part(i);
+      const W fall = this->gap(one.softmax.max, this->origin(total.softmax.max));
+      if (moments)
+        total.moment +=
+            this->weight(fall, false) * fma(1 + one.softmax.rest, finite_exponent(fall), one.moment);
+      total.gaps += one.mass == 0 ? one.gaps : fma(one.mass, fall * scale_.slope, one.gaps);
+      total.mass += one.mass;
+    }
+    if (moments) total.moment = team.reduce(total.moment, Plus{});
+    if (gaps) total.gaps = team.reduce(total.gaps, Plus{});
+    if (gaps) total.mass = team.reduce(total.mass, Plus{});
+    return total;
+  }
+
+ private:
+  detail::Scale<W> scale_;
+  W lift_ = 0;
+  W drop_ = 1;
+};
+
+/// One of the caller's states.
+template <class W>
+struct StoredState {
+  W* fields;
+  int64_t step;
+
+  SOFTLY_DEVICE StoredState(const LossProblem& problem, core::Operand operand, int64_t row, int64_t shift = 0)
+      : fields(static_cast<W*>(problem.array[operand].data) + problem.row_offset(operand, row) + shift),
+        step(problem.step[operand]) {}
+
+  [[nodiscard]] SOFTLY_DEVICE W& operator[](int64_t field) const { return fields[field * step]; }
+
+  [[nodiscard]] SOFTLY_DEVICE LossState<W> read() const {
+    const StoredState& own = *this;
+    return {{own[kStateMax], own[kStateWeights]}, own[kStateMoment], own[kStateGaps], own[kStateMass]};
+  }
+
+  SOFTLY_DEVICE void write(const LossState<W>& state, const detail::Scale<W>& scale, W held) const {
+    const StoredState& own = *this;
+    own[kStateMax] = state.softmax.max;
+    own[kStateSlope2] = scale.slope2;
+    own[kStateWeights] = state.softmax.rest;
+    own[kStateShrink] = scale.shrink;
+    own[kStateMoment] = state.moment;
+    own[kStateGaps] = state.gaps;
+    own[kStateMass] = state.mass;
+    own[kStateHeld] = held;
+  }
+};
+
+}  // namespace softly::cuda::losses
