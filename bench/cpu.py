@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench import losses, sampling
+from bench import losses, sampling, segments
 from bench.accuracy import numpy_dtype
 from bench.contest import Contender, admit, take_turns
 from bench.cpu_conditions import between_products, make_awkward
@@ -80,6 +80,8 @@ class Timer:
             return sampling.admit(work, x, self.peers, measurement)
         if work.operation in losses.OPERATIONS:
             return losses.admit(work, x, self.peers, measurement)
+        if work.segments:
+            return segments.admit(work, x, self.peers, measurement)
         if work.between_products:
             ours, theirs = between_products(work, x)
             return admit(np, work, x, out, {"pytorch": theirs}, measurement, to_numpy, ours)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench import losses, sampling
+from bench import losses, sampling, segments
 from bench.accuracy import LONG_NAMES
 from bench.contest import Contender, admit, one_line, take_turns
 from bench.cuda_peers import PEERS
@@ -56,6 +56,8 @@ class Timer:
             peers = self.peers if work.with_peers else {}
             logits = slots[0][0].cpu().numpy()
             contenders = sampling.admit(work, logits, peers, measurement, _to_device, len(slots))
+        elif work.segments:
+            contenders = segments.admit(work, slots[0][0], self.peers, measurement)
         elif work.operation in losses.OPERATIONS:
             contenders = losses.admit(work, slots[0][0], self.peers, measurement)
         else:

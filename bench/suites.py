@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.losses_suite import cpu_losses, cuda_losses
 from bench.sampling_suite import cpu_sampling, cuda_sampling
+from bench.segments_suite import cpu_segments, cuda_segments
 from bench.workload import SIZES, Case, View, Workload
 
 ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
@@ -196,6 +197,7 @@ CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     "fused": fused,
     "sampling": cuda_sampling,
     "losses": cuda_losses,
+    "segments": cuda_segments,
 }
 CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-rows": cpu_rows,
@@ -205,6 +207,7 @@ CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
     "cpu-avx2": cpu_avx2,
     "cpu-sampling": cpu_sampling,
     "cpu-losses": cpu_losses,
+    "cpu-segments": cpu_segments,
 }
 
 

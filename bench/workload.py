@@ -37,6 +37,8 @@ class Workload:
     softcap: float | None = None  # beside a mask
     gradient: bool = False
     sampler: str = ""  # for the operation "sample", the name of its settings
+    segments: Literal["", "skewed", "extreme"] = ""  # of axis 0
+    shuffled: bool = False  # their items
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
@@ -78,6 +80,8 @@ class Workload:
             "from Python" if self.whole_call else "",
             "between matrix products" if self.between_products else "",
             self.sampler,
+            f"{self.segments} segments" if self.segments else "",
+            "shuffled" if self.shuffled else "",
             self.logits,
             self.instruction_set,
             self.note,

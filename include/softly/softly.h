@@ -4,6 +4,7 @@
 
 #include <softly/loss.h>
 #include <softly/sample.h>
+#include <softly/segment.h>
 #include <softly/softmax.h>
 
 #endif /* SOFTLY_SOFTLY_H */

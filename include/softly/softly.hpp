@@ -3,6 +3,7 @@
 
 #include <softly/loss.hpp>
 #include <softly/sample.hpp>
+#include <softly/segment.hpp>
 #include <softly/softmax.hpp>
 
 namespace softly {

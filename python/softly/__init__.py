@@ -7,20 +7,26 @@ from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
 from softly._losses import TokenStats, cross_entropy, token_stats
 from softly._sampling import SampleDetails, sample, sample_details
+from softly._segments import Segments, group_segments, segment_log_softmax, segment_logsumexp, segment_softmax
 from softly._softmax import explain, log_softmax, logsumexp, softmax
 
 __all__ = [
     "SampleDetails",
+    "Segments",
     "TokenStats",
     "__version__",
     "backends",
     "cross_entropy",
     "explain",
     "get_num_threads",
+    "group_segments",
     "log_softmax",
     "logsumexp",
     "sample",
     "sample_details",
+    "segment_log_softmax",
+    "segment_logsumexp",
+    "segment_softmax",
     "set_num_threads",
     "softmax",
     "token_stats",

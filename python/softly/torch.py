@@ -1,4 +1,4 @@
-"""Drop-in replacements for PyTorch's softmax, log_softmax, logsumexp and cross_entropy, and their modules."""
+"""Drop-in replacements for functions and modules of PyTorch, and for PyTorch Geometric's softmax."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 import softly
-import softly._torch_loss_route  # registers the operators, which a saved or exported program needs
+import softly._torch_loss_route  # these register the operators, which a saved or exported program needs
+import softly._torch_segments
 
 __all__ = [
     "CrossEntropyLoss",
@@ -15,6 +16,7 @@ __all__ = [
     "cross_entropy",
     "log_softmax",
     "logsumexp",
+    "segment_softmax",
     "softmax",
 ]
 
@@ -65,6 +67,23 @@ def cross_entropy(
     if ignore_index >= 0:
         raise ValueError(f"ignore_index is {ignore_index}; a target of probabilities ignores no class")
     return _cross_entropy_of_probabilities(input, target, axis, **options)
+
+
+def segment_softmax(
+    src: torch.Tensor,
+    index: torch.Tensor | None = None,
+    ptr: torch.Tensor | None = None,
+    num_nodes: int | None = None,
+    dim: int = 0,
+) -> torch.Tensor:
+    """As `torch_geometric.utils.softmax`. An `index` without `num_nodes` waits for its own maximum."""
+    if ptr is not None:
+        return softly.segment_softmax(src.movedim(dim, 0), offsets=ptr).movedim(0, dim)
+    if index is None:
+        raise TypeError("index and ptr are None; one of them must say what the segments are")
+    if num_nodes is None:
+        num_nodes = int(index.max()) + 1 if index.numel() > 0 else 0
+    return softly.segment_softmax(src.movedim(dim, 0), index=index, num_segments=num_nodes).movedim(0, dim)
 
 
 class CrossEntropyLoss(torch.nn.CrossEntropyLoss):  # type: ignore[misc]

@@ -8,6 +8,7 @@
 #include "gradient.hpp"
 #include "loss.hpp"
 #include "sample.hpp"
+#include "segment.hpp"
 #include "staging.hpp"
 #include "watchers.hpp"
 
@@ -87,6 +88,8 @@ NB_MODULE(_core, module) {
   module.def("state_length", softly_state_length);
   module.def("merge_states", merge_states);
   module.def("rescale_gradient", rescale_gradient);
+  module.def("segment", segment, any("operation"), any("x"), any("offsets"), any("order"), any("upstream"));
+  module.def("group_segments", group_segments, any("index"), any("num_segments"));
   module.def("is_traced", is_traced);
   module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);

@@ -32,11 +32,11 @@ softly_status guarded(Body body) noexcept {
   }
 }
 
-/// A struct of the C interface that leads with its size and only grows at the end.
+/// A struct of the C interface that leads with its size and only grows at the end. A caller may leave off
+/// any of its last fields.
 template <class Struct>
 struct Growing {
   const char* name;
-  size_t first_size;  // its size in the first release
   Struct defaults;
 
   void fill(Struct* target, size_t size) const {
@@ -57,7 +57,7 @@ struct Growing {
   }
 
   void check_size(size_t size) const {
-    if (size >= first_size && size <= sizeof(Struct) && size % alignof(Struct) == 0) return;
+    if (size > 0 && size <= sizeof(Struct) && size % alignof(Struct) == 0) return;
     core::fail(SOFTLY_BAD_VALUE, name, " has size ", size, "; this version of softly has ", sizeof(Struct),
                ". Fill the struct with softly_default_", name, "(), and use a library as new as its header");
   }

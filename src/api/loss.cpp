@@ -11,41 +11,35 @@ namespace {
 
 constexpr int64_t kIgnoreIndex = -100;
 
-constexpr Growing<softly_loss_options> kLossOptions{
-    .name = "loss_options",
-    .first_size = offsetof(softly_loss_options, vocab_size) + sizeof(int64_t),
-    .defaults = {.size = sizeof(softly_loss_options),
-                 .axis = -1,
-                 .reduction = SOFTLY_REDUCTION_MEAN,
-                 .weight = nullptr,
-                 .ignore_index = kIgnoreIndex,
-                 .label_smoothing = 0,
-                 .z_loss = 0,
-                 .scale = 1,
-                 .softcap = 0,
-                 .divisor = nullptr,
-                 .vocab_start = 0,
-                 .vocab_size = 0}};
+constexpr Growing<softly_loss_options> kLossOptions{.name = "loss_options",
+                                                    .defaults = {.size = sizeof(softly_loss_options),
+                                                                 .axis = -1,
+                                                                 .reduction = SOFTLY_REDUCTION_MEAN,
+                                                                 .weight = nullptr,
+                                                                 .ignore_index = kIgnoreIndex,
+                                                                 .label_smoothing = 0,
+                                                                 .z_loss = 0,
+                                                                 .scale = 1,
+                                                                 .softcap = 0,
+                                                                 .divisor = nullptr,
+                                                                 .vocab_start = 0,
+                                                                 .vocab_size = 0}};
 
 constexpr Growing<softly_loss_arrays> kLossArrays{
     .name = "loss_arrays",
-    .first_size = offsetof(softly_loss_arrays, from_state) + sizeof(void*),
     .defaults = {
         sizeof(softly_loss_arrays), nullptr, nullptr, nullptr, nullptr, {nullptr, 1}, nullptr, nullptr}};
 
-constexpr Growing<softly_stats_options> kStatsOptions{
-    .name = "stats_options",
-    .first_size = offsetof(softly_stats_options, vocab_size) + sizeof(int64_t),
-    .defaults = {.size = sizeof(softly_stats_options),
-                 .softcap = 0,
-                 .temperature = {nullptr, 1},
-                 .ignore_index = kIgnoreIndex,
-                 .vocab_start = 0,
-                 .vocab_size = 0}};
+constexpr Growing<softly_stats_options> kStatsOptions{.name = "stats_options",
+                                                      .defaults = {.size = sizeof(softly_stats_options),
+                                                                   .softcap = 0,
+                                                                   .temperature = {nullptr, 1},
+                                                                   .ignore_index = kIgnoreIndex,
+                                                                   .vocab_start = 0,
+                                                                   .vocab_size = 0}};
 
 constexpr Growing<softly_stats_arrays> kStatsArrays{
     .name = "stats_arrays",
-    .first_size = offsetof(softly_stats_arrays, from_state) + sizeof(void*),
     .defaults = {sizeof(softly_stats_arrays), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
                  nullptr, nullptr, nullptr, nullptr}};
 

@@ -9,29 +9,26 @@
 namespace softly::api {
 namespace {
 
-constexpr Growing<softly_sampling> kSampling{
-    .name = "sampling",
-    .first_size = offsetof(softly_sampling, invalid_token) + sizeof(int64_t),
-    .defaults = {.size = sizeof(softly_sampling),
-                 .temperature = {nullptr, 1},
-                 .top_k = {nullptr, 0},
-                 .top_p = {nullptr, 1},
-                 .min_p = {nullptr, 0},
-                 .bias = nullptr,
-                 .allowed = nullptr,
-                 .prompt = nullptr,
-                 .history = nullptr,
-                 .repetition_penalty = {nullptr, 1},
-                 .frequency_penalty = {nullptr, 0},
-                 .presence_penalty = {nullptr, 0},
-                 .uniform = nullptr,
-                 .seed = nullptr,
-                 .step = nullptr,
-                 .invalid_token = -1}};
+constexpr Growing<softly_sampling> kSampling{.name = "sampling",
+                                             .defaults = {.size = sizeof(softly_sampling),
+                                                          .temperature = {nullptr, 1},
+                                                          .top_k = {nullptr, 0},
+                                                          .top_p = {nullptr, 1},
+                                                          .min_p = {nullptr, 0},
+                                                          .bias = nullptr,
+                                                          .allowed = nullptr,
+                                                          .prompt = nullptr,
+                                                          .history = nullptr,
+                                                          .repetition_penalty = {nullptr, 1},
+                                                          .frequency_penalty = {nullptr, 0},
+                                                          .presence_penalty = {nullptr, 0},
+                                                          .uniform = nullptr,
+                                                          .seed = nullptr,
+                                                          .step = nullptr,
+                                                          .invalid_token = -1}};
 
 constexpr Growing<softly_details> kDetails{
     .name = "details",
-    .first_size = offsetof(softly_details, probs) + sizeof(void*),
     .defaults = {sizeof(softly_details), SOFTLY_LOGPROBS_RAW, nullptr, nullptr, nullptr, nullptr, nullptr}};
 
 struct SampleCall {

@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "api/buffers.hpp"
+#include "api/gradient.hpp"
 #include "api/target.hpp"
 #include "core/describe.hpp"
 
@@ -15,7 +16,6 @@ using core::Settings;
 
 constexpr Growing<softly_options> kOptions{
     .name = "options",
-    .first_size = offsetof(softly_options, sink) + sizeof(softly_real_per_row),
     .defaults = {.size = sizeof(softly_options),
                  .axis = -1,
                  .axis_count = 0,
@@ -31,11 +31,6 @@ constexpr Growing<softly_options> kOptions{
                  .window = 0,
                  .query_start = {nullptr, std::numeric_limits<int64_t>::min()},
                  .sink = {nullptr, Settings::kNoSink}}};
-
-constexpr Growing<softly_gradient> kGradient{
-    .name = "gradient",
-    .first_size = offsetof(softly_gradient, sink_gradient) + sizeof(void*),
-    .defaults = {sizeof(softly_gradient), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr}};
 
 Operation check_operation(int32_t operation) {
   if (operation < SOFTLY_SOFTMAX || operation > SOFTLY_LOGSUMEXP) {
@@ -66,8 +61,7 @@ struct GradientCall {
 
   void describe(const softly_target* target, Purpose purpose, auto use) const {
     refuse_vulkan(target, "a gradient");
-    if (!gradient) core::fail(SOFTLY_BAD_VALUE, "gradient is NULL; it must point to a softly_gradient");
-    auto passes = core::describe_gradient(check_operation(operation), kGradient.read(gradient),
+    auto passes = core::describe_gradient(check_operation(operation), read_gradient(gradient),
                                           kOptions.read(options), purpose);
     use(core::Job{passes.passes, passes.temporary_bytes}, passes.main);
   }

@@ -10,7 +10,6 @@ namespace softly::api {
 namespace {
 
 constexpr Growing<softly_target> kTarget{.name = "target",
-                                         .first_size = offsetof(softly_target, scratch_size) + sizeof(size_t),
                                          .defaults = {.size = sizeof(softly_target),
                                                       .backend = SOFTLY_CPU,
                                                       .device = -1,

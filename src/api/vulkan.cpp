@@ -8,7 +8,6 @@ namespace {
 
 constexpr Growing<softly_vulkan_device> kDevice{
     .name = "vulkan_device",
-    .first_size = offsetof(softly_vulkan_device, shader_float16) + sizeof(int64_t),
     .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0, 0}};
 
 template <class T>

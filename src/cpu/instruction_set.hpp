@@ -18,6 +18,7 @@ struct Job {
 
 struct SampleJob;
 struct LossJob;
+struct SegmentJob;
 
 struct InstructionSet {
   const char* name;
@@ -25,6 +26,7 @@ struct InstructionSet {
   void (*run)(const Job& job);
   void (*sample)(const SampleJob& job);
   void (*run_loss)(const LossJob& job);
+  void (*run_segments)(const SegmentJob& job);
 };
 
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.

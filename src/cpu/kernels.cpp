@@ -6,7 +6,9 @@ namespace softly::cpu::SOFTLY_ISA {
 void run(const Job& job);
 void sample(const SampleJob& job);
 void run_loss(const LossJob& job);
+void run_segments(const SegmentJob& job);
 
-const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, SOFTLY_VECTOR_BYTES, run, sample, run_loss};
+const InstructionSet kInstructionSet{SOFTLY_ISA_NAME, SOFTLY_VECTOR_BYTES, run, sample,
+                                     run_loss,        run_segments};
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -4,6 +4,7 @@
 #include "cuda/losses/backend.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/sampling/backend.hpp"
+#include "cuda/segments/backend.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -24,6 +25,14 @@ size_t sample_scratch_size(const core::SampleProblem& /*problem*/, const softly_
 }
 void run_loss(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
 size_t loss_scratch_size(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) {
+  return absent<size_t>();
+}
+void run(const core::SegmentProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
+size_t scratch_size(const core::SegmentProblem& /*problem*/, const softly_target& /*target*/) {
+  return absent<size_t>();
+}
+void run(const core::Grouping& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
+size_t scratch_size(const core::Grouping& /*problem*/, const softly_target& /*target*/) {
   return absent<size_t>();
 }
 void skip_memory_checks() {}

@@ -49,6 +49,10 @@ target_sources(softly_internal PRIVATE
   src/cuda/runtime.cpp
   src/cuda/sampling/backend.cpp
   src/cuda/sampling/kernel.cu
+  src/cuda/segments/backend.cpp
+  src/cuda/segments/grouping.cu
+  src/cuda/segments/kernels.cu
+  src/cuda/segments/plan.cpp
   src/cuda/strategies/spread_columns.cu
   src/cuda/strategies/staged_columns.cu
   src/cuda/strategies/tiled_columns.cu

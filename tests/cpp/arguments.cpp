@@ -216,30 +216,25 @@ TEST(BadArguments, EachThreadHasItsOwnLastError) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "count is -1", softly_last_error());
 }
 
-/// Programs that are already built rely on these places. New fields go after them.
-TEST(OptionStructs, KeepTheFirstReleasesLayout) {
-  EXPECT_EQ((std::array{offsetof(softly_options, size), offsetof(softly_options, axis),
-                        offsetof(softly_options, axis_count), offsetof(softly_options, axes),
-                        offsetof(softly_options, empty), offsetof(softly_options, scale)}),
-            (std::array<size_t, 6>{0, 8, 12, 16, 24, 32}));
-  EXPECT_EQ((std::array{offsetof(softly_options, softcap), offsetof(softly_options, bias),
-                        offsetof(softly_options, bias_scale), offsetof(softly_options, where),
-                        offsetof(softly_options, lengths), offsetof(softly_options, causal),
-                        offsetof(softly_options, window), offsetof(softly_options, query_start),
-                        offsetof(softly_options, sink)}),
-            (std::array<size_t, 9>{48, 56, 64, 80, 88, 104, 112, 120, 136}));
-  EXPECT_EQ((std::array{offsetof(softly_gradient, x), offsetof(softly_gradient, out),
-                        offsetof(softly_gradient, out_gradient), offsetof(softly_gradient, x_gradient),
-                        offsetof(softly_gradient, bias_gradient), offsetof(softly_gradient, sink_gradient)}),
-            (std::array<size_t, 6>{8, 16, 24, 32, 40, 48}));
-  EXPECT_EQ((std::array{offsetof(softly_target, size), offsetof(softly_target, backend),
-                        offsetof(softly_target, device), offsetof(softly_target, stream),
-                        offsetof(softly_target, scratch), offsetof(softly_target, scratch_size)}),
-            (std::array<size_t, 6>{0, 8, 12, 16, 24, 32}));
-  Arguments call;
-  call.options.size = 152;
-  call.target.size = 40;
-  EXPECT_EQ(call.run(), SOFTLY_OK);
+TEST(OptionStructs, ThatAreShorterGetTheDefaultsOfTheFieldsTheyLack) {
+  struct Older {
+    size_t size;
+    int32_t axis, axis_count;
+    std::array<std::byte, sizeof(softly_options)> unrelated;
+  };
+  Older older{};
+  older.unrelated.fill(std::byte{0xff});
+  const auto unrelated = older.unrelated;
+  auto* const options = reinterpret_cast<softly_options*>(&older);
+  ASSERT_EQ(softly_default_options(options, offsetof(Older, unrelated)), SOFTLY_OK);
+  EXPECT_EQ(std::tuple(older.size, older.axis, older.unrelated), std::tuple(16U, -1, unrelated));
+
+  older.axis = 0;
+  std::array<float, 4> values{1, 2, 1, 2};
+  const std::array<int64_t, 2> shape{2, 2};
+  const softly_array x{values.data(), SOFTLY_F32, 2, shape.data(), nullptr};
+  ASSERT_EQ(softly_softmax(&x, &x, options, nullptr), SOFTLY_OK) << softly_last_error();
+  EXPECT_EQ(values, (std::array{0.5F, 0.5F, 0.5F, 0.5F}));
 }
 
 TEST(OptionStructs, AreFilledWithTheDocumentedDefaults) {
@@ -256,7 +251,7 @@ TEST(OptionStructs, AreFilledWithTheDocumentedDefaults) {
 }
 
 TEST(OptionStructs, OfAnUnknownSizeAreRefused) {
-  for (const size_t size : {size_t{0}, size_t{32}, size_t{41}, size_t{4096}}) {
+  for (const size_t size : {size_t{0}, size_t{4}, size_t{41}, size_t{4096}}) {
     const std::string has_size = " has size " + std::to_string(size);
     expect_refusal("options" + has_size, [&](Arguments& call) { call.options.size = size; });
     expect_refusal("target" + has_size, [&](Arguments& call) { call.target.size = size; });

@@ -69,3 +69,22 @@ def test_fine_tuning_fails_if_only_the_gradient_is_wrong(finetune, capsys, monke
     monkeypatch.setattr(softly, "cross_entropy", with_twice_the_gradient)
     assert finetune(["--batch", "1", "--length", "4", "--steps", "2"]) == 1
     assert "LEAVES the stock curve" in capsys.readouterr().out
+
+
+@pytest.fixture(scope="module")
+def graph_attention():
+    pytest.importorskip("torch_geometric")
+    return runpy.run_path(str(ROOT / "examples" / "graph_attention.py"))["main"]
+
+
+@pytest.mark.usefixtures("torch_has_the_gpu")
+def test_graph_attention_learns_as_it_does_with_pytorch_geometric(graph_attention, backend, capsys):
+    assert graph_attention(["--nodes", "1000", "--steps", "10", "--device", backend]) == 0
+    losses = [float(loss) for loss in re.findall(r"softly's (\S+)", capsys.readouterr().out)]
+    assert losses[-1] < losses[0] / 2
+
+
+def test_graph_attention_fails_if_only_the_gradient_is_wrong(graph_attention, monkeypatch):
+    right = softly.segment_softmax
+    monkeypatch.setattr(softly, "segment_softmax", lambda x, **groups: right(x.detach(), **groups))
+    assert graph_attention(["--nodes", "100", "--steps", "2"]) == 1

@@ -112,8 +112,9 @@ SOFTLY_DEVICE T* in_block([[maybe_unused]] int rank, T* address) {
 template <class T>
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[maybe_unused]] const T& value,
                         [[maybe_unused]] ByteBarrier barrier) {
-  SOFTLY_SINCE_HOPPER(using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-                      constexpr int kWords = sizeof(T) / sizeof(Word); unrolled<kWords>([&](int i) {
+  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  [[maybe_unused]] constexpr int kWords = sizeof(T) / sizeof(Word);  // NOLINT(bugprone-sizeof-expression)
+  SOFTLY_SINCE_HOPPER(unrolled<kWords>([&](int i) {
                         ptx::st_async(reinterpret_cast<Word*>(in_block(rank, to)) + i,
                                       bit_cast<Values<Word, kWords>>(value)[i],
                                       in_block(rank, barrier.state));

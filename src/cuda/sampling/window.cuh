@@ -74,7 +74,7 @@ SOFTLY_DEVICE void tally(const SampleJob& job, int64_t row, int first_part, int 
   for (int64_t i = threadIdx.x; i < table.length; i += blockDim.x) {
     const uint64_t place =
         uint64_t(core::read_count(table, start + i * table.stride)) - first_part * part_length;
-    if (place >= uint64_t(job.plan.warps() * part_length)) continue;
+    if (place >= uint32_t(job.plan.warps() * part_length)) continue;
     const int part = int(place) / part_length;
     const Slice slice(job, first_part + part, offset);
     const int j = int(place) - part * part_length - offset;

@@ -51,7 +51,7 @@ class Selection {
     // such error moves the point, a token's end or both the same way, so their distance by no more than
     // itself. The few steps that follow add under 5 epsilon.
     constexpr float kRelativeMargin = (12 + 3 * kLengthBits + Items) * FLT_EPSILON / kUnits;
-    constexpr float kMargin = (Exchange::kThreads / 2 + 1) / kUnits;
+    constexpr float kMargin = (0.5F * Exchange::kThreads + 1) / kUnits;
 
     // The barriers of the maxima and of the sums part this from the slot's other uses.
     if constexpr (kWarps > 1) {

@@ -1,0 +1,45 @@
+"""The cases of the suites segments and cpu-segments, and their segments' lengths."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.workload import Case, Workload
+
+_MEAN_LENGTH = 96
+_LONGEST = 50_000
+
+
+def lengths_of(work: Workload) -> NDArray[Any]:
+    """Skewed ones are log-normal. Extreme ones are threes, but for one with ten items in thirteen."""
+    items = work.shape[0]
+    if work.segments == "extreme":
+        threes = items // 13
+        return np.insert(np.full(threes, 3), threes // 2, items - 3 * threes)
+    shares = np.random.default_rng(0).lognormal(0, 1.8, max(items // _MEAN_LENGTH, 1))
+    lengths = np.minimum(shares * (items / shares.sum()), _LONGEST).astype(np.int64)
+    # What rounding and the limit took goes evenly to the shorter ones.
+    shorter = np.flatnonzero(lengths < _LONGEST // 2)
+    each, more = divmod(items - lengths.sum(), len(shorter))
+    lengths[shorter] += each + (np.arange(len(shorter)) < more)
+    return lengths
+
+
+def cuda_segments() -> Iterator[Case]:
+    graph = Workload("cuda", "f32", (48_000_000, 8), 0, segments="skewed")
+    yield Case(graph, {"copies": 2})
+    yield Case(replace(graph, shape=(48_000_000,)), {"copies": 3})
+    yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"copies": 3})
+    yield Case(replace(graph, dtype="bf16", with_peers=False))
+    yield Case(replace(graph, shuffled=True))
+
+
+def cpu_segments(threads: int) -> Iterator[Case]:
+    graph = Workload("cpu", "f32", (2_400_000, 8), 0, threads=threads, segments="skewed")
+    yield Case(graph, {"lead": 3})
+    yield Case(replace(graph, shape=(4_800_000,)), {"lead": 3})
+    yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"lead": 3})
+    yield Case(replace(graph, shuffled=True))

@@ -1,0 +1,98 @@
+// The C++ interface of the operations on segments.
+#pragma once
+
+#include <softly/segment.h>
+
+#include <softly/softmax.hpp>
+
+namespace softly {
+
+/// softly_segments describes each field.
+struct Segments {
+  ConstView offsets;
+  std::optional<ConstView> order = std::nullopt;
+};
+
+namespace detail {
+
+class SegmentArguments : public Arguments {
+ public:
+  const softly_segments* segments(const Segments& given) {
+    check(softly_default_segments(&segments_, sizeof segments_));
+    segments_.offsets = array(given.offsets);
+    segments_.order = array(given.order);
+    return &segments_;
+  }
+
+ private:
+  softly_segments segments_;
+};
+
+}  // namespace detail
+
+inline void segment_softmax(const ConstView& x, const View& out, const Segments& segments,
+                            const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(softly_segment_softmax(c.array(x), c.array(out), c.segments(segments), target.c_target()));
+}
+
+inline void segment_softmax_gradient(const Gradient& gradient, const Segments& segments,
+                                     const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(
+      softly_segment_softmax_gradient(c.gradient(gradient), c.segments(segments), target.c_target()));
+}
+
+inline void segment_log_softmax(const ConstView& x, const View& out, const Segments& segments,
+                                const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(
+      softly_segment_log_softmax(c.array(x), c.array(out), c.segments(segments), target.c_target()));
+}
+
+inline void segment_log_softmax_gradient(const Gradient& gradient, const Segments& segments,
+                                         const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(
+      softly_segment_log_softmax_gradient(c.gradient(gradient), c.segments(segments), target.c_target()));
+}
+
+/// `out` is [segments, heads...].
+inline void segment_logsumexp(const ConstView& x, const View& out, const Segments& segments,
+                              const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(softly_segment_logsumexp(c.array(x), c.array(out), c.segments(segments), target.c_target()));
+}
+
+inline void segment_logsumexp_gradient(const Gradient& gradient, const Segments& segments,
+                                       const Target& target = {}) {
+  detail::SegmentArguments c;
+  detail::check(
+      softly_segment_logsumexp_gradient(c.gradient(gradient), c.segments(segments), target.c_target()));
+}
+
+/// Writes the arrays of Segments from each item's segment.
+inline void group_segments(const ConstView& index, const View& offsets, const View& order,
+                           const Target& target = {}) {
+  detail::CArrays<3> c;
+  detail::check(softly_group_segments(c.array(index), c.array(offsets), c.array(order), target.c_target()));
+}
+
+/// The bytes of Cuda::scratch that any operation or gradient on such an x needs.
+inline size_t segment_scratch_size(const ConstView& x, const Segments& segments, const Target& target = {}) {
+  detail::SegmentArguments c;
+  size_t bytes = 0;
+  detail::check(softly_segment_scratch_size(c.array(x), c.segments(segments), target.c_target(), &bytes));
+  return bytes;
+}
+
+inline size_t group_segments_scratch_size(const ConstView& index, const View& offsets, const View& order,
+                                          const Target& target = {}) {
+  detail::CArrays<3> c;
+  size_t bytes = 0;
+  detail::check(softly_group_segments_scratch_size(c.array(index), c.array(offsets), c.array(order),
+                                                   target.c_target(), &bytes));
+  return bytes;
+}
+
+}  // namespace softly

@@ -1,0 +1,109 @@
+"""The three operations over segments of uneven length."""
+
+import sys
+from typing import Any, NamedTuple
+
+from softly import _core
+from softly._sampling import _uncompiled
+
+# An array of any framework, for which no static type is true.
+_Array = Any
+
+
+class Segments(NamedTuple):
+    """What `group_segments` gives. Segment s has the items order[offsets[s]:offsets[s + 1]]."""
+
+    offsets: _Array
+    order: _Array
+
+
+def segment_softmax(
+    x: _Array,
+    *,
+    offsets: _Array | None = None,
+    order: _Array | None = None,
+    index: _Array | None = None,
+    num_segments: int | None = None,
+) -> _Array:
+    """The softmax of each segment along axis 0, for each head. Give `offsets`, or else `index`.
+
+    Args:
+        x: [items] or [items, heads...], in float16, bfloat16, float32 or float64.
+        offsets: Where each segment starts, and then the number of items, in int32 or int64.
+        order: With `offsets`, the item at each of their positions, as `group_segments` gives it.
+        index: Each item's segment, in any order. It is grouped anew in each call.
+        num_segments: Needed with `index`.
+
+    Returns:
+        An array of x's shape and type. On PyTorch tensors it is differentiable.
+    """
+    return _run("softmax", x, offsets, order, index, num_segments)
+
+
+def segment_log_softmax(
+    x: _Array,
+    *,
+    offsets: _Array | None = None,
+    order: _Array | None = None,
+    index: _Array | None = None,
+    num_segments: int | None = None,
+) -> _Array:
+    """The logarithm of `segment_softmax`, which describes the arguments."""
+    return _run("log_softmax", x, offsets, order, index, num_segments)
+
+
+def segment_logsumexp(
+    x: _Array,
+    *,
+    offsets: _Array | None = None,
+    order: _Array | None = None,
+    index: _Array | None = None,
+    num_segments: int | None = None,
+) -> _Array:
+    """Each segment's logsumexp, as [segments, heads...], and -inf for an empty one. See `segment_softmax`."""
+    return _run("logsumexp", x, offsets, order, index, num_segments)
+
+
+def group_segments(index: _Array, num_segments: int) -> Segments:
+    """Groups items by their segment, and keeps their order within it. Many calls can then share the result.
+
+    Args:
+        index: [items] in int32 or int64, each from 0 to `num_segments` - 1.
+        num_segments: How many there are, with the empty ones.
+    """
+    if _is_tensor(index):
+        from softly._torch_segments import route_grouping
+
+        return Segments(*route_grouping(index, num_segments))
+    return Segments(*_uncompiled(_core.group_segments)(index, num_segments))
+
+
+def _is_tensor(array: _Array) -> bool:
+    pytorch = sys.modules.get("torch")
+    return pytorch is not None and isinstance(array, pytorch.Tensor)
+
+
+def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segments: int | None) -> Any:
+    if (offsets is None) == (index is None):
+        raise TypeError("offsets or index says what the segments are; give exactly one of them")
+    if index is None:
+        if num_segments is not None:
+            raise TypeError("num_segments is given with offsets; it goes only with index")
+    elif order is not None:
+        raise TypeError("order is given with index; it goes only with offsets")
+    elif num_segments is None:
+        raise TypeError("num_segments is None; with index it must be an integer")
+    else:
+        offsets, order = group_segments(index, num_segments)
+    try:
+        if not _is_tensor(x):
+            return _uncompiled(_core.segment)(operation, x, offsets, order, None)
+        from softly._torch_segments import route
+
+        return route(operation, x, offsets, order)
+    except (TypeError, ValueError) as error:
+        # The grouping has the index's kind, device and length, and the caller knows only that name.
+        name, _, rest = str(error).partition(" ")
+        if index is not None and name in Segments._fields:
+            raise type(error)(f"index {rest}") from None
+        raise

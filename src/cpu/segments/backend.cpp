@@ -1,0 +1,110 @@
+// Checks the values that describe segments, and shares the segments among threads.
+#include "cpu/segments/backend.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "core/error.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/instruction_set.hpp"
+#include "cpu/segments/job.hpp"
+#include "cpu/tuning.hpp"
+
+namespace softly::cpu {
+namespace {
+
+using core::fail;
+
+/// What a segment costs beyond its elements, in elements.
+constexpr int64_t kSegmentCost = 64;
+
+void check_order(const core::Segments& segments) {
+  std::vector<bool> seen(segments.items);
+  for (int64_t position = 0; position < segments.items; ++position) {
+    const int64_t item = segments.order[position];
+    if (item < 0 || item >= segments.items || seen[item]) {
+      fail(SOFTLY_BAD_VALUE, "order[", position, "] is ", item, "; order must hold each of the ",
+           segments.items, " items once");
+    }
+    seen[item] = true;
+  }
+}
+
+struct Runs {
+  std::vector<int64_t> starts{0};
+  std::vector<int64_t> huge;
+};
+
+/// It checks the offsets too.
+Runs cut_into_runs(const core::Segments& segments, int across) {
+  const core::Counts offsets = segments.offsets;
+  if (offsets[0] != 0 || offsets[segments.count] != segments.items) {
+    fail(SOFTLY_BAD_VALUE, "offsets runs from ", offsets[0], " to ", offsets[segments.count],
+         "; it must run from 0 to the number of items, ", segments.items);
+  }
+  Runs runs;
+  int64_t cost = 0;
+  for (int64_t segment = 0, first = 0; segment < segments.count; ++segment) {
+    const int64_t end = offsets[segment + 1];
+    if (end < first || end > segments.items) {
+      fail(SOFTLY_BAD_VALUE, "offsets[", segment + 1, "] is ", end, "; it must be from the one before, ",
+           first, ", to the number of items, ", segments.items);
+    }
+    const int64_t elements = (end - std::exchange(first, end)) * across;
+    if (elements > SegmentJob::kHugeElements) {
+      runs.huge.push_back(segment);
+    } else {
+      cost += elements + kSegmentCost;
+    }
+    if (cost < tuning::kElementsPerThread && segment + 1 < segments.count) continue;
+    // A run that overshoots is followed by empty ones, so that equal numbers of runs are equal work.
+    runs.starts.resize(runs.starts.size() + std::max<int64_t>(cost / tuning::kElementsPerThread, 1),
+                       segment + 1);
+    cost %= tuning::kElementsPerThread;
+  }
+  return runs;
+}
+
+}  // namespace
+
+void run(const core::SegmentProblem& problem) {
+  const InstructionSet& set = current_instruction_set();
+  const int lanes = set.vector_bytes / (problem.pass.array[core::kInput].dtype == Dtype::f64 ? 8 : 4);
+  const int across = int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
+  const Runs runs = cut_into_runs(problem.segments, across);
+  if (problem.segments.order.given()) check_order(problem.segments);
+
+  const FloatMode mode(Subnormals::flush);
+  set.run_segments({problem,
+                    {get_num_threads(), Subnormals::flush},
+                    across,
+                    core::ceil_div<int64_t>(problem.heads, across),
+                    runs.starts.data(),
+                    std::ssize(runs.starts) - 1,
+                    runs.huge.data(),
+                    std::ssize(runs.huge)});
+}
+
+/// The offsets say where each segment's items go, so one more pass is a stable sort.
+void run(const core::Grouping& grouping) {
+  const core::Segments segments = grouping.segments;
+  const core::Counts index = grouping.index;
+  std::vector<int32_t> next(segments.count + 1);
+  for (int64_t item = 0; item < segments.items; ++item) {
+    const int64_t segment = index[item];
+    if (segment < 0 || segment >= segments.count) {
+      fail(SOFTLY_BAD_VALUE, "index[", item, "] is ", segment,
+           "; it must be at least 0, and under the number of segments, ", segments.count);
+    }
+    ++next[segment + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (int64_t segment = 0; segment <= segments.count; ++segment)
+    segments.offsets.set(segment, next[segment]);
+  for (int64_t item = 0; item < segments.items; ++item) segments.order.set(next[index[item]]++, item);
+}
+
+}  // namespace softly::cpu

@@ -1,0 +1,11 @@
+// Segments on the CPU.
+#pragma once
+
+#include "core/segment_problem.hpp"
+
+namespace softly::cpu {
+
+void run(const core::SegmentProblem& problem);
+void run(const core::Grouping& grouping);
+
+}  // namespace softly::cpu

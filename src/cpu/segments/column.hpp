@@ -1,0 +1,87 @@
+// One tile of an array's heads, as vectors: lane l holds head l % across, and item l / across of its vector's
+// items.
+#pragma once
+
+#include "cpu/segments/job.hpp"
+#include "cpu/simd/memory.hpp"
+
+namespace softly::cpu::SOFTLY_ISA::segments {
+
+/// They are summed one by one, which is the most that the error bound allows.
+constexpr int kPieceVectors = 32;
+
+/// So many items ahead of a gather are asked for.
+constexpr int kLookahead = 24;
+
+/// The vectors of a piece, where they lie or in a copy.
+template <class T>
+struct Vectors {
+  T* data;
+  int64_t pitch;
+};
+
+template <class T>
+class Column {
+ public:
+  SOFTLY_INLINE Column(const SegmentJob& job, core::Operand operand, int64_t tile)
+      : segments_(job.problem.segments),
+        data_(static_cast<T*>(job.problem.pass.array[operand].data)),
+        stride_(job.problem.pass.dims[0].stride[operand]),
+        across_(job.across),
+        width_(int(smaller<int64_t>(across_, job.problem.heads - tile * across_))) {
+    for (int head = 0; head < width_; ++head) {
+      heads_[head] = job.problem.pass.row_offset(operand, tile * across_ + head);
+      adjacent_ = adjacent_ && heads_[head] == heads_[0] + head;
+    }
+    direct_ = adjacent_ && width_ == across_ && !segments_.order.given() &&
+              (across_ == kLanes<T> || stride_ == across_);
+    pitch_ = stride_ * (kLanes<T> / across_);
+  }
+
+  /// Where the piece that starts at position `first` is to be written, before put().
+  [[nodiscard]] SOFTLY_INLINE Vectors<T> room(int64_t first) {
+    return direct_ ? Vectors<T>{data_ + heads_[0] + first * stride_, pitch_} : Vectors<T>{copy_, kLanes<T>};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Vectors<T> get(int64_t first, int count) {
+    if (!direct_) copy<true>(first, count);
+    return room(first);
+  }
+
+  SOFTLY_INLINE void put(int64_t first, int count) {
+    if (!direct_) copy<false>(first, count);
+  }
+
+ private:
+  template <bool kIn>
+  [[gnu::noinline]] void copy(int64_t first, int count) {
+    const core::Counts order = segments_.order;
+    for (int i = 0; i < count; ++i) {
+      const int64_t position = first + i;
+      if (order.given() && position + kLookahead < segments_.items)
+        prefetch(data_ + heads_[0] + order[position + kLookahead] * stride_, 0);
+      T* const item = data_ + (order.given() ? order[position] : position) * stride_;
+      T* const lanes = copy_ + i * across_;
+      if (adjacent_) {
+        kIn ? copy_lanes<T, kLanes<T>>(lanes, item + heads_[0], width_)
+            : copy_lanes<T, kLanes<T>>(item + heads_[0], lanes, width_);
+      } else {
+        for (int head = 0; head < width_; ++head)
+          kIn ? lanes[head] = item[heads_[head]] : item[heads_[head]] = lanes[head];
+      }
+    }
+  }
+
+  const core::Segments& segments_;
+  T* data_;
+  int64_t stride_;
+  int64_t pitch_;
+  int across_;
+  int width_;  // the heads that exist
+  bool adjacent_ = true;
+  bool direct_;
+  int64_t heads_[kLanes<T>]{};
+  T copy_[kPieceVectors * kLanes<T>]{};
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA::segments

@@ -1,0 +1,218 @@
+// The three launches of plan.hpp.
+#include "cuda/runtime.hpp"
+#include "cuda/segments/launch.hpp"
+#include "cuda/segments/stretch.cuh"
+#include "cuda/strategies/dispatch.cuh"
+
+namespace softly::cuda {
+namespace segments {
+namespace {
+
+constexpr int kWarpsInBlock = SegmentPlan::kThreads / kWarp;
+
+/// The states that each lane merges at a node of the tree.
+constexpr int kLaneFanIn = 4;
+
+/// Loads in flight hide memory's latency, so registers are held to what a chunk's values and items need.
+template <class Op, bool Ordered>
+constexpr int kResidentBlocks = Ordered ? 3 : 8 / int(sizeof(typename Op::W) / 4 * Op::kStreams);
+
+struct Lists {
+  unsigned long long* count;  // NOLINT(google-runtime-int): atomicAdd's type
+  SegmentPiece* pieces;
+  void* states;
+};
+
+SOFTLY_DEVICE int lane() { return int(threadIdx.x % kWarp); }
+SOFTLY_DEVICE int64_t warp_in_grid() { return int64_t{blockIdx.x} * kWarpsInBlock + threadIdx.x / kWarp; }
+
+/// Held to the items, whatever the offsets are.
+SOFTLY_DEVICE int64_t offset_of(const core::Segments& segments, int64_t segment) {
+  return min(max(segments.offsets[segment], int64_t{0}), segments.items);
+}
+
+struct Range {
+  int64_t first;
+  int64_t count;
+
+  SOFTLY_DEVICE Range(const core::Segments& segments, int64_t segment)
+      : first(offset_of(segments, min(segment, segments.count))),
+        count(max(offset_of(segments, min(segment + 1, segments.count)) - first, int64_t{0})) {}
+};
+
+SOFTLY_DEVICE void list_pieces(const SegmentPlan& plan, const Lists& lists, int64_t segment, int tile,
+                               int64_t first, int64_t count) {
+  const int pieces = int((count - 1) >> log2_of(plan.piece_length)) + 1;
+  const auto base = int64_t(__shfl_sync(kWholeWarp, lane() == 0 ? atomicAdd(lists.count, pieces) : 0, 0));
+  const int siblings = base + pieces <= plan.most_pieces ? pieces : 0;
+  for (int i = lane(); i < pieces && base + i < plan.most_pieces; i += kWarp) {
+    const int64_t before = int64_t{i} * plan.piece_length;
+    lists.pieces[base + i] = {
+        segment, first + before, tile, i, siblings, int(min(count - before, int64_t{plan.piece_length})), 0};
+  }
+}
+
+/// Items after the last segment, such as those that grouping found no segment for, become NaN.
+template <class Op>
+SOFTLY_DEVICE void spoil_strays(const Op& op, const SegmentPlan& plan, int64_t warp, int64_t head) {
+  using T = typename Op::Element;
+  const core::Segments& segments = plan.segments;
+  const int along = kWarp >> log2_of(plan.across);
+  if (op.reduces || head >= plan.heads) return;
+#pragma unroll 1
+  for (int64_t position =
+           offset_of(segments, segments.count) + warp * along + (lane() >> log2_of(plan.across));
+       position < segments.items; position += plan.short_warps * along) {
+    const int64_t item = segments.order.given() ? segments.order[position] : position;
+    if (uint64_t(item) >= uint64_t(segments.items)) continue;
+    row_start<T>(op.problem, core::kOutput, head)[item * op.problem.dims[0].stride[core::kOutput]] =
+        T(kNan<typename Op::W>);
+  }
+}
+
+template <class Op, bool Ordered>
+__global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ordered>)
+    whole_segments(const __grid_constant__ Op op, const __grid_constant__ SegmentPlan plan,
+                   const Lists lists) {
+  const core::Segments& segments = plan.segments;
+  const int64_t warp = plan.tiles == 1 ? warp_in_grid() : warp_in_grid() / plan.tiles;
+  const int tile = int(warp_in_grid() - warp * plan.tiles);
+  const int64_t head = int64_t{tile} * plan.across + (lane() & (plan.across - 1));
+  if (warp >= plan.seeking_warps + plan.short_warps) return;
+
+  // Long segments are often neighbours, so a seeking warp's runs of them lie far apart.
+  const bool seeks = warp < plan.seeking_warps;
+  const int64_t run = warp + (lane() >> log2_of(plan.seeking_run)) * plan.seeking_warps;
+  const int64_t own = seeks ? run * plan.seeking_run + (lane() & (plan.seeking_run - 1))
+                            : ((warp - plan.seeking_warps) * kWarp + lane()) >> log2_of(plan.across);
+  const Range range(segments, own);
+  const bool is_short = range.count <= SegmentPlan::kSlots;
+  if (!seeks) spoil_strays(op, plan, warp - plan.seeking_warps, head);
+
+  // A warp of short segments takes one turn, in which each lane keeps its own.
+#pragma unroll 1
+  for (uint32_t turns = seeks ? __ballot_sync(kWholeWarp, !is_short) : segments.count > 0; turns != 0;
+       turns &= turns - 1) {
+    const int source = seeks ? __ffs(int(turns)) - 1 : lane();
+    const int64_t segment = __shfl_sync(kWholeWarp, min(own, segments.count - 1), source);
+    const int64_t first = __shfl_sync(kWholeWarp, range.first, source);
+    const int64_t count = __shfl_sync(kWholeWarp, seeks || is_short ? range.count : 0, source);
+    if (count > plan.piece_length) {
+      list_pieces(plan, lists, segment, tile, first, count);
+      continue;
+    }
+    const Stretch<Op, Ordered> stretch(op, plan, seeks ? plan.across : kWarp, segment, head, first,
+                                       int(count), int(warp_max(uint32_t(count))),
+                                       seeks || (is_short && own < segments.count));
+    op.with_form([&](auto form) { stretch.transform(form); });
+  }
+}
+
+/// What another multiprocessor has just written.
+template <class State>
+SOFTLY_DEVICE State fetch(const State* state) {
+  return bit_cast<State>(generate<sizeof(State) / 4>(
+      [&](int i) { return __ldcg(reinterpret_cast<const uint32_t*>(state) + i); }));
+}
+
+/// Merges the pieces' states in a fixed tree. The last warp to reach a node merges it, in the place of its
+/// first piece, and the root leaves the ending there. `pieces` and `states` are those of the segment.
+template <class Op>
+SOFTLY_DEVICE void climb(const Op& op, const SegmentPlan& plan, const SegmentPiece& piece,
+                         SegmentPiece* pieces, typename Op::State* states) {
+  const Team team{kWarp / plan.across};
+  const int fan_in = kLaneFanIn * team.size;
+  const int column = lane() / team.size;
+  const int64_t head = int64_t{piece.tile} * plan.across + column;
+  const typename Op::Row row(op, piece.segment * plan.heads + min(head, plan.heads - 1));
+#pragma unroll 1
+  for (int64_t step = 1; step < piece.siblings; step *= fan_in) {
+    const int64_t first = piece.index & -(step * fan_in);
+    const int children = int(min(int64_t{fan_in}, ((piece.siblings - first - 1) >> (__ffsll(step) - 1)) + 1));
+    if (children == 1) continue;
+    __threadfence();  // whoever sees the arrival must see the states
+    __syncwarp();
+    // Each piece but the first starts the second child of one node, and keeps its count.
+    const unsigned earlier =
+        __shfl_sync(kWholeWarp, lane() == 0 ? atomicAdd(&pieces[first + step].arrivals, 1) : 0, 0);
+    if (int(earlier) != children - 1) return;
+    __threadfence();
+    auto* const own = states + first * plan.across + column;
+    const auto fetched = generate<kLaneFanIn>([&](int k) {
+      return fetch(own + min(k * team.size + team.rank(), children - 1) * step * plan.across);
+    });
+    auto merged = row.merge(team, children, [&](int i) { return fetched[i / team.size]; });
+    if (step * fan_in >= piece.siblings) {
+      op.with_form([&](auto form) {
+        merged =
+            bit_cast<typename Op::State>(row.finish(merged, form, team.rank() == 0 && head < plan.heads));
+      });
+    }
+    if (team.rank() == 0) *own = merged;
+  }
+}
+
+/// With `writes` it goes backwards, to meet what the L2 cache still holds.
+template <class Op, bool Ordered>
+__global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ordered>)
+    listed_pieces(const __grid_constant__ Op op, const __grid_constant__ SegmentPlan plan, const Lists lists,
+                  const bool writes) {
+  const int64_t listed = min(int64_t(*lists.count), plan.most_pieces);
+  if (warp_in_grid() >= listed) return;
+  const int64_t place = writes ? listed - 1 - warp_in_grid() : warp_in_grid();
+  const SegmentPiece& entry = lists.pieces[place];
+  const SegmentPiece piece{entry.segment,  entry.first, entry.tile, entry.index,
+                           entry.siblings, entry.count, 0};
+  if (piece.siblings == 0) return;
+
+  const int column = lane() & (plan.across - 1);
+  const Stretch<Op, Ordered> stretch(op, plan, plan.across, piece.segment,
+                                     int64_t{piece.tile} * plan.across + column, piece.first, piece.count,
+                                     piece.count, true);
+  auto* const states = static_cast<typename Op::State*>(lists.states) + (place - piece.index) * plan.across;
+  if (writes)
+    return op.with_form(
+        [&](auto form) { stretch.write(form, bit_cast<typename Op::Ending>(states[column])); });
+  op.with_form([&](auto form) {
+    const auto state = stretch.reduce(form);
+    if (lane() == column) states[int64_t{piece.index} * plan.across + column] = state;
+  });
+  climb(op, plan, piece, lists.pieces + (place - piece.index), states);
+}
+
+template <bool Ordered, class Op>
+void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const Launch& call) {
+  const auto grid = [](int64_t warps) {
+    return Grid{core::ceil_div<int64_t>(warps, kWarpsInBlock), SegmentPlan::kThreads};
+  };
+  enqueue(whole_segments<Op, Ordered>, grid((plan.seeking_warps + plan.short_warps) * plan.tiles), call, op,
+          plan, lists);
+  if (plan.most_pieces == 0) return;
+  enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, false);
+  if (!op.reduces) enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, true);
+}
+
+}  // namespace
+}  // namespace segments
+
+void launch_segments(const core::Problem& pass, const SegmentPlan& plan, std::byte* scratch,
+                     const Limits& limits, cudaStream_t stream) {
+  segments::Lists lists{};
+  if (plan.most_pieces > 0) {
+    lists = {reinterpret_cast<decltype(lists.count)>(scratch),
+             reinterpret_cast<SegmentPiece*>(scratch + SegmentPlan::kPiecesOffset),
+             scratch + plan.states_offset};
+    check(cudaMemsetAsync(lists.count, 0, sizeof *lists.count, stream), "clearing the list of pieces");
+  }
+  // The operation's rounding follows its length, which for a segment must not depend on the others.
+  core::Problem any_length = pass;
+  any_length.length = INT32_MAX;
+  const Plan unused{};
+  const Launch call{pass, unused, limits, stream, {}};
+  with_operation<Reader::plain>(any_length, [&](const auto& op) {
+    plan.segments.order.given() ? segments::launch_all<true>(op, plan, lists, call)
+                                : segments::launch_all<false>(op, plan, lists, call);
+  });
+}
+
+}  // namespace softly::cuda

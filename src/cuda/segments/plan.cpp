@@ -1,0 +1,58 @@
+#include "cuda/segments/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.hpp"
+#include "cuda/planner.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::ceil_div;
+
+// A warp merges a piece's chunks in a chain, which the error bound lets be 16 long.
+constexpr int kMostAcross = 16;
+constexpr int kShortestPiece = 512;
+constexpr int kPieceElements = 2048;
+
+/// A warp looks at more than one segment only if that leaves so many warps, which is several waves of a large
+/// GPU.
+constexpr int kEnoughWarps = 1 << 15;
+
+/// The offsets in a sector. A warp takes them together only if it has several such runs.
+constexpr int kRun = 4;
+
+}  // namespace
+
+SegmentPlan plan_segments(const core::SegmentProblem& problem) {
+  const core::Segments& segments = problem.segments;
+  const int across = int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, kMostAcross))));
+  const int64_t tiles = ceil_div<int64_t>(problem.heads, across);
+  const int piece_length = std::max(kShortestPiece, kPieceElements / across);
+  const int64_t whole_pieces = segments.items > piece_length ? segments.items / piece_length : 0;
+  if (std::max(tiles, whole_pieces) >= INT32_MAX / kWarp) {
+    core::fail(SOFTLY_BAD_VALUE, "x has ", segments.items, " items of ", problem.heads,
+               " heads, which is more than a launch takes");
+  }
+  const int64_t seeking =
+      std::max(ceil_div<int64_t>(segments.count, kWarp),
+               std::min(segments.count, ceil_div<int64_t>(kEnoughWarps, std::max<int64_t>(tiles, 1))));
+  const int64_t most_pieces = tiles * (whole_pieces + std::min(segments.count, whole_pieces));
+  const size_t states_offset =
+      round_up<size_t>(SegmentPlan::kPiecesOffset + most_pieces * sizeof(SegmentPiece), 16);
+  return {.segments = segments,
+          .heads = problem.heads,
+          .across = across,
+          .tiles = int(tiles),
+          .piece_length = piece_length,
+          .seeking_warps = segments.items > SegmentPlan::kSlots ? seeking : 0,
+          .short_warps = std::max<int64_t>(ceil_div<int64_t>(segments.count, kWarp / across), 1),
+          .seeking_run = segments.count >= seeking * 4 * kRun ? kRun : 1,
+          .most_pieces = most_pieces,
+          .states_offset = states_offset,
+          .scratch_bytes =
+              most_pieces > 0 ? states_offset + most_pieces * across * 2 * work_size(problem.pass) : 0};
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,51 @@
+// How segments are shared among warps. The order of a segment's additions follows from its length and the
+// heads.
+//
+//   up to kSlots items     a lane takes one head of it
+//   up to a piece          a warp takes `across` heads, with lanes along the items too
+//   longer                 a warp takes a piece
+//
+// The host does not know the lengths, so the first launch lists the pieces, a second merges their states, and
+// a third writes their results.
+#pragma once
+
+#include "core/segment_problem.hpp"
+#include "cuda/limits.hpp"
+
+namespace softly::cuda {
+
+struct SegmentPiece {
+  int64_t segment;
+  int64_t first;  // position
+  int tile;
+  int index;     // in its segment, whose pieces are listed in a row
+  int siblings;  // how many that has; 0 if the list had no room for them, which only bad offsets cause
+  int count;
+  unsigned arrivals;  // at a node of the merge's tree
+};
+
+struct SegmentPlan {
+  static constexpr int kThreads = 128;
+  static constexpr int kSlots = 16;  // the values that a lane holds at once
+
+  core::Segments segments;
+  int64_t heads;
+  int across;  // the heads in a tile
+  int tiles;
+  int piece_length;
+
+  // The first launch. So many warps for each tile look for longer segments, and the others take short ones.
+  int64_t seeking_warps;
+  int64_t short_warps;
+  int seeking_run;  // the adjacent segments that adjacent lanes look at
+
+  // Scratch memory holds the number of pieces, the pieces, and a state for each head of each.
+  int64_t most_pieces;
+  size_t states_offset;
+  size_t scratch_bytes;
+  static constexpr size_t kPiecesOffset = 16;
+};
+
+SegmentPlan plan_segments(const core::SegmentProblem& problem);
+
+}  // namespace softly::cuda

@@ -1,0 +1,172 @@
+// Some items of one head of a segment, and the lanes that take them through registers a chunk at a time.
+#pragma once
+
+#include "cuda/device/run.cuh"
+#include "cuda/segments/plan.hpp"
+#include "cuda/strategies/held.cuh"
+
+namespace softly::cuda::segments {
+
+/// Of a power of two.
+SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
+
+/// Keeps the compiler from working out every slot's address ahead of a loop, at two registers each.
+SOFTLY_DEVICE int64_t opaque(int64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
+/// Lanes `across` apart share a row.
+struct StretchLanes {
+  ColumnLanes<1> lanes;
+
+  template <class V, int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> max(const Values<V, N>& values) const {
+    return lanes.max(fold<1>(values, Larger{}));
+  }
+
+  template <class V, int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
+    return lanes.sum(fold<1>(terms, Plus{}));
+  }
+};
+
+/// A whole warp makes each call. Its lanes may have different segments only if each has its own row, and one
+/// chunk.
+template <class Op, bool Ordered>
+class Stretch {
+  using T = typename Op::Element;
+  static constexpr int kSlots = SegmentPlan::kSlots;
+  static constexpr int kFewSlots = 4;
+
+  /// Padding adds zeros to the running sums, so every size gives the same bits.
+  template <int Slots>
+  using Chunk = Held<Op, StretchLanes, Slots, Slots, Slots, kFewSlots>;
+
+ public:
+  /// `longest` is the warp's largest `count`. A lane that is past the last head, or not `present`, only joins
+  /// the shuffles.
+  SOFTLY_DEVICE Stretch(const Op& op, const SegmentPlan& plan, int across, int64_t segment, int64_t head,
+                        int64_t first, int count, int longest, bool present)
+      : op_(op),
+        segments_(plan.segments),
+        row_(op, segment * plan.heads + min(head, plan.heads - 1)),
+        across_(across),
+        shift_(log2_of(kWarp) - log2_of(across)),
+        rank_(int(threadIdx.x % kWarp) >> log2_of(across)),
+        first_(first + rank_),
+        present_(present && head < plan.heads),
+        slots_(present_ ? slots_in(count - rank_) : 0),
+        most_slots_(slots_in(longest)) {
+    unrolled<Op::kStreams>([&](int s) { inputs_[s] = start(Op::input(s), min(head, plan.heads - 1)); });
+    output_ = start(core::kOutput, min(head, plan.heads - 1));
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE bool owner() const { return present_ && rank_ == 0; }
+
+  /// All of the operation, if the stretch is its whole segment.
+  template <class Form>
+  SOFTLY_DEVICE void transform(Form form) const {
+    if (most_slots_ > kSlots) return write(form, row_.finish(reduce(form), form, owner()));
+    with_flag(most_slots_ > kFewSlots, [&](auto many) {
+      auto chunk = load<(many ? kSlots : kFewSlots)>(0);
+      chunk.transform(row_, form, owner());
+      if (!op_.reduces) store(0, chunk);
+    });
+  }
+
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE typename Op::State reduce(Form form) const {
+    typename Op::State total{};
+#pragma unroll 1
+    for (int from = 0; from < most_slots_; from += kSlots) {
+      auto chunk = load<kSlots>(from);
+      const auto own = row_.reduce_held(chunk, form);
+      total = from == 0 ? own : row_.merge(Team{1}, 2, [&](int i) { return i == 0 ? total : own; });
+    }
+    return total;
+  }
+
+  /// It goes backwards, to meet what the caches still hold.
+  template <class Form>
+  SOFTLY_DEVICE void write(Form form, const typename Op::Ending& ending) const {
+    if (op_.reduces) return;
+#pragma unroll 1
+    for (int from = (most_slots_ - 1) & -kSlots; from >= 0; from -= kSlots) {
+      auto chunk = load<kSlots>(from);
+      chunk.each([&](int i) { chunk.values[0][i] = row_.result(chunk.slot(i), form, ending); });
+      store(from, chunk);
+    }
+  }
+
+ private:
+  [[nodiscard]] SOFTLY_DEVICE int slots_in(int count) const { return (count + (1 << shift_) - 1) >> shift_; }
+
+  [[nodiscard]] SOFTLY_DEVICE int64_t stride(core::Operand operand) const {
+    return op_.problem.dims[0].stride[operand];
+  }
+
+  /// The lane's first item, or if the items are listed, item 0.
+  [[nodiscard]] SOFTLY_DEVICE T* start(core::Operand operand, int64_t head) const {
+    return row_start<T>(op_.problem, operand, head) + (Ordered ? 0 : first_ * stride(operand));
+  }
+
+  /// Calls `body(slot, address, exists)` for each slot of the chunk. An item that `order` has no right to
+  /// name is left out.
+  template <int Slots, class Body>
+  SOFTLY_DEVICE void each_element(T* start, int64_t stride, int from, Body body) const {
+    const int left = slots_ - from;
+    if constexpr (Ordered) {
+      const int64_t position = first_ + (from << shift_);
+      const int64_t step = opaque(1 << shift_);
+      const auto items = generate<Slots>(
+          [&](int i) -> int64_t { return i < left ? segments_.order[position + i * step] : -1; });
+      unrolled<Slots>(
+          [&](int i) { body(i, start + items[i] * stride, uint64_t(items[i]) < uint64_t(segments_.items)); });
+    } else {
+      const int64_t step = opaque(stride * (1 << shift_));
+      T* address = start + from * step;
+      unrolled<Slots>([&](int i) {
+        body(i, address, i < left);
+        address += step;
+      });
+    }
+  }
+
+  template <int Slots>
+  [[nodiscard]] SOFTLY_DEVICE Chunk<Slots> load(int from) const {
+    Chunk<Slots> chunk({{across_}}, Slots);
+    Values<Values<T, Slots>, Op::kStreams> stored;
+    unrolled<Op::kStreams>([&](int s) {
+      each_element<Slots>(inputs_[s], stride(Op::input(s)), from, [&](int i, const T* address, bool exists) {
+        stored[s][i] = exists ? *address : T(Op::padding());
+      });
+    });
+    // Only now, so that all the loads are under way before the first is awaited.
+    unrolled<Op::kStreams>(
+        [&](int s) { chunk.each([&](int i) { chunk.values[s][i] = widen(stored[s][i]); }); });
+    return chunk;
+  }
+
+  template <int Slots>
+  SOFTLY_DEVICE void store(int from, const Chunk<Slots>& chunk) const {
+    each_element<Slots>(output_, stride(core::kOutput), from, [&](int i, T* address, bool exists) {
+      if (exists) *address = T(chunk.values[0][i]);
+    });
+  }
+
+  const Op& op_;
+  const core::Segments& segments_;
+  typename Op::Row row_;
+  int across_;
+  int shift_;  // 2^shift lanes share the row
+  int rank_;   // among them
+  int64_t first_;
+  bool present_;
+  int slots_;
+  int most_slots_;
+  Values<T*, Op::kStreams> inputs_;
+  T* output_;
+};
+
+}  // namespace softly::cuda::segments

@@ -1,0 +1,118 @@
+"""The operations on segments of tensors: gradients, compiling, graphs, and PyTorch Geometric's values."""
+
+import pytest
+
+import softly
+from support import OPERATIONS, logits
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.usefixtures("torch_has_the_gpu")
+
+INDEX = torch.tensor([3, 0, 3, 1, 0, 3])
+OFFSETS = torch.tensor([0, 2, 3, 3, 6])
+
+
+def tensor(*shape, device="cpu", dtype=torch.float64):
+    return torch.from_numpy(logits(*shape)).to(device, dtype).requires_grad_()
+
+
+def with_gradient(function, x, *others):
+    result = function(x, *others)
+    return result, torch.autograd.grad(result.exp().sin().sum(), x)[0]
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("indexed", [False, True])
+def test_first_and_second_derivatives_are_right(operation, indexed, backend):
+    groups = (
+        {"index": INDEX.to(backend), "num_segments": 4} if indexed else {"offsets": OFFSETS.int().to(backend)}
+    )
+
+    def function(x):
+        return getattr(softly, f"segment_{operation}")(x, **groups).clamp(min=-1e3)  # one segment is empty
+
+    x = tensor(6, 2, device=backend)
+    assert torch.autograd.gradcheck(function, x)
+    assert torch.autograd.gradgradcheck(function, x, nondet_tol=1e-12)
+    # gradgradcheck holds the composed gradient only to itself.
+    total = function(x).sin().sum()
+    fused, composed = (torch.autograd.grad(total, x, None, True, again) for again in (False, True))
+    torch.testing.assert_close(composed, fused, rtol=1e-12, atol=1e-13)
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize(
+    "groups", [(INDEX,), (INDEX, None, 9), (None, OFFSETS), (INDEX.sort()[0], OFFSETS, 4)]
+)
+def test_the_drop_in_has_the_values_and_gradients_of_pytorch_geometric(groups, dim, backend):
+    geometric = pytest.importorskip("torch_geometric.utils")
+
+    def stock(x, *groups, dim):  # along another dim, its ptr needs torch-scatter
+        return geometric.softmax(x.movedim(dim, 0), *groups).movedim(0, dim)
+
+    groups = [each.to(backend) if isinstance(each, torch.Tensor) else each for each in groups]
+    ours, theirs = (
+        with_gradient(lambda x, f=function: f(x, *groups, dim=dim), tensor(6, 6, 6, device=backend))
+        for function in (softly.torch.segment_softmax, stock)
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_it_compiles_whole_with_dynamic_shapes(operation, backend):
+    def function(x, index, nodes):
+        return getattr(softly, f"segment_{operation}")(x, index=index, num_segments=len(nodes))
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    for copies in (1, 3):
+        arguments = (
+            tensor(6 * copies, 2, device=backend),
+            INDEX.repeat(copies).to(backend),
+            torch.empty(3 + copies),
+        )
+        with torch.compiler.set_stance("default" if copies == 1 else "fail_on_recompile"):
+            got = with_gradient(compiled, *arguments)
+        torch.testing.assert_close(got, with_gradient(function, *arguments), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_the_operators_pass_opcheck(operation):
+    assert softly.torch  # which registers them
+    offsets, order = softly.group_segments(INDEX.clamp(max=2), 3)
+    torch.library.opcheck(torch.ops.softly.segment, (operation, tensor(2, 6).T, offsets, order, None))
+    torch.library.opcheck(torch.ops.softly.group_segments, (INDEX, 4))
+
+
+def test_forward_mode_and_functional_gradients_are_refused():
+    def total(x):
+        return softly.segment_softmax(x, offsets=OFFSETS).sin().sum()
+
+    x = tensor(6).detach()
+    with pytest.raises(RuntimeError):
+        torch.func.grad(total)(x)
+    with pytest.raises(ValueError, match="forward-mode"):
+        torch.func.jvp(total, (x,), (x,))
+
+
+def test_arrays_of_another_kind_or_device_are_refused():
+    with pytest.raises(TypeError, match=r"^index is"):
+        softly.segment_softmax(tensor(6), index=INDEX.numpy(), num_segments=4)
+    with pytest.raises(ValueError, match="offsets is on meta"):
+        softly.segment_softmax(tensor(6), offsets=OFFSETS.to("meta"))
+
+
+@pytest.mark.gpu
+def test_a_graph_reads_its_index_anew():
+    x = tensor(30000, 3, device="cuda").detach()
+    index = torch.zeros(30000, dtype=torch.int64, device="cuda")
+    softly.segment_softmax(x, index=index, num_segments=9000)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = softly.segment_softmax(x, index=index, num_segments=9000)
+    for used in (2, 9000):
+        index.random_(used)
+        graph.replay()
+        torch.testing.assert_close(
+            result.cpu(), softly.segment_softmax(x.cpu(), index=index.cpu(), num_segments=9000)
+        )
