@@ -91,3 +91,13 @@ need_nvcc() {
   ln -sf libcudart.so.13 "$venv/cuda/nvidia/cu13/lib/libcudart.so"
   find_nvcc || die "the CUDA compiler in .venv/cuda does not run"
 }
+
+# Debian has neither. They come last on PATH, as their environment has its own copies of common tools.
+need_julia_and_zig() {
+  local tools=$venv/bindings
+  export PATH=$PATH:$tools/bin
+  command -v julia >/dev/null && command -v zig >/dev/null && return 0
+  command -v micromamba >/dev/null || die "please install micromamba, or Julia 1.12 and Zig 0.15"
+  say "installing into .venv: julia zig"
+  micromamba create --yes --quiet --prefix "$tools" --channel conda-forge julia=1.12 zig=0.15 >&2
+}

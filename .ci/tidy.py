@@ -50,6 +50,7 @@ class Tidy:
             f"-isystem{self.cuda}/include/cccl",
             "-D_CG_CLUSTER_INTRINSICS_AVAILABLE",
             f"-include{ROOT}/.ci/tidy_cuda.hpp",
+            f"-I{self.build}/tests/snippets",
             *(f"-I{ROOT}/{folder}" for folder in ("include", "src", "tests/cpp")),
         ]
 

@@ -18,3 +18,8 @@ install(DIRECTORY include/ TYPE INCLUDE COMPONENT headers)
 install(EXPORT softlyTargets NAMESPACE softly:: DESTINATION ${package_dir})
 install(FILES cmake/softlyConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/softlyConfigVersion.cmake
   DESTINATION ${package_dir})
+
+# Its paths are relative to itself, so that an installation can be moved.
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/softly.pc.in softly.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/softly.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -6,11 +6,10 @@ set_property(TEST vulkan_narrow_subgroups APPEND PROPERTY ENVIRONMENT LP_NATIVE_
 
 # The example is built as an engine would build it: C++17, with the shared library and its own link to the loader.
 find_package(Vulkan REQUIRED)
-add_executable(softly_vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)
+softly_add_program(vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)
 set_target_properties(softly_vulkan_example PROPERTIES CXX_STANDARD 17)
 target_compile_options(softly_vulkan_example PRIVATE -Wno-missing-field-initializers)
 target_link_libraries(softly_vulkan_example PRIVATE softly::softly Vulkan::Vulkan)
-add_test(NAME vulkan_example COMMAND softly_vulkan_example)
 
 # The benchmark checks its results with the tests' reference.
 add_executable(softly_vulkan_bench ${PROJECT_SOURCE_DIR}/bench/vulkan.cpp)

@@ -14,13 +14,12 @@ target_compile_options(softly_fast_math_kernels PRIVATE --use_fast_math -DSOFTLY
 target_sources(softly_tests PRIVATE device/group.cpp)
 target_include_directories(softly_tests PRIVATE cpp)
 
-add_executable(softly_select_example ${PROJECT_SOURCE_DIR}/examples/persistent_select.cu)
-add_executable(softly_select_bench ${PROJECT_SOURCE_DIR}/bench/select.cu)
-foreach(program select_example select_bench)
-  softly_use_device_api(softly_${program})
-  add_test(NAME ${program} COMMAND softly_${program})
-  set_tests_properties(${program} PROPERTIES SKIP_RETURN_CODE 77)
-endforeach()
+function(softly_add_device_program name source)
+  softly_add_program(${name} ${source})
+  softly_use_device_api(softly_${name})
+endfunction()
+softly_add_device_program(select_example ${PROJECT_SOURCE_DIR}/examples/persistent_select.cu)
+softly_add_device_program(select_bench ${PROJECT_SOURCE_DIR}/bench/select.cu)
 
 add_test(NAME device_headers COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
   -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_LIST_DIR}/headers.cmake)

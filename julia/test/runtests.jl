@@ -1,0 +1,97 @@
+using Softly, Test
+
+logits(T, shape...) = reshape(T.(5 .* sin.((1:prod(shape)) .^ 2)), shape)
+
+exact_logsumexp(x; dims) = log.(sum(exp.(big.(x)); dims))
+exact_logsoftmax(x; dims) = big.(x) .- exact_logsumexp(x; dims)
+exact_softmax(x; dims) = exp.(exact_logsoftmax(x; dims))
+const OPERATIONS = [
+    (softmax, softmax!, ∇softmax, exact_softmax),
+    (logsoftmax, logsoftmax!, ∇logsoftmax, exact_logsoftmax),
+    (logsumexp, logsumexp!, ∇logsumexp, exact_logsumexp),
+]
+
+tolerance(T) = T == Float16 ? eps(T) : 64eps(T)
+close(got, exact) = size(got) == size(exact) && all(
+    isapprox.(got, exact; rtol = tolerance(eltype(got)), atol = eps(zero(eltype(got)))))
+
+# What CUDA.jl's arrays and streams show of themselves.
+primitive type DevicePointer 64 end
+struct DeviceVector <: DenseVector{Float32}
+    host::Vector{Float32}
+end
+Base.size(x::DeviceVector) = size(x.host)
+Base.pointer(x::DeviceVector) = reinterpret(DevicePointer, pointer(x.host))
+
+@testset "Softly" begin
+
+@testset "$f gives the exact values for $T along $dims" for (f, _, _, exact) in OPERATIONS,
+    T in (Float16, Float32, Float64), dims in (1, 2, 3, (1, 3), 2:3, :)
+
+    x = logits(T, 5, 33, 4)
+    @test eltype(f(x; dims)) == T
+    @test close(f(x; dims), exact(x; dims))
+end
+
+@testset "the defaults and edges are NNlib's" begin
+    x = logits(Float32, 5, 3)
+    @test softmax(x) == softmax(x; dims = 1) && logsoftmax(x) == logsoftmax(x; dims = 1)
+    @test logsumexp(x) isa Float32 && logsumexp(x) ≈ log(sum(exp, x))
+    @test softmax(1:3) == softmax([1, 2, 3]) == softmax([1.0, 2, 3])
+    @test softmax(x; dims = 3) == ones(5, 3)
+    @test softmax(fill(2.0)) == fill(1.0)
+    @test softmax([0, -Inf]) == [1, 0]
+    @test logsumexp(Float32[]) == -Inf && size(softmax(zeros(3, 0))) == (3, 0)
+    halves = softmax!(reinterpret(Core.BFloat16, [0x4000, 0x4000]))
+    @test reinterpret(UInt16, halves) == [0x3f00, 0x3f00]
+end
+
+@testset "$f! reads and writes views, and nothing beside them" for (f, f!, _, exact) in OPERATIONS
+    parent = logits(Float64, 9, 8)
+    for x in (view(parent, 2:7, 1:2:8), view(parent, 9:-1:1, 3), parent', PermutedDimsArray(parent, (2, 1)))
+        expected = exact(x; dims = 1)
+        around = fill(7.0, size(expected) .+ 2)
+        out = view(around, (2:n+1 for n in size(expected))...)
+        @test f!(out, x; dims = 1) === out
+        @test close(out, expected) && count(==(7), around) == length(around) - length(out)
+    end
+    f === logsumexp || @test f!(copy(parent); dims = 2) == f(parent; dims = 2)
+end
+
+@testset "$gradient is the derivative along $dims" for (f, _, gradient, exact) in OPERATIONS, dims in (1, 2, :)
+    x, step = logits(Float64, 4, 3), big"1e-30"
+    y = f(x; dims)
+    dy = cos.(y)
+    nudged(i) = x .+ step .* (LinearIndices(x) .== i)
+    slopes = [sum(dy .* (exact(nudged(i); dims) .- exact(x; dims))) / step for i in LinearIndices(x)]
+    @test gradient(dy, f === logsumexp ? x : y; dims) ≈ slopes rtol = 1e-13
+end
+
+@testset "bad arguments are named" begin
+    x = logits(Float32, 4, 3)
+    @test_throws "dims is 0" softmax(x; dims = 0)
+    @test_throws "ComplexF32" softmax(complex(x))
+    @test_throws "out has shape [3, 4]" softmax!(zeros(Float32, 3, 4), x)
+    @test_throws "out has type f64" softmax!(zeros(4, 3), x)
+    @test_throws "overlap" softmax!(view(x, 2:4, :), view(x, 1:3, :))
+    @test_throws "strides" softmax(view(x, [1, 3], :))
+    @test_throws "host arrays take none" softmax(x; stream = C_NULL)
+end
+
+@testset "a device array goes to CUDA, on its stream" begin
+    x = DeviceVector(Float32[1, 2])
+    @test_throws "device arrays need `stream`" softmax!(x)
+    @test_throws r"cuda back end is unavailable|cannot reach|host memory" softmax!(x; stream = C_NULL)
+    @test x.host == [1, 2]
+    target = Softly.target((x,), (; handle = Ptr{Int}(8)))
+    @test (target.backend, target.stream) == (Softly.CUDA, Ptr{Cvoid}(8))
+end
+
+@testset "the manual's code runs" begin
+    page = read(joinpath(@__DIR__, "../../docs/julia-and-zig.md"), String)
+    blocks = [found[1] for found in eachmatch(r"^```julia\n(.*?)^```"ms, page) if !occursin("CUDA", found[1])]
+    @test !isempty(blocks)
+    include_string(Module(), join(blocks))
+end
+
+end

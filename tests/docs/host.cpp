@@ -1,0 +1,103 @@
+// Runs the manual's C++, with the variables that it takes for granted.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <softly/softly.hpp>
+#include <vector>
+
+namespace {
+
+using softly::view;
+using Floats = std::vector<float>;
+
+void expect_all(const Floats& values, float expected) {
+  for (const float value : values) EXPECT_NEAR(value, expected, 1e-6);
+}
+
+class Manual : public testing::Test {
+ protected:
+  const int64_t rows = 2;
+  const int64_t columns = 2;
+  Floats zeros = Floats(4);
+  Floats results = Floats(4, NAN);
+  Floats gradients = Floats(4, NAN);
+  Floats peaked{0, 99, 99, 0};
+  Floats ones{1, 1, 1, 1};
+  Floats each_row = Floats(2, NAN);
+  std::vector<int64_t> ids{0, 0};
+};
+
+TEST_F(Manual, ReadmeCalls) {
+  const float* x = zeros.data();
+  float* y = results.data();
+#include "README_1.inc"
+  expect_all(results, 0.5F);
+}
+
+TEST_F(Manual, CppCalls) {
+  const float* x = zeros.data();
+  float* y = results.data();
+  Floats weights(4);
+  const auto scores = view(zeros.data(), {2, 2});
+  const auto probabilities = view(weights.data(), {2, 2});
+  const auto upstream = view(ones.data(), {2, 2});
+  const auto downstream = view(gradients.data(), {2, 2});
+  const auto logits = view(peaked.data(), {2, 2});
+  const float* temperatures = ones.data();
+  int64_t* tokens = ids.data();
+  float* logprobs = each_row.data();
+  const int64_t step = 0;
+  const softly::Cpu target;
+#include "c_1.inc"
+  expect_all(results, -std::log(2.F));
+  EXPECT_EQ(weights, (Floats{1, 0, 0.5, 0.5}));
+  expect_all(gradients, 0);
+  EXPECT_EQ(ids, (std::vector<int64_t>{1, 0}));
+  expect_all(each_row, 0);
+}
+
+TEST_F(Manual, Losses) {
+  float mean = NAN;
+  const auto logits = view(zeros.data(), {2, 2});
+  const auto target = view(ids.data(), {2});
+  const auto tokens = target;
+  const auto loss = view(&mean, {});
+  const auto logprob = view(each_row.data(), {2});
+#include "losses_1.inc"
+  EXPECT_FLOAT_EQ(mean, std::log(2.F));
+  EXPECT_EQ(zeros, (Floats{-0.25, 0.25, -0.25, 0.25}));
+  expect_all(each_row, -std::log1p(std::exp(0.5F / 0.8F)));
+}
+
+TEST_F(Manual, ASplitVocabulary) {
+  float mean = NAN;
+  Floats own(2 * softly::state_length()), all(own.size());
+  const auto logits = view(zeros.data(), {2, 2});
+  const auto target = view(ids.data(), {2});
+  const auto loss = view(&mean, {});
+  const auto gradient = view(gradients.data(), {2, 2});
+  const auto state = view(own.data(), {2, softly::state_length()});
+  const auto states = view(own.data(), {1, 2, softly::state_length()});
+  const auto merged = view(all.data(), {2, softly::state_length()});
+  const int64_t start = 0, size = 2;
+#include "losses_2.inc"
+  EXPECT_FLOAT_EQ(mean, std::log(2.F));
+  EXPECT_EQ(gradients, (Floats{-0.25, 0.25, -0.25, 0.25}));
+}
+
+TEST_F(Manual, Segments) {
+  std::vector<int32_t> segments{1, 0, 1, 2}, starts(4), items(4);
+  const auto index = view(segments.data(), {4});
+  const auto offsets = view(starts.data(), {4});
+  const auto order = view(items.data(), {4});
+  const auto x = view(zeros.data(), {4});
+  const auto y = view(results.data(), {4});
+  const auto dy = view(ones.data(), {4});
+  const auto dx = view(gradients.data(), {4});
+  const softly::Cpu target;
+#include "segments_1.inc"
+  EXPECT_EQ(results, (Floats{0.5, 1, 0.5, 1}));
+  expect_all(gradients, 0);
+}
+
+}  // namespace

@@ -1,0 +1,31 @@
+"""Julia and Zig call an installed softly."""
+
+import shutil
+
+import pytest
+
+from outside import ROOT, run
+
+JULIA = ("julia", "--startup-file=no", f"--project={ROOT / 'julia'}")
+
+
+def test_the_julia_package_passes_its_tests(library):
+    assert "Test Summary" in run(*JULIA, ROOT / "julia/test/runtests.jl", SOFTLY_LIBRARY=library)
+
+
+def test_the_julia_example_finds_the_library_on_the_path(search_paths):
+    assert "worst error" in run(*JULIA, ROOT / "examples/half_columns.jl", **search_paths)
+
+
+@pytest.fixture(scope="module")
+def zig_output(search_paths, tmp_path_factory):
+    folder = shutil.copytree(ROOT / "examples/zig", tmp_path_factory.mktemp("zig") / "example")
+    run("zig", "fmt", "--check", folder)
+    return run("zig", "build", "run", cwd=folder, **search_paths)
+
+
+@pytest.mark.parametrize("place", ["host memory", "device memory"])
+def test_the_zig_example_is_right(place, zig_output):
+    if f"{place}: skipped" in zig_output:
+        pytest.skip("needs a GPU")
+    assert f"{place}: right" in zig_output
