@@ -26,7 +26,7 @@ include(src/cpu/build.cmake)
 include(src/cuda/build.cmake)
 include(src/vulkan/build.cmake)
 
-if(NOT SKBUILD)
+if(NOT (SKBUILD AND PROJECT_IS_TOP_LEVEL))  # softly's own wheel has only the Python module
   include(cmake/library.cmake)
 endif()
 if(SOFTLY_PYTHON)

@@ -92,12 +92,10 @@ need_nvcc() {
   find_nvcc || die "the CUDA compiler in .venv/cuda does not run"
 }
 
-# Debian has neither. They come last on PATH, as their environment has its own copies of common tools.
+# Debian has neither.
 need_julia_and_zig() {
-  local tools=$venv/bindings
-  export PATH=$PATH:$tools/bin
-  command -v julia >/dev/null && command -v zig >/dev/null && return 0
-  command -v micromamba >/dev/null || die "please install micromamba, or Julia 1.12 and Zig 0.15"
+  [[ ! -x $venv/bindings/bin/zig ]] || return 0
+  command -v micromamba >/dev/null || die "please install micromamba, which fetches Julia and Zig from conda-forge"
   say "installing into .venv: julia zig"
-  micromamba create --yes --quiet --prefix "$tools" --channel conda-forge julia=1.12 zig=0.15 >&2
+  micromamba create --yes --quiet --prefix "$venv/bindings" --channel conda-forge julia=1.12 zig=0.15 >&2
 }

@@ -24,6 +24,11 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(LONG_NAMES[name])
 
 
+def steps_of(length: int) -> float:
+    """S in the error bound."""
+    return 16 + 2 * math.log2(length)
+
+
 def worst_error(xp: Any, operation: str, x: Any, result: Any, dtype: str, slack: float = 1) -> float:
     """The largest error over [rows, length] logits. `dtype` is the result's; NaN counts as infinite.
 
@@ -42,7 +47,7 @@ def worst_error(xp: Any, operation: str, x: Any, result: Any, dtype: str, slack:
 
     work_bits, work_exponent = FORMATS["f64" if dtype == "f64" else "f32"]
     epsilon = slack * 2.0 ** (1 - work_bits)
-    steps = 16 + 2 * math.log2(length)
+    steps = steps_of(length)
     worst = 0.0
     for piece in pieces[:1] if operation == "logsumexp" else pieces:
         below = wide(x[:, piece]) - top

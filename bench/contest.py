@@ -16,7 +16,7 @@ Contender = Callable[[Any, Any], Any]
 Peer = Callable[[Workload, Any, Any], Contender]
 
 # Peers promise less than softly. They are checked only so that a wrong result cannot post a time.
-_PEER_SLACK = 250
+PEER_SLACK = 250
 _PEER_ROUNDINGS = 4
 _TURN_SECONDS = 0.004
 _TURNS = 9
@@ -78,17 +78,14 @@ def admit(
         measurement.plan = fused.plan()
     else:
         measurement.plan = softly.explain(x, work.axis, operation=work.operation, out=out)  # type: ignore[arg-type]
-    error = error_of(contenders["softly"], work.in_place)
-    if error > 1:
-        measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
+    if not measurement.accept(error_of(contenders["softly"], work.in_place)):
         return {}
-    measurement.error = error
     for name, peer in peers.items():
         if not work.with_peers or (work.whole_call and work.device == "cuda" and name != "pytorch"):
             continue
         try:
             contender = peer(work, x, out)
-            if error_of(contender, slack=_PEER_SLACK) > _PEER_ROUNDINGS:
+            if error_of(contender, slack=PEER_SLACK) > _PEER_ROUNDINGS:
                 raise Unsupported("its result is wrong")
             contenders[name] = contender
         except Exception as problem:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import softly
-from bench.accuracy import FORMATS, sampled_rows
+from bench.accuracy import FORMATS, sampled_rows, steps_of
 from bench.contest import Contender
 from bench.workload import Workload
 from softly import _core
@@ -104,7 +104,7 @@ class Fused:
     def _exact(self) -> tuple[Any, Any]:
         """Sampled rows of the result in float64, and what each may err by, in units of epsilon."""
         x, operation = self._rows(self.x), self.work.operation
-        steps = 16 + 2 * math.log2(x.shape[1])
+        steps = steps_of(x.shape[1])
         kept = 1 if self.excluded is None else 1 - self._rows(self.excluded)
         if self.work.gradient and operation != "logsumexp":
             y, upstream = self._rows(self.saved), x * kept

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench.accuracy import FORMATS
-from bench.contest import Contender
+from bench.accuracy import FORMATS, steps_of
+from bench.contest import PEER_SLACK, Contender
 from bench.workload import Measurement, Workload
 
 OPERATIONS = ("cross_entropy", "token_stats")
@@ -19,7 +19,6 @@ Step = Callable[[Any, Any], tuple[Any, ...]]
 # PyTorch gives a 16-bit loss, and rounds the log-probabilities before their gradient. It is checked only so
 # that a wrong result cannot post a time.
 _PEER_ROUNDINGS = 16
-_PEER_SLACK = 250
 _CHUNK = 1 << 21
 
 
@@ -63,8 +62,8 @@ def error_of(work: Workload, x: Any, ids: Any, results: tuple[Any, ...], is_peer
     import torch
 
     bits, least_exponent = FORMATS[work.dtype]
-    steps = 16 + 2 * math.log2(x.shape[work.axis])
-    epsilon = max(_PEER_SLACK * 2.0**-23, _PEER_ROUNDINGS * 2.0**-bits / steps) if is_peer else 2.0**-23
+    steps = steps_of(x.shape[work.axis])
+    epsilon = max(PEER_SLACK * 2.0**-23, _PEER_ROUNDINGS * 2.0**-bits / steps) if is_peer else 2.0**-23
     errors, total = [], 0.0
 
     def hold(got: Any, exact: Any, bound: Any) -> None:
@@ -107,10 +106,8 @@ def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measureme
         np.random.default_rng(1).integers(x.shape[work.axis], size=np.delete(x.shape, work.axis))
     ).to(logits.device)
     ours, own_logits = softly_step(work), logits.clone() if work.in_place else logits
-    if (error := error_of(work, logits, ids, ours(own_logits, ids), is_peer=False)) > 1:
-        measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
+    if not measurement.accept(error_of(work, logits, ids, ours(own_logits, ids), is_peer=False)):
         return {}
-    measurement.error = error
     contenders: dict[str, Contender] = {
         "softly": lambda x, out: ours(own_logits if on_cpu else out if work.in_place else x, ids)
     }

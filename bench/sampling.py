@@ -66,10 +66,8 @@ def admit(
         return max(errors)
 
     samplers = {"softly": [softly_sampler(logits, filters, place) for logits in placed_logits]}
-    if (error := error_of(samplers["softly"][0], is_peer=False)) > 1:
-        measurement.failure = f"wrong result: a draw's error is {error:.3g} times the bound"
+    if not measurement.accept(error_of(samplers["softly"][0], is_peer=False)):
         return {}
-    measurement.error = error
     for name in [name for name in PEERS if name in peers or (name, work.device) == ("numpy", "cpu")]:
         try:
             theirs = [PEERS[name](logits, filters, work.threads) for logits in placed_logits]

@@ -50,10 +50,8 @@ def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measureme
         "softly": lambda x, _out: softly.segment_softmax(tensor(x), offsets=offsets, order=order)
     }
     error = relative_error(logits, index, count, contenders["softly"](x, None), work.dtype)[0]
-    if error > 1:
-        measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
+    if not measurement.accept(error):
         return {}
-    measurement.error = error
     if "pytorch" not in peers or not work.with_peers:
         return contenders
     ways = {"pyg index": {"index": index, "num_nodes": count}} | (

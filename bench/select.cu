@@ -173,8 +173,8 @@ int main() try {
   std::printf("%s. Cycles a selection; ! marks under %.1f times CUB.\n\n", properties.name,
               softly::bench::kTarget);
   std::puts(
-      "| logits | threads | softly | CUB, the same weights | x CUB | CUB, plain floats "
-      "|\n|---|---|---|---|---|---|");
+      "| logits | threads | softly | CUB, the same weights | x CUB | CUB, plain floats |\n"
+      "|---|---|---|---|---|---|");
   softly::bench::Bench bench;
   bench.run<256, 32>();
   bench.run<256, 64>();

@@ -124,6 +124,14 @@ class Measurement:
     plan: str = ""
     failure: str = ""
 
+    def accept(self, error: float) -> bool:
+        """Records softly's error, and says whether its result may be timed."""
+        if error > 1:
+            self.failure = f"wrong result: the error is {error:.3g} times the bound"
+        else:
+            self.error = error
+        return not self.failure
+
 
 # The results as they are written to JSON.
 Record = dict[str, Any]

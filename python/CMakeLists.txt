@@ -13,6 +13,13 @@ set_target_properties(softly_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_
 
 if(SKBUILD)
   install(TARGETS softly_python LIBRARY DESTINATION softly)
+  # Not every system has GCC's OpenMP. The copy keeps its name, as PyTorch's does, so that a process loads one of
+  # them and has one pool of threads.
+  if(OpenMP_gomp_LIBRARY)
+    file(REAL_PATH ${OpenMP_gomp_LIBRARY} openmp)
+    install(FILES ${openmp} DESTINATION softly RENAME libgomp.so.1)
+    set_target_properties(softly_python PROPERTIES INSTALL_RPATH $ORIGIN)
+  endif()
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS softly/*.py softly/*.pyi softly/py.typed)

@@ -20,7 +20,7 @@ typedef enum softly_status {
   SOFTLY_FAILURE = 5        /* the device, its driver or the system reported an error */
 } softly_status;
 
-/* The last three are only for masks and counts. A SOFTLY_BOOL is one byte, and any but 0 is true. */
+/* The last three are only for masks, counts and ids. A SOFTLY_BOOL is one byte, and any but 0 is true. */
 typedef enum softly_dtype {
   SOFTLY_F16 = 1,
   SOFTLY_BF16 = 2,
@@ -73,7 +73,7 @@ typedef struct softly_target {
   /* CUDA: device memory aligned to 16 bytes, or NULL to use the stream's pool.
    * Vulkan: a softly_vulkan_data at a multiple of 16 bytes, or NULL to use the recording's memory. */
   void* scratch;
-  size_t scratch_size; /* its size in bytes, at least what softly_scratch_size() gives */
+  size_t scratch_size; /* its size in bytes, at least what the call's _scratch_size function gives */
 
   softly_vulkan_recording* recording; /* Vulkan: holds what the recorded commands refer to */
 } softly_target;

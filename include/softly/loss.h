@@ -5,8 +5,9 @@
  * overlap anything else, except that logits_gradient may be exactly the logits.
  *
  * A row's state is all that its results and its gradient need to know of its logits. States are an array of
- * the working type, with the logits' shape less the class axis, and then an axis of softly_state_length().
- * They are opaque, and only for calls with the same ids and options, on the same version and back end.
+ * the working type, with the logits' shape less the class axis, and then an axis of
+ * softly_loss_state_length(). They are opaque, and only for calls with the same ids and options, on the same
+ * version and back end.
  *
  *   For a gradient later     Write to_state beside the results. Then give it as from_state.
  *   For a split vocabulary   Write each shard's to_state alone, and merge them. Then give the merged state as
@@ -120,19 +121,19 @@ softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
 
 /* The elements in the state of a row that has `ids` tokens. A row of cross-entropy has one. It is -1 for a
  * count that no array can have. */
-int64_t softly_state_length(int64_t ids);
+int64_t softly_loss_state_length(int64_t ids);
 
 /* Merges the shards' states, which lie along a further first axis of `states`, in that order. A merged
  * state may be merged again. */
-softly_status softly_merge_states(const softly_array* states, const softly_array* merged,
-                                  const softly_target* target);
+softly_status softly_merge_loss_states(const softly_array* states, const softly_array* merged,
+                                       const softly_target* target);
 
 /* Turns a logits_gradient that was written for the loss_gradient `assumed` into that for `actual`, in place.
  * Where the two agree in the working type, it is not touched. Zeros stay zeros, but a row that was written
  * for 0 becomes NaN. */
-softly_status softly_rescale_gradient(const softly_array* logits_gradient, int32_t axis,
-                                      const softly_real_per_row* assumed, const softly_real_per_row* actual,
-                                      const softly_target* target);
+softly_status softly_rescale_loss_gradient(const softly_array* logits_gradient, int32_t axis,
+                                           const softly_real_per_row* assumed,
+                                           const softly_real_per_row* actual, const softly_target* target);
 
 #ifdef __cplusplus
 }

@@ -161,22 +161,22 @@ inline size_t token_stats_scratch_size(const StatsArrays& arrays, const StatsOpt
 }
 
 /// The elements in the state of a row that has `ids` tokens.
-inline int64_t state_length(int64_t ids = 1) { return softly_state_length(ids); }
+inline int64_t loss_state_length(int64_t ids = 1) { return softly_loss_state_length(ids); }
 
 /// Merges the shards' states, which lie along a further first axis of `states`.
-inline void merge_states(const ConstView& states, const View& merged, const Target& target = {}) {
+inline void merge_loss_states(const ConstView& states, const View& merged, const Target& target = {}) {
   detail::CArrays<2> c;
-  detail::check(softly_merge_states(c.array(states), c.array(merged), target.c_target()));
+  detail::check(softly_merge_loss_states(c.array(states), c.array(merged), target.c_target()));
 }
 
 /// Turns a gradient that was written for the loss_gradient `assumed` into that for `actual`, in place.
-inline void rescale_gradient(const View& logits_gradient, int32_t axis, const PerRow<double>& assumed,
-                             const PerRow<double>& actual, const Target& target = {}) {
+inline void rescale_loss_gradient(const View& logits_gradient, int32_t axis, const PerRow<double>& assumed,
+                                  const PerRow<double>& actual, const Target& target = {}) {
   detail::CArrays<3> c;
   const softly_real_per_row c_assumed = c.per_row(assumed);
   const softly_real_per_row c_actual = c.per_row(actual);
   detail::check(
-      softly_rescale_gradient(c.array(logits_gradient), axis, &c_assumed, &c_actual, target.c_target()));
+      softly_rescale_loss_gradient(c.array(logits_gradient), axis, &c_assumed, &c_actual, target.c_target()));
 }
 
 }  // namespace softly

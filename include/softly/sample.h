@@ -1,4 +1,4 @@
-/* Drawing tokens from logits. */
+/* Drawing tokens from logits, on the CPU and on CUDA. */
 #ifndef SOFTLY_SAMPLE_H
 #define SOFTLY_SAMPLE_H
 

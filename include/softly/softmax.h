@@ -44,8 +44,8 @@ typedef struct softly_options {
   int64_t window;                   /* w >= 1 keeps d - w < j <= d. Default 0, for none */
   softly_count_per_row query_start; /* default INT64_MIN, for keys - queries; needed beside `lengths` */
 
-  softly_real_per_row
-      sink; /* one more logit, which joins the sum and has no output. Default -inf, for none */
+  /* One more logit, which joins the sum and has no output. Default -inf, for none */
+  softly_real_per_row sink;
 } softly_options;
 
 /* The arrays of a gradient. Fill it with softly_default_gradient(), which makes them all NULL. */
@@ -69,7 +69,7 @@ softly_status softly_default_gradient(softly_gradient* gradient, size_t size);
  * otherwise.
  *
  * CPU calls return when the result is written. CUDA calls are enqueued on the stream, never wait, and may be
- * captured in a graph. Any number of threads may call at once. */
+ * captured in a graph. Vulkan calls are recorded; see vulkan.h. Any number of threads may call at once. */
 softly_status softly_softmax(const softly_array* x, const softly_array* out, const softly_options* options,
                              const softly_target* target);
 softly_status softly_log_softmax(const softly_array* x, const softly_array* out,

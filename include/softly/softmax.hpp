@@ -165,7 +165,7 @@ inline std::string explain_gradient(Operation operation, const Gradient& gradien
   return detail::ask<const char*>(softly_explain_gradient, operation, gradient, options, target);
 }
 
-/// The bytes of Cuda::scratch that a call needs. Most need none.
+/// The bytes of a target's scratch that a call needs. Most need none.
 inline size_t scratch_size(Operation operation, const ConstView& x, const ConstView& out,
                            const Options& options = {}, const Target& target = {}) {
   return detail::ask<size_t>(softly_scratch_size, operation, x, out, options, target);

@@ -1,7 +1,7 @@
 """Softmax at the speed of a memory copy, for NumPy, PyTorch, CuPy and JAX arrays."""
 
-import importlib
-from types import ModuleType
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
 
 from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
@@ -35,8 +35,8 @@ __all__ = [
 __version__: str = _core.version
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _ModuleType:
     """The modules for other libraries are imported when they are first used."""
     if name in ("torch", "scipy", "distributed", "transformers"):
-        return importlib.import_module(f"softly.{name}")
+        return _import_module(f"softly.{name}")
     raise AttributeError(f"module 'softly' has no attribute {name!r}")

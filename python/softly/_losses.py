@@ -1,13 +1,10 @@
 """cross_entropy and token_stats."""
 
-import sys
 from typing import Any, Literal, NamedTuple
 
+from softly._frameworks import Array, is_tensor, uncompiled
 from softly._loss_calls import Call, Exchange, Loss, Stats, results
-from softly._sampling import _uncompiled
 
-# An array of any framework, for which no static type is true.
-_Array = Any
 Reduction = Literal["mean", "sum", "none"]
 
 
@@ -20,27 +17,27 @@ class TokenStats(NamedTuple):
         logsumexp: Each row's logsumexp, after the cap and the temperature.
     """
 
-    logprob: _Array
-    entropy: _Array
-    logsumexp: _Array
+    logprob: Array
+    entropy: Array
+    logsumexp: Array
 
 
 def cross_entropy(
-    logits: _Array,
-    target: _Array,
+    logits: Array,
+    target: Array,
     axis: int = -1,
     *,
     reduction: Reduction = "mean",
-    weight: _Array | None = None,
+    weight: Array | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
     scale: float = 1.0,
     softcap: float | None = None,
-    divisor: float | _Array | None = None,
+    divisor: float | Array | None = None,
     inplace_gradient: bool = False,
-    gradient_scale: float | _Array | None = None,
-) -> _Array:
+    gradient_scale: float | Array | None = None,
+) -> Array:
     """-log_softmax(z)[target] of each row, reduced, where z is `logits` after the options.
 
     Args:
@@ -73,10 +70,10 @@ def cross_entropy(
 
 
 def token_stats(
-    logits: _Array,
-    tokens: _Array,
+    logits: Array,
+    tokens: Array,
     *,
-    temperature: float | _Array = 1.0,
+    temperature: float | Array = 1.0,
     softcap: float | None = None,
     ignore_index: int = -100,
 ) -> TokenStats:
@@ -107,11 +104,10 @@ def scale_in_place(inplace_gradient: bool, gradient_scale: Any) -> Any:
     return None
 
 
-def dispatch(logits: _Array, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
+def dispatch(logits: Array, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
     """As `results`, in the sight of PyTorch if the logits are its."""
-    pytorch = sys.modules.get("torch")
-    if pytorch is None or not isinstance(logits, pytorch.Tensor):
-        return tuple(_uncompiled(results)(logits, call, exchange, gradient_scale))
+    if not is_tensor(logits):
+        return tuple(uncompiled(results)(logits, call, exchange, gradient_scale))
     from softly._torch_loss_route import route
 
     return route(logits, call, exchange, gradient_scale)

@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 from softly import _core
+from softly._frameworks import Array, uncompiled
 
 if sys.version_info >= (3, 11):
     from typing import Unpack
 elif TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# An array of any framework, for which no static type is true.
-_Array = Any
-
 
 class _Settings(TypedDict, total=False):
     """The keywords that both functions take. The library holds their defaults."""
 
-    temperature: float | _Array
-    top_k: int | _Array
-    top_p: float | _Array
-    min_p: float | _Array
-    bias: _Array | None
-    allowed: _Array | None
-    prompt: _Array | None
-    history: _Array | None
-    repetition_penalty: float | _Array
-    frequency_penalty: float | _Array
-    presence_penalty: float | _Array
-    uniform: float | _Array | None
-    seed: int | _Array | None
-    step: int | _Array | None
+    temperature: float | Array
+    top_k: int | Array
+    top_p: float | Array
+    min_p: float | Array
+    bias: Array | None
+    allowed: Array | None
+    prompt: Array | None
+    history: Array | None
+    repetition_penalty: float | Array
+    frequency_penalty: float | Array
+    presence_penalty: float | Array
+    uniform: float | Array | None
+    seed: int | Array | None
+    step: int | Array | None
     invalid_token: int
 
 
@@ -49,15 +46,15 @@ class SampleDetails(NamedTuple):
         probs: The distribution that was drawn from, in float32 and the logits' shape. None unless asked for.
     """
 
-    tokens: _Array
-    logprob: _Array
-    rank: _Array
-    top_tokens: _Array
-    top_logprobs: _Array
-    probs: _Array | None
+    tokens: Array
+    logprob: Array
+    rank: Array
+    top_tokens: Array
+    top_logprobs: Array
+    probs: Array | None
 
 
-def sample(logits: _Array, *, out: _Array | None = None, **settings: Unpack[_Settings]) -> _Array:
+def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Settings]) -> Array:
     """Draw a token from each row along the last axis of `logits`, on the CPU or a CUDA GPU.
 
     The settings act in the order below. Each number but `invalid_token` is per row: one for all rows, or an
@@ -90,16 +87,16 @@ def sample(logits: _Array, *, out: _Array | None = None, **settings: Unpack[_Set
         `out` if given, or else a new int64 array of the same kind as `logits`, without the last axis. JAX
         gives int32 unless its 64-bit types are enabled. The result has no gradient.
     """
-    return _uncompiled(_core.sample)(logits, out, settings)
+    return uncompiled(_core.sample)(logits, out, settings)
 
 
 def sample_details(
-    logits: _Array,
+    logits: Array,
     *,
     top_n: int = 0,
     probs: bool = False,
     logprobs: Literal["raw", "tempered", "filtered"] = "raw",
-    out: _Array | None = None,
+    out: Array | None = None,
     **settings: Unpack[_Settings],
 ) -> SampleDetails:
     """Draw the tokens that `sample` would, and say how likely they and their rivals were.
@@ -112,12 +109,4 @@ def sample_details(
 
     The other arguments are those of `sample`.
     """
-    return SampleDetails(*_uncompiled(_core.sample_details)(logits, out, top_n, probs, logprobs, settings))
-
-
-def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """torch.compile cannot look inside the compiled module, so it is told to end its graph there."""
-    pytorch = sys.modules.get("torch")
-    if pytorch is not None and pytorch.compiler.is_dynamo_compiling():
-        function = pytorch.compiler.disable(function)
-    return function
+    return SampleDetails(*uncompiled(_core.sample_details)(logits, out, top_n, probs, logprobs, settings))

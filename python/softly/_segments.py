@@ -1,30 +1,26 @@
 """The three operations over segments of uneven length."""
 
-import sys
 from typing import Any, NamedTuple
 
 from softly import _core
-from softly._sampling import _uncompiled
-
-# An array of any framework, for which no static type is true.
-_Array = Any
+from softly._frameworks import Array, is_tensor, uncompiled
 
 
 class Segments(NamedTuple):
     """What `group_segments` gives. Segment s has the items order[offsets[s]:offsets[s + 1]]."""
 
-    offsets: _Array
-    order: _Array
+    offsets: Array
+    order: Array
 
 
 def segment_softmax(
-    x: _Array,
+    x: Array,
     *,
-    offsets: _Array | None = None,
-    order: _Array | None = None,
-    index: _Array | None = None,
+    offsets: Array | None = None,
+    order: Array | None = None,
+    index: Array | None = None,
     num_segments: int | None = None,
-) -> _Array:
+) -> Array:
     """The softmax of each segment along axis 0, for each head. Give `offsets`, or else `index`.
 
     Args:
@@ -41,46 +37,41 @@ def segment_softmax(
 
 
 def segment_log_softmax(
-    x: _Array,
+    x: Array,
     *,
-    offsets: _Array | None = None,
-    order: _Array | None = None,
-    index: _Array | None = None,
+    offsets: Array | None = None,
+    order: Array | None = None,
+    index: Array | None = None,
     num_segments: int | None = None,
-) -> _Array:
+) -> Array:
     """The logarithm of `segment_softmax`, which describes the arguments."""
     return _run("log_softmax", x, offsets, order, index, num_segments)
 
 
 def segment_logsumexp(
-    x: _Array,
+    x: Array,
     *,
-    offsets: _Array | None = None,
-    order: _Array | None = None,
-    index: _Array | None = None,
+    offsets: Array | None = None,
+    order: Array | None = None,
+    index: Array | None = None,
     num_segments: int | None = None,
-) -> _Array:
+) -> Array:
     """Each segment's logsumexp, as [segments, heads...], and -inf for an empty one. See `segment_softmax`."""
     return _run("logsumexp", x, offsets, order, index, num_segments)
 
 
-def group_segments(index: _Array, num_segments: int) -> Segments:
+def group_segments(index: Array, num_segments: int) -> Segments:
     """Groups items by their segment, and keeps their order within it. Many calls can then share the result.
 
     Args:
         index: [items] in int32 or int64, each from 0 to `num_segments` - 1.
         num_segments: How many there are, with the empty ones.
     """
-    if _is_tensor(index):
+    if is_tensor(index):
         from softly._torch_segments import route_grouping
 
         return Segments(*route_grouping(index, num_segments))
-    return Segments(*_uncompiled(_core.group_segments)(index, num_segments))
-
-
-def _is_tensor(array: _Array) -> bool:
-    pytorch = sys.modules.get("torch")
-    return pytorch is not None and isinstance(array, pytorch.Tensor)
+    return Segments(*uncompiled(_core.group_segments)(index, num_segments))
 
 
 def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segments: int | None) -> Any:
@@ -96,8 +87,8 @@ def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segme
     else:
         offsets, order = group_segments(index, num_segments)
     try:
-        if not _is_tensor(x):
-            return _uncompiled(_core.segment)(operation, x, offsets, order, None)
+        if not is_tensor(x):
+            return uncompiled(_core.segment)(operation, x, offsets, order, None)
         from softly._torch_segments import route
 
         return route(operation, x, offsets, order)

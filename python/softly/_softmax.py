@@ -7,32 +7,30 @@ from typing import Any, Literal
 
 from softly import _core
 from softly._backends import Backend
+from softly._frameworks import Array, Axis, is_tensor
 
-# The result's type follows from the argument's framework, element type and rank, so no static type is true.
-_Array = Any
-_Axis = int | tuple[int, ...] | None
 _Empty = Literal["nan", "zero"] | None
 
 
 def softmax(
-    x: _Array,
-    axis: _Axis = -1,
+    x: Array,
+    axis: Axis = -1,
     *,
-    out: _Array | None = None,
+    out: Array | None = None,
     dtype: object = None,
-    scale: float | _Array = 1.0,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
+    bias: Array | None = None,
+    bias_scale: float | Array = 1.0,
+    where: Array | None = None,
+    lengths: int | Array | None = None,
     causal: bool = False,
     window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
+    query_start: int | Array | None = None,
+    sink: float | Array | None = None,
     empty: _Empty = None,
     backend: Backend | None = None,
-) -> _Array:
+) -> Array:
     """exp(z) / sum(exp(z)) along each row, where z is `x` after the options.
 
     Args:
@@ -67,24 +65,24 @@ def softmax(
 
 
 def log_softmax(
-    x: _Array,
-    axis: _Axis = -1,
+    x: Array,
+    axis: Axis = -1,
     *,
-    out: _Array | None = None,
+    out: Array | None = None,
     dtype: object = None,
-    scale: float | _Array = 1.0,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
+    bias: Array | None = None,
+    bias_scale: float | Array = 1.0,
+    where: Array | None = None,
+    lengths: int | Array | None = None,
     causal: bool = False,
     window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
+    query_start: int | Array | None = None,
+    sink: float | Array | None = None,
     empty: _Empty = None,
     backend: Backend | None = None,
-) -> _Array:
+) -> Array:
     """z - log(sum(exp(z))) along each row, where z is `x` after the options.
 
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
@@ -94,25 +92,25 @@ def log_softmax(
 
 
 def logsumexp(
-    x: _Array,
-    axis: _Axis | EllipsisType = ...,
+    x: Array,
+    axis: Axis | EllipsisType = ...,
     *,
     keepdims: bool = False,
-    out: _Array | None = None,
+    out: Array | None = None,
     dtype: object = None,
-    scale: float | _Array = 1.0,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
+    bias: Array | None = None,
+    bias_scale: float | Array = 1.0,
+    where: Array | None = None,
+    lengths: int | Array | None = None,
     causal: bool = False,
     window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
+    query_start: int | Array | None = None,
+    sink: float | Array | None = None,
     empty: _Empty = None,
     backend: Backend | None = None,
-) -> _Array:
+) -> Array:
     """log(sum(exp(z))) of each row, where z is `x` after the options.
 
     `axis` must be given when `x` has more than one, since libraries disagree on the default. `keepdims` keeps
@@ -124,23 +122,23 @@ def logsumexp(
 
 
 def explain(
-    x: _Array,
-    axis: _Axis = -1,
+    x: Array,
+    axis: Axis = -1,
     *,
     operation: Literal["softmax", "log_softmax", "logsumexp"] = "softmax",
     keepdims: bool = False,
-    out: _Array | None = None,
+    out: Array | None = None,
     dtype: object = None,
-    scale: float | _Array = 1.0,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
-    bias: _Array | None = None,
-    bias_scale: float | _Array = 1.0,
-    where: _Array | None = None,
-    lengths: int | _Array | None = None,
+    bias: Array | None = None,
+    bias_scale: float | Array = 1.0,
+    where: Array | None = None,
+    lengths: int | Array | None = None,
     causal: bool = False,
     window: int | None = None,
-    query_start: int | _Array | None = None,
-    sink: float | _Array | None = None,
+    query_start: int | Array | None = None,
+    sink: float | Array | None = None,
     empty: _Empty = None,
     backend: Backend | None = None,
 ) -> str:
@@ -149,13 +147,13 @@ def explain(
     return _core.explain(operation, x, axis, out, dtype, empty, backend, keepdims, options)
 
 
-def _entry() -> Callable[..., _Array]:
+def _entry() -> Callable[..., Array]:
     """The compiled module, unless torch.compile is tracing this, which cannot look inside it."""
     pytorch = sys.modules.get("torch")
     return _traced if pytorch is not None and pytorch.compiler.is_dynamo_compiling() else _core.call
 
 
-def _traced(operation: str, x: _Array, *rest: Any) -> _Array:
+def _traced(operation: str, x: Array, *rest: Any) -> Array:
     from softly._torch_route import route
 
-    return (route if isinstance(x, sys.modules["torch"].Tensor) else _core.run)(operation, x, *rest)
+    return (route if is_tensor(x) else _core.run)(operation, x, *rest)

@@ -1,5 +1,6 @@
 """A call's arguments other than x, in the flat form that PyTorch's operators take."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -99,3 +100,10 @@ def make_call(
 
 def _either(tensor: Any, number: Any) -> Any:
     return number if tensor is None else tensor
+
+
+def check_devices(owner: str, first: Any, others: Iterable[tuple[str, Any]]) -> None:
+    """One meta tensor among real ones leads to an operator's fake too, and must not pass for a result."""
+    for name, tensor in others:
+        if isinstance(tensor, torch.Tensor) and tensor.device != first.device:
+            raise ValueError(f"{name} is on {tensor.device}; it must be on {owner}'s device, {first.device}")

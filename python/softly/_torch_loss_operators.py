@@ -7,7 +7,7 @@ import torch
 
 from softly import _core
 from softly._loss_calls import Call, Loss, Stats, Step, array_count, run
-from softly._torch_call import check_axis
+from softly._torch_call import check_axis, check_devices
 from softly._torch_loss_composed import composed
 from softly._torch_operators import library
 
@@ -62,10 +62,7 @@ def _unflat(kind: type[Call], flat: Sequence[Any]) -> Call:
 
 
 def _fake_forward(logits: Any, call: Call) -> tuple[Any, ...]:
-    """One meta tensor among real ones leads here too, and must not pass for a result."""
-    for name, tensor in zip(call._fields, call, strict=True):
-        if isinstance(tensor, torch.Tensor) and tensor.device != logits.device:
-            raise ValueError(f"{name} is on {tensor.device}; it must be on logits's device, {logits.device}")
+    check_devices("logits", logits, zip(call._fields, call, strict=True))
     ids, shape = call[0], list(logits.shape) or [1]
     axis = call.axis if isinstance(call, Loss) else -1
     check_axis(axis, "logits", logits.dim())
@@ -74,7 +71,7 @@ def _fake_forward(logits: Any, call: Call) -> tuple[Any, ...]:
         shapes, count = [ids.shape if call.reduction == "none" else []], 1
     else:
         shapes, count = [ids.shape, rows, rows], ids.shape[-1] if ids.dim() > len(rows) else 1
-    state = [*rows, _core.state_length(0) + count]
+    state = [*rows, _core.loss_state_length(0) + count]
     dtype = torch.promote_types(logits.dtype, torch.float32)
     return tuple(logits.new_empty(each, dtype=dtype) for each in (*shapes, state))
 

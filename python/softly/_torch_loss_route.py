@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from softly import _core
+from softly._frameworks import uncompiled
 from softly._loss_calls import Call, Exchange, Loss, Step, evaluate, results
-from softly._sampling import _uncompiled
 from softly._torch_loss_composed import check_arguments, composed
 from softly._torch_loss_operators import forward, logits_gradient, save
 from softly._torch_route import refuse_tangents
@@ -45,7 +45,7 @@ class SoftlyLossInPlace(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, upstream: Any) -> tuple[Any, None, None, None]:
         _refuse_second_derivative("inplace_gradient=True")
         gradient, scale = ctx.saved_tensors
-        _core.rescale_gradient(gradient, ctx.axis, ctx.scale if scale is None else scale, upstream)
+        _core.rescale_loss_gradient(gradient, ctx.axis, ctx.scale if scale is None else scale, upstream)
         # A leaf would keep its own memory as its grad.
         return gradient.clone() if ctx.of_leaf else gradient, None, None, None
 
@@ -53,7 +53,7 @@ class SoftlyLossInPlace(torch.autograd.Function):  # type: ignore[misc]
 def route(logits: Any, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
     """The arguments are those of `results`."""
     if exchange is not None or gradient_scale is not None:
-        return tuple(_uncompiled(_route_eagerly)(logits, call, exchange, gradient_scale))
+        return tuple(uncompiled(_route_eagerly)(logits, call, exchange, gradient_scale))
     recorded = _check_gradients(logits, call, None)
     if not torch.compiler.is_dynamo_compiling():
         if torch._C._are_functorch_transforms_active():

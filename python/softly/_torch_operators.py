@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from softly import _core
-from softly._torch_call import SCHEMA, TENSOR_COUNT, Call
+from softly._torch_call import SCHEMA, TENSOR_COUNT, Call, check_devices
 from softly._torch_composed import composed_gradients
 
 
@@ -27,10 +27,7 @@ def _blank_result(x: Any, *arguments: Any) -> Any:
 
 
 def _fake_forward(x: Any, *arguments: Any) -> Any:
-    """One meta tensor among real ones leads here too, and must not pass for a result."""
-    for name, tensor in zip(Call._fields[:TENSOR_COUNT], arguments, strict=False):
-        if tensor is not None and tensor.device != x.device:
-            raise ValueError(f"{name} is on {tensor.device}; it must be on x's device, {x.device}")
+    check_devices("x", x, zip(Call._fields[:TENSOR_COUNT], arguments, strict=False))
     Call(*arguments).check_axis(x.dim())
     return _blank_result(x, *arguments)
 

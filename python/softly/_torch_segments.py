@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from softly import _core
+from softly._torch_call import check_devices
 from softly._torch_operators import library
 from softly._torch_route import refuse_tangents
 
@@ -26,18 +27,11 @@ def route_grouping(index: Any, num_segments: int) -> Any:
 
 
 def _is_watched(first: Any, *others: Any) -> bool:
-    return (
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or _core.is_intercepted(first, None, others)
-    )
+    return torch.compiler.is_dynamo_compiling() or _core.is_intercepted(first, None, others)
 
 
 def _fake_segment(operation: str, x: Any, offsets: Any, order: Any, upstream: Any) -> Any:
-    """One meta tensor among real ones leads here too, and must not pass for a result."""
-    for name, tensor in ("offsets", offsets), ("order", order):
-        if tensor is not None and tensor.device != x.device:
-            raise ValueError(f"{name} is on {tensor.device}; it must be on x's device, {x.device}")
+    check_devices("x", x, [("offsets", offsets), ("order", order)])
     per_segment = operation == "logsumexp" and upstream is None
     return x.new_empty((offsets.numel() - 1, *x.shape[1:]) if per_segment else x.shape)
 
@@ -58,16 +52,17 @@ def _backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
 
 
 def _composed_gradient(operation: str, kept: Any, offsets: Any, order: Any, upstream: Any) -> Any:
-    """In operations that have gradients themselves."""
+    """In operations that have gradients themselves. An item that has no segment gets a spare one."""
     positions = torch.arange(len(kept), device=kept.device)
-    index = torch.searchsorted(offsets.contiguous(), positions, right=True) - 1
+    index = (torch.searchsorted(offsets.contiguous(), positions, right=True) - 1).clamp(min=0)
     if order is not None:
-        index = torch.empty_like(index).index_put((order,), index)
+        index = torch.zeros_like(index).index_put((order.clamp(0, max(len(kept) - 1, 0)),), index)
     if operation == "logsumexp":
-        return route("softmax", kept, offsets, order) * upstream[index]
+        spare = upstream.new_zeros((1, *kept.shape[1:]))
+        return route("softmax", kept, offsets, order) * torch.cat([upstream, spare])[index]
     y, dy = (tensor.to(torch.promote_types(kept.dtype, torch.float32)) for tensor in (kept, upstream))
     terms = y * dy if operation == "softmax" else dy
-    total = terms.new_zeros((len(offsets) - 1, *y.shape[1:])).index_add(0, index, terms)[index]
+    total = terms.new_zeros((len(offsets), *y.shape[1:])).index_add(0, index, terms)[index]
     return (y * (dy - total) if operation == "softmax" else dy - y.exp() * total).to(kept.dtype)
 
 

@@ -87,4 +87,4 @@ def _exchange(group: Any, ranks: int, state: torch.Tensor) -> Any:
     """Each rank merges all the states itself, in one order, and so all get the same bits."""
     states = state.new_empty((ranks, *state.shape))
     torch.distributed.all_gather_into_tensor(states.view(-1), state.view(-1), group=group)
-    return _core.merge_states(states)
+    return _core.merge_loss_states(states)

@@ -6,25 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import softly
+from softly._frameworks import Axis
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
-_Axis = int | tuple[int, ...] | None
 
-
-def softmax(x: ArrayLike, axis: _Axis = None) -> Any:
+def softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """As `scipy.special.softmax`: over the whole array by default."""
     return softly.softmax(_real("x", x), axis)
 
 
-def log_softmax(x: ArrayLike, axis: _Axis = None) -> Any:
+def log_softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """As `scipy.special.log_softmax`: over the whole array by default."""
     return softly.log_softmax(_real("x", x), axis)
 
 
 def logsumexp(
     a: ArrayLike,
-    axis: _Axis = None,
+    axis: Axis = None,
     b: ArrayLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,

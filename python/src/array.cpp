@@ -91,8 +91,13 @@ void* address_in(const nb::object& integer) {
   return pointer;
 }
 
-void check(softly_status status) {
-  if (status != SOFTLY_OK) fail(status, softly_last_error());
+void check(softly_status status, std::initializer_list<Renaming> names) {
+  if (status == SOFTLY_OK) return;
+  std::string message = softly_last_error();
+  for (const auto& [in_c, here] : names) {
+    if (message.starts_with(in_c)) message.replace(0, in_c.size(), here);
+  }
+  fail(status, message);
 }
 
 std::string str_of(nb::handle object) { return nb::str(object).c_str(); }

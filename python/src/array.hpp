@@ -63,8 +63,12 @@ struct Array : Format {
 /// The pointer that a Python integer stands for.
 void* address_in(const nb::object& integer);
 
-/// Throws the calling thread's latest error unless `status` is SOFTLY_OK.
-void check(softly_status status);
+struct Renaming {
+  std::string_view in_c, here;
+};
+
+/// Throws the library's failure. If its message starts with one of the `names`, the caller's is put in.
+void check(softly_status status, std::initializer_list<Renaming> names = {});
 
 /// For messages: `str(object)`, `repr(object)` cut to a line, and the name of the object's type.
 std::string str_of(nb::handle object);

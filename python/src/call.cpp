@@ -31,7 +31,7 @@ Call::Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, 
 /// The library takes logsumexp's `out` with or without the row's axes; here `keepdims` has chosen.
 void Call::check_out() const {
   const Format wanted = result_format();
-  if (!out_ || out_->rank == wanted.rank || !options_.axes().among(x_.rank)) return;
+  if (out_->rank == wanted.rank || !options_.axes().among(x_.rank)) return;
   fail(SOFTLY_BAD_VALUE, "out has shape ", str_of(out_->shape_tuple()),
        "; with keepdims=", keepdims_ ? "True" : "False", " it must have shape ",
        str_of(wanted.shape_tuple()));

@@ -73,9 +73,6 @@ void launch_on(const Framework& framework, Device device, int64_t elements, auto
   launch(target);
 }
 
-/// Whether a tensor is of a subclass (fake, distributed, masked) that keeps no values in its storage.
-bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
-
 /// NumPy's dtypes, which CuPy and JAX use too. The byte order is not looked at.
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype);
 

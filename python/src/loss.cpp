@@ -18,14 +18,7 @@ constexpr Access kReadAnyNumber{Access::read_as_typed, kResults};
 
 /// As check(), with the names that the caller knows for the arrays of a gradient in place.
 void check_loss(softly_status status) {
-  if (status == SOFTLY_OK) return;
-  constexpr std::pair<std::string_view, const char*> kNames[] = {{"logits_gradient", "logits"},
-                                                                 {"loss_gradient", "gradient_scale"}};
-  std::string message = softly_last_error();
-  for (const auto& [c_name, name] : kNames) {
-    if (message.starts_with(c_name)) message.replace(0, c_name.size(), name);
-  }
-  fail(status, message);
+  check(status, {{"logits_gradient", "logits"}, {"loss_gradient", "gradient_scale"}});
 }
 
 /// The fields of a named tuple, one after another.
@@ -103,7 +96,7 @@ class Arrays {
     arrays.from_state = borrower_.borrow("state", step.state, Access::read_reals);
     if (!step.wants_state) return;
     Format state = without_axis(shape(), axis);
-    state.shape[state.rank++] = softly_state_length(ids);
+    state.shape[state.rank++] = softly_loss_state_length(ids);
     arrays.to_state = make(state);
   }
 
@@ -211,20 +204,22 @@ nb::tuple token_stats(nb::handle logits, nb::handle call, nb::handle step) {
   return held.run([&](const softly_target* on) { return softly_token_stats(&arrays, &options, on); });
 }
 
-nb::object merge_states(nb::handle states) {
+nb::object merge_loss_states(nb::handle states) {
   Arrays held("states", states, false);
   const softly_array* merged = held.make(without_axis(held.shape(), 0));
-  return held.run([&](const softly_target* on) { return softly_merge_states(held.input(), merged, on); })[0];
+  return held.run(
+      [&](const softly_target* on) { return softly_merge_loss_states(held.input(), merged, on); })[0];
 }
 
-void rescale_gradient(nb::handle gradient, nb::handle axis, nb::handle assumed, nb::handle actual) {
+void rescale_loss_gradient(nb::handle gradient, nb::handle axis, nb::handle assumed, nb::handle actual) {
   Arrays held("logits", gradient, true);
   const int32_t along = parse_integer("axis", axis, "an integer");
   const softly_real_per_row from = held.borrower().real_per_row("gradient_scale", assumed);
   const softly_real_per_row to = held.borrower().real_per_row("the loss's gradient", actual);
   held.write_input();
-  held.run(
-      [&](const softly_target* on) { return softly_rescale_gradient(held.input(), along, &from, &to, on); });
+  held.run([&](const softly_target* on) {
+    return softly_rescale_loss_gradient(held.input(), along, &from, &to, on);
+  });
 }
 
 }  // namespace softly::python

@@ -10,7 +10,7 @@ namespace softly::python {
 nb::tuple cross_entropy(nb::handle logits, nb::handle call, nb::handle step);
 nb::tuple token_stats(nb::handle logits, nb::handle call, nb::handle step);
 
-nb::object merge_states(nb::handle states);
-void rescale_gradient(nb::handle gradient, nb::handle axis, nb::handle assumed, nb::handle actual);
+nb::object merge_loss_states(nb::handle states);
+void rescale_loss_gradient(nb::handle gradient, nb::handle axis, nb::handle assumed, nb::handle actual);
 
 }  // namespace softly::python

@@ -10,6 +10,7 @@
 #include "sample.hpp"
 #include "segment.hpp"
 #include "staging.hpp"
+#include "timing.hpp"
 #include "watchers.hpp"
 
 namespace softly::python {
@@ -85,9 +86,9 @@ NB_MODULE(_core, module) {
              any("logprobs"), nb::arg("settings"));
   module.def("cross_entropy", cross_entropy, any("logits"), nb::arg("call"), nb::arg("step"));
   module.def("token_stats", token_stats, any("logits"), nb::arg("call"), nb::arg("step"));
-  module.def("state_length", softly_state_length);
-  module.def("merge_states", merge_states);
-  module.def("rescale_gradient", rescale_gradient);
+  module.def("loss_state_length", softly_loss_state_length);
+  module.def("merge_loss_states", merge_loss_states);
+  module.def("rescale_loss_gradient", rescale_loss_gradient);
   module.def("segment", segment, any("operation"), any("x"), any("offsets"), any("order"), any("upstream"));
   module.def("group_segments", group_segments, any("index"), any("num_segments"));
   module.def("is_traced", is_traced);

@@ -14,14 +14,7 @@ constexpr Access kReadLogits{Access::read_as_typed,
                              {bits_of(Dtype::f16, Dtype::bf16, Dtype::f32), "float16, bfloat16 or float32"}};
 constexpr Access kWriteTokens{Access::write, kCounts};
 
-/// As check(). What the C interface calls `tokens` is `out` here.
-void check_sampled(softly_status status) {
-  if (status == SOFTLY_OK) return;
-  constexpr std::string_view kCName = "tokens ";
-  std::string message = softly_last_error();
-  if (message.starts_with(kCName)) message.replace(0, kCName.size(), "out ");
-  fail(status, message);
-}
+void check_sampled(softly_status status) { check(status, {{"tokens ", "out "}}); }
 
 /// What both calls have: the logits, the settings and the tokens.
 class Draw {

@@ -1,7 +1,6 @@
 // Moves host arrays of any strides to the device and back.
 #include "staging.hpp"
 
-#include <chrono>
 #include <cstring>
 #include <vector>
 
@@ -11,8 +10,6 @@
 
 namespace softly::python {
 namespace {
-
-constexpr int kCurrentDevice = -1;
 
 /// Copies between two host arrays of one shape and type, from axis `d` on.
 void rearrange(char* to, const Format& to_format, const char* from, const Format& from_format, int d = 0) {
@@ -40,16 +37,6 @@ void copy_with_cuda(void* to, const void* from, size_t bytes) {
 
 const softly_vulkan_data& vulkan_data(const Array& array) {
   return *static_cast<const softly_vulkan_data*>(array.data);
-}
-
-template <class Enqueue>
-double seconds_each(int repeats, Enqueue enqueue) {
-  enqueue();
-  cuda::synchronize(kCurrentDevice, nullptr);
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < repeats; ++i) enqueue();
-  cuda::synchronize(kCurrentDevice, nullptr);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / repeats;
 }
 
 }  // namespace
@@ -114,18 +101,6 @@ void Staged::copy_out(void* to) const {
   if (device_.device.backend == Backend::vulkan)
     return vulkan::download(to, vulkan_data(device_), device_.dense_bytes());
   copy_with_cuda(to, device_.data, device_.dense_bytes());
-}
-
-std::pair<double, double> time_on_device(const Array& host, int repeats) {
-  const Staged input(host, Backend::cuda);
-  const Staged output(host, Backend::cuda);
-  input.upload();
-  const softly_array x = input.array().c_array();
-  const softly_array out = output.array().c_array();
-  const softly_target target = target_on(input.array().device, nullptr);
-  return {seconds_each(repeats, [&] { check(softly_softmax(&x, &out, nullptr, &target)); }),
-          seconds_each(repeats,
-                       [&] { cuda::copy(kCurrentDevice, out.data, x.data, host.dense_bytes(), nullptr); })};
 }
 
 }  // namespace softly::python

@@ -9,6 +9,8 @@
 
 namespace softly::python {
 
+constexpr int kCurrentDevice = -1;
+
 /// How `host` lies on the device: dense, and as yet at no address.
 Array staged_format(const Array& host, Backend backend);
 
@@ -41,8 +43,5 @@ class Staged {
   Array device_;
   std::shared_ptr<void> memory_;  // what device_.data points to
 };
-
-/// For the demo: the seconds that softmax of `host`'s last axis, and that a copy, take in device memory.
-std::pair<double, double> time_on_device(const Array& host, int repeats);
 
 }  // namespace softly::python

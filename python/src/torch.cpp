@@ -133,11 +133,6 @@ class Torch final : public Framework {
 
 }  // namespace
 
-bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
-  return !tensor.type().is(tensor_type) &&
-         !tensor.type().attr("__torch_dispatch__").is(tensor_type.attr("__torch_dispatch__"));
-}
-
 const Framework* make_torch(nb::handle torch) { return new Torch(torch); }
 
 }  // namespace softly::python

@@ -42,6 +42,11 @@ bool any_tensor(nb::handle x, nb::handle out, const nb::tuple& logit_options, au
 
 }  // namespace
 
+bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
+  return !tensor.type().is(tensor_type) &&
+         !tensor.type().attr("__torch_dispatch__").is(tensor_type.attr("__torch_dispatch__"));
+}
+
 bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options) {
   const Questions& ask = questions();
   return yes(ask.is_transforming()) || yes(ask.is_tracing()) || yes(ask.dispatch_mode_count()) ||

@@ -6,6 +6,9 @@
 
 namespace softly::python {
 
+/// Whether a tensor is of a subclass (fake, distributed, masked) that keeps no values in its storage.
+bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
+
 /// Something stands between the call and the tensors' memory: a transform, a tracer, a dispatch mode, forward
 /// differentiation, or a tensor that has no values of its own.
 bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options);

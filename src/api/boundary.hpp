@@ -56,6 +56,12 @@ struct Growing {
     return result;
   }
 
+  /// The same for a struct that may not be left out.
+  Struct require(const Struct* given) const {
+    if (!given) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to a softly_", name);
+    return read(given);
+  }
+
   void check_size(size_t size) const {
     if (size > 0 && size <= sizeof(Struct) && size % alignof(Struct) == 0) return;
     core::fail(SOFTLY_BAD_VALUE, name, " has size ", size, "; this version of softly has ", sizeof(Struct),

@@ -43,23 +43,17 @@ constexpr Growing<softly_stats_arrays> kStatsArrays{
     .defaults = {sizeof(softly_stats_arrays), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
                  nullptr, nullptr, nullptr, nullptr}};
 
-template <class Arrays>
-const Arrays* given(const Arrays* arrays) {
-  if (!arrays) core::fail(SOFTLY_BAD_VALUE, "arrays is NULL; it must point to the struct of a call's arrays");
-  return arrays;
-}
-
 namespace loss = core::loss;
 using core::Purpose;
 
 loss::LossProblem describe(const softly_loss_arrays* arrays, const softly_loss_options* options,
                            Purpose purpose) {
-  return loss::describe(kLossArrays.read(given(arrays)), kLossOptions.read(options), purpose);
+  return loss::describe(kLossArrays.require(arrays), kLossOptions.read(options), purpose);
 }
 
 loss::LossProblem describe(const softly_stats_arrays* arrays, const softly_stats_options* options,
                            Purpose purpose) {
-  return loss::describe(kStatsArrays.read(given(arrays)), kStatsOptions.read(options), purpose);
+  return loss::describe(kStatsArrays.require(arrays), kStatsOptions.read(options), purpose);
 }
 
 /// Calls `body(problem, target)` with the problem that `describe_call` gives.
@@ -132,18 +126,18 @@ softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
   return scratch_size(arrays, options, target, bytes);
 }
 
-int64_t softly_state_length(int64_t ids) {
+int64_t softly_loss_state_length(int64_t ids) {
   constexpr int64_t kFields = loss::kStatePicked;
   return ids >= 0 && ids <= INT64_MAX - kFields ? kFields + ids : -1;
 }
 
-softly_status softly_merge_states(const softly_array* states, const softly_array* merged,
-                                  const softly_target* target) {
+softly_status softly_merge_loss_states(const softly_array* states, const softly_array* merged,
+                                       const softly_target* target) {
   return run(target, [&] { return loss::describe_merge(states, merged); });
 }
 
-softly_status softly_rescale_gradient(const softly_array* logits_gradient, int32_t axis,
-                                      const softly_real_per_row* assumed, const softly_real_per_row* actual,
-                                      const softly_target* target) {
+softly_status softly_rescale_loss_gradient(const softly_array* logits_gradient, int32_t axis,
+                                           const softly_real_per_row* assumed,
+                                           const softly_real_per_row* actual, const softly_target* target) {
   return run(target, [&] { return loss::describe_rescale(logits_gradient, axis, assumed, actual); });
 }

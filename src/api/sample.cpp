@@ -87,7 +87,7 @@ softly_status softly_sample_details(const softly_array* logits, const softly_arr
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target) {
   return guarded([&] {
-    if (!details) softly::core::fail(SOFTLY_BAD_VALUE, "details is NULL; it must point to a softly_details");
+    softly::api::kDetails.require(details);
     SampleCall{logits, tokens, details, sampling, target}.run();
   });
 }

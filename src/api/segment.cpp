@@ -40,7 +40,7 @@ softly_status forward(Operation operation, const softly_array* x, const softly_a
 softly_status backward(Operation operation, const softly_gradient* gradient, const softly_segments* segments,
                        const softly_target* target) {
   return run(target, [&] {
-    return core::describe_segment_gradient(operation, read_gradient(gradient), kSegments.read(segments));
+    return core::describe_segment_gradient(operation, kGradient.require(gradient), kSegments.read(segments));
   });
 }
 

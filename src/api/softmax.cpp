@@ -61,7 +61,7 @@ struct GradientCall {
 
   void describe(const softly_target* target, Purpose purpose, auto use) const {
     refuse_vulkan(target, "a gradient");
-    auto passes = core::describe_gradient(check_operation(operation), read_gradient(gradient),
+    auto passes = core::describe_gradient(check_operation(operation), kGradient.require(gradient),
                                           kOptions.read(options), purpose);
     use(core::Job{passes.passes, passes.temporary_bytes}, passes.main);
   }

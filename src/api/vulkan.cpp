@@ -21,8 +21,7 @@ void check_flag(const char* name, int64_t flag) {
 }
 
 softly_vulkan_device check_device(const softly_vulkan_device* given) {
-  const softly_vulkan_device device =
-      kDevice.read(not_null(given, "device", "point to a softly_vulkan_device"));
+  const softly_vulkan_device device = kDevice.require(given);
   not_null(device.instance, "device.instance", "be a VkInstance");
   not_null(device.physical_device, "device.physical_device", "be a VkPhysicalDevice");
   not_null(device.device, "device.device", "be a VkDevice");

@@ -7,12 +7,6 @@
 namespace softly::core {
 namespace {
 
-/// Whether every operand reaches the start of `slower`'s next step by running off the end of `faster`.
-bool continues(const Dim& faster, const Dim& slower) {
-  return std::ranges::equal(faster.stride, slower.stride,
-                            [&](int64_t step, int64_t next) { return step * faster.extent == next; });
-}
-
 /// Appends those of `dims` that `belongs` picks as one group, merging neighbours. Returns their joint extent.
 template <class Predicate>
 int64_t append_group(Problem& problem, std::span<const Dim> dims, Predicate belongs) {
@@ -81,7 +75,6 @@ void arrange(Problem& problem, const Settings& settings, const Operands& operand
     return dim.stride[kInput] != 0 && std::abs(dim.stride[kInput]) < row_step;
   };
   problem.inner = append_group(problem, batch, inside);
-  problem.inner_rank = problem.rank - problem.axis_rank;
   problem.rows = problem.inner * append_group(problem, batch, std::not_fn(inside));
   if (problem.rank == problem.axis_rank) problem.dims[problem.rank++] = {1, {}};
 

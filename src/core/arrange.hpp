@@ -1,6 +1,8 @@
 // Merges the axes of a pass's arrays into outer x axis x inner.
 #pragma once
 
+#include <algorithm>
+
 #include "core/problem.hpp"
 #include "core/rows.hpp"
 
@@ -11,5 +13,12 @@ using Operands = std::array<const Layout*, kOperandCount>;
 
 /// Fills in all of `problem`.
 void arrange(Problem& problem, const Settings& settings, const Operands& operands, const Axes& axes);
+
+/// Whether every operand reaches the start of `slower`'s next step by running off the end of `faster`.
+template <int Operands>
+bool continues(const BasicDim<Operands>& faster, const BasicDim<Operands>& slower) {
+  return std::ranges::equal(faster.stride, slower.stride,
+                            [&](int64_t step, int64_t next) { return step * faster.extent == next; });
+}
 
 }  // namespace softly::core

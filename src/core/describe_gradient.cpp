@@ -105,10 +105,9 @@ class Describer {
     const softly_array array{nullptr, input_.dtype == Dtype::f64 ? SOFTLY_F64 : SOFTLY_F32, like.rank,
                              like.extents.data(), nullptr};
     Layout layout = check_layout("a temporary", &array);
-    layout.data =
-        reinterpret_cast<void*>(result_.temporary_bytes);  // NOLINT(performance-no-int-to-ptr): an offset
+    layout.data = reinterpret_cast<void*>(result_.temporary_bytes);  // an offset
     layout.temporary = true;
-    result_.temporary_bytes += ceil_div<size_t>(layout.count * size_of(layout.dtype), 16) * 16;
+    result_.temporary_bytes += round_up<size_t>(layout.count * size_of(layout.dtype), 16);
     return layout;
   }
 

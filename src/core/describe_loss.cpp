@@ -50,7 +50,8 @@ double take_upstream(CheckedArrays& checked, Operand operand, const char* name,
 
 void take_vocabulary(LossProblem& problem, int64_t length, int64_t start, int64_t size) {
   if (start < 0) fail(SOFTLY_BAD_VALUE, "vocab_start is ", start, "; it must not be negative");
-  if (size < 0) fail(SOFTLY_BAD_VALUE, "vocab_size is ", size, "; it must be positive");
+  if (size < 0)
+    fail(SOFTLY_BAD_VALUE, "vocab_size is ", size, "; it must be positive, or 0 for the logits' own");
   if (size == 0 && start > 0) fail(SOFTLY_BAD_VALUE, "vocab_start is given without vocab_size; give both");
   problem.vocab_start = start;
   problem.vocab_size = size > 0 ? size : length;

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "core/arrange.hpp"
 #include "core/error.hpp"
 #include "core/overlap.hpp"
 #include "core/rows.hpp"
@@ -221,8 +222,7 @@ class Describer {
 
   void append(const BasicDim<kRoles>& dim) {
     BasicDim<kRoles>* const faster = problem_.rank > 0 ? &problem_.dims[problem_.rank - 1] : nullptr;
-    const auto continues = [&](int64_t step, int64_t next) { return step * faster->extent == next; };
-    if (faster && std::ranges::equal(faster->stride, dim.stride, continues)) {
+    if (faster && continues(*faster, dim)) {
       faster->extent *= dim.extent;
     } else {
       problem_.dims[problem_.rank++] = dim;

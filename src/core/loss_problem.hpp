@@ -35,7 +35,7 @@ static_assert(kLogsumexp < kOperandCount);
 
 /// The elements of a state. They describe u, which is the logit after the scale's sign, or after the scale
 /// and the cap, and t = (u - max) * rate, for which a class has the weight 2^t. A back end may keep the
-/// weights and their moment multiplied by a constant.
+/// weights and their moment multiplied by a constant. CUDA gives two fields other uses, in its state.cuh.
 enum StateField : uint8_t {
   kStateMax,
   kStateRate,

@@ -32,8 +32,8 @@ class CheckedOptions {
 
   Settings settings_;
   std::bitset<kOperandCount> given_;
-  std::array<Layout, kOperandCount>
-      arrays_;  // only those given are set: clearing them all would slow a small call
+  /// Only those given are set: clearing them all would slow a small call.
+  std::array<Layout, kOperandCount> arrays_;
 };
 
 }  // namespace softly::core

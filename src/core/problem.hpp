@@ -33,6 +33,11 @@ SOFTLY_INLINE constexpr Int ceil_div(Int a, Int b) {
   return (a + b - 1) / b;
 }
 
+template <class Int>
+SOFTLY_INLINE constexpr Int round_up(Int value, Int step) {
+  return ceil_div(value, step) * step;
+}
+
 /// What one traversal of the rows computes. Below, z are the logits, p = exp(z) / (sum of exp(z) +
 /// exp(sink)), y is the operation's result, dy its gradient, and g the gradient of logsumexp's result.
 enum class Pass : uint8_t {
@@ -52,8 +57,7 @@ enum class Pass : uint8_t {
   /// The same, but the result is dz itself.
   logit_gradient,
   /// Each row's sum of kInput * kScale, or of kInput if there is no kScale, times `scale`. kInput is f32 or
-  /// f64,
-  /// kScale may vary along a row, and kOutput has any float type. The order follows from the shape alone.
+  /// f64, kScale may vary along a row, and kOutput has any float type. The shape alone fixes the order.
   sum
 };
 
@@ -139,10 +143,9 @@ struct BasicProblem : Settings {
   int64_t rows;    // outer * inner, at least 1
   int64_t inner;   // 1 when the row is the input's fastest axis
   int axis_rank;   // at least 1; more only when a row spans axes that do not merge
-  int inner_rank;
-  int rank;  // greater than axis_rank: a lone row has an outer dim of extent 1
-  uint32_t
-      evenly_spaced;  // a bit for each operand whose rows lie one stride apart, even if the dims do not merge
+  int rank;        // greater than axis_rank: a lone row has an outer dim of extent 1
+  /// A bit for each operand whose rows lie one stride apart, even if the dims do not merge.
+  uint32_t evenly_spaced;
   Array array[Operands];
   BasicDim<Operands> dims[SOFTLY_MAX_RANK + 2];
 
@@ -192,6 +195,21 @@ struct BasicProblem : Settings {
 
 using Dim = BasicDim<kOperandCount>;
 using Problem = BasicProblem<kOperandCount>;
+
+/// Whether kept_span() may be less than the whole row.
+SOFTLY_INLINE bool has_spans(const Problem& problem) {
+  return problem.causal || problem.has(kLengths) || problem.lengths != Settings::kAnyLength;
+}
+
+SOFTLY_INLINE bool has_sink(const Problem& problem) {
+  return problem.has(kSink) || problem.sink != Settings::kNoSink;
+}
+
+/// Whether the logits are formed, scale and all, before their maximum is taken. Otherwise the scale waits
+/// until that has been subtracted, which rounds less.
+SOFTLY_INLINE bool rounds_logits(const Problem& problem) {
+  return problem.softcap > 0 || problem.has(kBias) || has_sink(problem);
+}
 
 /// Whether anything is asked beyond one scale for all rows.
 inline bool has_options(const Problem& problem) {

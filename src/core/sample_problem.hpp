@@ -1,10 +1,10 @@
 // A checked call to the sampler as every back end sees it. Plain data, so a kernel can take it whole.
 #pragma once
 
-#include <softly/detail/penalties.hpp>
-#include <softly/detail/philox.hpp>
 #include <softly/detail/shares.hpp>
 #include <softly/sample.hpp>
+#include "core/penalties.hpp"
+#include "core/philox.hpp"
 
 #include <cfloat>
 

@@ -5,23 +5,8 @@
 
 namespace softly::cpu {
 
-/// Whether core::kept_span() may be less than the whole row.
-SOFTLY_INLINE bool has_spans(const core::Problem& problem) {
-  return problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
-}
-
 SOFTLY_INLINE bool excludes(const core::Problem& problem) {
   return has_spans(problem) || problem.has(core::kWhere);
-}
-
-SOFTLY_INLINE bool has_sink(const core::Problem& problem) {
-  return problem.has(core::kSink) || problem.sink != core::Settings::kNoSink;
-}
-
-/// Whether the logits are formed, scale and all, as they are staged. Otherwise the scale waits until the
-/// maximum has been subtracted, which rounds less.
-SOFTLY_INLINE bool rounds_logits(const core::Problem& problem) {
-  return problem.softcap > 0 || problem.has(core::kBias) || has_sink(problem);
 }
 
 /// Whether a factor is positive, and so far inside f32's range that it needs no splitting.

@@ -25,4 +25,13 @@ using ShareFunction = void (*)(const void* context, const Share& share) noexcept
 /// thread must be in already. Returns when every store that they made is visible, streamed ones included.
 void run_shares(const Team& team, int64_t tasks, ShareFunction work, const void* context);
 
+/// The same for work(share). Each lambda has its own instance, so instruction sets never share one.
+template <class Function>
+void run_shares(const Team& team, int64_t tasks, const Function& work) {
+  const ShareFunction call = [](const void* context, const Share& share) noexcept {
+    (*static_cast<const Function*>(context))(share);
+  };
+  run_shares(team, tasks, call, &work);
+}
+
 }  // namespace softly::cpu

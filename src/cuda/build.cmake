@@ -9,16 +9,24 @@ target_sources(softly_internal PRIVATE
   src/cuda/plan_short_rows.cpp
   src/cuda/plan_staged_columns.cpp
   src/cuda/plan_tiled_columns.cpp
-  src/cuda/sampling/plan.cpp)
+  src/cuda/sampling/plan.cpp
+  src/cuda/segments/plan.cpp)
 
+set(least_cuda 12.8)
 set(SOFTLY_HAS_CUDA ${SOFTLY_CUDA})
 if(SOFTLY_CUDA STREQUAL "AUTO")
   include(CheckLanguage)
   check_language(CUDA)
-  set(SOFTLY_HAS_CUDA ${CMAKE_CUDA_COMPILER})
+  set(SOFTLY_HAS_CUDA OFF)
+  if(CMAKE_CUDA_COMPILER)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE about)
+    if(about MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL least_cuda)
+      set(SOFTLY_HAS_CUDA ON)
+    endif()
+  endif()
 endif()
 if(NOT SOFTLY_HAS_CUDA)
-  message(STATUS "softly: building without CUDA")
+  message(STATUS "softly: building without CUDA, which needs nvcc ${least_cuda} or later")
   target_sources(softly_internal PRIVATE src/cuda/absent.cpp)
   return()
 endif()
@@ -32,7 +40,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   endif()
 endif()
 enable_language(CUDA)
-find_package(CUDAToolkit 12.8 REQUIRED)
+find_package(CUDAToolkit ${least_cuda} REQUIRED)
 message(STATUS "softly: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
 
 target_sources(softly_internal PRIVATE
@@ -52,7 +60,6 @@ target_sources(softly_internal PRIVATE
   src/cuda/segments/backend.cpp
   src/cuda/segments/grouping.cu
   src/cuda/segments/kernels.cu
-  src/cuda/segments/plan.cpp
   src/cuda/strategies/spread_columns.cu
   src/cuda/strategies/staged_columns.cu
   src/cuda/strategies/tiled_columns.cu

@@ -32,10 +32,8 @@ void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, c
 void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
              cudaStream_t stream) {
   check_blocks(problem.rows, problem.length, plan.groups * plan.pieces);
-  Launch call{problem,
+  Launch call{{problem, limits, stream},
               plan,
-              limits,
-              stream,
               {plan.split ? Phase::reduce : Phase::whole, int(plan.groups), int(plan.pieces), scratch,
                int(plan.pieces)}};
   const auto run = [&] { std::visit([&](const auto& shape) { launch(shape, call); }, plan.strategy); };

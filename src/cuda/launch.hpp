@@ -21,11 +21,15 @@ struct Pieces {
   int states_per_row;
 };
 
-struct Launch {
+/// Where a problem's kernels go.
+struct Queue {
   const core::Problem& problem;
-  const Plan& plan;
   const Limits& limits;
   cudaStream_t stream;
+};
+
+struct Launch : Queue {
+  const Plan& plan;
   Pieces pieces;
 };
 
@@ -67,5 +71,14 @@ void check_blocks(int64_t rows, int64_t length, int64_t blocks);
 
 void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, cudaStream_t stream,
                    void** arguments);
+
+template <class... Arguments>
+void enqueue(void (*kernel)(Arguments...), const Grid& grid, const Queue& call,
+             const Arguments&... arguments) {
+  const void* addresses[] = {static_cast<const void*>(&arguments)...};
+  check_blocks(call.problem.rows, call.problem.length, grid.blocks);
+  launch_kernel(reinterpret_cast<const void*>(kernel), grid, call.limits, call.stream,
+                const_cast<void**>(addresses));
+}
 
 }  // namespace softly::cuda

@@ -11,9 +11,4 @@ struct Limits {
   int cluster_size;  // the most blocks in a cluster; 1 where there are none
 };
 
-constexpr Limits kTuring{75, 64 << 10, 1};
-constexpr Limits kAmpere{86, 99 << 10, 1};
-constexpr Limits kHopper{90, 227 << 10, 16};
-constexpr Limits kDesktopBlackwell{120, 99 << 10, 8};
-
 }  // namespace softly::cuda

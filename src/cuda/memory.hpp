@@ -1,11 +1,10 @@
 // Device memory for callers that have none of their own: the Python module and the tests.
+// `device` is an ordinal, or -1 for the current one, and `stream` is a cudaStream_t. Failures throw.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 
-/// `device` is an ordinal, or -1 for the current one, and `stream` is a cudaStream_t. Failures throw an
-/// Error.
 namespace softly::cuda {
 
 void* allocate(int device, size_t bytes);

@@ -11,11 +11,6 @@ namespace softly::cuda {
 
 using core::Problem;
 
-bool rounds_logits(const Problem& problem) {
-  return problem.softcap > 0 || problem.has(core::kBias) || problem.has(core::kSink) ||
-         problem.sink != core::Settings::kNoSink;
-}
-
 bool is_general(const Problem& problem) {
   return core::has_options(problem) ||
          !(work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()

@@ -131,9 +131,6 @@ std::string explain(const core::Problem& problem, const Plan& plan);
 /// With scales up to this, a quarter of x * scale + bias * bias_scale cannot overflow.
 constexpr double kLargestTameScale = 2;
 
-/// Whether there is a softcap, a bias or a sink.
-bool rounds_logits(const core::Problem& problem);
-
 struct AddressRange {
   uintptr_t begin;
   uintptr_t end;

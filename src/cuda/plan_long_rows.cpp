@@ -26,9 +26,9 @@ Reader reader_of(const Problem& problem) {
   const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestTameScale; };
   const bool one_scale = !problem.has(core::kScale) && !problem.has(core::kBiasScale) &&
                          ordinary(problem.scale) && ordinary(problem.bias_scale);
-  const bool sink = problem.has(core::kSink) || problem.sink != core::Settings::kNoSink;
-  return problem.pass == core::Pass::forward && one_scale && !sink && problem.softcap == 0 ? Reader::masked
-                                                                                           : Reader::general;
+  return problem.pass == core::Pass::forward && one_scale && !has_sink(problem) && problem.softcap == 0
+             ? Reader::masked
+             : Reader::general;
 }
 
 /// Whether the type and the options suit HeldRows.

@@ -14,10 +14,7 @@ Plan plan_tiled_columns(const core::Problem& problem, const Limits& limits);
 /// sectors.
 constexpr int kLineBytes = 128;
 
-template <class Int>
-constexpr Int round_up(Int value, Int step) {
-  return core::ceil_div(value, step) * step;
-}
+using core::round_up;
 
 inline int element_size(const core::Problem& problem) {
   return core::size_of(problem.array[core::kInput].dtype);
@@ -46,11 +43,6 @@ bool aligned_alike(const core::Problem& problem);
 
 /// Whether the problem needs the kernels that have the options.
 bool is_general(const core::Problem& problem);
-
-/// Whether `lengths`, `causal` or `window` may keep a row from its ends.
-inline bool has_spans(const core::Problem& problem) {
-  return problem.causal || problem.has(core::kLengths) || problem.lengths != core::Settings::kAnyLength;
-}
 
 template <class Test>
 bool all_inputs(const core::Problem& problem, Test test) {

@@ -7,7 +7,7 @@
 
 namespace softly::cuda::tuning {
 
-/// The most threads in a block, for every kernel.
+/// The most threads in a block of the rows' and columns' kernels.
 constexpr int kMostThreads = 256;
 
 constexpr int kLargestCluster = 16;
@@ -57,8 +57,7 @@ constexpr int kGradientWarpBytes = 10 << 10;
 
 // Long rows
 
-/// The elements in a warp's part of a row. Only plain f32 is cheap enough to bear a warp's fixed cost every 4
-/// KB.
+/// The elements in a warp's part of a row. Only plain f32 can bear a warp's fixed cost every 4 KB.
 constexpr int part_length(int element_size, bool general) {
   return element_size == 2 ? 4096 : element_size == 4 && general ? 2048 : 1024;
 }

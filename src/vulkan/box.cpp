@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <cstdlib>
+#include <functional>
+#include <numeric>
 
 namespace softly::vulkan {
 namespace {
@@ -11,9 +13,8 @@ void shorten(int64_t& extent) { extent = int64_t(std::bit_floor(uint64_t(extent 
 }  // namespace
 
 int64_t Box::count(Dims dims) const {
-  int64_t product = 1;
-  for (int d = dims.first; d < dims.end; ++d) product *= extent[d];
-  return product;
+  return std::accumulate(extent.begin() + dims.first, extent.begin() + dims.end, int64_t{1},
+                         std::multiplies());
 }
 
 Box whole_box(const core::Problem& problem) {

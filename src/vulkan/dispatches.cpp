@@ -38,7 +38,7 @@ Bytes bytes_of(const Problem& problem, Operand operand, const Box& box) {
   const int64_t size = core::size_of(problem.array[operand].dtype);
   const int64_t unit = operand == core::kInput || operand == core::kOutput ? size : 4;
   return {offset + reach.origin * size, offset + reach.lowest * size,
-          ceil_div(offset + (reach.highest + 1) * size, unit) * unit};
+          core::round_up(offset + (reach.highest + 1) * size, unit)};
 }
 
 /// Whether there is an array, and a box with rows of `length` touches it.
@@ -65,8 +65,7 @@ Parameters shared_parameters(const Problem& problem, const Plan& plan) {
   p.operation = uint32_t(problem.operation);
   p.empty_is_zero = problem.empty_is_zero;
   p.caps = problem.softcap > 0;
-  p.rounds =
-      p.caps || problem.has(core::kBias) || problem.has(core::kSink) || problem.sink != Problem::kNoSink;
+  p.rounds = rounds_logits(problem);
   p.scale = widen(problem.scale);
   if (plan.kernel.form != Form::general)
     p.rate = float(problem.scale * 2 * std::numbers::log2e / kWeightBinades);

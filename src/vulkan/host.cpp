@@ -58,7 +58,7 @@ std::shared_ptr<softly_vulkan_data> allocate(size_t bytes) {
     Buffer buffer;
     softly_vulkan_data data = buffer.at(0);
   };
-  const size_t whole_words = core::ceil_div<size_t>(bytes, 4) * 4;
+  const size_t whole_words = core::round_up<size_t>(bytes, 4);
   const auto allocation = std::make_shared<Allocation>(whole_words);
   return {allocation, &allocation->data};
 }

@@ -144,7 +144,7 @@ Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
       choose_kernel(problem, plan.teams, limits, offsets % 16 == 0 && written.count(row) == problem.length);
   plan.read = read.extent;
   plan.written = written.extent;
-  plan.scratch_bytes = ceil_div<size_t>(row_bytes * written.count(batch), 16) * 16;
+  plan.scratch_bytes = core::round_up<size_t>(row_bytes * written.count(batch), 16);
   return plan;
 }
 

@@ -15,7 +15,7 @@ constexpr size_t kAlignment = 256;
 
 constexpr uint32_t kSetsPerPool = 64;
 
-constexpr size_t aligned(size_t size) { return core::ceil_div(size, kAlignment) * kAlignment; }
+constexpr size_t aligned(size_t size) { return core::round_up(size, kAlignment); }
 
 }  // namespace
 

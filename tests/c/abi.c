@@ -206,11 +206,11 @@ int main(void) {
            const softly_loss_options*, const softly_target*, size_t*);
   FUNCTION(softly_status, softly_token_stats_scratch_size, const softly_stats_arrays*,
            const softly_stats_options*, const softly_target*, size_t*);
-  FUNCTION(int64_t, softly_state_length, int64_t);
-  FUNCTION(softly_status, softly_merge_states, const softly_array*, const softly_array*,
+  FUNCTION(int64_t, softly_loss_state_length, int64_t);
+  FUNCTION(softly_status, softly_merge_loss_states, const softly_array*, const softly_array*,
            const softly_target*);
-  FUNCTION(softly_status, softly_rescale_gradient, const softly_array*, int32_t, const softly_real_per_row*,
-           const softly_real_per_row*, const softly_target*);
+  FUNCTION(softly_status, softly_rescale_loss_gradient, const softly_array*, int32_t,
+           const softly_real_per_row*, const softly_real_per_row*, const softly_target*);
   FUNCTION(softly_status, softly_default_segments, softly_segments*, size_t);
   FUNCTION(softly_status, softly_segment_softmax, const softly_array*, const softly_array*,
            const softly_segments*, const softly_target*);

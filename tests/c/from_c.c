@@ -121,7 +121,7 @@ static void score_a_split_vocabulary(void) {
   int32_t id = 3;
   const int64_t whole[] = {4};
   const int64_t half[] = {2};
-  const int64_t state_shape[] = {2, softly_state_length(1)};
+  const int64_t state_shape[] = {2, softly_loss_state_length(1)};
   const int64_t state_strides[] = {16, 1};
   const softly_array x = {logits, SOFTLY_F32, 1, whole, NULL};
   const softly_array target = {&id, SOFTLY_I32, 0, NULL, NULL};
@@ -164,11 +164,12 @@ static void score_a_split_vocabulary(void) {
   arrays.from_state = &merged;
   arrays.loss = &loss;
   arrays.logits_gradient = &shard_gradient;
-  expect(softly_merge_states(&both, &merged, NULL) == SOFTLY_OK &&
+  expect(softly_merge_loss_states(&both, &merged, NULL) == SOFTLY_OK &&
              softly_cross_entropy(&arrays, &options, NULL) == SOFTLY_OK && near(results[0], 1.3862944) &&
              near(gradient[0], 0.25) && near(gradient[1], -0.75),
          "the merged state gives the loss, and the last shard's gradient");
-  expect(softly_rescale_gradient(&shard_gradient, 0, &one, &four, NULL) == SOFTLY_OK && near(gradient[1], -3),
+  expect(softly_rescale_loss_gradient(&shard_gradient, 0, &one, &four, NULL) == SOFTLY_OK &&
+             near(gradient[1], -3),
          "a gradient is rescaled");
 }
 

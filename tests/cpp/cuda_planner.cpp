@@ -7,6 +7,7 @@
 #include "cuda/plan.hpp"
 #include "cuda/tuning.hpp"
 #include "harness/call.hpp"
+#include "harness/gpus.hpp"
 
 namespace softly::test {
 namespace {

@@ -26,10 +26,12 @@ std::optional<core::Problem> problem_of(const Call& call, Operation operation = 
 std::string dims_of(const Call& call, Operation operation = Operation::softmax) {
   const std::optional<core::Problem> problem = problem_of(call, operation);
   if (!problem) return "nothing";
+  int outer = problem->axis_rank;
+  for (int64_t inner = 1; inner < problem->inner; ++outer) inner *= problem->dims[outer].extent;
   std::string text;
   for (int d = 0; d <= problem->rank; ++d) {
     if (d == problem->axis_rank) text += " |";
-    if (d == problem->axis_rank + problem->inner_rank) text += " |";
+    if (d == outer) text += " |";
     if (d == problem->rank) break;
     const core::Dim& dim = problem->dims[d];
     text += core::text(" ", dim.extent, "(", dim.stride[core::kInput], ",", dim.stride[core::kOutput], ")");

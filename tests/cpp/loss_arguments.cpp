@@ -93,7 +93,7 @@ TEST_F(BadLoss, WrongTypesAreRefused) {
   loss_.logits_gradient = array(3, {2, 3, 40}, f16);
   refuse_loss("logits_gradient has type f16; it must have logits's type f32", {}, SOFTLY_BAD_TYPE);
   refuse_loss("weight has dtype i32", {.weight = array(4, {40}, i32)}, SOFTLY_BAD_TYPE);
-  stats_.from_state = array(4, {2, 3, state_length()}, f64);
+  stats_.from_state = array(4, {2, 3, loss_state_length()}, f64);
   refuse_stats("from_state has type f64", {}, SOFTLY_BAD_TYPE);
 }
 
@@ -135,32 +135,34 @@ TEST_F(BadLoss, RequestsThatMakeNoSenseAreRefused) {
   refuse_stats("arrays has nothing to write");
   stats_.entropy_gradient = array(4);
   refuse_stats("entropy_gradient is given without logits_gradient");
-  stats_.from_state = stats_.to_state = array(4, {2, 3, state_length()});
+  stats_.from_state = stats_.to_state = array(4, {2, 3, loss_state_length()});
   refuse_stats("to_state is given with from_state");
   refuse_loss("logits holds 40 of the 80 classes", {.vocab_size = 80});
 }
 
 TEST_F(BadLoss, ShardsThatOverlapOrLeaveAGapAtAnIdAreRefused) {
-  const int64_t length = state_length();
+  const int64_t length = loss_state_length();
   for (const auto& [start, message] : {std::pair{0, "target 2 times, and not 1"}, {40, "target 0 times"}}) {
     const LossOptions options{.vocab_start = start, .vocab_size = 80};
     cross_entropy({.logits = loss_.logits, .target = loss_.target, .to_state = array(4, {2, 3, length})},
                   options);
-    merge_states(array(4, {2, 2, 3, length}, f32, {0, 3 * length, length, 1}), array(5, {2, 3, length}));
+    merge_loss_states(array(4, {2, 2, 3, length}, f32, {0, 3 * length, length, 1}), array(5, {2, 3, length}));
     loss_.from_state = array(5, {2, 3, length});
     refuse_loss(message, options);
   }
 }
 
 TEST_F(BadLoss, MergingAndRescalingCheckTheirArguments) {
-  refuse("states has shape [0, 9]", [&] { merge_states(array(0, {0, 9}), array(1, {9})); });
-  refuse("states has shape [2, 3]", [&] { merge_states(array(0), array(1, {3})); });
-  refuse("merged has shape [3, 9]", [&] { merge_states(array(0, {2, 2, 9}), array(1, {3, 9})); });
-  refuse("merged overlaps states", [&] { merge_states(array(0, {2, 9}), array(0, {9})); });
-  refuse("states has type f16", [&] { merge_states(array(0, {2, 9}, f16), array(1, {9})); }, SOFTLY_BAD_TYPE);
-  refuse("assumed is 0", [&] { rescale_gradient(array(0), -1, 0, 1); });
-  refuse("actual has shape [3]", [&] { rescale_gradient(array(0), -1, 1, array(1, {3})); });
-  EXPECT_EQ(state_length(-1), -1);
+  refuse("states has shape [0, 9]", [&] { merge_loss_states(array(0, {0, 9}), array(1, {9})); });
+  refuse("states has shape [2, 3]", [&] { merge_loss_states(array(0), array(1, {3})); });
+  refuse("merged has shape [3, 9]", [&] { merge_loss_states(array(0, {2, 2, 9}), array(1, {3, 9})); });
+  refuse("merged overlaps states", [&] { merge_loss_states(array(0, {2, 9}), array(0, {9})); });
+  refuse(
+      "states has type f16", [&] { merge_loss_states(array(0, {2, 9}, f16), array(1, {9})); },
+      SOFTLY_BAD_TYPE);
+  refuse("assumed is 0", [&] { rescale_loss_gradient(array(0), -1, 0, 1); });
+  refuse("actual has shape [3]", [&] { rescale_loss_gradient(array(0), -1, 1, array(1, {3})); });
+  EXPECT_EQ(loss_state_length(-1), -1);
 }
 
 TEST_F(BadLoss, NullPointersAndStructsOfAnUnknownSizeAreRefused) {
@@ -174,7 +176,7 @@ TEST_F(BadLoss, NullPointersAndStructsOfAnUnknownSizeAreRefused) {
   const View gradient = array(0);
   const softly_array c_gradient = gradient.c_array();
   refuse("assumed is NULL",
-         [&] { detail::check(softly_rescale_gradient(&c_gradient, 0, nullptr, nullptr, nullptr)); });
+         [&] { detail::check(softly_rescale_loss_gradient(&c_gradient, 0, nullptr, nullptr, nullptr)); });
 }
 
 }  // namespace

@@ -39,8 +39,8 @@ TEST_P(Losses, RescalingMultipliesEachRowAndKeepsZeros) {
       Row values = random_factors(6 * length, 0);
       for (size_t i = 0; i < values.size(); i += 5) values[i] = 0;
       Operand gradient(backend(), dtype(), axis == 0 ? Shape{length, 6} : Shape{6, length}, values);
-      rescale_gradient(gradient.view(), axis, Operand(backend(), Dtype::f64, {6}, assumed).view(),
-                       Operand(backend(), Dtype::f32, {6}, actual).view(), target_of(backend()));
+      rescale_loss_gradient(gradient.view(), axis, Operand(backend(), Dtype::f64, {6}, assumed).view(),
+                            Operand(backend(), Dtype::f32, {6}, actual).view(), target_of(backend()));
       const Row got = gradient.collect();
       for (size_t i = 0; i < values.size(); ++i) {
         if (values[i] != 0 || assumed[row_of(i)] == 0) values[i] *= ratios[row_of(i)];
@@ -54,7 +54,7 @@ TEST(LossMemory, RescalingTouchesNothingIfTheGradientsAgreeInTheWorkingType) {
   const Allocation pages(Backend::cpu, 4096);
   const View unreachable(pages.bytes().data() + pages.bytes().size(), Dtype::f32, {4, 100});
   const float third = 1.0F / 3;
-  EXPECT_NO_THROW(rescale_gradient(unreachable, -1, 1.0 / 3, view(&third, {})));
+  EXPECT_NO_THROW(rescale_loss_gradient(unreachable, -1, 1.0 / 3, view(&third, {})));
 }
 
 TEST(LossMemory, AStreamedGradientHasTheBitsOfOneInPlace) {

@@ -1,7 +1,7 @@
 // The arithmetic that decides a token: the weight, the rank key, the exact shares, and Philox.
-#include <softly/detail/philox.hpp>
 #include <softly/detail/shares.hpp>
 #include <softly/detail/weight.hpp>
+#include "core/philox.hpp"
 
 #include <array>
 #include <cfloat>

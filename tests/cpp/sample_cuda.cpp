@@ -4,6 +4,7 @@
 #include "cuda/sampling/plan.hpp"
 #include "cuda/sampling/tuning.hpp"
 #include "cuda/tuning.hpp"
+#include "harness/gpus.hpp"
 #include "harness/memory.hpp"
 #include "harness/sample_chooser.hpp"
 

@@ -12,8 +12,8 @@ namespace {
 /// Makes the call, and holds a failure to its promises: a message of its own, and nothing written.
 softly_status attempt(const std::function<softly_status()>& call, const Spoiler& spoiler,
                       const std::string& edits) {
-  const auto before =
-      spoiler.memory();  // NOLINT(performance-unnecessary-copy-initialization): the call writes it
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the call writes it
+  const auto before = spoiler.memory();
   softly_set_num_threads(-1);
   const std::string stale = softly_last_error();
   const softly_status status = call();

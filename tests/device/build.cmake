@@ -10,7 +10,8 @@ foreach(kernels softly_plain_kernels softly_fast_math_kernels)
   softly_use_device_api(${kernels})
   target_sources(softly_tests PRIVATE $<TARGET_OBJECTS:${kernels}>)
 endforeach()
-target_compile_options(softly_fast_math_kernels PRIVATE --use_fast_math -DSOFTLY_FAST_MATH)
+target_compile_options(softly_fast_math_kernels PRIVATE --use_fast_math -DSOFTLY_FAST_MATH
+  -D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ -D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__)
 target_sources(softly_tests PRIVATE device/group.cpp)
 target_include_directories(softly_tests PRIVATE cpp)
 

@@ -1,4 +1,4 @@
-// Compiled twice: as it is, and with --use_fast_math and SOFTLY_FAST_MATH.
+// Compiled twice: as it is, and with --use_fast_math, PyTorch's flags and SOFTLY_FAST_MATH.
 #include "kernels.hpp"
 
 #include <softly/device/group.cuh>
@@ -14,6 +14,7 @@
 namespace softly::test {
 namespace {
 
+using detail::device::convert;
 using device::Group;
 
 /// log_softmax by one thread, from a tree of merged states.
@@ -23,13 +24,13 @@ __device__ void merge_row(const T* row, int length, T* out) {
   State levels[16];
   int depth = 0;
   for (int j = 0; j < length; ++j) {
-    levels[depth++] = State::of(W(row[j]));
+    levels[depth++] = State::of(convert<W>(row[j]));
     for (int done = j + 1; done % 2 == 0; done /= 2, --depth)
       levels[depth - 2] = levels[depth - 2].merged(levels[depth - 1]);
   }
   State whole = State::empty();
   while (depth > 0) whole = whole.merged(levels[--depth]);
-  for (int j = 0; j < length; ++j) out[j] = T(whole.log_softmax(W(row[j])));
+  for (int j = 0; j < length; ++j) out[j] = convert<T>(whole.log_softmax(convert<W>(row[j])));
 }
 
 /// Every call follows the last with no barrier, on a group that `make` constructs anew. `V` is the registers'
@@ -56,7 +57,15 @@ __device__ void run_batch(const GroupCall& call, int first, int rank, T* staged,
     sums[0] = make().logsumexp(logits[0]);
   } else {
     reload();
-    make().softmax(values);
+    if (first / Rows % 3 == 1) {
+      device::SoftmaxState<device::Work<V>> states[Rows];
+      make().state(values, states);
+      for (int row = 0; row < Rows; ++row) {
+        for (V& value : values[row]) value = convert<V>(states[row].softmax(convert<device::Work<V>>(value)));
+      }
+    } else {
+      make().softmax(values);
+    }
     make().store(at(static_cast<T*>(call.softmax)), call.length, call.stride, rows, values);
     reload();
     make().log_softmax(values);
@@ -98,18 +107,20 @@ __global__ void __launch_bounds__(1024) run_groups(const GroupCall call) {
   }
   const int place = thread - (int(blockDim.x * blockDim.y) - Groups * Threads);
   if (place < 0) return;
-  const int group = place / Threads;
+  constexpr int kRun = Items == 2 ? 32 : Threads;  // some groups take turns, a warp at a time
+  const int group = place / kRun % Groups;
+  const int rank = place / (kRun * Groups) * kRun + place % kRun;
   const auto make = [&] {
     if constexpr (Threads == 32) {
       return device::Warp();
     } else if constexpr (Threads == 1024) {
       return Group<Threads, Rows>(scratch[0]);
     } else {
-      return Group<Threads, Rows>(scratch[group], place % Threads, 15 - group);
+      return Group<Threads, Rows>(scratch[group], rank, 15 - group);
     }
   };
   for (int first = group * Rows; first < call.rows; first += Groups * Rows)
-    run_batch<T, V, Threads, Items, Rows>(call, first, place % Threads, staged[group], make);
+    run_batch<T, V, Threads, Items, Rows>(call, first, rank, staged[group], make);
 }
 
 template <class T, class V, int Threads, int Items, int Rows, int Groups>

@@ -71,14 +71,14 @@ TEST_F(Manual, Losses) {
 
 TEST_F(Manual, ASplitVocabulary) {
   float mean = NAN;
-  Floats own(2 * softly::state_length()), all(own.size());
+  Floats own(2 * softly::loss_state_length()), all(own.size());
   const auto logits = view(zeros.data(), {2, 2});
   const auto target = view(ids.data(), {2});
   const auto loss = view(&mean, {});
   const auto gradient = view(gradients.data(), {2, 2});
-  const auto state = view(own.data(), {2, softly::state_length()});
-  const auto states = view(own.data(), {1, 2, softly::state_length()});
-  const auto merged = view(all.data(), {2, softly::state_length()});
+  const auto state = view(own.data(), {2, softly::loss_state_length()});
+  const auto states = view(own.data(), {1, 2, softly::loss_state_length()});
+  const auto merged = view(all.data(), {2, softly::loss_state_length()});
   const int64_t start = 0, size = 2;
 #include "losses_2.inc"
   EXPECT_FLOAT_EQ(mean, std::log(2.F));

@@ -6,7 +6,8 @@ import pytest
 
 from outside import ROOT, run
 
-JULIA = ("julia", "--startup-file=no", f"--project={ROOT / 'julia'}")
+TOOLS = ROOT / ".venv/bindings/bin"
+JULIA = (TOOLS / "julia", "--startup-file=no", f"--project={ROOT / 'julia'}")
 
 
 def test_the_julia_package_passes_its_tests(library):
@@ -20,8 +21,8 @@ def test_the_julia_example_finds_the_library_on_the_path(search_paths):
 @pytest.fixture(scope="module")
 def zig_output(search_paths, tmp_path_factory):
     folder = shutil.copytree(ROOT / "examples/zig", tmp_path_factory.mktemp("zig") / "example")
-    run("zig", "fmt", "--check", folder)
-    return run("zig", "build", "run", cwd=folder, **search_paths)
+    run(TOOLS / "zig", "fmt", "--check", folder)
+    return run(TOOLS / "zig", "build", "run", cwd=folder, **search_paths)
 
 
 @pytest.mark.parametrize("place", ["host memory", "device memory"])

@@ -14,6 +14,7 @@ USE = """
 import pathlib, sys, softly, softly.scipy
 folder = pathlib.Path(softly.__file__).parent
 assert folder.is_relative_to(sys.prefix) and (folder / "py.typed").exists()
+assert str(folder / "libgomp.so.1") in pathlib.Path("/proc/self/maps").read_text()
 assert softly.softmax([3, 3]).tolist() == [0.5, 0.5]
 """
 

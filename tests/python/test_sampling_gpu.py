@@ -120,9 +120,13 @@ def test_a_graph_advances_its_step_in_device_memory():
         assert np.allclose(details.logprob.cpu(), -np.log(FLAT[1]))
 
 
-@pytest.mark.parametrize("draws", [{}, {"seed": 1, "step": 2}, {"uniform": 0.5}], ids=str)
+@pytest.mark.parametrize(
+    "draws", [{}, {"seed": 1, "step": 2}, {"uniform": 0.5}, {"seed": range(8), "step": 2}], ids=str
+)
 def test_a_capture_that_would_repeat_its_draws_is_refused_unless_it_is_greedy(draws):
     x = to_tensor(logits(*FLAT))
+    if isinstance(draws.get("seed"), range):
+        draws = draws | {"seed": torch.tensor(draws["seed"], device="cuda")}
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         with pytest.raises(ValueError, match="every replay would repeat the same draws"):

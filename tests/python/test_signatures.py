@@ -8,6 +8,9 @@ import pytest
 
 import softly
 
+torch = pytest.importorskip("torch")
+
+LINES = Path(__file__).with_name("signatures.txt").read_text().splitlines()
 MODULES = ["softly", "softly.scipy", "softly.torch", "softly.distributed", "softly.transformers"]
 
 
@@ -21,7 +24,16 @@ def signatures(module):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_the_signatures_are_those_that_are_pinned(name):
-    pytest.importorskip("torch")
-    lines = Path(__file__).with_name("signatures.txt").read_text().splitlines()
-    pinned = [line for line in lines if line.partition("(")[0].rpartition(".")[0] == name]
+    pinned = [line for line in LINES if line.partition("(")[0].rpartition(".")[0] == name]
     assert list(signatures(importlib.import_module(name))) == pinned
+
+
+def schemas():
+    names = torch._C._dispatch_get_all_op_names()
+    operators = sorted(name.removeprefix("softly::") for name in names if name.startswith("softly::"))
+    return [str(getattr(torch.ops.softly, name).default._schema) for name in operators]
+
+
+def test_so_are_the_operators_that_exported_programs_name():
+    assert softly.torch  # which registers them
+    assert schemas() == [line for line in LINES if line.startswith("softly::")]

@@ -103,6 +103,17 @@ def test_arrays_of_another_kind_or_device_are_refused():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("again", [False, True])
+def test_an_item_without_a_segment_spoils_only_its_own_gradient(operation, again):
+    x = tensor(4, 2, device="cuda")
+    index = torch.tensor([0, -1, 1, 0], device="cuda")
+    result = getattr(softly, f"segment_{operation}")(x, index=index, num_segments=2)
+    [gradient] = torch.autograd.grad(result, x, torch.ones_like(result), create_graph=again)
+    assert gradient.isnan().tolist() == [[stray] * 2 for stray in (False, True, False, False)]
+
+
+@pytest.mark.gpu
 def test_a_graph_reads_its_index_anew():
     x = tensor(30000, 3, device="cuda").detach()
     index = torch.zeros(30000, dtype=torch.int64, device="cuda")

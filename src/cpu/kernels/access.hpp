@@ -216,13 +216,4 @@ class Writer {
   W* staged_;
 };
 
-/// Shares tasks among the job's threads, and calls work(share) on each.
-template <class Function>
-void in_parallel(const Job& job, int64_t tasks, const Function& work) {
-  const ShareFunction call = [](const void* context, const Share& share) noexcept {
-    (*static_cast<const Function*>(context))(share);
-  };
-  run_shares(job.team, tasks, call, &work);
-}
-
 }  // namespace softly::cpu::SOFTLY_ISA

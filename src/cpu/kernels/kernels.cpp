@@ -22,7 +22,7 @@ void run_strategy(const Job& job) {
   using Wr = Writer<Out>;
   static_assert(sizeof(typename Op::Summary) <= size_t{kSummaryVectors} * kVectorBytes);
   const auto by_groups = [&](void (*kernel)(const Job&, const Share&)) {
-    in_parallel(job, job.plan.groups, [&](const Share& share) { kernel(job, share); });
+    run_shares(job.team, job.plan.groups, [&](const Share& share) { kernel(job, share); });
   };
   const Strategy strategy = job.plan.strategy;
   if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);

@@ -16,6 +16,10 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
+/// What the losses and the sampler build these operations from.
+// NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
+constexpr core::Problem kNoOptions{};
+
 /// The mergeable (max, sum) reduction that all three operations end.
 ///
 /// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the

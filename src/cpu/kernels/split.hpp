@@ -140,7 +140,7 @@ void split(const Job& job) {
   using Worker = Split<Op, Reader, Writer, Step>;
   const Plan& plan = job.plan;
   if (plan.parts == 1) {
-    return in_parallel(job, plan.groups, [&](const Share& share) {
+    return run_shares(job.team, plan.groups, [&](const Share& share) {
       const Worker worker(job, share.thread);
       for (int64_t group = share.first; group < share.end; ++group) worker.run_whole(group);
     });
@@ -148,14 +148,14 @@ void split(const Job& job) {
 
   auto* const summaries =
       reinterpret_cast<typename Op::Summary*>(job.scratch + plan.threads * plan.thread_bytes);
-  in_parallel(job, plan.groups * plan.parts, [&](const Share& share) {
+  run_shares(job.team, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.first; task < share.end; ++task) {
       worker.summarize(task / plan.parts, task % plan.parts, summaries + task * plan.strips);
     }
   });
   // A second parallel region is the barrier: every part is summed up before any is merged or overwritten.
-  in_parallel(job, plan.groups * plan.parts, [&](const Share& share) {
+  run_shares(job.team, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.end - 1, merged = -1; task >= share.first; --task) {
       const int64_t group = task / plan.parts;

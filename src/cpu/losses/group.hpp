@@ -1,5 +1,4 @@
-// A group of rows, and the way between its per-row operands and vectors with a row in each lane. The rule at
-// the top of simd/types.hpp holds in this folder too, for all that kernels.cpp includes.
+// A group of rows, and the way between its per-row operands and vectors with a row in each lane.
 #pragma once
 
 #include "cpu/kernels/staging.hpp"

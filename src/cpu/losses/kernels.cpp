@@ -88,22 +88,16 @@ class Rescaling {
 /// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result.
 template <class Worker>
 void share_groups(const LossJob& job) {
-  struct Shared {
-    const LossJob& job;
-    mutable int64_t next;
-  };
-  const ShareFunction work = [](const void* context, const Share& share) noexcept {
-    const Shared& shared = *static_cast<const Shared*>(context);
-    const LossPlan& plan = shared.job.plan;
-    Worker worker(shared.job, share.thread);
+  const LossPlan& plan = job.plan;
+  int64_t next = 0;
+  run_shares(job.team, job.team.threads, [&](const Share& share) {
+    Worker worker(job, share.thread);
     for (int64_t first = 0;
-         (first = __atomic_fetch_add(&shared.next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
+         (first = __atomic_fetch_add(&next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
       for (int64_t group = first; group < smaller(first + plan.claim, plan.groups); ++group)
         worker.run(group);
     }
-  };
-  const Shared shared{job, 0};
-  run_shares(job.team, job.team.threads, work, &shared);
+  });
 }
 
 template <class W>

@@ -32,11 +32,11 @@ LossPlan plan_loss(const core::loss::LossProblem& problem, const Machine& machin
   const int64_t most_rows =
       std::min({tuning::losses::kGroupRows, table_rows, ceil_div<int64_t>(problem.rows, plan.threads)});
   if (plan.across) {
-    plan.group_rows = plan.tile_rows = ceil_div(most_rows, lanes) * lanes;
+    plan.group_rows = plan.tile_rows = core::round_up(most_rows, lanes);
     plan.pitch = tuning::losses::kColumnPitch;
   } else {
     const int64_t row_bytes = std::max<int64_t>(problem.length, 1) * work_bytes;
-    plan.pitch = ceil_div(count, line) * line;
+    plan.pitch = core::round_up(count, line);
     plan.group_rows = std::clamp<int64_t>(tuning::losses::kGroupBytes / row_bytes, 1, most_rows);
     plan.tile_rows =
         std::clamp<int64_t>(tuning::losses::kTileBytes / (plan.pitch * work_bytes), 1, plan.group_rows);

@@ -10,10 +10,6 @@ namespace softly::cpu::SOFTLY_ISA::losses {
 template <class W>
 using State = Bundle<W, kStatePicked>;
 
-/// The operations are built from a problem with no options, and are then given a row's numbers.
-// NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
-constexpr core::Problem kNoOptions{};
-
 /// t, which is kept finite, so that its product with a weight of 0 is 0.
 template <class V>
 SOFTLY_INLINE V exponent_of(V u, V max, V rate) {

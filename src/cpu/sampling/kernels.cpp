@@ -23,7 +23,7 @@ void sample_row(Row& row, int64_t index) {
 
 void sample(const SampleJob& job) {
   const Team team{job.plan.threads / job.plan.parts, job.team.subnormals};
-  sampling::share_tasks(team, job.problem.rows, [&](const Share& share) {
+  run_shares(team, job.problem.rows, [&](const Share& share) {
     sampling::Row row(job, share.thread);
     for (int64_t index = share.first; index < share.end; ++index) sampling::sample_row(row, index);
   });

@@ -1,5 +1,4 @@
-// What the sampler needs of vectors beyond simd/. The rule at the top of simd/types.hpp holds in this folder
-// too, for all that kernels.cpp includes.
+// What the sampler needs of vectors beyond simd/.
 #pragma once
 
 #include "cpu/simd/memory.hpp"

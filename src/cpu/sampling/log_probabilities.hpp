@@ -18,7 +18,7 @@ class LogProbabilities {
   static constexpr RankKey kAll = 0;
 
   LogProbabilities(const Row& row, float temperature, RankKey least)
-      : op_(with_scale(row.job().log_softmax, 1.0 / temperature)),
+      : op_(with_scale(kNoOptions, 1.0 / temperature)),
         sign_(detail::split_scale<float>(1.0 / temperature).sign),
         least_(least) {
     Op::Summary levels[detail::kIdBits];

@@ -17,7 +17,7 @@ constexpr int64_t kCandidateBytes = 2 * sizeof(float) + sizeof(int32_t);
 constexpr int64_t kBinsBytes = sizeof(uint64_t) << kBinBits;
 constexpr int64_t kFixedBytes = kPartStateBytes + kBinsBytes;
 
-int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+constexpr auto round_up = core::round_up<int64_t>;
 
 /// Whether staging is more than a conversion of adjacent elements, and so worth keeping from pass to pass.
 bool keeps_staged(const core::SampleProblem& problem) {

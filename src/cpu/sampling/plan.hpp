@@ -51,7 +51,6 @@ SOFTLY_INLINE int32_t polled_token(int32_t run, int poll_bits) {
 struct SampleJob {
   const core::SampleProblem& problem;
   const SamplePlan& plan;
-  const core::Problem& log_softmax;  // has no arrays, and the default of every option
   Team team;
   std::byte* scratch;  // aligned to a cache line
 };

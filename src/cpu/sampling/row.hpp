@@ -6,15 +6,6 @@
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
-/// Calls work(share) on each of the team's threads.
-template <class Function>
-void share_tasks(const Team& team, int64_t tasks, const Function& work) {
-  const ShareFunction call = [](const void* context, const Share& share) noexcept {
-    (*static_cast<const Function*>(context))(share);
-  };
-  run_shares(team, tasks, call, &work);
-}
-
 class Row {
  public:
   /// Takes the scratch of `thread`, or that of all threads if they share each row.
@@ -110,7 +101,7 @@ class Row {
     const auto work_on_share = [&](const Share& share) {
       for (int64_t p = share.first; p < share.end; ++p) work(part(p));
     };
-    job_.plan.parts == 1 ? work_on_share({0, 0, 1}) : share_tasks(job_.team, job_.plan.parts, work_on_share);
+    job_.plan.parts == 1 ? work_on_share({0, 0, 1}) : run_shares(job_.team, job_.plan.parts, work_on_share);
   }
 
  private:

@@ -65,7 +65,7 @@ class Window {
     const int32_t length = is_quick ? kPiece : capacity_;
     const int32_t begin = token - (token - part_.begin) % length;
     staged_ = {begin, smaller(begin + length, part_.end)};
-    const int32_t padded = core::ceil_div(staged_.count(), kBlock) * kBlock;
+    const int32_t padded = core::round_up(staged_.count(), kBlock);
 
     // The tallies lie where the values will, and each piece of values replaces its own.
     if (penalised_) {

@@ -176,10 +176,8 @@ class Tile {
 
 template <class Work>
 void share(const SegmentJob& job, int64_t tasks, const Work& work) {
-  run_shares(
-      {int(smaller<int64_t>(job.team.threads, tasks > 0 ? tasks : 1)), job.team.subnormals}, tasks,
-      [](const void* context, const Share& own) noexcept { (*static_cast<const Work*>(context))(own); },
-      &work);
+  run_shares({int(smaller<int64_t>(job.team.threads, tasks > 0 ? tasks : 1)), job.team.subnormals}, tasks,
+             work);
 }
 
 template <class Op, class T>

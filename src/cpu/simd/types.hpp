@@ -1,6 +1,6 @@
 // The vector types of the instruction set being compiled.
 //
-// Everything in simd/ and kernels/ is compiled once per instruction set, into the namespace SOFTLY_ISA. That
+// Each kernels.cpp is compiled with its headers once per instruction set, into the namespace SOFTLY_ISA. That
 // code must call no inline function or template from another namespace (std::min, say) unless it is
 // SOFTLY_INLINE: the linker keeps one copy of such a function, and it may keep the AVX-512 one.
 #pragma once

@@ -53,7 +53,7 @@ void run_loss(const LossProblem& problem, const softly_target& target) {
   const LossPlan plan = plan_loss(problem, context.limits);
   check_blocks(problem.rows, problem.length, plan.staged.groups * plan.staged.pieces);
   const Scratch scratch(plan.scratch_bytes, context);
-  const LossLaunch call{plan, problem.length, scratch.data(), context.limits, context.stream};
+  const LossLaunch call{{plan.classes, context.limits, context.stream}, plan, problem.length, scratch.data()};
   if (plan.finds_divisor) launch_batch_sums(call, false);
   if (problem.rows > 0) plan.lanes > 0 ? launch_direct_loss(call) : launch_staged_loss(call);
   if (problem.total.dtype != core::kAbsent) launch_batch_sums(call, true);

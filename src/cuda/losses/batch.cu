@@ -4,7 +4,6 @@
 
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
-#include "cuda/strategies/dispatch.cuh"
 
 namespace softly::cuda {
 namespace losses {
@@ -88,7 +87,7 @@ void launch_batch_sums(const LossLaunch& call, bool after_rows) {
   for (;;) {
     const int64_t blocks = std::max<int64_t>(core::ceil_div<int64_t>(level.count, LossPlan::kSumFanIn), 1);
     level.to = blocks > 1 ? room : nullptr;
-    enqueue(losses::sum_level, {blocks, LossPlan::kSumThreads}, call.plain(), problem, level);
+    enqueue(losses::sum_level, {blocks, LossPlan::kSumThreads}, call, problem, level);
     if (blocks == 1) return;
     level.count = blocks;
     level.from = std::exchange(room, room + blocks);

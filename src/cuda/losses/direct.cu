@@ -157,7 +157,7 @@ void launch_direct_loss(const LossLaunch& call) {
   const Grid grid{core::ceil_div<int64_t>(call.plan.classes.rows, LossPlan::kThreads / lanes),
                   LossPlan::kThreads};
   losses::with_loss(call, [&](const auto& op) {
-    enqueue(losses::direct_loss<std::decay_t<decltype(op)>>, grid, call.plain(), op, lanes);
+    enqueue(losses::direct_loss<std::decay_t<decltype(op)>>, grid, call, op, lanes);
   });
 }
 

@@ -6,15 +6,10 @@
 
 namespace softly::cuda {
 
-struct LossLaunch {
+struct LossLaunch : Queue {
   const LossPlan& plan;
   int64_t padded_length;
   std::byte* scratch;
-  const Limits& limits;
-  cudaStream_t stream;
-
-  /// For launches that are not of staged rows.
-  [[nodiscard]] Launch plain() const { return {plan.classes, plan.staged, limits, stream, {}}; }
 };
 
 void launch_direct_loss(const LossLaunch& call);

@@ -3,7 +3,6 @@
 #include "cuda/element_type.cuh"
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
-#include "cuda/strategies/dispatch.cuh"
 
 namespace softly::cuda {
 namespace {
@@ -44,7 +43,7 @@ void launch_rescale(const LossProblem& problem, const Limits& limits, cudaStream
   const Grid grid{core::ceil_div<int64_t>(problem.rows * plan.pieces, LossPlan::kThreads / plan.lanes),
                   LossPlan::kThreads};
   with_element_type(problem.array[kGradient].dtype, [&](auto type) {
-    enqueue(rescale<decltype(type)>, grid, {problem, {}, limits, stream, {}}, problem, plan);
+    enqueue(rescale<decltype(type)>, grid, {problem, limits, stream}, problem, plan);
   });
 }
 

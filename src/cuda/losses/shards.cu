@@ -1,7 +1,6 @@
 // Merges the states of a split vocabulary's shards, a row to a thread.
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
-#include "cuda/strategies/dispatch.cuh"
 
 namespace softly::cuda {
 namespace losses {
@@ -40,7 +39,7 @@ void launch_state_merge(const core::loss::LossProblem& problem, const Limits& li
   const bool wide = problem.array[core::loss::kLogits].dtype == Dtype::f64;
   enqueue(wide ? losses::merge_shards<double> : losses::merge_shards<float>,
           {core::ceil_div<int64_t>(problem.rows, LossPlan::kThreads), LossPlan::kThreads},
-          {problem, {}, limits, stream, {}}, problem);
+          {problem, limits, stream}, problem);
 }
 
 }  // namespace softly::cuda

@@ -3,6 +3,7 @@
 #include "cuda/losses/operation.cuh"
 #include "cuda/strategies/merge.cuh"
 #include "cuda/strategies/part.cuh"
+#include "cuda/strategies/pieces.cuh"
 #include "cuda/strategies/teams.cuh"
 #include "cuda/tuning.hpp"
 
@@ -186,10 +187,8 @@ void launch_phases(const Op& op, const LossLaunch& call) {
   const Plan& plan = call.plan.staged;
   const Phase first = op.problem.has(kFromState) ? Phase::finish : plan.split ? Phase::reduce : Phase::whole;
   Launch launch{
-      op.problem,
+      call,
       plan,
-      call.limits,
-      call.stream,
       {first, int(plan.groups), int(plan.pieces), call.scratch + call.plan.states_offset, int(plan.pieces)}};
   const auto run = [&] {
     enqueue(staged_loss<Op>, grid_of(launch), launch, op, std::get<StagedRows>(plan.strategy), launch.pieces);

@@ -35,7 +35,6 @@ struct OperationBase {
     problem.rows = whole.rows;
     problem.inner = whole.inner;
     problem.axis_rank = whole.axis_rank;
-    problem.inner_rank = whole.inner_rank;
     problem.rank = whole.rank;
     problem.evenly_spaced = whole.evenly_spaced;
     std::copy_n(whole.array, std::size(problem.array), problem.array);

@@ -46,12 +46,12 @@ void check_arrays(const SampleProblem& problem, const Context& context) {
   }
 }
 
-/// A graph replays its kernel's arguments, so only arrays can make its draws differ.
+/// A graph replays its kernel's arguments, so only arrays can make its draws differ. Seeds stay as they are.
 void refuse_repeating_capture(const SampleProblem& problem, const Context& context) {
   const bool greedy =
       (!problem.has(Role::temperature) && problem.real(Role::temperature, 0) < detail::kLeastTemperature) ||
       (!problem.has(Role::top_k) && problem.count(Role::top_k, 0) == 1);
-  const bool can_vary = problem.has(Role::uniform) || problem.has(Role::seed) || problem.has(Role::step);
+  const bool can_vary = problem.has(Role::uniform) || problem.has(Role::step);
   if (greedy || can_vary || !context.capturing()) return;
   core::fail(
       SOFTLY_BAD_VALUE,

@@ -31,7 +31,7 @@ __global__ void write_groups(const core::Segments segments, const uint32_t* keys
 }
 
 size_t buffer_bytes(const core::Segments& segments) {
-  return core::ceil_div<size_t>(segments.items * sizeof(uint32_t), 16) * 16;
+  return core::round_up<size_t>(segments.items * sizeof(uint32_t), 16);
 }
 
 using Buffers = cub::DoubleBuffer<uint32_t>;

@@ -181,7 +181,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
 }
 
 template <bool Ordered, class Op>
-void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const Launch& call) {
+void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const Queue& call) {
   const auto grid = [](int64_t warps) {
     return Grid{core::ceil_div<int64_t>(warps, kWarpsInBlock), SegmentPlan::kThreads};
   };
@@ -207,8 +207,7 @@ void launch_segments(const core::Problem& pass, const SegmentPlan& plan, std::by
   // The operation's rounding follows its length, which for a segment must not depend on the others.
   core::Problem any_length = pass;
   any_length.length = INT32_MAX;
-  const Plan unused{};
-  const Launch call{pass, unused, limits, stream, {}};
+  const Queue call{pass, limits, stream};
   with_operation<Reader::plain>(any_length, [&](const auto& op) {
     plan.segments.order.given() ? segments::launch_all<true>(op, plan, lists, call)
                                 : segments::launch_all<false>(op, plan, lists, call);

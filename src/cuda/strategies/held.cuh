@@ -6,8 +6,7 @@
 namespace softly::cuda {
 
 /// Each lane holds up to `Slots` values of each stream. Slots that the row does not fill hold padding, or are
-/// skipped in chunks of `Chunk`; the first `Always` are never skipped. Slot i is added to running sum i %
-/// Sums.
+/// skipped in chunks of `Chunk`; the first `Always` are never skipped. Slots take turns at `Sums` sums.
 template <class Op, class Lanes, int Slots, int Chunk, int Always, int Sums>
 struct Held {
   using W = typename Op::W;

@@ -9,8 +9,8 @@ constexpr int kMergeThreads = 128;
 
 /// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
 template <class Op>
-__global__ void merge_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
-                             int to_count) {
+__global__ void merge_loss_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
+                                  int to_count) {
   using State = typename Op::State;
   __shared__ State fetched[kMergeThreads / kWarp][Plan::kFanIn];
   const Team team{kWarp};
@@ -44,7 +44,7 @@ void launch_merges(const Op& op, Launch& call) {
     auto* const level = static_cast<typename Op::State*>(pieces.scratch);
     const int merged = core::ceil_div(pieces.states_per_row, Plan::kFanIn);
     const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kMergeThreads / kWarp);
-    enqueue(merge_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
+    enqueue(merge_loss_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
     if (merged == 1) break;
     pieces.scratch = level + call.problem.rows * pieces.states_per_row;
     pieces.states_per_row = merged;

@@ -4,6 +4,7 @@
 #include "core/row_options.hpp"
 #include "cuda/device/run.cuh"
 #include "cuda/strategies/dispatch.cuh"
+#include "cuda/strategies/pieces.cuh"
 
 namespace softly::cuda {
 

@@ -3,6 +3,7 @@
 // axis.
 #include "cuda/device/run.cuh"
 #include "cuda/strategies/dispatch.cuh"
+#include "cuda/strategies/pieces.cuh"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {

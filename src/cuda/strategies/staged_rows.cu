@@ -3,6 +3,7 @@
 // never by address, so alignment cannot change the bits.
 #include "cuda/strategies/dispatch.cuh"
 #include "cuda/strategies/part.cuh"
+#include "cuda/strategies/pieces.cuh"
 #include "cuda/strategies/teams.cuh"
 #include "cuda/tuning.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "cuda/device/async.cuh"
 #include "cuda/strategies/dispatch.cuh"
+#include "cuda/strategies/pieces.cuh"
 
 namespace softly::cuda {
 

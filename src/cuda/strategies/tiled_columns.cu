@@ -5,6 +5,7 @@
 #include "cuda/strategies/dispatch.cuh"
 #include "cuda/strategies/held.cuh"
 #include "cuda/strategies/patch.cuh"
+#include "cuda/strategies/pieces.cuh"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {

@@ -7,6 +7,7 @@
 
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
+#include "gpus.hpp"
 
 namespace softly::test {
 namespace {

@@ -113,7 +113,7 @@ auto loss(Spoiler& s) {
   s.array(a->target, fixed, kCount, kRows, {4, -100});
   s.array(a->loss, extra, kReal, {});
   s.array(a->logits_gradient, extra, kReal, kLogits);
-  s.array(a->to_state, extra, kReal, {3, softly_state_length(1)});
+  s.array(a->to_state, extra, kReal, {3, softly_loss_state_length(1)});
   s.refuses(a->loss_gradient.value, {}, kOddReals);
   softly_loss_options*& o = s.sized(softly_default_loss_options, false);
   s.refuses(o->axis, {2, -3, INT32_MIN}, {0});
@@ -140,7 +140,9 @@ auto stats(Spoiler& s) {
   return std::tie(a, o);
 }
 
-auto states(Spoiler& s) { return arrays(s, {2, 3, softly_state_length(1)}, {3, softly_state_length(1)}); }
+auto states(Spoiler& s) {
+  return arrays(s, {2, 3, softly_loss_state_length(1)}, {3, softly_loss_state_length(1)});
+}
 
 auto rescaling(Spoiler& s) {
   auto& gradient = s.array(result, kReal, kLogits);
@@ -219,8 +221,8 @@ const std::vector<EntryPoint>& entry_points() {
       ENTRY(cross_entropy_scratch_size, loss, target, bytes),
       ENTRY(token_stats, stats, target),
       ENTRY(token_stats_scratch_size, stats, target, bytes),
-      ENTRY(merge_states, states, target),
-      ENTRY(rescale_gradient, rescaling, target),
+      ENTRY(merge_loss_states, states, target),
+      ENTRY(rescale_loss_gradient, rescaling, target),
       ENTRY(segment_softmax, each_item, segments, target),
       ENTRY(segment_log_softmax, each_item, segments, target),
       ENTRY(segment_logsumexp, each_segment, segments, target),

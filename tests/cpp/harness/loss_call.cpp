@@ -22,7 +22,7 @@ class Runner {
         inner_(std::max<int64_t>(call.inner, 1)),
         batch_(call.inner > 0 ? Shape{call.count() / inner_, inner_} : Shape{call.count()}),
         ids_shape_(call.ids_per_row() == 1 ? batch_ : joined(batch_, {call.ids_per_row()})),
-        state_shape_(joined(batch_, {state_length(call.ids_per_row())})) {}
+        state_shape_(joined(batch_, {loss_state_length(call.ids_per_row())})) {}
 
   LossValues run() {
     set_num_threads(call_.threads);
@@ -125,7 +125,7 @@ class Runner {
       invoke(shard, {}, false, View(slot, call_.working_type(), state_shape_), std::nullopt);
       slot += count_of(state_shape_) * core::size_of(call_.working_type());
     }
-    merge_states(states, merged, target_of(backend_));
+    merge_loss_states(states, merged, target_of(backend_));
   }
 
   void invoke(const Shard& shard, const Results& results, bool writes_gradient,

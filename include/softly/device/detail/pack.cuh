@@ -160,8 +160,22 @@ template <class T>
 SOFTLY_DEVICE Work<T> widen(T element) {
   if constexpr (std::is_same_v<T, __nv_bfloat16>) {
     return __uint_as_float(uint32_t(bit_cast<uint16_t>(element)) << 16);
+  } else if constexpr (std::is_same_v<T, __half>) {
+    return __half2float(element);
   } else {
     return element;
+  }
+}
+
+/// To nearest even. PyTorch's extensions are compiled without the 16-bit types' own conversions.
+template <class T, class W>
+SOFTLY_DEVICE T round_to(W value) {
+  if constexpr (std::is_same_v<T, __half>) {
+    return sizeof(W) == 8 ? __double2half(value) : __float2half_rn(value);
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    return sizeof(W) == 8 ? __double2bfloat16(value) : __float2bfloat16_rn(value);
+  } else {
+    return T(value);
   }
 }
 

@@ -123,8 +123,8 @@ class UnscaledReduction : public SoftmaxReduction<State, UnscaledReduction<State
   static constexpr int kLift = bits_in(Length);
 
  public:
-  SOFTLY_DEVICE UnscaledReduction() {
-  }  // NOLINT(modernize-use-equals-default): that would make it an aggregate
+  // Not defaulted, which would make it an aggregate.
+  SOFTLY_DEVICE UnscaledReduction() {}
 
   static SOFTLY_DEVICE Scale<W> scale() { return split_scale<W>(1); }
   static SOFTLY_DEVICE W boosted(W value) { return value; }

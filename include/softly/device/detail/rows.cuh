@@ -18,7 +18,7 @@ SOFTLY_DEVICE To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else {
-    return To(widen(value));
+    return round_to<To>(widen(value));
   }
 }
 

@@ -44,8 +44,8 @@ class Selection {
 
   /// Tries rounded weights, and says whether they proved every row's token.
   SOFTLY_DEVICE bool estimate() {
-    constexpr float kUnits =
-        4e9F / (Exchange::kThreads * Items);  // in the maximum's weight, for sums across threads
+    // The maximum's weight in the sums across threads.
+    constexpr float kUnits = 4e9F / (Exchange::kThreads * Items);
     // With D = max - z, the two weights of a token differ by under (4 + 3.5 D) epsilon of it, and the mean of
     // D is under ln(length). A thread's running sum adds Items / 2 epsilon, and rounding it half a unit. Each
     // such error moves the point, a token's end or both the same way, so their distance by no more than
