@@ -33,8 +33,6 @@ add_test_group(cuda "*/cuda*")
 add_test_group(cuda_specific "Cuda*")
 add_test_group(vulkan_16_bit "*f16/*/vulkan*")
 add_test_group(vulkan_other "*/vulkan*:Vulkan*-*f16/*")
-# Each of these takes 3 to 8 GiB: the first for its arrays, the others for lavapipe's compiled pipelines.
-set_tests_properties(cpu_huge vulkan_16_bit vulkan_other PROPERTIES RESOURCE_LOCK memory)
 
 # A test that is a program of its own. It exits with 77 if it lacks its device.
 function(softly_add_program name source)

@@ -71,9 +71,11 @@ VkPipeline Context::pipeline(const Kernel& kernel) {
   Owned<VkPipeline>& pipeline = pipelines_.try_emplace(kernel, vk_.device, vk_.DestroyPipeline).first->second;
   if (pipeline != VK_NULL_HANDLE) return pipeline;
 
+  const bool on_cpu = properties_.general.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   // In the order of their ids in shaders/parameters.glsl.
-  const std::array<int32_t, 6> constants{kernel.threads, int32_t(kernel.input), int32_t(kernel.output),
-                                         kernel.packs,   int32_t(kernel.form),  int32_t(kernel.access)};
+  const std::array<int32_t, 7> constants{kernel.threads, int32_t(kernel.input), int32_t(kernel.output),
+                                         kernel.packs,   int32_t(kernel.form),  int32_t(kernel.access),
+                                         on_cpu};
   std::array<VkSpecializationMapEntry, constants.size()> entries{};
   for (uint32_t i = 0; i < entries.size(); ++i)
     entries[i] = {i, i * uint32_t{sizeof(int32_t)}, sizeof(int32_t)};

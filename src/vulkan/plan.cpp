@@ -48,7 +48,7 @@ Teams choose_teams(const Problem& problem, int64_t length, const Limits& limits)
   const bool interleaved = length * (is_general(problem) ? 4 : size) % 16 != 0;
   const int least =
       interleaved ? lanes_for(ceil_div<int64_t>(packs, tuning::kFewPacks), tuning::kFewThreads) : 1;
-  const bool splits_finely = wanted > limits.threads && length <= tuning::kLongestFineSplit;
+  const bool splits_finely = wanted > limits.threads && problem.length <= tuning::kLongestFineSplit;
   return {.lanes = std::max({lanes_for(wanted, splits_finely ? tuning::kFewThreads : limits.threads), least,
                              lanes_for(packs * size / 4, tuning::least_row_lanes(size))}),
           .across = false,

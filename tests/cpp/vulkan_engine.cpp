@@ -1,5 +1,6 @@
 // What an engine relies on: many calls in one submission, shared buffers, steady memory and early pipelines.
 #include <gtest/gtest-spi.h>
+#include <malloc.h>
 
 #include "harness/reference.hpp"
 #include "harness/vulkan_fixture.hpp"
@@ -122,11 +123,13 @@ TEST_F(VulkanEngine, ARecordingThatIsResetEachFrameStopsAllocating) {
   };
   frame();
   const auto after_one = allocations();
+  const size_t heap = mallinfo2().uordblks;
   for (int i = 0; i < 5; ++i) {
     recording().reset();
     frame();
   }
   EXPECT_EQ(allocations(), after_one);
+  EXPECT_LT(mallinfo2().uordblks, heap + (16 << 20)) << "the driver keeps something of each dispatch";
   frame();
   EXPECT_GT(allocations(), after_one) << "without a reset, the earlier calls keep what they hold";
 }

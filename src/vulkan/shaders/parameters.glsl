@@ -6,6 +6,7 @@ layout(constant_id = 2) const uint kOutputType = 3;
 layout(constant_id = 3) const uint kPacks = 4;
 layout(constant_id = 4) const uint kForm = 0;
 layout(constant_id = 5) const uint kAccess = 0;
+layout(constant_id = 6) const uint kOnCpu = 0;
 
 const bool kPlainSoftmax = kForm == 0, kGeneral = kForm == 2;
 const uint kWide = 0, kStrided = 1, kScattered = 2;
@@ -31,7 +32,7 @@ struct Dim {
   uint extent;
 };
 
-layout(binding = 0, std140) uniform Parameters {
+struct Parameters {
   PerSlot origin;
   PerSlot type;
   uvec4 in_packs;
@@ -72,4 +73,10 @@ layout(binding = 0, std140) uniform Parameters {
   float rate;
 
   Dim dims[18];
-} p;
+};
+
+layout(binding = 0, std140) uniform ParameterBlock { Parameters parameters[1]; };
+
+// lavapipe 22 folds uniforms at known offsets into a new copy of the shader at every dispatch, and frees no copy.
+// So on a CPU the index is a 0 that it cannot know.
+#define p parameters[kOnCpu * gl_WorkGroupID.z]
