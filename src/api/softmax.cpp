@@ -47,8 +47,9 @@ struct ForwardCall {
   const softly_options* options;
 
   void describe(const softly_target* target, Purpose purpose, auto use) const {
-    const auto describer =
-        read_target(target).backend == SOFTLY_VULKAN ? describe_in_buffers : core::describe;
+    const bool in_buffers = read_target(target).backend == SOFTLY_VULKAN;
+    if (in_buffers) check_target(target);  // only a whole Vulkan target vouches for what `data` points to
+    const auto describer = in_buffers ? describe_in_buffers : core::describe;
     auto problem = describer(check_operation(operation), x, out, kOptions.read(options), purpose);
     use(problem ? core::Job{{&*problem, 1}} : core::Job{}, 0);
   }
