@@ -121,6 +121,7 @@ def test_a_device_is_chosen_by_its_name(monkeypatch):
 def test_without_a_loader_or_a_driver_it_says_so_and_the_cpu_works(variable, reason, tmp_path, monkeypatch):
     (tmp_path / "libvulkan.so.1").touch()
     np.save(tmp_path / "x.npy", X)
+    monkeypatch.delenv("VK_DRIVER_FILES", raising=False)  # it outranks VK_ICD_FILENAMES
     monkeypatch.setenv(variable, str(tmp_path))
     process = python("-m", "softly", "softmax", tmp_path / "x.npy", "--backend", "vulkan")
     assert process.returncode == 1
