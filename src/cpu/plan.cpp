@@ -139,8 +139,11 @@ class Planner {
     plan_.strategy = whole_columns ? Strategy::columns : Strategy::split_columns;
     plan_.group_rows = widest;
     if (whole_columns) {
-      plan_.group_rows =
-          std::min({widest, fitting, round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
+      const auto near =
+          int64_t(std::bit_floor(uint64_t(tuning::kNearTileBytes / staged_arrays() / problem_.length)));
+      const int64_t line_bytes = std::clamp(near, tuning::kTileLineBytes, tuning::kLongestTileLineBytes);
+      plan_.group_rows = std::min({line_bytes / work_bytes_, fitting,
+                                   round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
     }
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
     const int64_t line = tuning::kCacheLine / work_bytes_;

@@ -1,5 +1,5 @@
-// The numbers that the CPU planner and kernels go by. Timings are from an AMD Zen 4 and an Intel
-// Skylake server, which both have 32 KiB of L1 and 1 MiB of L2 a core.
+// The numbers that the CPU planner and kernels go by. Timings are from AMD's Zen 3 and Zen 4 and an Intel
+// Skylake server, which have 32 KiB of L1 and up to 1 MiB of L2 a core.
 #pragma once
 
 #include <softly/detail/host_device.hpp>
@@ -54,6 +54,11 @@ constexpr int64_t kPrefetchLines = 4;
 
 /// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.
 constexpr int64_t kTileLineBytes = 1 * kKiB;
+
+/// A short axis gets longer lines, up to a page, while its tile stays this small and so within L2. A line
+/// that is not aligned stalls at both ends: on [16, 21, 255, 257], lines of a page take 0.6 of the time.
+constexpr int64_t kNearTileBytes = 256 * kKiB;
+constexpr int64_t kLongestTileLineBytes = 4 * kKiB;
 
 /// Columns whose tile would need lines shorter than this are read twice instead, in wide tiles.
 constexpr int64_t kShortestTileLineBytes = 512;

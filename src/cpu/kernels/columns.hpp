@@ -38,6 +38,8 @@ class Columns {
       if constexpr (Op::kReduces) {
         writer_.write_per_row(tile,
                               [&](int64_t strip) { return op_for(tile, strip).result(totals_[strip]); });
+      } else if (pieces_ == 1) {
+        writer_.write(tile, reader_.staged(0));
       } else {
         // Backwards, since the last pieces are in the nearest cache.
         for (int64_t piece = pieces_ - 1; piece >= 0; --piece) write(piece_of(job_, tile, piece), piece);
@@ -53,7 +55,7 @@ class Columns {
     return for_strip(op_, job_.problem, block.row + strip * kLanes<W>);
   }
 
-  /// `next` arrives during the arithmetic.
+  /// `next` arrives during the arithmetic. A strip of one piece becomes results at once, while it is in L1.
   void summarize(const Block& block, int64_t piece, const Block& next) const {
     const auto lines = reader_.read(block, int(piece));
     TileLookahead<W> lookahead(job_.problem, next);
@@ -61,27 +63,39 @@ class Columns {
       const Op op = op_for(block, strip);
       const auto lanes = lines.at(0, strip * kLanes<W>);
       const Summary summary = summarize_piece(op, down_, lanes, block.count * down_.size, lanes, lookahead);
+      if constexpr (!Op::kReduces) {
+        if (pieces_ == 1) {
+          record(block, strip, summary);
+          make_results(op, op.ending(summary), lanes, block.count);
+          continue;
+        }
+      }
       if constexpr (Op::kKeepsTerms) piece_maxima_[strip * pieces_ + piece] = summary.max;
       const Cascade<Op> cascade{levels_ + strip * job_.plan.levels};
       cascade.add(op, piece, summary);
       if (piece + 1 < pieces_) continue;
       totals_[strip] = cascade.total(op, pieces_);
-      record_totals<Op>(job_.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>,
-                        totals_[strip]);
+      record(block, strip, totals_[strip]);
     }
+  }
+
+  SOFTLY_INLINE void record(const Block& block, int64_t strip, const Summary& total) const {
+    record_totals<Op>(job_.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>, total);
+  }
+
+  SOFTLY_INLINE void make_results(const Op& op, const auto& ending, const auto& lanes, int64_t count) const {
+    sweep(down_, write_results(op, ending, lanes, lanes.data, count * down_.size));
   }
 
   void write(const Block& block, int64_t piece) const {
     const auto lines = reader_.staged(int(piece));
     for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
       const Op op = op_for(block, strip);
-      const auto lanes = lines.at(0, strip * kLanes<W>);
       auto ending = op.ending(totals_[strip]);
       if constexpr (Op::kKeepsTerms) {
-        if (pieces_ > 1)
-          ending = op.rebase(ending, totals_[strip].max, piece_maxima_[strip * pieces_ + piece]);
+        ending = op.rebase(ending, totals_[strip].max, piece_maxima_[strip * pieces_ + piece]);
       }
-      sweep(down_, write_results(op, ending, lanes, lanes.data, block.count * down_.size));
+      make_results(op, ending, lines.at(0, strip * kLanes<W>), block.count);
     }
     writer_.write(block, lines);
   }
