@@ -103,7 +103,7 @@ def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measureme
         torch.set_num_threads(work.threads)
     logits = torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name)) if on_cpu else x
     ids = torch.from_numpy(
-        np.random.default_rng(1).integers(x.shape[work.axis], size=np.delete(x.shape, work.axis))
+        np.random.default_rng(1).integers(x.shape[work.axis], size=np.delete(x.shape, work.axis).tolist())
     ).to(logits.device)
     ours, own_logits = softly_step(work), logits.clone() if work.in_place else logits
     if not measurement.accept(error_of(work, logits, ids, ours(own_logits, ids), is_peer=False)):

@@ -58,11 +58,13 @@ def admit(
         )
         errors = []
         for row, settings, own, uniforms in zip(
-            x[:_MOST_CHECKED_ROWS], itertools.cycle(filters), tokens.T, rounds.T
+            x[:_MOST_CHECKED_ROWS], itertools.cycle(filters), tokens.T.tolist(), rounds.T.tolist()
         ):
             reference = Reference(row, settings, _PEER_SLACK if is_peer else _SLACK)
             in_rank_order = is_peer and sorts(settings)
-            errors += [reference.error(*draw, in_rank_order) for draw in zip(own, uniforms, strict=True)]
+            errors += [
+                reference.error(token, u, in_rank_order) for token, u in zip(own, uniforms, strict=True)
+            ]
         return max(errors)
 
     samplers = {"softly": [softly_sampler(logits, filters, place) for logits in placed_logits]}
