@@ -37,7 +37,10 @@ need_python() {
     [[ $wanted != "$(cat "$venv/$name.installed" 2>/dev/null)" ]] || continue
     say "installing into .venv: $(grep -o '^[a-z][a-z0-9_-]*' <<<"$wanted" | xargs)"
     local into=()
-    [[ $name != cuda ]] || into=(--upgrade --target "$venv/cuda")
+    case $name in
+      cuda) into=(--upgrade --target "$venv/cuda") ;;
+      stubs) into=(--upgrade --target "$venv/stubs" --python-version 3.11 --only-binary :all:) ;;
+    esac
     "$venv/bin/python" -m pip install -q --disable-pip-version-check "${into[@]}" \
       -r "$root/requirements/$name.txt" >&2
     printf '%s\n' "$wanted" >"$venv/$name.installed"

@@ -20,7 +20,7 @@ def lengths_of(work: Workload) -> NDArray[Any]:
         threes = items // 13
         return np.insert(np.full(threes, 3), threes // 2, items - 3 * threes)
     shares = np.random.default_rng(0).lognormal(0, 1.8, max(items // _MEAN_LENGTH, 1))
-    lengths = np.minimum(shares * (items / shares.sum()), _LONGEST).astype(np.int64)
+    lengths: NDArray[np.int64] = np.minimum(shares * (items / shares.sum()), _LONGEST).astype(np.int64)
     # What rounding and the limit took goes evenly to the shorter ones.
     shorter = np.flatnonzero(lengths < _LONGEST // 2)
     each, more = divmod(items - lengths.sum(), len(shorter))
