@@ -32,6 +32,15 @@ def backend(request):
 
 
 @pytest.fixture
+def set_jax_x64():
+    """JAX's own context manager for this has moved between releases."""
+    config = pytest.importorskip("jax").config
+    before = config.jax_enable_x64
+    yield functools.partial(config.update, "jax_enable_x64")
+    config.update("jax_enable_x64", before)
+
+
+@pytest.fixture
 def torch_has_the_gpu(request):
     if request.node.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         missing_gpu("this build of PyTorch cannot use the GPU")

@@ -19,11 +19,11 @@ def device(backend):
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_an_array_gives_an_array_of_its_type_on_its_device(operation, dtype, device):
+def test_an_array_gives_an_array_of_its_type_on_its_device(operation, dtype, device, set_jax_x64):
     host = logits(3, 6, 50, dtype=dtype)
-    with jax.enable_x64(dtype == "float64"):
-        x = jax.device_put(host, device)
-        result = getattr(softly, operation)(x, 1)
+    set_jax_x64(dtype == "float64")
+    x = jax.device_put(host, device)
+    result = getattr(softly, operation)(x, 1)
     assert isinstance(result, jax.Array)
     assert (result.dtype, result.device, result.committed) == (x.dtype, device, True)
     assert_right(operation, host, result, 1)

@@ -126,12 +126,12 @@ def test_bad_tensors_are_refused(x, settings, message):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(("x64", "dtype"), [(False, "float32"), (True, "bfloat16")])
-def test_jax_arrays_give_jax_arrays_with_its_own_integers(x64, dtype):
+def test_jax_arrays_give_jax_arrays_with_its_own_integers(x64, dtype, set_jax_x64):
     jax = pytest.importorskip("jax")
     device, host = jax.devices("cpu")[-1], X.astype(dtype)
-    with jax.enable_x64(x64):
-        x = jax.device_put(host, device)
-        details = assert_as_numpy(x, host, lambda array: jax.device_put(array, device), jax.Array)
+    set_jax_x64(x64)
+    x = jax.device_put(host, device)
+    details = assert_as_numpy(x, host, lambda array: jax.device_put(array, device), jax.Array)
     assert (details.tokens.dtype, details.tokens.device) == (np.int64 if x64 else np.int32, device)
 
 

@@ -37,7 +37,7 @@ def test_the_signatures_and_defaults_are_scipys(operation):
         (A, {"b": abs(A[::-1]), "axis": 1, "keepdims": True}),
         (A, {"b": np.arange(5), "axis": -1}),
         (A[0, 0], {"b": abs(A), "axis": (0, 2)}),
-        (A.astype(np.float32), {"b": 2.0}),
+        (A.astype(np.float32), {"b": np.float32(2)}),
         (A.astype(np.float32), {"b": abs(A)}),
         ([1, 2], {"b": [3, 4]}),
         ([1.0, 2.0], {"b": [True, False]}),
@@ -50,6 +50,13 @@ def test_the_signatures_and_defaults_are_scipys(operation):
 )
 def test_logsumexp_weighs_and_broadcasts_as_scipy_does(a, options):
     assert_as_scipy("logsumexp", a, **options)
+
+
+def test_a_python_number_as_weight_takes_the_type_of_the_array():
+    """SciPy 1.15 widens it, so SciPy is no reference here."""
+    a = A.astype(np.float32)
+    result = softly.scipy.logsumexp(a, b=2.0)
+    assert (result.dtype, result) == (np.float32, softly.scipy.logsumexp(a, b=np.float32(2)))
 
 
 @pytest.mark.parametrize(
