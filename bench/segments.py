@@ -29,7 +29,7 @@ def relative_error(x: Any, index: Any, count: int, result: Any, dtype: str) -> t
 
 
 def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measurement) -> dict[str, Contender]:
-    """As `contest.admit`. softly is given offsets, and for shuffled items an order made beforehand."""
+    """As `contest.admit`. softly is given the index, or else a grouping made beforehand."""
     import torch
 
     def tensor(array: Any) -> Any:
@@ -44,18 +44,20 @@ def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measureme
         generator = torch.Generator(logits.device).manual_seed(0)
         index = index[torch.randperm(len(index), generator=generator, device=logits.device)]
     offsets, order = softly.group_segments(index, count)
-    order = order if work.shuffled else None
+    grouping = (
+        {"index": index, "num_segments": count}
+        if work.by_index
+        else {"offsets": offsets, "order": order if work.shuffled else None}
+    )
 
-    contenders: dict[str, Contender] = {
-        "softly": lambda x, _out: softly.segment_softmax(tensor(x), offsets=offsets, order=order)
-    }
+    contenders = {"softly": _bound(softly.segment_softmax, tensor, grouping)}
     error = relative_error(logits, index, count, contenders["softly"](x, None), work.dtype)[0]
     if not measurement.accept(error):
         return {}
     if "pytorch" not in peers or not work.with_peers:
         return contenders
     ways = {"pyg index": {"index": index, "num_nodes": count}} | (
-        {} if work.shuffled else {"pyg ptr": {"ptr": offsets}}
+        {} if work.shuffled or work.by_index else {"pyg ptr": {"ptr": offsets}}
     )
     for name, arguments in ways.items():
         try:

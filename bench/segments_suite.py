@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,19 @@ def lengths_of(work: Workload) -> NDArray[Any]:
     return lengths
 
 
+def _ungrouped(graph: Workload) -> Iterator[Case]:
+    yield Case(replace(graph, shuffled=True))
+    for shape, shuffled in product((graph.shape, graph.shape[:1]), (False, True)):
+        yield Case(replace(graph, shape=shape, shuffled=shuffled, by_index=True))
+
+
 def cuda_segments() -> Iterator[Case]:
     graph = Workload("cuda", "f32", (48_000_000, 8), 0, segments="skewed")
     yield Case(graph, {"copies": 2})
     yield Case(replace(graph, shape=(48_000_000,)), {"copies": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"copies": 3})
     yield Case(replace(graph, dtype="bf16", with_peers=False))
-    yield Case(replace(graph, shuffled=True))
+    yield from _ungrouped(graph)
 
 
 def cpu_segments(threads: int) -> Iterator[Case]:
@@ -42,4 +49,4 @@ def cpu_segments(threads: int) -> Iterator[Case]:
     yield Case(graph, {"lead": 3})
     yield Case(replace(graph, shape=(4_800_000,)), {"lead": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"lead": 3})
-    yield Case(replace(graph, shuffled=True))
+    yield from _ungrouped(graph)

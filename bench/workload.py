@@ -39,6 +39,7 @@ class Workload:
     sampler: str = ""  # for the operation "sample", the name of its settings
     segments: Literal["", "skewed", "extreme"] = ""  # of axis 0
     shuffled: bool = False  # their items
+    by_index: bool = False  # each call groups them
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
@@ -82,6 +83,7 @@ class Workload:
             self.sampler,
             f"{self.segments} segments" if self.segments else "",
             "shuffled" if self.shuffled else "",
+            "by index" if self.by_index else "",
             self.logits,
             self.instruction_set,
             self.note,

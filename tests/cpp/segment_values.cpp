@@ -86,6 +86,27 @@ TEST_P(Segmented, EachHasItsOwnMaximum) {
   EXPECT_EQ(Row(got[1].begin(), got[1].begin() + 2), (Row{0, 1}));
 }
 
+TEST_P(SegmentedOnce, AnIndexIsGroupedWhetherItIsSortedOrNearlySo) {
+  struct Example {
+    Row index, order, logsumexp;
+  };
+  for (const auto& [ids, positions, totals] : {Example{{0, 0, 2, 3}, {0, 1, 2, 3}, {0, -kInf, 2, 3}},
+                                               Example{{0, 0, 3, 2}, {0, 1, 3, 2}, {0, -kInf, 3, 2}},
+                                               Example{{2, 0, 0, 3}, {1, 2, 0, 3}, {2, -kInf, 0, 3}}}) {
+    const Target target = target_of(backend());
+    const Operand index(backend(), Dtype::i64, {4}, ids);
+    const Operand x(backend(), dtype(), {4}, Row{0, -kInf, 2, 3});
+    Operand offsets(backend(), Dtype::i64, {5});
+    Operand order(backend(), Dtype::i32, {4});
+    Operand out(backend(), dtype(), {4});
+    group_segments(index.view(), offsets.view(), order.view(), target);
+    segment_logsumexp(x.view(), out.view(), {offsets.view(), order.view()}, target);
+    EXPECT_EQ(offsets.collect(), (Row{0, 2, 2, 3, 4}));
+    EXPECT_EQ(order.collect(), positions);
+    EXPECT_EQ(out.collect(), totals);
+  }
+}
+
 TEST_P(Segmented, MayHaveNoItemsNoSegmentsOrNoHeads) {
   for (const SegmentCall& call : {SegmentCall{{0, 0}, {3}}, SegmentCall{{}}, SegmentCall{{2, 1}, {0}}}) {
     check(variants(call, [](SegmentCall& c) { c.shuffled = true; }));

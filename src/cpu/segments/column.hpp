@@ -55,21 +55,37 @@ class Column {
  private:
   template <bool kIn>
   [[gnu::noinline]] void copy(int64_t first, int count) {
-    const core::Counts order = segments_.order;
-    for (int i = 0; i < count; ++i) {
-      const int64_t position = first + i;
-      if (order.given() && position + kLookahead < segments_.items)
-        prefetch(data_ + heads_[0] + order[position + kLookahead] * stride_, 0);
-      T* const item = data_ + (order.given() ? order[position] : position) * stride_;
-      T* const lanes = copy_ + i * across_;
-      if (adjacent_) {
-        kIn ? copy_lanes<T, kLanes<T>>(lanes, item + heads_[0], width_)
-            : copy_lanes<T, kLanes<T>>(item + heads_[0], lanes, width_);
-      } else {
-        for (int head = 0; head < width_; ++head)
-          kIn ? lanes[head] = item[heads_[head]] : item[heads_[head]] = lanes[head];
-      }
+    const auto move = [](T& lane, T& element) { kIn ? lane = element : element = lane; };
+    if (width_ == 1) {
+      each_item(first, count, [&](T* lanes, T* item) { move(*lanes, *item); });
+    } else if (adjacent_) {
+      each_item(first, count, [width = width_](T* lanes, T* item) {
+        copy_lanes<T, kLanes<T>>(kIn ? lanes : item, kIn ? item : lanes, width);
+      });
+    } else {
+      each_item(first, count, [&](T* lanes, T* item) {
+        for (int head = 0; head < width_; ++head) move(lanes[head], item[heads_[head] - heads_[0]]);
+      });
     }
+  }
+
+  /// Visits each item's lanes in the copy, with its first head. The loops read only locals, which no store
+  /// can change.
+  SOFTLY_INLINE void each_item(int64_t first, int count, auto visit) {
+    const core::Counts order = segments_.order;
+    T* const start = data_ + heads_[0];
+    const int64_t stride = stride_;
+    const int64_t last = segments_.items - 1;
+    const int64_t across = across_;
+    const auto gather = [&](const auto* items) {
+      for (int i = 0; i < count; ++i) {
+        prefetch(start + items[smaller(first + i + kLookahead, last) * order.stride] * stride, 0);
+        visit(copy_ + i * across, start + items[(first + i) * order.stride] * stride);
+      }
+    };
+    if (order.array.dtype == Dtype::i32) return gather(static_cast<const int32_t*>(order.array.data));
+    if (order.given()) return gather(static_cast<const int64_t*>(order.array.data));
+    for (int i = 0; i < count; ++i) visit(copy_ + i * across, start + (first + i) * stride);
   }
 
   const core::Segments& segments_;
