@@ -29,10 +29,10 @@ def lengths_of(work: Workload) -> NDArray[Any]:
     return lengths
 
 
-def _ungrouped(graph: Workload) -> Iterator[Case]:
-    yield Case(replace(graph, shuffled=True))
+def _ungrouped(graph: Workload) -> Iterator[Workload]:
+    yield replace(graph, shuffled=True)
     for shape, shuffled in product((graph.shape, graph.shape[:1]), (False, True)):
-        yield Case(replace(graph, shape=shape, shuffled=shuffled, by_index=True))
+        yield replace(graph, shape=shape, shuffled=shuffled, by_index=True)
 
 
 def cuda_segments() -> Iterator[Case]:
@@ -41,7 +41,7 @@ def cuda_segments() -> Iterator[Case]:
     yield Case(replace(graph, shape=(48_000_000,)), {"copies": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"copies": 3})
     yield Case(replace(graph, dtype="bf16", with_peers=False))
-    yield from _ungrouped(graph)
+    yield from map(Case, _ungrouped(graph))
 
 
 def cpu_segments(threads: int) -> Iterator[Case]:
@@ -49,4 +49,4 @@ def cpu_segments(threads: int) -> Iterator[Case]:
     yield Case(graph, {"lead": 3})
     yield Case(replace(graph, shape=(4_800_000,)), {"lead": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"lead": 3})
-    yield from _ungrouped(graph)
+    yield from (Case(work, {"lead": 3}) for work in _ungrouped(graph))

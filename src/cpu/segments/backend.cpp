@@ -76,19 +76,19 @@ Runs cut_into_runs(const core::Segments& segments, int across) {
 
 }  // namespace
 
-void run(const core::SegmentProblem& given) {
-  core::SegmentProblem problem = given;
+void run(const core::SegmentProblem& problem) {
   const InstructionSet& set = current_instruction_set();
   const int lanes = set.vector_bytes / (problem.pass.array[core::kInput].dtype == Dtype::f64 ? 8 : 4);
   const int across = int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
   const Runs runs = cut_into_runs(problem.segments, across);
-  core::Counts& order = problem.segments.order;
-  // That of a sorted index would only make the kernels gather.
+  core::SegmentProblem simplest = problem;
+  core::Counts& order = simplest.segments.order;
+  // A sorted index's order would make the kernels gather for nothing.
   if (order.given() && moves_no_item(order, problem.segments.items)) order.array.dtype = core::kAbsent;
   if (order.given()) check_order(order, problem.segments.items);
 
   const FloatMode mode(Subnormals::flush);
-  set.run_segments({problem,
+  set.run_segments({simplest,
                     {get_num_threads(), Subnormals::flush},
                     across,
                     core::ceil_div<int64_t>(problem.heads, across),
