@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -23,8 +22,10 @@ using core::fail;
 constexpr int64_t kSegmentCost = 64;
 
 bool moves_no_item(core::Counts order, int64_t items) {
-  return std::ranges::all_of(std::views::iota(int64_t{0}, items),
-                             [&](int64_t position) { return order[position] == position; });
+  for (int64_t position = 0; position < items; ++position) {
+    if (order[position] != position) return false;
+  }
+  return true;
 }
 
 void check_order(core::Counts order, int64_t items) {
