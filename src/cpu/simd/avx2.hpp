@@ -36,10 +36,20 @@ SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
   _mm_stream_si128(static_cast<__m128i*>(to), __m128i(v));
 }
 
-SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) { return Bits<Floats>(_mm256_cvtepu16_epi32(__m128i(v))); }
-SOFTLY_INLINE Halves low_halves(Bits<Floats> v) {
-  return Halves(
-      _mm_packus_epi32(_mm256_castsi256_si128(__m256i(v)), _mm256_extracti128_si256(__m256i(v), 1)));
+/// The broadcast is part of the load, so one shuffle does it all. An index of -1 gives a byte of 0.
+SOFTLY_INLINE Floats from_bf16(Halves v) {
+  const __m256i places = _mm256_setr_epi16(-1, 0x0100, -1, 0x0302, -1, 0x0504, -1, 0x0706,  //
+                                           -1, 0x0908, -1, 0x0b0a, -1, 0x0d0c, -1, 0x0f0e);
+  return Floats(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(v)), places));
+}
+
+/// A NaN is only cut short, which leaves a NaN of every quiet one.
+SOFTLY_INLINE Halves to_bf16(Floats v) {
+  const auto bits = Bits<Floats>(v);
+  const auto numbers = Bits<Floats>(_mm256_cmp_ps(v, v, _CMP_ORD_Q));
+  const auto rounded = __m256i(bits + (numbers & (0x7fff + (bits >> 16 & 1))));
+  const __m256i high_halves = _mm256_shuffle_epi8(rounded, _mm256_set1_epi64x(0x0f0e'0b0a'0706'0302));
+  return Halves(_mm256_castsi256_si128(_mm256_permute4x64_epi64(high_halves, 0b10'00)));
 }
 
 SOFTLY_INLINE Floats from_f16(Halves v) { return _mm256_cvtph_ps(__m128i(v)); }

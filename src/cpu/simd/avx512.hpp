@@ -76,9 +76,6 @@ SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
 SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) {
   return Bits<Floats>(_mm512_maskz_cvtepu16_epi32(kAllFloats, __m256i(v)));
 }
-SOFTLY_INLINE Halves low_halves(Bits<Floats> v) {
-  return Halves(_mm512_maskz_cvtepi32_epi16(kAllFloats, __m512i(v)));
-}
 
 /// A NaN is only cut short, which leaves a NaN of every quiet one.
 SOFTLY_INLINE Halves to_bf16(Floats v) {

@@ -28,6 +28,11 @@ SOFTLY_INLINE Floats from_f16(H v) {
   return Floats((magnitude < 0x7c00 ? finite : rebiased | 0x7f800000) | (bits & 0x8000) << 16);
 }
 
+template <class H>
+SOFTLY_INLINE Floats from_bf16(H v) {
+  return Floats(zero_extend(v) << 16);
+}
+
 /// Drops the low kCount bits, rounding to nearest even.
 template <int kCount>
 SOFTLY_INLINE Bits<Floats> round_off(Bits<Floats> bits) {
@@ -56,7 +61,7 @@ SOFTLY_INLINE Vec<T> widen(Stored<T> v) {
   if constexpr (std::is_same_v<T, F16>) {
     return from_f16(v);
   } else if constexpr (std::is_same_v<T, Bf16>) {
-    return Floats(zero_extend(v) << 16);
+    return from_bf16(v);
   } else {
     return v;
   }
