@@ -75,9 +75,7 @@ class LongRows {
       previous = pieces_ > 1 ? cascade_.total(op, pieces_) : summed;
       previous_op = op;
       if (row < share_.end) record_totals<Op>(job_.problem, row, 1, previous);
-      if constexpr (Op::kReduces) {
-        writer_.write_per_row(block(row, 0), [&](int64_t /*strip*/) { return op.result(previous); });
-      }
+      if constexpr (Op::kReduces) reduce(row, previous);
     }
     seam_.finish();
   }
@@ -164,6 +162,18 @@ class LongRows {
     return write;
   }
 
+  /// A row's summary waits in a lane, so that a strip of rows shares one logarithm and one scatter.
+  void reduce(int64_t row, const Summary& summary) {
+    const int64_t lane = (row - share_.first) % kLanes<W>;
+    waiting_ = {select_first(lane, waiting_.max, summary.max), Op::Sums::of([&](int i) {
+                  return select_first(lane, waiting_.sums.at[i], summary.sums.at[i]);
+                })};
+    if (lane + 1 < kLanes<W> && row + 1 < share_.end) return;
+    writer_.write_per_row({row - lane, lane + 1, 0, length_}, [&](int64_t /*strip*/) {
+      return for_strip(op_, job_.problem, row - lane).result(waiting_);
+    });
+  }
+
   const Job& job_;
   Share share_;
   Op op_;
@@ -176,6 +186,7 @@ class LongRows {
   Vec<W>* piece_maxima_;
   Cascade<Op> cascade_;
   Seam<Out> seam_;
+  Summary waiting_{};
   int slot_ = 0;
 };
 
