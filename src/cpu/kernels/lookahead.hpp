@@ -26,13 +26,16 @@ class Lookahead {
     }
   }
 
-  /// Asks for `count` elements of each array, from element `first` on of what the block's row `row` keeps.
+  /// Asks for `count` elements of each array, from element `first` on of what a row keeps, in kRows of the
+  /// block's rows from `row` on.
+  template <int kRows = 1>
   SOFTLY_INLINE void expect(int64_t row, int64_t first, int64_t count) const {
     const int64_t end = smaller(first + count, elements_);
     for (int r = 0; r < count_; ++r) {
       const Run& run = runs_[r];
       for (int64_t byte = first * run.size; byte < end * run.size; byte += tuning::kCacheLine) {
-        prefetch(run.data, run.offset + row * run.pitch + byte);
+#pragma GCC unroll 8
+        for (int k = 0; k < kRows; ++k) prefetch(run.data, run.offset + (row + k) * run.pitch + byte);
       }
     }
   }

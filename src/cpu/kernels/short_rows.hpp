@@ -150,7 +150,7 @@ class ShortRows {
           if (stores_to_cache) expect_vectors<kBatch>(out.at(batch.row), i * kBatch, kStrip);
         });
         for_each_index<kBatch>([&](int k) { lane_sums[batch.lane + k] = sums[k]; });
-        for (int k = 0; staged && k < kBatch; ++k) lookahead.expect(batch.row + k, 0, length_);
+        if (staged) lookahead.expect<kBatch>(batch.row, 0, length_);
       });
       summaries_[strip].sums = Sums::totals(lane_sums);
       record_totals<Op>(job_.problem, block.row + strip * kStrip, block.rows - strip * kStrip,
