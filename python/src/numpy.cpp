@@ -1,7 +1,6 @@
 // NumPy arrays, read through NumPy's binary interface, declared here so that a build needs no NumPy headers.
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <string_view>
 
 #include "core/problem.hpp"
@@ -34,6 +33,12 @@ struct ArrayFields {
   int flags;
 };
 
+/// PyArray_NewFromDescr, and its place in NumPy's C interface. It takes over the reference to `dtype`.
+using NewFromDescr = PyObject*(PyObject* type, PyObject* dtype, int rank, const int64_t* shape,
+                               const int64_t* strides, void* data, int flags, PyObject* parent);
+constexpr int kNewFromDescr = 94;
+static_assert(sizeof(intptr_t) == sizeof(int64_t));
+
 std::optional<Dtype> from_scalar_type(const PyTypeObject& scalar) {
   const std::string_view name = scalar.tp_name;
   if (name == "numpy.float32") return Dtype::f32;
@@ -51,8 +56,10 @@ class Numpy final : public Framework {
   explicit Numpy(nb::handle numpy)
       : ndarray_(numpy.attr("ndarray")),
         asarray_(numpy.attr("asarray")),
-        empty_(numpy.attr("empty")),
-        float32_(numpy.attr("float32")) {}
+        make_dtype_(numpy.attr("dtype")),
+        float32_(numpy.attr("float32")),
+        functions_(static_cast<void**>(
+            nb::cast<nb::capsule>(numpy.attr("empty").attr("__self__").attr("_ARRAY_API")).data())) {}
 
   [[nodiscard]] const char* kind() const override { return "a NumPy array"; }
 
@@ -93,17 +100,16 @@ class Numpy final : public Framework {
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
-    const nb::object shape = format.shape_tuple();
-    const nb::object dtype = result_dtype(like, format, float32_);
-    const ReuseMemory reuse(empty_, format.dense_bytes());
-    // numpy.empty takes no strides, but is quicker.
-    const bool row_major =
-        std::ranges::is_sorted(std::span(format.strides).first(format.rank), std::greater());
-    return borrow(
-        "the result",
-        row_major ? empty_(shape, dtype)
-                  : ndarray_(shape, dtype, nb::none(), 0, format.stride_tuple(core::size_of(format.dtype))),
-        Access::write);
+    nb::object dtype = result_dtype(like, format, float32_);
+    if (format.dtype != like.dtype) dtype = make_dtype_(dtype);
+    auto strides = format.strides;
+    for (int64_t& stride : std::span(strides).first(format.rank)) stride *= core::size_of(format.dtype);
+    const ReuseMemory reuse(functions_, format.dense_bytes());
+    const nb::object result = nb::steal(reinterpret_cast<NewFromDescr*>(functions_[kNewFromDescr])(
+        ndarray_.ptr(), dtype.release().ptr(), format.rank, format.shape.data(), strides.data(), nullptr, 0,
+        nullptr));
+    if (!result.is_valid()) nb::raise_python_error();
+    return borrow("the result", result, Access::write);
   }
 
   [[nodiscard]] nb::object deliver(const Array& result) const override {
@@ -138,7 +144,8 @@ class Numpy final : public Framework {
     return kind == "b" || kind == "i" || kind == "u";
   }
 
-  nb::object ndarray_, asarray_, empty_, float32_;
+  nb::object ndarray_, asarray_, make_dtype_, float32_;
+  void* const* functions_;  // NumPy's C interface
   nb::object dtype_ = interned("dtype");
 };
 

@@ -51,9 +51,7 @@ void release(void* context, void* block, size_t bytes) {
 
 /// The entries of NumPy's C interface that choose an allocator, and the allocator above.
 struct Interface {
-  explicit Interface(nb::handle numpy_empty) {
-    auto* const* const table =
-        static_cast<void**>(nb::cast<nb::capsule>(numpy_empty.attr("__self__").attr("_ARRAY_API")).data());
+  explicit Interface(void* const* table) {
     set_handler = reinterpret_cast<decltype(set_handler)>(table[304]);
     get_handler = reinterpret_cast<decltype(get_handler)>(table[305]);
     standard_capsule = *static_cast<PyObject**>(table[306]);
@@ -74,9 +72,9 @@ const Interface* interface = nullptr;
 
 }  // namespace
 
-ReuseMemory::ReuseMemory(nb::handle numpy_empty, size_t result_bytes) {
+ReuseMemory::ReuseMemory(void* const* numpy_functions, size_t result_bytes) {
   if (!is_worth_keeping(result_bytes)) return;
-  if (!interface) interface = new Interface(numpy_empty);
+  if (!interface) interface = new Interface(numpy_functions);
   if (!nb::steal(interface->get_handler()).is(interface->standard_capsule)) return;
   replaced_ = nb::steal(interface->set_handler(interface->capsule.ptr()));
   if (!replaced_.is_valid()) nb::raise_python_error();

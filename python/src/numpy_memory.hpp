@@ -10,7 +10,7 @@ namespace softly::python {
 /// nothing for a small result, or if the program has given NumPy an allocator of its own.
 class ReuseMemory {
  public:
-  ReuseMemory(nb::handle numpy_empty, size_t result_bytes);
+  ReuseMemory(void* const* numpy_functions, size_t result_bytes);
   ReuseMemory(const ReuseMemory&) = delete;
   ReuseMemory& operator=(const ReuseMemory&) = delete;
   ~ReuseMemory();
