@@ -1,4 +1,4 @@
-// The numbers that the CPU planner and kernels go by. Timings are from AMD's Zen 3 and Zen 4 and an Intel
+// The numbers that the CPU planner and kernels go by. Timings are from AMD's Zen 2 to Zen 4 and an Intel
 // Skylake server, which have 32 KiB of L1 and up to 1 MiB of L2 a core.
 #pragma once
 
@@ -72,6 +72,11 @@ constexpr int64_t kStreamBytes = 16 * kMiB;
 
 /// A shorter run does not bypass the cache: its two ends need ordinary stores, which stall the others.
 constexpr int64_t kShortestStreamBytes = 512;
+
+/// A streamed store stalls a loop whose loads lie this near it within a page, as those of two large arrays
+/// often do: on Zen 2, to half its speed. The stores then get a head start.
+constexpr int64_t kAliasBytes = 256;
+constexpr int64_t kHeadStartBytes = 3 * kAliasBytes;
 
 /// Waking a thread and waiting for it costs a few microseconds, as do this many elements.
 constexpr int64_t kElementsPerThread = 16384;

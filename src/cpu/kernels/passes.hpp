@@ -164,7 +164,7 @@ struct Write {
   }
 
   SOFTLY_INLINE void skip(int count) {
-    start = count;
+    start += count;
     end -= count;
   }
 

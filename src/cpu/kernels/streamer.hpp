@@ -5,6 +5,13 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
+/// Whether streamed stores from `to` on need a head start on loads from `from` on.
+SOFTLY_INLINE bool aliases(const void* to, const void* from) {
+  constexpr uintptr_t kPage = 4 * tuning::kKiB;
+  const uintptr_t apart = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+  return (apart + tuning::kAliasBytes - 1) % kPage < 2 * tuning::kAliasBytes;
+}
+
 /// For long runs. An ordinary store among streamed ones waits for its line and holds them all up. So the
 /// partial vector that ends a run is held back, to be streamed whole with the start of the next.
 template <class Out>
@@ -13,9 +20,10 @@ class Seam {
   /// `buffer` has room for a vector.
   SOFTLY_INLINE explicit Seam(Out* buffer) : buffer_(buffer) {}
 
-  /// Takes over both ends of a pass, and leaves it the aligned middle to stream.
+  /// Takes over both ends of a pass, and leaves it the aligned middle to stream beside loads from `beside`
+  /// on.
   template <class Source>
-  SOFTLY_INLINE void stream(Write<Source, Out>& write) {
+  SOFTLY_INLINE void stream(Write<Source, Out>& write, const void* beside) {
     const int head = write.misaligned_head();
     if (count_ > 0 && to_ + count_ == write.to && head <= write.end) {
       store(buffer_ + count_, First{head}, write.source.get(0, First{head}));
@@ -32,6 +40,10 @@ class Seam {
     write.end -= count_;
     to_ = write.to + write.start + write.end;
     if (count_ > 0) store(buffer_, Whole{}, write.source.get(write.start + write.end, First{count_}));
+    if (!aliases(write.to, beside)) return;
+    const int ahead = int(smaller<int64_t>(tuning::kHeadStartBytes / sizeof(Out), write.end));
+    sweep_from(0, ahead, Along<Work<Out>>{}, write);
+    write.skip(ahead);
   }
 
   SOFTLY_INLINE void finish() const {
@@ -80,6 +92,11 @@ class Streamer {
         store_past_cache(to_ + i, load(reinterpret_cast<const float*>(buffer_ + sent_ + i), Whole{}));
       }
     }
+  }
+
+  /// Comes before a loop that sends as much as it loads, from `beside` on.
+  SOFTLY_INLINE void start(const void* beside) {
+    if (aliases(to_, beside)) send(tuning::kHeadStartBytes);
   }
 
   SOFTLY_INLINE void finish() {
