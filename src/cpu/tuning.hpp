@@ -74,7 +74,8 @@ constexpr int64_t kStreamBytes = 16 * kMiB;
 constexpr int64_t kShortestStreamBytes = 512;
 
 /// A streamed store stalls a loop whose loads lie this near it within a page, as those of two large arrays
-/// often do: on Zen 2, to half its speed. The stores then get a head start.
+/// often do: on Zen 2, to half its speed. The stores then get a head start. The gradients that start from
+/// a result hardly stall, and would lose up to a fifth by it.
 constexpr int64_t kAliasBytes = 256;
 constexpr int64_t kHeadStartBytes = 3 * kAliasBytes;
 

@@ -59,7 +59,8 @@ class LongRows {
         } else {
           // Writing comes first, since the sum's terms take the place of the ones that it reads.
           const Block behind = block(row - 1, piece);
-          auto write = start_write(previous_op, behind, piece, previous, previous_source, source);
+          auto write = start_write(previous_op, behind, piece, previous, previous_source);
+          if constexpr (Op::kNeedsMax) give_head_start(write, source.data);
           sweep_uneven(kAlong, write, find, sum);
           if (behind.count > 0) writer_.close(behind);
         }
@@ -146,7 +147,7 @@ class LongRows {
   }
 
   auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row,
-                   const Source& last_summed, const Source& now_summed) {
+                   const Source& last_summed) {
     auto write = write_results(op, op.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
                                writer_.open(behind).data, behind.count);
     if (behind.count == 0) return write;
@@ -158,7 +159,7 @@ class LongRows {
     } else {
       write.source.values = kStaged && pieces_ == 1 ? last_summed : read(behind, kWriteSlot);
     }
-    writer_.streams() ? seam_.stream(write, now_summed.data) : write.align();
+    writer_.streams() ? seam_.stream(write) : write.align();
     return write;
   }
 

@@ -128,7 +128,7 @@ class ShortRows {
     const bool stores_to_cache = !Op::kReduces && job_.plan.direct_output && !job_.plan.stream;
     const Lines<Out> out = stores_to_cache ? writer_.open(block) : Lines<Out>{};
     const bool staged = !job_.plan.direct_input;
-    streamer_.start(in.data);
+    if constexpr (Op::kNeedsMax) streamer_.give_head_start(in.data);
     for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
       const Op op = op_for(block, strip);
       for_each_batch(block, strip, [&](const Batch& batch) {

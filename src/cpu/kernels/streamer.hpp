@@ -12,6 +12,15 @@ SOFTLY_INLINE bool aliases(const void* to, const void* from) {
   return (apart + tuning::kAliasBytes - 1) % kPage < 2 * tuning::kAliasBytes;
 }
 
+/// Comes before a loop that runs `write` beside loads from `beside` on.
+template <class Source, class Out>
+SOFTLY_INLINE void give_head_start(Write<Source, Out>& write, const void* beside) {
+  if (!write.streams || !aliases(write.to, beside)) return;
+  const int ahead = int(smaller<int64_t>(tuning::kHeadStartBytes / sizeof(Out), write.end));
+  sweep_from(0, ahead, Along<Work<Out>>{}, write);
+  write.skip(ahead);
+}
+
 /// For long runs. An ordinary store among streamed ones waits for its line and holds them all up. So the
 /// partial vector that ends a run is held back, to be streamed whole with the start of the next.
 template <class Out>
@@ -20,10 +29,9 @@ class Seam {
   /// `buffer` has room for a vector.
   SOFTLY_INLINE explicit Seam(Out* buffer) : buffer_(buffer) {}
 
-  /// Takes over both ends of a pass, and leaves it the aligned middle to stream beside loads from `beside`
-  /// on.
+  /// Takes over both ends of a pass, and leaves it the aligned middle to stream.
   template <class Source>
-  SOFTLY_INLINE void stream(Write<Source, Out>& write, const void* beside) {
+  SOFTLY_INLINE void stream(Write<Source, Out>& write) {
     const int head = write.misaligned_head();
     if (count_ > 0 && to_ + count_ == write.to && head <= write.end) {
       store(buffer_ + count_, First{head}, write.source.get(0, First{head}));
@@ -40,10 +48,6 @@ class Seam {
     write.end -= count_;
     to_ = write.to + write.start + write.end;
     if (count_ > 0) store(buffer_, Whole{}, write.source.get(write.start + write.end, First{count_}));
-    if (!aliases(write.to, beside)) return;
-    const int ahead = int(smaller<int64_t>(tuning::kHeadStartBytes / sizeof(Out), write.end));
-    sweep_from(0, ahead, Along<Work<Out>>{}, write);
-    write.skip(ahead);
   }
 
   SOFTLY_INLINE void finish() const {
@@ -95,7 +99,7 @@ class Streamer {
   }
 
   /// Comes before a loop that sends as much as it loads, from `beside` on.
-  SOFTLY_INLINE void start(const void* beside) {
+  SOFTLY_INLINE void give_head_start(const void* beside) {
     if (aliases(to_, beside)) send(tuning::kHeadStartBytes);
   }
 
