@@ -44,8 +44,10 @@ class Selection {
 
   /// Tries rounded weights, and says whether they proved every row's token.
   SOFTLY_DEVICE bool estimate() {
-    // The maximum's weight in the sums across threads.
-    constexpr float kUnits = 4e9F / (Exchange::kThreads * Items);
+    // The maximum's weight in the sums across threads. The total fits 32 bits, and a thread's sum 23.
+    constexpr float kUnits = 4e9F / ((Exchange::kThreads < 512 ? 512 : Exchange::kThreads) * Items);
+    // Adding it leaves the nearest integer in the low bits, sooner than a conversion does.
+    constexpr float kRounder = 0x1p23F;
     // With D = max - z, the two weights of a token differ by under (4 + 3.5 D) epsilon of it, and the mean of
     // D is under ln(length). A thread's running sum adds Items / 2 epsilon, and rounding it half a unit. Each
     // such error moves the point, a token's end or both the same way, so their distance by no more than
@@ -63,7 +65,7 @@ class Selection {
       unrolled<Items>([&](int i) {
         running[row][i] = sum += power_of_two(rows_[row].z[i] - rows_[row].max, 1.44269504F, 0);
       });
-      return __float2uint_rn(sum * kUnits);
+      return __float_as_uint(fmaf(sum, kUnits, kRounder)) - __float_as_uint(kRounder);
     }));
     announce([&](int row) {
       const auto total = float(sums[row].total);
