@@ -67,6 +67,7 @@ struct HeldRows {
   static constexpr int kPacks = 8;  // a lane
   static constexpr int kPartLength = kPacks * 8 * kWarp;
   StagedRows cut;
+  int rows_ahead;  // of the row that is prefetched
 };
 
 /// A strided axis. A block stages a tile of adjacent rows, which lie side by side like the columns of a

@@ -115,7 +115,8 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
   if (cut.split) make_split(plan, problem);
   if (holdable(problem) && !small_team && !cut.split && part_length <= HeldRows::kPartLength &&
       all_in_whole_packs(problem)) {
-    plan.strategy = HeldRows{shape};
+    plan.strategy =
+        HeldRows{shape, int(ceil_div<int64_t>(tuning::kHeldPrefetchBytes, problem.length * size))};
     plan.shared_bytes = shape.tiles_offset;
   }
   return plan;

@@ -75,6 +75,9 @@ constexpr int kClusterParts = 4;
 /// error bound needs.
 constexpr int kLongPieceBytes = 48 << 10;
 
+/// How far ahead held rows prefetch x. Less arrives too late, and more pushes a bias out of the L2 cache.
+constexpr int kHeldPrefetchBytes = 4 << 20;
+
 /// The general kernels give a short row this many lanes rather than a warp, whose fixed cost it would not
 /// bear. A row that takes 2 bytes an element in shared memory counts as short for longer.
 constexpr int kSmallTeam = 4;

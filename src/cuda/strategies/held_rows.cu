@@ -37,11 +37,11 @@ struct HeldPart {
 /// `Bias` is the bias's type, or void.
 template <class Op, class Bias>
 __global__ void __launch_bounds__(tuning::kMostThreads, 2)
-    held_rows(const __grid_constant__ Op op, const StagedRows shape, const Pieces pieces) {
+    held_rows(const __grid_constant__ Op op, const HeldRows shape, const Pieces pieces) {
   using T = typename Op::Element;
   using Added = std::conditional_t<std::is_void_v<Bias>, T, Bias>;
   const core::Problem& problem = op.problem;
-  const RowTeam<Op, kWarp> place(op, shape, pieces);
+  const RowTeam<Op, kWarp> place(op, shape.cut, pieces);
   const typename Op::Row row(op, place.row);
   const int64_t first = place.first + WarpCrew::rank() * kPackLength;
   const auto mine = [&](int turn) { return turn * kTurn < place.count - WarpCrew::rank() * kPackLength; };
@@ -53,6 +53,12 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
   unrolled<kPacks>([&](int turn) {
     if (mine(turn)) packs[turn] = load_once(input + turn * kTurn);
   });
+
+  // A bias takes so many registers that too few warps are left to keep memory busy. So each lane asks for a
+  // line of a later row.
+  const int line = WarpCrew::rank() * (HeldRows::kPartLength / kWarp);
+  if (!std::is_void_v<Bias> && place.row + shape.rows_ahead < problem.rows && line < place.count)
+    prefetch(row_start<const T>(problem, core::kInput, place.row + shape.rows_ahead) + place.first + line);
 
   constexpr int kBatch = sizeof(Added) == 2 ? kPacks : kPacks / 2;
   const Line<Added> bias(problem, core::kBias, place.row, first);
@@ -107,7 +113,7 @@ void launch(const HeldRows& shape, const Launch& call) {
       const auto kernel = bias == core::kAbsent ? held_rows<Op, void>
                           : bias == Dtype::f32  ? held_rows<Op, float>
                                                 : held_rows<Op, typename Op::Element>;
-      enqueue(kernel, grid_of(call), call, op, shape.cut, call.pieces);
+      enqueue(kernel, grid_of(call), call, op, shape, call.pieces);
     }
   });
 }
