@@ -15,14 +15,6 @@ tolerance(T) = T == Float16 ? eps(T) : 64eps(T)
 close(got, exact) = size(got) == size(exact) && all(
     isapprox.(got, exact; rtol = tolerance(eltype(got)), atol = eps(zero(eltype(got)))))
 
-# What CUDA.jl's arrays and streams show of themselves.
-primitive type DevicePointer 64 end
-struct DeviceVector <: DenseVector{Float32}
-    host::Vector{Float32}
-end
-Base.size(x::DeviceVector) = size(x.host)
-Base.pointer(x::DeviceVector) = reinterpret(DevicePointer, pointer(x.host))
-
 @testset "Softly" begin
 
 @testset "$f gives the exact values for $T along $dims" for (f, _, _, exact) in OPERATIONS,
@@ -78,14 +70,7 @@ end
     @test_throws "host arrays take none" softmax(x; stream = C_NULL)
 end
 
-@testset "a device array goes to CUDA, on its stream" begin
-    x = DeviceVector(Float32[1, 2])
-    @test_throws "device arrays need `stream`" softmax!(x)
-    @test_throws r"cuda back end is unavailable|cannot reach|host memory" softmax!(x; stream = C_NULL)
-    @test x.host == [1, 2]
-    target = Softly.target((x,), (; handle = Ptr{Int}(8)))
-    @test (target.backend, target.stream) == (Softly.CUDA, Ptr{Cvoid}(8))
-end
+include("device.jl")
 
 @testset "the manual's code runs" begin
     page = read(joinpath(@__DIR__, "../../docs/julia-and-zig.md"), String)

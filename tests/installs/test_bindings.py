@@ -10,8 +10,16 @@ TOOLS = ROOT / ".venv/bindings/bin"
 JULIA = (TOOLS / "julia", "--startup-file=no", f"--project={ROOT / 'julia'}")
 
 
-def test_the_julia_package_passes_its_tests(library):
-    assert "Test Summary" in run(*JULIA, ROOT / "julia/test/runtests.jl", SOFTLY_LIBRARY=library)
+@pytest.fixture(scope="module")
+def julia_output(library):
+    return run(*JULIA, ROOT / "julia/test/runtests.jl", SOFTLY_LIBRARY=library)
+
+
+@pytest.mark.parametrize("place", ["host memory", "device memory"])
+def test_the_julia_package_passes_its_tests(place, julia_output):
+    if f"{place}: skipped" in julia_output:
+        pytest.skip("needs a GPU")
+    assert "Test Summary" in julia_output
 
 
 def test_the_julia_example_finds_the_library_on_the_path(search_paths):
