@@ -77,8 +77,9 @@ else
         every_other = DeviceArray(x.data, (150, 7), (2, 300))
         @test close(Array(f(every_other; dims, stream)), exact(host[1:2:end, :]; dims))
 
-        dy, saved = cos.(Array(y)), f === logsumexp ? x : y
-        @test Array(gradient(on_gpu(dy), saved; dims, stream)) ≈ gradient(dy, Array(saved); dims)
+        dy, saved = gradient_of(y), f === logsumexp ? x : y
+        expected = gradient(Float64.(dy), Float64.(Array(saved)); dims)
+        @test Array(gradient(on_gpu(dy), saved; dims, stream)) ≈ expected rtol = tolerance(T)
         f === logsumexp || @test Array(f!(x; dims, stream)) == Array(y)
     end
 

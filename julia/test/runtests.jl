@@ -1,6 +1,8 @@
 using Softly, Test
 
 logits(T, shape...) = reshape(T.(5 .* sin.((1:prod(shape)) .^ 2)), shape)
+# Of both signs: were it nearly constant along a row, the softmax's gradient would cancel to rounding noise.
+gradient_of(y) = eltype(y).(cos.(LinearIndices(size(y))))
 
 exact_logsumexp(x; dims) = log.(sum(exp.(big.(x)); dims))
 exact_logsoftmax(x; dims) = big.(x) .- exact_logsumexp(x; dims)
@@ -53,7 +55,7 @@ end
 @testset "$gradient is the derivative along $dims" for (f, _, gradient, exact) in OPERATIONS, dims in (1, 2, :)
     x, step = logits(Float64, 4, 3), big"1e-30"
     y = f(x; dims)
-    dy = cos.(y)
+    dy = gradient_of(y)
     nudged(i) = x .+ step .* (LinearIndices(x) .== i)
     slopes = [sum(dy .* (exact(nudged(i); dims) .- exact(x; dims))) / step for i in LinearIndices(x)]
     @test gradient(dy, f === logsumexp ? x : y; dims) ≈ slopes rtol = 1e-13
