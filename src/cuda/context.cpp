@@ -6,6 +6,7 @@
 
 #include "cuda/backend.hpp"
 #include "cuda/launch.hpp"
+#include "cuda/scratch_source.hpp"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {
@@ -99,6 +100,10 @@ void Context::check_reachable(const char* name, const void* data) const {
 Scratch::Scratch(size_t bytes, const Context& context) : stream_(context.stream) {
   const softly_target& target = context.target;
   if (bytes == 0) return;
+  if (!target.scratch && scratch_source) {
+    data_ = scratch_source->lend(bytes);
+    return;
+  }
   if (!target.scratch) {
     check(cudaMallocAsync(&data_, bytes, stream_),
           core::text("allocating ", bytes, " bytes of scratch").c_str());
