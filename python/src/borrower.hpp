@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "framework.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 

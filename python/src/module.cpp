@@ -5,13 +5,13 @@
 
 #include "call.hpp"
 #include "cuda/backend.hpp"
+#include "frameworks/torch_modes.hpp"
 #include "gradient.hpp"
 #include "loss.hpp"
 #include "sample.hpp"
 #include "segment.hpp"
 #include "staging.hpp"
 #include "timing.hpp"
-#include "watchers.hpp"
 
 namespace softly::python {
 namespace {

@@ -1,5 +1,5 @@
 // From DLPack's description of an array to the binding's.
-#include "dlpack.hpp"
+#include "frameworks/dlpack.hpp"
 
 #include <algorithm>
 

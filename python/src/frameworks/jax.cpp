@@ -1,7 +1,7 @@
 // JAX arrays. JAX lends no stream, so a call waits for its input, and for its own result before it returns.
 #include "cuda/memory.hpp"
-#include "dlpack.hpp"
-#include "framework.hpp"
+#include "frameworks/dlpack.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 namespace {

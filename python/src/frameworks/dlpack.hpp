@@ -1,7 +1,7 @@
 // The parts of DLPack 1.3 that the binding uses, declared from the specification.
 #pragma once
 
-#include "framework.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python::dlpack {
 

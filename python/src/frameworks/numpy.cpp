@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "core/problem.hpp"
-#include "framework.hpp"
-#include "numpy_memory.hpp"
+#include "frameworks/framework.hpp"
+#include "frameworks/numpy_memory.hpp"
 
 namespace softly::python {
 namespace {

@@ -1,9 +1,9 @@
 // PyTorch tensors, read through DLPack, with the checks for all that DLPack does not carry.
 #include <algorithm>
 
-#include "dlpack.hpp"
-#include "framework.hpp"
-#include "watchers.hpp"
+#include "frameworks/dlpack.hpp"
+#include "frameworks/framework.hpp"
+#include "frameworks/torch_modes.hpp"
 
 namespace softly::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "numpy_memory.hpp"
+#include "frameworks/numpy_memory.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // Asks PyTorch about its modes, and about each tensor of a call.
-#include "watchers.hpp"
+#include "frameworks/torch_modes.hpp"
 
-#include "framework.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 namespace {

@@ -1,5 +1,5 @@
 // Finds the framework that an object belongs to.
-#include "framework.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 namespace {

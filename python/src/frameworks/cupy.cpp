@@ -1,6 +1,6 @@
 // CuPy arrays, read through their attributes: CuPy's DLPack export would round strides that are not whole.
 #include "core/problem.hpp"
-#include "framework.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 namespace {
