@@ -3,7 +3,8 @@
 from typing import Any, Literal, NamedTuple
 
 from softly._frameworks import Array, is_tensor, uncompiled
-from softly._loss_calls import Call, Exchange, Loss, Stats, results
+from softly._ops.losses import CROSS_ENTROPY, TOKEN_STATS
+from softly._ops.op import Call, run
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -53,20 +54,39 @@ def cross_entropy(
         scale: Multiplies the finite logits.
         softcap: A positive c, which then gives c * tanh(z / c).
         divisor: Replaces the mean's own, as when gradients accumulate. A number, or an array of one element.
-        inplace_gradient: Overwrites `logits` with their gradient, in the same read. On PyTorch tensors,
-            `backward` then hands that on.
+        inplace_gradient: Overwrites `logits` with their gradient, in the same read. Where autograd records
+            the call, this is a permission, which is used when it is safe, and `backward` hands that memory on.
+            Under `no_grad` a tensor is left alone.
         gradient_scale: The gradient that the loss is expected to get, such as a loss scale: a number other
             than 0, or an array. It multiplies the gradient in place before that is rounded. If `backward`
-            brings another, it takes one more pass. Default 1.
+            brings another, it takes one more pass. Default 1, but float16 tensors wait for `backward`.
 
     Returns:
         The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
         `logits`.
     """
-    call = Loss(
-        target, weight, divisor, axis, reduction, label_smoothing, z_loss, scale, softcap, ignore_index
+    call = loss_call(
+        logits,
+        target,
+        axis,
+        reduction,
+        weight,
+        ignore_index,
+        label_smoothing,
+        z_loss,
+        scale,
+        softcap,
+        divisor,
     )
-    return dispatch(logits, call, None, scale_in_place(inplace_gradient, gradient_scale))[0]
+    if not is_in_place(inplace_gradient, gradient_scale):
+        return run(CROSS_ENTROPY, call)[0]
+    if not is_tensor(logits):
+        return run(
+            CROSS_ENTROPY, {**call, "gradient_scale": 1 if gradient_scale is None else gradient_scale}
+        )[0]
+    from softly._torch import in_place
+
+    return uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
 
 
 def token_stats(
@@ -90,24 +110,54 @@ def token_stats(
     Returns:
         A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
     """
-    return TokenStats(*dispatch(logits, Stats(tokens, temperature, softcap, ignore_index), None, None))
+    return TokenStats(*run(TOKEN_STATS, stats_call(logits, tokens, temperature, softcap, ignore_index))[:3])
 
 
-def scale_in_place(inplace_gradient: bool, gradient_scale: Any) -> Any:
-    """What the gradient in place is multiplied by, or None if there is to be none."""
+def loss_call(
+    logits: Any,
+    target: Any,
+    axis: Any,
+    reduction: Any,
+    weight: Any,
+    ignore_index: Any,
+    label_smoothing: Any,
+    z_loss: Any,
+    scale: Any,
+    softcap: Any,
+    divisor: Any,
+) -> Call:
+    return {
+        "logits": logits,
+        "target": target,
+        "axis": axis,
+        "reduction": reduction,
+        "weight": weight,
+        "ignore_index": ignore_index,
+        "label_smoothing": label_smoothing,
+        "z_loss": z_loss,
+        "scale": scale,
+        "softcap": softcap,
+        "divisor": divisor,
+        "vocab_start": 0,
+        "vocab_size": None,
+    }
+
+
+def stats_call(logits: Any, tokens: Any, temperature: Any, softcap: Any, ignore_index: Any) -> Call:
+    return {
+        "logits": logits,
+        "tokens": tokens,
+        "temperature": temperature,
+        "softcap": softcap,
+        "ignore_index": ignore_index,
+        "vocab_start": 0,
+        "vocab_size": None,
+    }
+
+
+def is_in_place(inplace_gradient: bool, gradient_scale: Any) -> bool:
     if not isinstance(inplace_gradient, bool):
         raise TypeError(f"inplace_gradient is {inplace_gradient!r}; it must be True or False")
-    if inplace_gradient:
-        return 1.0 if gradient_scale is None else gradient_scale
-    if gradient_scale is not None:
+    if gradient_scale is not None and not inplace_gradient:
         raise ValueError("gradient_scale is given without inplace_gradient=True; give both or neither")
-    return None
-
-
-def dispatch(logits: Array, call: Call, exchange: Exchange, gradient_scale: Any) -> tuple[Any, ...]:
-    """As `results`, in the sight of PyTorch if the logits are its."""
-    if not is_tensor(logits):
-        return tuple(uncompiled(results)(logits, call, exchange, gradient_scale))
-    from softly._torch_loss_route import route
-
-    return route(logits, call, exchange, gradient_scale)
+    return inplace_gradient

@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
-from softly import _core
-from softly._frameworks import Array, uncompiled
+from softly._frameworks import Array
+from softly._ops.op import run
+from softly._ops.sampling import SAMPLE, SAMPLE_DETAILS
 
 if sys.version_info >= (3, 11):
     from typing import Unpack
@@ -87,7 +88,7 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         `out` if given, or else a new int64 array of the same kind as `logits`, without the last axis. JAX
         gives int32 unless its 64-bit types are enabled. The result has no gradient.
     """
-    return uncompiled(_core.sample)(logits, out, settings)
+    return run(SAMPLE, {"logits": logits, "out": out, **settings})[0]
 
 
 def sample_details(
@@ -109,4 +110,5 @@ def sample_details(
 
     The other arguments are those of `sample`.
     """
-    return SampleDetails(*uncompiled(_core.sample_details)(logits, out, top_n, probs, logprobs, settings))
+    call = {"logits": logits, "out": out, "top_n": top_n, "probs": probs, "logprobs": logprobs, **settings}
+    return SampleDetails(*run(SAMPLE_DETAILS, call))

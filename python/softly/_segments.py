@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from softly import _core
-from softly._frameworks import Array, is_tensor, uncompiled
+from softly._frameworks import Array
+from softly._ops.op import run
+from softly._ops.segments import GROUP_SEGMENTS, SEGMENT
 
 
 class Segments(NamedTuple):
@@ -67,11 +68,7 @@ def group_segments(index: Array, num_segments: int) -> Segments:
         index: [items] in int32 or int64, each from 0 to `num_segments` - 1.
         num_segments: How many there are, with the empty ones.
     """
-    if is_tensor(index):
-        from softly._torch_segments import route_grouping
-
-        return Segments(*route_grouping(index, num_segments))
-    return Segments(*uncompiled(_core.group_segments)(index, num_segments))
+    return Segments(*run(GROUP_SEGMENTS, {"index": index, "num_segments": num_segments}))
 
 
 def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segments: int | None) -> Any:
@@ -86,12 +83,9 @@ def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segme
         raise TypeError("num_segments is None; with index it must be an integer")
     else:
         offsets, order = group_segments(index, num_segments)
+    call = {"x": x, "operation": operation, "offsets": offsets, "order": order, "upstream": None}
     try:
-        if not is_tensor(x):
-            return uncompiled(_core.segment)(operation, x, offsets, order, None)
-        from softly._torch_segments import route
-
-        return route(operation, x, offsets, order)
+        return run(SEGMENT, call)[0]
     except (TypeError, ValueError) as error:
         # The grouping has the index's kind, device and length, and the caller knows only that name.
         name, _, rest = str(error).partition(" ")

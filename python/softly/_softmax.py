@@ -1,13 +1,13 @@
 """softmax, log_softmax and logsumexp."""
 
-import sys
-from collections.abc import Callable
 from types import EllipsisType
 from typing import Any, Literal
 
 from softly import _core
 from softly._backends import Backend
-from softly._frameworks import Array, Axis, is_tensor
+from softly._frameworks import Array, Axis
+from softly._ops.op import Call, run
+from softly._ops.softmax import SOFTMAX
 
 _Empty = Literal["nan", "zero"] | None
 
@@ -61,7 +61,7 @@ def softmax(
         result is differentiable to `x`, `bias` and `sink`.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("softmax", x, axis, out, dtype, empty, backend, False, options)
+    return run(SOFTMAX, _call(x, "softmax", axis, out, dtype, empty, backend, False, options))[0]
 
 
 def log_softmax(
@@ -88,7 +88,7 @@ def log_softmax(
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("log_softmax", x, axis, out, dtype, empty, backend, False, options)
+    return run(SOFTMAX, _call(x, "log_softmax", axis, out, dtype, empty, backend, False, options))[0]
 
 
 def logsumexp(
@@ -118,7 +118,7 @@ def logsumexp(
     nothing above -inf gives -inf, whatever `empty` is.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _entry()("logsumexp", x, axis, out, dtype, empty, backend, keepdims, options)
+    return run(SOFTMAX, _call(x, "logsumexp", axis, out, dtype, empty, backend, keepdims, options))[0]
 
 
 def explain(
@@ -144,16 +144,38 @@ def explain(
 ) -> str:
     """Say how `operation` would run with these arguments, without running it. The wording may change."""
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _core.explain(operation, x, axis, out, dtype, empty, backend, keepdims, options)
+    return _core.explain(SOFTMAX, _call(x, operation, axis, out, dtype, empty, backend, keepdims, options))
 
 
-def _entry() -> Callable[..., Array]:
-    """The compiled module, unless torch.compile is tracing this, which cannot look inside it."""
-    pytorch = sys.modules.get("torch")
-    return _traced if pytorch is not None and pytorch.compiler.is_dynamo_compiling() else _core.call
-
-
-def _traced(operation: str, x: Array, *rest: Any) -> Array:
-    from softly._torch_route import route
-
-    return (route if is_tensor(x) else _core.run)(operation, x, *rest)
+def _call(
+    x: Any,
+    operation: str,
+    axis: Any,
+    out: Any,
+    dtype: Any,
+    empty: Any,
+    backend: Any,
+    keepdims: bool,
+    options: tuple[Any, ...],
+) -> Call:
+    scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink = options
+    return {
+        "x": x,
+        "operation": operation,
+        "axis": axis,
+        "keepdims": keepdims,
+        "out": out,
+        "dtype": dtype,
+        "empty": empty,
+        "backend": backend,
+        "scale": scale,
+        "softcap": softcap,
+        "bias": bias,
+        "bias_scale": bias_scale,
+        "where": where,
+        "lengths": lengths,
+        "causal": causal,
+        "window": window,
+        "query_start": query_start,
+        "sink": sink,
+    }

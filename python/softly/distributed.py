@@ -4,15 +4,17 @@ Every rank makes the same call with its own shard, and gets the same results. A 
 few numbers a row, and its gradient needs no collective.
 """
 
-from functools import partial
 from typing import Any
 
 import torch
 import torch.distributed
 
 from softly import _core
-from softly._loss_calls import Call, Loss, Stats
-from softly._losses import Reduction, TokenStats, dispatch, scale_in_place
+from softly._frameworks import uncompiled
+from softly._losses import Reduction, TokenStats, is_in_place, loss_call, stats_call
+from softly._ops.losses import CROSS_ENTROPY, MERGE_STATES, TOKEN_STATS
+from softly._ops.op import Call, Op
+from softly._torch import in_place, route
 
 __all__ = ["cross_entropy", "token_stats"]
 
@@ -48,11 +50,24 @@ def cross_entropy(
 
     The other arguments are those of `softly.cross_entropy`, and are the same on every rank.
     """
-    call = Loss(
-        target, weight, divisor, axis, reduction, label_smoothing, z_loss, scale, softcap, ignore_index
+    call = loss_call(
+        logits,
+        target,
+        axis,
+        reduction,
+        weight,
+        ignore_index,
+        label_smoothing,
+        z_loss,
+        scale,
+        softcap,
+        divisor,
     )
-    in_place = scale_in_place(inplace_gradient, gradient_scale)
-    return _on_shard(logits, call, vocab_start, vocab_size, group, in_place)[0]
+    overwrites = is_in_place(inplace_gradient, gradient_scale)
+    call = uncompiled(_with_whole_state)(CROSS_ENTROPY, call, vocab_start, vocab_size, group)
+    if overwrites:
+        return uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
+    return uncompiled(route.eager)(CROSS_ENTROPY, call)[0]
 
 
 def token_stats(
@@ -67,24 +82,25 @@ def token_stats(
     ignore_index: int = -100,
 ) -> TokenStats:
     """`softly.token_stats` of the whole vocabulary. The shard is described as for `cross_entropy`."""
-    call = Stats(tokens, temperature, softcap, ignore_index)
-    return TokenStats(*_on_shard(logits, call, vocab_start, vocab_size, group, None))
+    call = stats_call(logits, tokens, temperature, softcap, ignore_index)
+    call = uncompiled(_with_whole_state)(TOKEN_STATS, call, vocab_start, vocab_size, group)
+    return TokenStats(*uncompiled(route.eager)(TOKEN_STATS, call)[:3])
 
 
-def _on_shard(logits: Any, call: Call, start: int, size: int, group: Any, in_place: Any) -> tuple[Any, ...]:
-    if not isinstance(logits, torch.Tensor):
-        raise TypeError(f"logits is of type {type(logits).__name__}; it must be a PyTorch tensor")
+def _with_whole_state(op: Op, call: Call, start: int, size: int, group: Any) -> Call:
+    """The call on this rank's shard, with each row's state over the whole vocabulary."""
+    if not isinstance(call["logits"], torch.Tensor):
+        raise TypeError(f"logits is of type {type(call['logits']).__name__}; it must be a PyTorch tensor")
     if size is None:
         raise TypeError("vocab_size is None; it must be an integer")
+    if route.needs_operator(route.tensors_of(call)):
+        raise TypeError("logits is being traced or transformed; softly.distributed runs only outside of that")
     ranks = torch.distributed.get_world_size(group)
     if ranks < 1:
         raise ValueError("group does not have this rank; only its own ranks may call")
-    call = call._replace(vocab_start=start, vocab_size=size)
-    return dispatch(logits, call, partial(_exchange, group, ranks), in_place)
-
-
-def _exchange(group: Any, ranks: int, state: torch.Tensor) -> Any:
-    """Each rank merges all the states itself, in one order, and so all get the same bits."""
+    call = {**call, "vocab_start": start, "vocab_size": size}
+    state = _core.run(op, {**call, "wants_state": "only"})[-1]
+    # Each rank merges all the states itself, in one order, and so all get the same bits.
     states = state.new_empty((ranks, *state.shape))
     torch.distributed.all_gather_into_tensor(states.view(-1), state.view(-1), group=group)
-    return _core.merge_loss_states(states)
+    return {**call, "state": _core.run(MERGE_STATES, {"states": states})[0]}

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 
 import softly
-import softly._torch_loss_route  # these register the operators, which a saved or exported program needs
-import softly._torch_segments
+import softly._torch  # which registers the operators that a saved or exported program needs
 
 __all__ = [
     "CrossEntropyLoss",

@@ -34,16 +34,6 @@ bool is_integer(nb::handle value) {
 
 }  // namespace
 
-std::optional<std::bitset<SOFTLY_MAX_RANK>> Axes::among(int32_t rank) const {
-  std::bitset<SOFTLY_MAX_RANK> picked;
-  if (rank == 0) return picked;
-  for (const int32_t axis : std::span(listed).first(count)) {
-    if (axis < -rank || axis >= rank) return std::nullopt;
-    picked.set((axis + rank) % rank);
-  }
-  return std::cmp_equal(picked.count(), count) ? std::optional(picked) : std::nullopt;
-}
-
 Axes parse_axes(nb::handle axis, int32_t rank) {
   constexpr const char* kAllowed = "an integer, a tuple of at most 16 integers, or None";
   Axes axes;
@@ -91,6 +81,10 @@ double parse_real(const char* name, nb::handle value) {
   double result = 0;
   if (!nb::try_cast(value, result)) refuse(SOFTLY_BAD_VALUE, name, value, "finite");
   return result;
+}
+
+double parse_softcap(nb::handle softcap) {
+  return softcap.is_none() ? 0 : positive("softcap", parse_real("softcap", softcap));
 }
 
 bool parse_flag(const char* name, nb::handle value) {

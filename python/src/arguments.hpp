@@ -1,9 +1,6 @@
 // From the Python arguments that are not arrays to their C values. What does not fit is refused by name.
 #pragma once
 
-#include <bitset>
-#include <optional>
-
 #include <softly/loss.h>
 #include <softly/sample.hpp>
 
@@ -15,9 +12,6 @@ namespace softly::python {
 struct Axes {
   std::array<int32_t, SOFTLY_MAX_RANK> listed{};
   int32_t count = 0;
-
-  /// Which of `rank` axes are listed, or nothing if the library will refuse the list.
-  [[nodiscard]] std::optional<std::bitset<SOFTLY_MAX_RANK>> among(int32_t rank) const;
 };
 
 /// An integer, a tuple of them, None for every axis, or Ellipsis for the only axis of an array that has one.
@@ -35,6 +29,8 @@ int64_t parse_count(const char* name, nb::handle value, const char* allowed);
 /// The 64 bits of a signed or an unsigned integer.
 int64_t parse_bits(const char* name, nb::handle value);
 double parse_real(const char* name, nb::handle value);
+/// None gives 0, as in C.
+double parse_softcap(nb::handle softcap);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);
 softly_reduction parse_reduction(nb::handle reduction);

@@ -54,6 +54,12 @@ int64_t Format::count() const {
 
 size_t Format::dense_bytes() const { return static_cast<size_t>(count()) * core::size_of(dtype); }
 
+int64_t Format::reach() const {
+  int64_t elements = 0;
+  for (int d = 0; d < rank; ++d) elements += std::max<int64_t>((shape[d] - 1) * strides[d], 0);
+  return elements;
+}
+
 Format Format::dense() const {
   // An axis of extent 1 or stride 0 says nothing about order. It keeps its place, and the others trade
   // theirs.
@@ -98,6 +104,13 @@ void check(softly_status status, std::initializer_list<Renaming> names) {
     if (message.starts_with(in_c)) message.replace(0, in_c.size(), here);
   }
   fail(status, message);
+}
+
+std::string_view view_of(nb::handle string) {
+  Py_ssize_t size = 0;
+  const char* const characters = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (!characters) nb::raise_python_error();
+  return {characters, size_t(size)};
 }
 
 std::string str_of(nb::handle object) { return nb::str(object).c_str(); }

@@ -43,6 +43,9 @@ struct Format {
   [[nodiscard]] int64_t count() const;
   [[nodiscard]] size_t dense_bytes() const;
 
+  /// How far the last element in memory lies past element (0, ..., 0), in an array that has any.
+  [[nodiscard]] int64_t reach() const;
+
   /// The same shape without gaps, with the axes in the same order in memory.
   [[nodiscard]] Format dense() const;
 
@@ -69,6 +72,9 @@ struct Renaming {
 
 /// Throws the library's failure. If its message starts with one of the `names`, the caller's is put in.
 void check(softly_status status, std::initializer_list<Renaming> names = {});
+
+/// The characters of a Python string, for as long as that lives.
+std::string_view view_of(nb::handle string);
 
 /// For messages: `str(object)`, `repr(object)` cut to a line, and the name of the object's type.
 std::string str_of(nb::handle object);

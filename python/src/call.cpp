@@ -1,125 +1,297 @@
-// Makes the result, picks the device and stream, and hands the call to the C interface.
 #include "call.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <list>
 
-#include "core/describe.hpp"
+#include "core/overlap.hpp"
+#include "core/problem.hpp"
 #include "staging.hpp"
 
 namespace softly::python {
+namespace {
 
-Call::Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-           nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& logit_options)
-    : operation_(parse_operation(operation)),
-      framework_(framework_of(x)),
-      x_(framework_.borrow("x", x, Access::read)),
-      out_(out.is_none() ? std::nullopt
-                         : std::optional(borrow_beside(framework_, x_, "out", out, Access::write))),
-      out_argument_(out),
-      options_(framework_, x_, axis, empty, logit_options),
-      keepdims_(parse_flag("keepdims", keepdims)),
-      result_dtype_(dtype.is_none() ? x_.dtype : parse_result_dtype(dtype)),
-      backend_(backend.is_none() ? x_.device.backend : parse_backend(backend)) {
-  if (is_staged() && x_.device.backend != Backend::cpu) {
-    fail(SOFTLY_BAD_VALUE, "backend is ", repr_of(backend), "; x is on ", x_.device.name(),
+// The fields of an Op and of a Result, in softly/_ops/op.py.
+constexpr size_t kOpResults = 1;
+enum ResultField : uint8_t { kLike, kShape, kDtype, kAxes };
+
+/// A shorter CPU call is over in about 10 us, and taking the GIL back from a busy thread can take 5 ms.
+constexpr int64_t kLeastElementsToUnlock = 1 << 15;
+
+/// Arrays of any rank have a length method, and so do lists. Numbers, NumPy's among them, have none.
+bool is_array(nb::handle object) {
+  return !PyFloat_Check(object.ptr()) && !PyLong_Check(object.ptr()) && !nb::isinstance<nb::str>(object) &&
+         nb::hasattr(object, "__len__");
+}
+
+nb::handle field(nb::handle tuple, size_t place) { return nb::borrow<nb::tuple>(tuple)[place]; }
+
+Dtype declared_dtype(const Framework& framework, const Array& like, nb::handle dtype) {
+  if (dtype.is_none()) return like.dtype;
+  if (nb::isinstance<nb::str>(dtype)) {
+    const std::string_view name = view_of(dtype);
+    if (name == "working") return like.dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32;
+    if (name == "float32") return Dtype::f32;
+    if (name == "int64") return Dtype::i64;
+  }
+  return framework.parse_dtype(dtype).value();
+}
+
+/// Lends this thread's calls their scratch for as long as it lives.
+class Lending {
+ public:
+  explicit Lending(cuda::ScratchSource* source) : before_(std::exchange(cuda::scratch_source, source)) {}
+  ~Lending() { cuda::scratch_source = before_; }
+  Lending(const Lending&) = delete;
+  Lending& operator=(const Lending&) = delete;
+
+ private:
+  cuda::ScratchSource* before_;
+};
+
+}  // namespace
+
+Call::Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mode)
+    : op_(op), arguments_(arguments), blanks_(blanks), mode_(mode) {
+  if (arguments.size() > kMostArguments) {
+    fail(SOFTLY_BAD_TYPE, "the call has ", arguments.size(), " arguments; no op takes so many");
+  }
+  for (const auto& [name, value] : arguments) named_[named_count_++] = {view_of(name), value.ptr(), false};
+}
+
+nb::handle Call::find(std::string_view name) {
+  for (Argument& argument : std::span(named_).first(named_count_)) {
+    if (argument.name != name) continue;
+    argument.was_read = true;
+    return argument.value;
+  }
+  return {};
+}
+
+nb::handle Call::operator[](std::string_view name) {
+  const nb::handle value = find(name);
+  return value.is_valid() ? value : Py_None;
+}
+
+void Call::refuse_unknown_arguments(const char* hint) const {
+  for (const Argument& argument : std::span(named_).first(named_count_)) {
+    if (!argument.was_read)
+      fail(SOFTLY_BAD_TYPE, "unexpected keyword argument '", argument.name, "'; ", hint);
+  }
+}
+
+Call::Slot& Call::add(const char* name, Role role, nb::handle given, Array&& array) {
+  return slots_.at(slot_count_++).emplace(name, role, given, std::move(array));
+}
+
+Array Call::describe(const char* name, nb::handle object, Access access) const {
+  return mode_ == Mode::check ? framework_->outline(name, object, access)
+                              : framework_->borrow(name, object, access);
+}
+
+const softly_array* Call::input(const char* name, Access access) {
+  const nb::handle object = (*this)[name];
+  framework_ = &framework_of(object);
+  const Slot& slot =
+      add(name, access == Access::write ? Role::written : Role::read, object, describe(name, object, access));
+  const Device device = slot.array.device;
+  const nb::handle backend = (*this)["backend"];
+  backend_ = backend.is_none() ? device.backend : parse_backend(backend);
+  if (mode_ == Mode::check) backend_ = device.backend;
+  if (is_staged() && device.backend != Backend::cpu) {
+    fail(SOFTLY_BAD_VALUE, "backend is ", repr_of(backend), "; ", name, " is on ", device.name(),
          ", so it must be 'cuda' or None");
   }
-  if (out_ && operation_ == Operation::logsumexp) check_out();
+  return &slot.view;
 }
 
-/// The library takes logsumexp's `out` with or without the row's axes; here `keepdims` has chosen.
-void Call::check_out() const {
-  const Format wanted = result_format();
-  if (out_->rank == wanted.rank || !options_.axes().among(x_.rank)) return;
-  fail(SOFTLY_BAD_VALUE, "out has shape ", str_of(out_->shape_tuple()),
-       "; with keepdims=", keepdims_ ? "True" : "False", " it must have shape ",
-       str_of(wanted.shape_tuple()));
-}
-
-Dtype Call::parse_result_dtype(nb::handle dtype) const {
-  const auto parsed = framework_.parse_dtype(dtype);
-  const bool narrow = core::size_of(x_.dtype) == 2;
-  if (!parsed || (*parsed != x_.dtype && !(narrow && *parsed == Dtype::f32))) {
-    fail(SOFTLY_BAD_TYPE, "dtype is ", repr_of(dtype), "; it must be x's type, ",
-         str_of(x_.object.attr("dtype")), narrow ? ", or float32" : "");
+const softly_array* Call::borrow(const char* name, nb::handle object, Access access) {
+  if (object.is_none()) return nullptr;
+  const char* const owner = slots_[0]->name;
+  if (&framework_of(object) != framework_) {
+    fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like ", owner, ", it must be ",
+         framework_->kind());
   }
-  if (out_ && out_->dtype != *parsed) {
-    fail(SOFTLY_BAD_TYPE, "dtype is ", repr_of(dtype), "; it must be out's type, ",
-         str_of(out_->object.attr("dtype")), ", or None");
+  const Slot& slot =
+      add(name, access == Access::write ? Role::written : Role::read, object, describe(name, object, access));
+  if (slot.array.device != input().device) {
+    fail(SOFTLY_BAD_VALUE, name, " is on ", slot.array.device.name(), "; it must be on ", owner,
+         "'s device, ", input().device.name());
   }
-  return *parsed;
+  return &slot.view;
 }
 
-Format Call::result_format() const {
-  Format format = x_;
-  format.dtype = result_dtype_;
-  if (operation_ == Operation::logsumexp) {
-    // With axes that the library will refuse, the smallest result serves to reach its message.
-    const auto in_row = options_.axes().among(x_.rank).value_or(~0ULL);
-    format.rank = 0;
-    for (int d = 0; d < x_.rank; ++d) {
-      if (in_row[d] && !keepdims_) continue;
-      format.shape[format.rank] = in_row[d] ? 1 : x_.shape[d];
-      format.strides[format.rank++] = x_.strides[d];
+void Call::per_row(const char* name, softly_real_per_row& field, Access access) {
+  const nb::handle value = find(name);
+  if (!value.is_valid()) return;
+  field = is_array(value) ? softly_real_per_row{borrow(name, value, access), 0}
+                          : softly_real_per_row{nullptr, parse_real(name, value)};
+}
+
+void Call::per_row(const char* name, softly_count_per_row& field, int64_t (*parse)(const char*, nb::handle)) {
+  const nb::handle value = find(name);
+  if (!value.is_valid()) return;
+  field = is_array(value) ? softly_count_per_row{borrow(name, value, Access::read_counts), 0}
+                          : softly_count_per_row{nullptr, parse(name, value)};
+}
+
+nb::handle Call::declared(const char* name) {
+  if (!declared_.is_valid()) declared_ = field(op_, kOpResults)(arguments_);
+  for (const auto& [key, result] : nb::borrow<nb::dict>(declared_)) {
+    if (view_of(key) == name) return result;
+  }
+  fail(SOFTLY_FAILURE, "the op declares no result called ", name);
+}
+
+const Array& Call::like(nb::handle result) {
+  const std::string_view name = view_of(field(result, kLike));
+  for (const std::optional<Slot>& slot : slots()) {
+    if (slot->name == name) return slot->array;
+  }
+  fail(SOFTLY_BAD_TYPE, name, " is None; it must be an array");
+}
+
+Format Call::declared_format(const char* name) {
+  const nb::handle result = declared(name);
+  const Array& model = like(result);
+  Format format = model;
+  format.dtype = declared_dtype(*framework_, model, field(result, kDtype));
+  if (const nb::handle shape = field(result, kShape); !shape.is_none()) {
+    const nb::handle axes = field(result, kAxes);
+    format.set_rank(name, int64_t(nb::len(shape)));
+    for (int d = 0; d < format.rank; ++d) {
+      format.shape[d] = nb::cast<int64_t>(shape[d]);
+      format.strides[d] = axes.is_none() ? 0 : model.strides.at(nb::cast<size_t>(axes[d]));
     }
   }
   return format.dense();
 }
 
-nb::object Call::run() {
-  const Array out = out_ ? *out_ : framework_.allocate(x_, result_format());
-  is_staged() ? run_staged(out) : run_directly(out);
-  if (!out_) return framework_.deliver(out);
-  framework_.mark_written(out);
-  return nb::borrow(out_argument_);
+const softly_array* Call::make(const char* name, const Array& like, const Format& format) {
+  Array array =
+      mode_ == Mode::run ? framework_->allocate(like, format) : Array{format, {}, {}, nullptr, like.device};
+  return &(results_.at(result_count_++) = &add(name, Role::made, {}, std::move(array)))->view;
 }
 
-void Call::run_directly(const Array& out) const {
-  launch_on(framework_, x_.device, std::max(x_.count(), out.count()),
-            [&](const softly_target& target) { launch(x_, out, target); });
+const softly_array* Call::result(const char* name) {
+  const nb::object given = blanks_.is_none() ? nb::borrow(declared(name)) : blanks_[name];
+  if (given.is_none()) {
+    results_.at(result_count_++) = nullptr;
+    return nullptr;
+  }
+  if (blanks_.is_none()) return make(name, like(given), declared_format(name));
+  const Slot& slot = add(name, Role::made, {}, describe(name, given, Access::write));
+  return &(results_.at(result_count_++) = &slot)->view;
 }
 
-void Call::run_staged(const Array& out) {
-  std::ignore = explain();  // what the back end refuses is refused before anything is copied
+const softly_array* Call::result_like_input(const char* name, Dtype dtype) {
+  if (!blanks_.is_none()) return result(name);
+  Format format = input().dense();
+  format.dtype = dtype;
+  return make(name, input(), format);
+}
+
+const softly_array* Call::result_in(const char* argument, Access access) {
+  const softly_array* view = array(argument, access);
+  if (view) results_.at(result_count_++) = &*slots().back();
+  return view;
+}
+
+softly_target Call::prepare_plan() {
+  if (!is_staged()) return target_on(input().device, nullptr);
+  for (std::optional<Slot>& slot : slots()) {
+    slot->array = staged_format(slot->array, backend_);
+    slot->view = slot->array.c_array();
+  }
+  return staging_target(backend_);
+}
+
+void Call::launch(Launch run, Launch plan) {
+  if (is_staged()) return launch_staged(run, plan);
+  const Device device = input().device;
+  if (device.backend == Backend::cpu) {
+    const auto is_large = [](const auto& slot) { return slot->array.count() >= kLeastElementsToUnlock; };
+    std::optional<nb::gil_scoped_release> unlocked;
+    if (std::ranges::any_of(slots(), is_large)) unlocked.emplace();
+    return run(target_on(device, nullptr));
+  }
+  const softly_target target = target_on(device, framework_->current_stream(device));
+  const Lending lending(this);
+  // A launch blocks when the stream's queue is full, perhaps behind a callback that wants the GIL.
+  const nb::gil_scoped_release unlocked;
+  run(target);
+}
+
+void Call::launch_staged(Launch run, Launch plan) {
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
-  const softly_array host_x = x_.c_array();
-  const softly_array host_out = out.c_array();
-  std::ignore = core::describe(operation_, &host_x, &host_out, options_.c_options(), core::Purpose::run);
-
-  const Staged device_x(x_, backend_);
-  const Staged device_out(out, backend_);
-  device_x.upload();
-  std::list<Staged> device_options;
-  for (auto& [array, view] : options_.arrays()) {
-    const Staged& staged = device_options.emplace_back(without_repeats(array), backend_);
-    staged.upload();
-    view = staged.array().c_array();
+  const auto layout = [](const Slot& slot) {
+    return core::check_layout(slot.name, &slot.view, core::Holds::anything);
+  };
+  for (const std::optional<Slot>& written : slots()) {
+    if (written->role != Role::written) continue;
+    core::check_distinct_elements(layout(*written));
+    for (const std::optional<Slot>& other : slots()) {
+      if (&other == &written) continue;
+      (&other == slots_.data() ? core::check_same_or_apart : core::check_apart)(layout(*other),
+                                                                                layout(*written));
+    }
   }
-  launch_staged(backend_,
-                [&](const softly_target& target) { launch(device_x.array(), device_out.array(), target); });
-  device_out.download();
+
+  // What the back end refuses is refused before anything is copied.
+  std::list<Array> planned;
+  for (std::optional<Slot>& slot : slots()) {
+    slot->view = planned.emplace_back(staged_format(slot->array, backend_)).c_array();
+  }
+  plan(staging_target(backend_));
+
+  std::list<Staged> copies;
+  for (std::optional<Slot>& slot : slots()) {
+    const Staged& copy = copies.emplace_back(slot->array, backend_);
+    if (slot->role == Role::read) copy.upload();
+    slot->view = copy.array().c_array();
+  }
+  python::launch_staged(backend_, run);
+  auto copy = copies.begin();
+  for (const std::optional<Slot>& slot : slots()) {
+    if (slot->role != Role::read) copy->download();
+    ++copy;
+  }
 }
 
-void Call::launch(const Array& x, const Array& out, const softly_target& target) const {
-  constexpr std::array kEntryPoints{softly_softmax, softly_log_softmax, softly_logsumexp};
-  const softly_array c_x = x.c_array();
-  const softly_array c_out = out.c_array();
-  check(kEntryPoints[static_cast<size_t>(operation_)](&c_x, &c_out, &options_.c_options(), &target));
+/// The framework's own error, such as PyTorch's for a lack of memory, cannot cross the C interface.
+void Call::check_launch(softly_status status, std::initializer_list<Renaming> names) const {
+  if (scratch_failure_) std::rethrow_exception(scratch_failure_);
+  check(status, names);
 }
 
-std::string Call::explain() const {
-  const Array host_out = out_ ? *out_ : Array{result_format(), {}, {}, nullptr, x_.device};
-  const Array x = is_staged() ? staged_format(x_, backend_) : x_;
-  const Array out = is_staged() ? staged_format(host_out, backend_) : host_out;
-  const softly_array c_x = x.c_array();
-  const softly_array c_out = out.c_array();
-  const softly_target target = is_staged() ? staging_target(backend_) : target_on(x.device, nullptr);
-  const char* text = nullptr;
-  check(
-      softly_explain(static_cast<int32_t>(operation_), &c_x, &c_out, &options_.c_options(), &target, &text));
-  return text;
+/// The framework reuses the memory in the order of its stream, so it may have it back once the call is
+/// enqueued.
+void* Call::lend(size_t bytes) {
+  const nb::gil_scoped_acquire locked;
+  try {
+    const auto count = core::ceil_div<int64_t>(int64_t(bytes), sizeof(float));
+    const Format format{.dtype = Dtype::f32, .rank = 1, .shape = {count}, .strides = {1}};
+    return scratch_.emplace_back(framework_->allocate(input(), format)).data;
+  } catch (const nb::python_error&) {
+    scratch_failure_ = std::current_exception();
+    fail(SOFTLY_OUT_OF_MEMORY, "the framework gave no scratch");
+  }
+}
+
+nb::object Call::deliver() {
+  for (const std::optional<Slot>& slot : slots()) {
+    if (slot->role == Role::written) framework_->mark_written(slot->array);
+  }
+  nb::object tuple = nb::steal(PyTuple_New(Py_ssize_t(result_count_)));
+  if (!tuple.is_valid()) nb::raise_python_error();
+  for (size_t i = 0; i < result_count_; ++i) {
+    const Slot* const slot = results_[i];
+    nb::object result = !slot                      ? nb::none()
+                        : slot->role == Role::made ? framework_->deliver(slot->array)
+                                                   : nb::borrow(slot->given);
+    PyTuple_SET_ITEM(tuple.ptr(), Py_ssize_t(i), result.release().ptr());
+  }
+  return tuple;
 }
 
 }  // namespace softly::python

@@ -1,41 +1,158 @@
-// One call of softmax, log_softmax or logsumexp, from its Python arguments to its result.
+// One call of an op: it borrows the arguments' arrays, makes the results, launches, and delivers them. A
+// family only says which field of the C interface each argument and result is.
 #pragma once
 
 #include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
 
-#include "options.hpp"
+#include "arguments.hpp"
+#include "cuda/scratch_source.hpp"
+#include "frameworks/framework.hpp"
 
 namespace softly::python {
 
-class Call {
- public:
-  /// Borrows the arrays and parses the rest. The arguments are those of the functions in softly/_softmax.py.
-  Call(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-       nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& logit_options);
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
+/// Only `run` touches an array's elements. `check` also takes tensors that have none, such as vmap's.
+enum class Mode : uint8_t { run, explain, check };
 
-  [[nodiscard]] nb::object run();
-  [[nodiscard]] std::string explain() const;
+class Call final : cuda::ScratchSource {
+ public:
+  /// `op` is an Op of softly/_ops, and `arguments` a call of it. `blanks` is None, or has arrays for the
+  /// results.
+  Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mode);
+
+  [[nodiscard]] bool runs() const { return mode_ == Mode::run; }
+
+  /// An argument, which is invalid if it was left out.
+  [[nodiscard]] nb::handle find(std::string_view name);
+
+  /// The same, with None for one that was left out.
+  [[nodiscard]] nb::handle operator[](std::string_view name);
+
+  /// Refuses the first argument that nothing has asked for. `hint` ends the message.
+  void refuse_unknown_arguments(const char* hint) const;
+
+  /// Borrows the array that chooses the framework and the device. It comes before all others.
+  const softly_array* input(const char* name, Access access);
+  [[nodiscard]] const Array& input() const { return slots_[0]->array; }
+  [[nodiscard]] const Framework& framework() const { return *framework_; }
+
+  /// Borrows a further array. None gives null.
+  const softly_array* array(const char* name, Access access) { return borrow(name, (*this)[name], access); }
+  const softly_array* borrow(const char* name, nb::handle object, Access access);
+
+  /// One number, or an array of them. If the argument was left out, `field` keeps its default.
+  void per_row(const char* name, softly_real_per_row& field, Access access = Access::read_reals);
+  void per_row(const char* name, softly_count_per_row& field, int64_t (*parse)(const char*, nb::handle));
+
+  /// Makes the next result as the op declares it, or gives null if the call does not ask for it.
+  const softly_array* result(const char* name);
+
+  /// The same for a result that is known to take after the input, which saves asking the op.
+  const softly_array* result_like_input(const char* name, Dtype dtype);
+
+  /// Takes the caller's array `argument` as the next result. None gives null, and takes nothing.
+  const softly_array* result_in(const char* argument, Access access);
+
+  /// The format in which the op declares a result.
+  [[nodiscard]] Format declared_format(const char* name);
+
+  /// Calls `run(target)` or `explain(target, text)`, which return a status. Gives the results, or the text.
+  nb::object finish(const auto& run, const auto& explain, std::initializer_list<Renaming> names = {}) {
+    const char* text = nullptr;
+    if (mode_ != Mode::run) {
+      const softly_target target = prepare_plan();
+      check(explain(&target, &text), names);
+      return nb::str(text);
+    }
+    launch([&](const softly_target& target) { check_launch(run(&target), names); },
+           [&](const softly_target& target) { check(explain(&target, &text), names); });
+    return deliver();
+  }
 
  private:
-  void check_out() const;
-  [[nodiscard]] Dtype parse_result_dtype(nb::handle dtype) const;
-  [[nodiscard]] Format result_format() const;
-  [[nodiscard]] bool is_staged() const { return backend_ != x_.device.backend; }
-  void run_directly(const Array& out) const;
-  void run_staged(const Array& out);
-  void launch(const Array& x, const Array& out, const softly_target& target) const;
+  static constexpr size_t kMostArguments = 32;
+  static constexpr size_t kMostArrays = 24;
+  static constexpr size_t kMostResults = 8;
 
-  Operation operation_;
-  const Framework& framework_;
-  Array x_;
-  std::optional<Array> out_;
-  nb::handle out_argument_;
-  Options options_;
-  bool keepdims_;
-  Dtype result_dtype_;
-  Backend backend_;
+  enum class Role : uint8_t { read, written, made };
+
+  /// The C structs point to `view`, which staging aims at a copy.
+  struct Slot {
+    Slot(const char* name, Role role, nb::handle given, Array&& array)
+        : name(name), role(role), given(given), array(std::move(array)), view(this->array.c_array()) {}
+
+    const char* name;
+    Role role;
+    nb::handle given;
+    Array array;
+    softly_array view;
+  };
+
+  struct Argument {
+    std::string_view name;
+    PyObject* value;
+    bool was_read;
+  };
+
+  /// Calls something without owning it, and so without allocating.
+  struct Launch {
+    Launch(const auto& function)
+        : function(&function), call([](const void* erased, const softly_target& target) {
+            (*static_cast<decltype(&function)>(erased))(target);
+          }) {}
+    void operator()(const softly_target& target) const { call(function, target); }
+
+    const void* function;
+    void (*call)(const void*, const softly_target&);
+  };
+
+  Slot& add(const char* name, Role role, nb::handle given, Array&& array);
+  [[nodiscard]] std::span<std::optional<Slot>> slots() { return std::span(slots_).first(slot_count_); }
+  [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const;
+  [[nodiscard]] nb::handle declared(const char* name);
+  [[nodiscard]] const Array& like(nb::handle result);
+  const softly_array* make(const char* name, const Array& like, const Format& format);
+  [[nodiscard]] bool is_staged() const { return backend_ != input().device.backend; }
+
+  [[nodiscard]] softly_target prepare_plan();
+  void launch(Launch run, Launch plan);
+  void launch_staged(Launch run, Launch plan);
+  void check_launch(softly_status status, std::initializer_list<Renaming> names) const;
+  void* lend(size_t bytes) override;
+  [[nodiscard]] nb::object deliver();
+
+  nb::handle op_, arguments_, blanks_;
+  Mode mode_;
+  const Framework* framework_ = nullptr;
+  Backend backend_ = Backend::cpu;
+  nb::object declared_;  // what the op says of this call's results
+
+  // Only those in use are set: clearing them all would slow a small call.
+  std::array<Argument, kMostArguments> named_;
+  std::array<std::optional<Slot>, kMostArrays> slots_;
+  std::array<const Slot*, kMostResults> results_;
+  size_t named_count_ = 0;
+  size_t slot_count_ = 0;
+  size_t result_count_ = 0;
+
+  std::vector<Array> scratch_;
+  std::exception_ptr scratch_failure_;
 };
+
+/// An op's name, and the function that takes a call of it to the C interface.
+struct Entry {
+  std::string_view name;
+  nb::object (*function)(Call& call);
+};
+
+/// A struct of the C interface, as its softly_default_ function fills it.
+template <class Struct>
+Struct defaults(softly_status (*fill)(Struct*, size_t)) {
+  Struct result;
+  check(fill(&result, sizeof result));
+  return result;
+}
 
 }  // namespace softly::python

@@ -3,18 +3,16 @@
 #include <nanobind/stl/string.h>
 #include <softly/loss.h>
 
-#include "call.hpp"
 #include "cuda/backend.hpp"
+#include "exit.hpp"
+#include "families/families.hpp"
 #include "frameworks/torch_modes.hpp"
-#include "gradient.hpp"
-#include "loss.hpp"
-#include "sample.hpp"
-#include "segment.hpp"
-#include "staging.hpp"
 #include "timing.hpp"
 
 namespace softly::python {
 namespace {
+
+constexpr std::array kFamilies{softmax_entries, loss_entries, sampling_entries, segment_entries};
 
 PyObject* exception_for(softly_status status) {
   switch (status) {
@@ -33,28 +31,29 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-auto any(const char* argument) { return nb::arg(argument).none(); }
-
-/// Takes a Call's arguments in order.
-template <auto method>
-auto apply(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-           nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
-  return (Call(operation, x, axis, out, dtype, empty, backend, keepdims, options).*method)();
-}
-
-/// Runs at once, unless PyTorch has to see the call.
-nb::object run_or_route(nb::handle operation, nb::handle x, nb::handle axis, nb::handle out, nb::handle dtype,
-                        nb::handle empty, nb::handle backend, nb::handle keepdims, const nb::tuple& options) {
-  if (!framework_of(x).must_see(x, out, options)) {
-    return apply<&Call::run>(operation, x, axis, out, dtype, empty, backend, keepdims, options);
+nb::object enter(const nb::tuple& op, const nb::dict& arguments, nb::handle blanks, Mode mode) {
+  const InsideCall inside;
+  const std::string_view name = view_of(op[0]);
+  for (const auto& family : kFamilies) {
+    for (const Entry& entry : family()) {
+      if (entry.name != name) continue;
+      Call call(op, arguments, blanks, mode);
+      return entry.function(call);
+    }
   }
-  return nb::module_::import_("softly._torch_route")
-      .attr("route")(operation, x, axis, out, dtype, empty, backend, keepdims, options);
+  fail(SOFTLY_BAD_VALUE, "op is ", name, "; the binding has none of that name");
 }
 
-void define_call(nb::module_& module, const char* name, auto function) {
-  module.def(name, function, any("operation"), any("x"), any("axis"), any("out"), any("dtype"), any("empty"),
-             any("backend"), any("keepdims"), nb::arg("options"));
+template <Mode kMode>
+nb::object enter_in(const nb::tuple& op, const nb::dict& arguments) {
+  return enter(op, arguments, Py_None, kMode);
+}
+
+/// Runs at once, unless PyTorch may have to see the call.
+nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
+  const InsideCall inside;
+  const nb::handle route = torch_route_for(arguments);
+  return route.is_valid() ? route(op, arguments) : enter_in<Mode::run>(op, arguments);
 }
 
 std::string backend_info(nb::handle backend) {
@@ -73,26 +72,18 @@ void set_num_threads(nb::handle count) {
 NB_MODULE(_core, module) {
   using namespace softly::python;
   softly::cuda::skip_memory_checks();
+  await_calls_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
-  define_call(module, "call", run_or_route);
-  define_call(module, "run", apply<&Call::run>);
-  define_call(module, "explain", apply<&Call::explain>);
-  module.def("gradient", run_gradient, any("operation"), any("axis"), any("empty"), nb::arg("options"),
-             any("x"), any("out"), any("out_gradient"), any("x_gradient"), any("bias_gradient"),
-             any("sink_gradient"));
-  module.def("sample", sample, any("logits"), any("out"), nb::arg("settings"));
-  module.def("sample_details", sample_details, any("logits"), any("out"), any("top_n"), any("probs"),
-             any("logprobs"), nb::arg("settings"));
-  module.def("cross_entropy", cross_entropy, any("logits"), nb::arg("call"), nb::arg("step"));
-  module.def("token_stats", token_stats, any("logits"), nb::arg("call"), nb::arg("step"));
+  module.def("call", run_or_route);
+  module.def("run", enter_in<Mode::run>);
+  module.def("run_into", [](const nb::tuple& op, const nb::dict& arguments, const nb::dict& blanks) {
+    return enter(op, arguments, blanks, Mode::run);
+  });
+  module.def("explain", enter_in<Mode::explain>);
+  module.def("check", enter_in<Mode::check>);
+  module.def("is_intercepted", is_intercepted);
   module.def("loss_state_length", softly_loss_state_length);
-  module.def("merge_loss_states", merge_loss_states);
-  module.def("rescale_loss_gradient", rescale_loss_gradient);
-  module.def("segment", segment, any("operation"), any("x"), any("offsets"), any("order"), any("upstream"));
-  module.def("group_segments", group_segments, any("index"), any("num_segments"));
-  module.def("is_traced", is_traced);
-  module.def("is_intercepted", is_intercepted, any("x"), any("out"), nb::arg("options"));
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());
   module.def("get_num_threads", softly_get_num_threads);

@@ -39,10 +39,22 @@ const softly_vulkan_data& vulkan_data(const Array& array) {
   return *static_cast<const softly_vulkan_data*>(array.data);
 }
 
+Format without_repeats(Format format) {
+  for (int d = 0; d < format.rank; ++d) {
+    if (format.strides[d] == 0 && format.shape[d] > 1) format.shape[d] = 1;
+  }
+  return format;
+}
+
 }  // namespace
 
 Array staged_format(const Array& host, Backend backend) {
-  return {host.dense(), {}, {}, nullptr, {backend, kCurrentDevice}};
+  Format format = without_repeats(host).dense();
+  for (int d = 0; d < host.rank; ++d) {
+    if (format.shape[d] != host.shape[d]) format.strides[d] = 0;
+  }
+  format.shape = host.shape;
+  return {format, {}, {}, nullptr, {backend, kCurrentDevice}};
 }
 
 void launch_staged(Backend backend, const std::function<void(const softly_target&)>& launch) {
@@ -53,19 +65,12 @@ softly_target staging_target(Backend backend) {
   return backend == Backend::vulkan ? vulkan::own_target() : target_on({backend, kCurrentDevice}, nullptr);
 }
 
-Array without_repeats(const Array& host) {
-  Array result{static_cast<const Format&>(host), {}, {}, host.data, host.device};
-  for (int d = 0; d < host.rank; ++d) {
-    if (host.strides[d] == 0 && host.shape[d] > 1) result.shape[d] = 1;
-  }
-  return result;
-}
-
 Staged::Staged(const Array& host, Backend backend)
-    : host_{static_cast<const Format&>(host), {}, {}, host.data, host.device},
-      device_(staged_format(host, backend)) {
+    : host_{without_repeats(host), {}, {}, host.data, host.device},
+      device_(staged_format(host_, backend)),
+      whole_(staged_format(host, backend)) {
   if (host.count() > 0) memory_ = allocate(backend, device_.dense_bytes());
-  device_.data = memory_.get();
+  whole_.data = device_.data = memory_.get();
 }
 
 void Staged::upload() const {

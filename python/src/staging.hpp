@@ -11,7 +11,7 @@ namespace softly::python {
 
 constexpr int kCurrentDevice = -1;
 
-/// How `host` lies on the device: dense, and as yet at no address.
+/// How `host` lies on the device: dense but for the axes that only repeat it, and as yet at no address.
 Array staged_format(const Array& host, Backend backend);
 
 /// Runs what `launch` asks of the device that staged arrays lie on. Staged::download() sees its results.
@@ -19,9 +19,6 @@ void launch_staged(Backend backend, const std::function<void(const softly_target
 
 /// That device, for a call that only plans.
 softly_target staging_target(Backend backend);
-
-/// The same memory, with extent 1 on each axis that only repeats it. It keeps nothing alive.
-Array without_repeats(const Array& host);
 
 /// It needs no GIL, and on CUDA uses the legacy default stream.
 class Staged {
@@ -32,15 +29,17 @@ class Staged {
   void upload() const;
   void download() const;
 
-  [[nodiscard]] const Array& array() const { return device_; }
+  [[nodiscard]] const Array& array() const { return whole_; }
 
  private:
   [[nodiscard]] bool host_is_dense() const;
   void copy_in(const void* from) const;
   void copy_out(void* to) const;
 
-  Array host_;  // keeps nothing alive
+  // The first two have extent 1 on each axis that only repeats the array. None keeps anything alive.
+  Array host_;
   Array device_;
+  Array whole_;
   std::shared_ptr<void> memory_;  // what device_.data points to
 };
 

@@ -53,13 +53,14 @@ void check_type(const char* name, int32_t dtype, Holds holds) {
     int32_t first, last;
     const char* words;
   };
-  constexpr std::array<Allowed, 6> kAllowed{
+  constexpr std::array<Allowed, 7> kAllowed{
       {{SOFTLY_F16, SOFTLY_F64, "f16, bf16, f32 or f64"},
        {SOFTLY_I32, SOFTLY_I64, "i32 or i64"},
        {SOFTLY_BOOL, SOFTLY_BOOL, "bool"},
        {SOFTLY_F16, SOFTLY_F32, "f16, bf16 or f32"},
        {SOFTLY_F32, SOFTLY_F32, "f32"},
-       {SOFTLY_BOOL, SOFTLY_I32, "bool, or i32 words of 32 tokens each"}}};
+       {SOFTLY_BOOL, SOFTLY_I32, "bool, or i32 words of 32 tokens each"},
+       {SOFTLY_F16, SOFTLY_I64, "a softly_dtype"}}};
   const Allowed& allowed = kAllowed[size_t(holds)];
   if (dtype >= allowed.first && dtype <= allowed.last) return;
   const bool known = dtype >= SOFTLY_F16 && dtype <= SOFTLY_I64;

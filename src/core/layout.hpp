@@ -11,7 +11,7 @@
 namespace softly::core {
 
 /// Which element types an argument may have.
-enum class Holds : uint8_t { reals, counts, flags, logits, f32, flags_or_words };
+enum class Holds : uint8_t { reals, counts, flags, logits, f32, flags_or_words, anything };
 
 struct Layout {
   const char* name;  // the argument's, for messages

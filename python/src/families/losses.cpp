@@ -1,14 +1,7 @@
-// Makes the results of the losses, and hands each step to the C interface.
-#include "loss.hpp"
-
+// cross_entropy and token_stats, their gradients, and the steps of a split vocabulary.
 #include <softly/loss.h>
 
-#include <algorithm>
-#include <string_view>
-
-#include "arguments.hpp"
-#include "borrower.hpp"
-#include "core/rows.hpp"
+#include "families/families.hpp"
 
 namespace softly::python {
 namespace {
@@ -16,210 +9,137 @@ namespace {
 constexpr Access kWriteReals{Access::write, kReals};
 constexpr Access kReadAnyNumber{Access::read_as_typed, kResults};
 
-/// As check(), with the names that the caller knows for the arrays of a gradient in place.
-void check_loss(softly_status status) {
-  check(status, {{"logits_gradient", "logits"}, {"loss_gradient", "gradient_scale"}});
+/// For the steps that have no plan.
+softly_status explain_nothing(const softly_target* /*target*/, const char** text) {
+  *text = "one pass";
+  return SOFTLY_OK;
 }
 
-/// The fields of a named tuple, one after another.
-class Fields {
- public:
-  explicit Fields(nb::handle tuple) : tuple_(tuple) {}
-
-  nb::handle next() {
-    PyObject* const field = PyTuple_GetItem(tuple_.ptr(), place_++);
-    if (!field) nb::raise_python_error();
-    return field;
-  }
-
- private:
-  nb::handle tuple_;
-  Py_ssize_t place_ = 0;
-};
-
-struct Step {
-  explicit Step(Fields fields)
-      : wants_results(fields.next().is(Py_True)),
-        wants_state(fields.next().is(Py_True)),
-        state(fields.next()),
-        gradient(fields.next()),
-        upstreams(fields.next()) {}
-
-  bool wants_results;
-  bool wants_state;
-  nb::handle state;
-  nb::handle gradient;
-  Fields upstreams;
-};
-
-/// A row-major array's.
-Format with_shape(const Format& format) { return {.rank = format.rank, .shape = format.shape}; }
-
-Format without_axis(Format format, int axis) {
-  if (format.rank == 0) return format;
-  std::shift_left(format.shape.begin() + axis, format.shape.begin() + format.rank--, 1);
-  return format;
+const softly_array* borrow_ids(Call& call, const char* name) {
+  if (call[name].is_none()) fail(SOFTLY_BAD_TYPE, name, " is None; it must be an array of int32 or int64");
+  return call.array(name, Access::read_counts);
 }
 
-/// The arrays of a call: those that it borrows beside its input, and those that it makes.
-class Arrays {
- public:
-  Arrays(const char* name, nb::handle input, bool is_written)
-      : framework_(framework_of(input)),
-        input_(framework_.borrow(name, input, is_written ? kWriteReals : Access(Access::read))),
-        view_(input_.c_array()),
-        borrower_(framework_, input_, name) {}
-
-  [[nodiscard]] const softly_array* input() const { return &view_; }
-  [[nodiscard]] Format shape() const { return with_shape(input_); }
-  [[nodiscard]] Borrower& borrower() { return borrower_; }
-
-  /// Gives the ids, and their shape.
-  std::pair<const softly_array*, Format> borrow_ids(const char* name, nb::handle ids) {
-    if (ids.is_none()) fail(SOFTLY_BAD_TYPE, name, " is None; it must be an array of int32 or int64");
-    const softly_array* view = borrower_.borrow(name, ids, Access::read_counts);
-    return {view, with_shape(borrower_.arrays().back().array)};
-  }
-
-  /// A new array of the working type, which run() gives.
-  const softly_array* make(Format format) {
-    format.dtype = input_.dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32;
-    made_.push_back({framework_.allocate(input_, format.dense()), {}});
-    return &(made_.back().view = made_.back().array.c_array());
-  }
-
-  /// Sets what both calls' arrays have. The state comes after the results.
-  void take(const Step& step, int axis, int64_t ids, auto& arrays) {
-    arrays.logits = input();
-    arrays.logits_gradient = borrower_.borrow("logits_gradient", step.gradient, kWriteReals);
-    if (arrays.logits_gradient) written_ = &borrower_.arrays().back().array;
-    arrays.from_state = borrower_.borrow("state", step.state, Access::read_reals);
-    if (!step.wants_state) return;
-    Format state = without_axis(shape(), axis);
-    state.shape[state.rank++] = softly_loss_state_length(ids);
-    arrays.to_state = make(state);
-  }
-
-  void write_input() { written_ = &input_; }
-
-  /// Runs launch(target), and gives the arrays that were made.
-  nb::tuple run(auto launch) {
-    launch_on(framework_, input_.device, input_.count(),
-              [&](const softly_target& target) { check_loss(launch(&target)); });
-    if (written_) framework_.mark_written(*written_);
-    nb::list results;
-    for (const Borrower::Borrowed& result : made_) results.append(framework_.deliver(result.array));
-    return nb::tuple(results);
-  }
-
- private:
-  const Framework& framework_;
-  Array input_;
-  softly_array view_;
-  Borrower borrower_;
-  std::list<Borrower::Borrowed> made_;
-  const Array* written_ = nullptr;
-};
-
-/// The fields that end both calls.
-void take_common(Fields& call, auto& options) {
-  if (const nb::handle softcap = call.next(); !softcap.is_none()) {
-    options.softcap = positive("softcap", parse_real("softcap", softcap));
-  }
-  options.ignore_index = parse_count("ignore_index", call.next(), "an integer");
-  options.vocab_start = parse_count("vocab_start", call.next(), "an integer");
-  if (const nb::handle size = call.next(); !size.is_none()) {
+/// The options that both calls end with.
+void parse_common(Call& call, auto& options) {
+  options.softcap = parse_softcap(call["softcap"]);
+  options.ignore_index = parse_count("ignore_index", call["ignore_index"], "an integer");
+  options.vocab_start = parse_count("vocab_start", call["vocab_start"], "an integer");
+  if (const nb::handle size = call["vocab_size"]; !size.is_none()) {
     options.vocab_size = parse_count("vocab_size", size, "an integer");
     if (options.vocab_size == 0) fail(SOFTLY_BAD_VALUE, "vocab_size is 0; it must be positive");
   }
 }
 
-}  // namespace
+const softly_array* logits_gradient(Call& call) {
+  const softly_array* out = call.result_in("out", kWriteReals);
+  return out ? out : call.result_like_input("logits_gradient", call.input().dtype);
+}
 
-nb::tuple cross_entropy(nb::handle logits, nb::handle call, nb::handle step) {
-  Step wanted{Fields(step)};
-  Arrays held("logits", logits, wanted.gradient.is(logits));
-  Fields fields(call);
-  const auto [target, target_shape] = held.borrow_ids("target", fields.next());
+template <bool kIsGradient>
+nb::object cross_entropy(Call& call) {
+  const bool in_place = call.find("gradient_scale").is_valid();
+  softly_loss_arrays arrays = defaults(softly_default_loss_arrays);
+  arrays.logits = call.input("logits", in_place ? Access::read_reals : Access::read);
+  arrays.target = borrow_ids(call, "target");
+  arrays.from_state = call.array("state", Access::read_reals);
 
-  softly_loss_options options;
+  softly_loss_options options = defaults(softly_default_loss_options);
   softly_scalar divisor{};
-  check(softly_default_loss_options(&options, sizeof options));
-  options.weight = held.borrower().borrow("weight", fields.next(), Access::read);
-  if (const nb::handle given = fields.next(); !given.is_none()) {
-    options.divisor = &(divisor = held.borrower().real_per_row("divisor", given, kReadAnyNumber));
+  options.weight = call.array("weight", Access::read);
+  if (!call["divisor"].is_none()) {
+    call.per_row("divisor", divisor, kReadAnyNumber);
+    options.divisor = &divisor;
   }
-  options.axis = parse_integer("axis", fields.next(), "an integer");
-  options.reduction = parse_reduction(fields.next());
-  options.label_smoothing = parse_real("label_smoothing", fields.next());
-  options.z_loss = parse_real("z_loss", fields.next());
-  options.scale = parse_real("scale", fields.next());
-  take_common(fields, options);
+  options.axis = parse_integer("axis", call["axis"], "an integer");
+  options.reduction = parse_reduction(call["reduction"]);
+  options.label_smoothing = parse_real("label_smoothing", call["label_smoothing"]);
+  options.z_loss = parse_real("z_loss", call["z_loss"]);
+  options.scale = parse_real("scale", call["scale"]);
+  parse_common(call, options);
 
-  softly_loss_arrays arrays;
-  check(softly_default_loss_arrays(&arrays, sizeof arrays));
-  arrays.target = target;
-  if (wanted.wants_results) {
-    arrays.loss = held.make(options.reduction == SOFTLY_REDUCTION_NONE ? target_shape : Format{});
+  if constexpr (kIsGradient) {
+    call.per_row("loss_gradient", arrays.loss_gradient);
+    arrays.logits_gradient = logits_gradient(call);
+  } else {
+    arrays.loss = call.result("loss");
+    arrays.to_state = call.result("state");
   }
-  held.take(wanted, core::check_axis(options.axis, "logits", held.input()->rank), 1, arrays);
-  if (arrays.logits_gradient) {
-    arrays.loss_gradient = held.borrower().real_per_row("gradient_scale", wanted.upstreams.next());
+  if (in_place) {
+    arrays.logits_gradient = call.borrow("logits", call["logits"], kWriteReals);
+    call.per_row("gradient_scale", arrays.loss_gradient);
     if (!arrays.loss_gradient.array && arrays.loss_gradient.value == 0) {
       fail(SOFTLY_BAD_VALUE, "gradient_scale is 0; it must be another number, or the gradient would be lost");
     }
   }
-  return held.run([&](const softly_target* on) { return softly_cross_entropy(&arrays, &options, on); });
+  return call.finish(
+      [&](const softly_target* on) { return softly_cross_entropy(&arrays, &options, on); },
+      [&](const softly_target* on, const char** text) {
+        size_t bytes = 0;
+        *text = "";
+        return softly_cross_entropy_scratch_size(&arrays, &options, on, &bytes);
+      },
+      {{"logits_gradient", "logits"}, {"loss_gradient", in_place ? "gradient_scale" : "loss_gradient"}});
 }
 
-nb::tuple token_stats(nb::handle logits, nb::handle call, nb::handle step) {
-  Step wanted{Fields(step)};
-  Arrays held("logits", logits, false);
-  Fields fields(call);
-  const auto [tokens, tokens_shape] = held.borrow_ids("tokens", fields.next());
+template <bool kIsGradient>
+nb::object token_stats(Call& call) {
+  softly_stats_arrays arrays = defaults(softly_default_stats_arrays);
+  arrays.logits = call.input("logits", Access::read);
+  arrays.tokens = borrow_ids(call, "tokens");
+  arrays.from_state = call.array("state", Access::read_reals);
 
-  softly_stats_options options;
-  check(softly_default_stats_options(&options, sizeof options));
-  options.temperature = held.borrower().real_per_row("temperature", fields.next());
-  take_common(fields, options);
+  softly_stats_options options = defaults(softly_default_stats_options);
+  call.per_row("temperature", options.temperature);
+  parse_common(call, options);
 
-  softly_stats_arrays arrays;
-  check(softly_default_stats_arrays(&arrays, sizeof arrays));
-  arrays.tokens = tokens;
-  const int last = std::max(held.input()->rank - 1, 0);
-  if (wanted.wants_results) {
-    arrays.logprob = held.make(tokens_shape);
-    arrays.entropy = held.make(without_axis(held.shape(), last));
-    arrays.logsumexp = held.make(without_axis(held.shape(), last));
+  if constexpr (kIsGradient) {
+    arrays.logprob_gradient = call.array("logprob_gradient", Access::read_reals);
+    arrays.entropy_gradient = call.array("entropy_gradient", Access::read_reals);
+    arrays.logsumexp_gradient = call.array("logsumexp_gradient", Access::read_reals);
+    arrays.logits_gradient = logits_gradient(call);
+  } else {
+    arrays.logprob = call.result("logprob");
+    arrays.entropy = call.result("entropy");
+    arrays.logsumexp = call.result("logsumexp");
+    arrays.to_state = call.result("state");
   }
-  held.take(wanted, last, tokens_shape.rank == last + 1 ? tokens_shape.shape[last] : 1, arrays);
-  if (arrays.logits_gradient) {
-    const auto upstream = [&](const char* name) {
-      return held.borrower().borrow(name, wanted.upstreams.next(), Access::read_reals);
-    };
-    arrays.logprob_gradient = upstream("logprob_gradient");
-    arrays.entropy_gradient = upstream("entropy_gradient");
-    arrays.logsumexp_gradient = upstream("logsumexp_gradient");
-  }
-  return held.run([&](const softly_target* on) { return softly_token_stats(&arrays, &options, on); });
+  return call.finish([&](const softly_target* on) { return softly_token_stats(&arrays, &options, on); },
+                     [&](const softly_target* on, const char** text) {
+                       size_t bytes = 0;
+                       *text = "";
+                       return softly_token_stats_scratch_size(&arrays, &options, on, &bytes);
+                     });
 }
 
-nb::object merge_loss_states(nb::handle states) {
-  Arrays held("states", states, false);
-  const softly_array* merged = held.make(without_axis(held.shape(), 0));
-  return held.run(
-      [&](const softly_target* on) { return softly_merge_loss_states(held.input(), merged, on); })[0];
+nb::object merge_states(Call& call) {
+  const softly_array* states = call.input("states", Access::read_reals);
+  const softly_array* merged = call.result("merged");
+  return call.finish([&](const softly_target* on) { return softly_merge_loss_states(states, merged, on); },
+                     explain_nothing);
 }
 
-void rescale_loss_gradient(nb::handle gradient, nb::handle axis, nb::handle assumed, nb::handle actual) {
-  Arrays held("logits", gradient, true);
-  const int32_t along = parse_integer("axis", axis, "an integer");
-  const softly_real_per_row from = held.borrower().real_per_row("gradient_scale", assumed);
-  const softly_real_per_row to = held.borrower().real_per_row("the loss's gradient", actual);
-  held.write_input();
-  held.run([&](const softly_target* on) {
-    return softly_rescale_loss_gradient(held.input(), along, &from, &to, on);
-  });
+nb::object rescale_gradient(Call& call) {
+  const softly_array* gradient = call.input("logits", kWriteReals);
+  const int32_t axis = parse_integer("axis", call["axis"], "an integer");
+  softly_real_per_row assumed{};
+  softly_real_per_row actual{};
+  call.per_row("gradient_scale", assumed);
+  call.per_row("loss_gradient", actual);
+  return call.finish(
+      [&](const softly_target* on) {
+        return softly_rescale_loss_gradient(gradient, axis, &assumed, &actual, on);
+      },
+      explain_nothing);
 }
+
+constexpr std::array kEntries{
+    Entry{"cross_entropy", cross_entropy<false>}, Entry{"cross_entropy_gradient", cross_entropy<true>},
+    Entry{"token_stats", token_stats<false>},     Entry{"token_stats_gradient", token_stats<true>},
+    Entry{"merge_states", merge_states},          Entry{"rescale_gradient", rescale_gradient}};
+
+}  // namespace
+
+std::span<const Entry> loss_entries() { return kEntries; }
 
 }  // namespace softly::python

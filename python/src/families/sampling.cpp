@@ -1,121 +1,123 @@
-// Makes the results of sampling, and hands the call to the C interface.
-#include "sample.hpp"
+// sample and sample_details. The library checks ranges, shapes and combinations.
+#include <softly/sample.h>
 
 #include <algorithm>
-#include <string_view>
 
-#include "arguments.hpp"
-#include "sampling.hpp"
+#include "families/families.hpp"
 
 namespace softly::python {
 namespace {
 
 constexpr Access kReadLogits{Access::read_as_typed,
                              {bits_of(Dtype::f16, Dtype::bf16, Dtype::f32), "float16, bfloat16 or float32"}};
+constexpr Access kReadMask{Access::read_as_typed,
+                           {bits_of(Dtype::boolean, Dtype::i32), "bool, or int32 words of 32 tokens each"}};
 constexpr Access kWriteTokens{Access::write, kCounts};
 
-void check_sampled(softly_status status) { check(status, {{"tokens ", "out "}}); }
-
-/// What both calls have: the logits, the settings and the tokens.
-class Draw {
- public:
-  Draw(nb::handle logits, nb::handle out, const nb::dict& settings)
-      : framework_(framework_of(logits)),
-        logits_(borrow_logits(logits)),
-        out_(out),
-        tokens_(out.is_none() ? allocate(Dtype::i64)
-                              : borrow_beside(framework_, logits_, "out", out, kWriteTokens, "logits")),
-        sampling_(framework_, logits_, settings) {}
-
-  [[nodiscard]] int64_t row_length() const { return logits_.rank == 0 ? 1 : logits_.shape[logits_.rank - 1]; }
-
-  /// A row-major array with one element for each row, or else `columns` of them along a last axis.
-  [[nodiscard]] Array allocate(Dtype dtype, std::optional<int64_t> columns = std::nullopt) const {
-    Format format{.dtype = dtype, .rank = std::max(logits_.rank - 1, 0), .shape = logits_.shape};
-    if (columns) format.shape[format.rank++] = *columns;
-    return framework_.allocate(logits_, format.dense());
-  }
-
-  [[nodiscard]] Array allocate_like_logits(Dtype dtype) const {
-    return logits_.rank == 0 ? allocate(dtype) : allocate(dtype, row_length());
-  }
-
-  /// Writes the tokens, and the details if there are any. Gives the tokens as the caller gets them.
-  [[nodiscard]] nb::object run(const softly_details* details) const {
-    const softly_array logits = logits_.c_array();
-    const softly_array tokens = tokens_.c_array();
-    const softly_sampling* sampling = &sampling_.c_sampling();
-    launch_on(framework_, logits_.device, logits_.count(), [&](const softly_target& target) {
-      check_sampled(details ? softly_sample_details(&logits, &tokens, details, sampling, &target)
-                            : softly_sample(&logits, &tokens, sampling, &target));
-    });
-    if (out_.is_none()) return deliver(tokens_);
-    framework_.mark_written(tokens_);
-    return nb::borrow(out_);
-  }
-
-  [[nodiscard]] nb::object deliver(const Array& result) const { return framework_.deliver(result); }
-
- private:
-  [[nodiscard]] Array borrow_logits(nb::handle logits) const {
-    if (framework_.is_tracing()) {
-      fail(SOFTLY_BAD_TYPE, "logits is being traced, and the trace would hold no draw; sample outside it");
-    }
-    return framework_.borrow("logits", logits, kReadLogits);
-  }
-
-  const Framework& framework_;
-  Array logits_;
-  nb::handle out_;
-  Array tokens_;
-  Sampling sampling_;
-};
-
-int64_t parse_top_n(nb::handle top_n, int64_t row_length) {
-  const int64_t count = parse_count("top_n", top_n, "an integer");
-  const int64_t most = std::min<int64_t>(SOFTLY_MAX_TOP_N, row_length);
-  if (count >= 0 && count <= most) return count;
-  fail(SOFTLY_BAD_VALUE, "top_n is ", count, "; for rows of ", row_length, " it must be from 0 to ", most);
+int64_t parse_top_k(const char* name, nb::handle value) {
+  return parse_count(name, value, "an integer or an array of them");
 }
 
-/// A detail's array, and the view of it that softly_details points to.
-struct Detail {
-  Array array;
-  softly_array view = array.c_array();
+/// A decoding loop starts with an empty list, which NumPy would take for floats.
+const softly_array* token_table(Call& call, const char* name) {
+  const bool is_empty_list = nb::isinstance<nb::list>(call[name]) && nb::len(call[name]) == 0;
+  return is_empty_list ? nullptr : call.array(name, Access::read_counts);
+}
+
+/// A softly_sampling, and what it points to.
+struct Settings : softly_sampling {
+  explicit Settings(Call& call) : softly_sampling(defaults(softly_default_sampling)) {
+    call.per_row("temperature", temperature);
+    call.per_row("top_k", top_k, parse_top_k);
+    call.per_row("top_p", top_p);
+    call.per_row("min_p", min_p);
+    bias = call.array("bias", Access::read_reals);
+    allowed = call.array("allowed", kReadMask);
+    prompt = token_table(call, "prompt");
+    history = token_table(call, "history");
+    call.per_row("repetition_penalty", repetition_penalty);
+    call.per_row("frequency_penalty", frequency_penalty);
+    call.per_row("presence_penalty", presence_penalty);
+    if (const nb::handle token = call.find("invalid_token"); token.is_valid()) {
+      invalid_token = parse_count("invalid_token", token, "an integer");
+    }
+    if (!call["uniform"].is_none()) uniform = &own_uniform;
+    if (!call["seed"].is_none()) seed = &own_seed;
+    if (!call["step"].is_none()) step = &own_step;
+    if (uniform) call.per_row("uniform", own_uniform);
+    if (seed) call.per_row("seed", own_seed, parse_bits);
+    if (step) call.per_row("step", own_step, parse_bits);
+  }
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
+
+  /// Fresh draws follow the framework's generator, if it has one.
+  void follow(const Framework& framework) {
+    if (uniform || seed || step) return;
+    if (const auto drawn = framework.draw_seed()) {
+      own_seed.value = *drawn;
+      seed = &own_seed;
+      step = &own_step;
+    }
+  }
+
+  softly_real_per_row own_uniform{};
+  softly_count_per_row own_seed{};
+  softly_count_per_row own_step{};
 };
+
+softly_details parse_details(Call& call, int64_t row_length) {
+  const int64_t top_n = parse_count("top_n", call["top_n"], "an integer");
+  const int64_t most = std::min<int64_t>(SOFTLY_MAX_TOP_N, row_length);
+  if (top_n < 0 || top_n > most) {
+    fail(SOFTLY_BAD_VALUE, "top_n is ", top_n, "; for rows of ", row_length, " it must be from 0 to ", most);
+  }
+  parse_flag("probs", call["probs"]);
+  softly_details details = defaults(softly_default_details);
+  details.logprobs = parse_logprobs(call["logprobs"]);
+  return details;
+}
+
+template <bool kDetailed>
+nb::object sample(Call& call) {
+  const softly_array* logits = call.input("logits", kReadLogits);
+  const softly_array* tokens = call.result_in("out", kWriteTokens);
+  Settings settings(call);
+  softly_details details{};
+  if constexpr (kDetailed)
+    details = parse_details(call, logits->rank == 0 ? 1 : logits->shape[logits->rank - 1]);
+  call.refuse_unknown_arguments("help(softly.sample) lists the settings");
+
+  if (!tokens) tokens = call.result("tokens");
+  if constexpr (kDetailed) {
+    details.logprob = call.result("logprob");
+    details.rank = call.result("rank");
+    details.top_tokens = call.result("top_tokens");
+    details.top_logprobs = call.result("top_logprobs");
+    details.probs = call.result("probs");
+    if (details.top_tokens->shape[details.top_tokens->rank - 1] == 0) {
+      details.top_tokens = details.top_logprobs = nullptr;
+    }
+  }
+  if (call.runs()) settings.follow(call.framework());
+  return call.finish(
+      [&](const softly_target* on) {
+        return kDetailed ? softly_sample_details(logits, tokens, &details, &settings, on)
+                         : softly_sample(logits, tokens, &settings, on);
+      },
+      [&](const softly_target* on, const char** text) {
+        size_t bytes = 0;
+        *text = "";
+        return softly_sample_scratch_size(logits, tokens, kDetailed ? &details : nullptr, &settings, on,
+                                          &bytes);
+      },
+      {{"tokens ", "out "}});
+}
+
+constexpr std::array kEntries{Entry{"sample", sample<false>}, Entry{"sample_details", sample<true>}};
 
 }  // namespace
 
-nb::object sample(nb::handle logits, nb::handle out, const nb::dict& settings) {
-  return Draw(logits, out, settings).run(nullptr);
-}
-
-nb::tuple sample_details(nb::handle logits, nb::handle out, nb::handle top_n, nb::handle probs,
-                         nb::handle logprobs, const nb::dict& settings) {
-  const Draw draw(logits, out, settings);
-  const int64_t top_count = parse_top_n(top_n, draw.row_length());
-  const bool wants_probs = parse_flag("probs", probs);
-  softly_details details;
-  check(softly_default_details(&details, sizeof details));
-  details.logprobs = parse_logprobs(logprobs);
-
-  const Detail logprob{draw.allocate(Dtype::f32)};
-  const Detail rank{draw.allocate(Dtype::i64)};
-  const Detail top_tokens{draw.allocate(Dtype::i64, top_count)};
-  const Detail top_logprobs{draw.allocate(Dtype::f32, top_count)};
-  const Detail distribution{wants_probs ? draw.allocate_like_logits(Dtype::f32) : Array{}};
-  details.logprob = &logprob.view;
-  details.rank = &rank.view;
-  if (top_count > 0) {
-    details.top_tokens = &top_tokens.view;
-    details.top_logprobs = &top_logprobs.view;
-  }
-  if (wants_probs) details.probs = &distribution.view;
-
-  const nb::object tokens = draw.run(&details);
-  return nb::make_tuple(tokens, draw.deliver(logprob.array), draw.deliver(rank.array),
-                        draw.deliver(top_tokens.array), draw.deliver(top_logprobs.array),
-                        wants_probs ? draw.deliver(distribution.array) : nb::none());
-}
+std::span<const Entry> sampling_entries() { return kEntries; }
 
 }  // namespace softly::python

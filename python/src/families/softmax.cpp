@@ -1,25 +1,20 @@
-// Parses the options and borrows their arrays. The library checks shapes and combinations.
-#include "options.hpp"
-
+// softmax, log_softmax and logsumexp, and their gradients. The library checks shapes and combinations.
 #include <algorithm>
 #include <limits>
+
+#include "core/problem.hpp"
+#include "core/rows.hpp"
+#include "families/families.hpp"
 
 namespace softly::python {
 namespace {
 
-enum Place : uint8_t {
-  kScale,
-  kSoftcap,
-  kBias,
-  kBiasScale,
-  kWhere,
-  kLengths,
-  kCausal,
-  kWindow,
-  kQueryStart,
-  kSink,
-  kPlaceCount
-};
+constexpr Access kWriteReals{Access::write, kReals};
+
+// In the order of softly_operation.
+constexpr std::array kOperations{softly_softmax, softly_log_softmax, softly_logsumexp};
+constexpr std::array kGradients{softly_softmax_gradient, softly_log_softmax_gradient,
+                                softly_logsumexp_gradient};
 
 /// In C, the ends of the range stand for none.
 int64_t parse_position(const char* name, nb::handle value) {
@@ -27,34 +22,100 @@ int64_t parse_position(const char* name, nb::handle value) {
   return std::clamp(parse_count(name, value, "an integer, an array of them, or None"), -kMost, kMost);
 }
 
+/// The result points into `axes`.
+softly_options parse_options(Call& call, const Axes& axes) {
+  softly_options options = defaults(softly_default_options);
+  options.axes = axes.listed.data();
+  options.axis_count = axes.count;
+  options.empty = parse_empty(call["empty"]);
+  call.per_row("scale", options.scale);
+  options.softcap = parse_softcap(call["softcap"]);
+  options.bias = call.array("bias", Access::read_reals);
+  call.per_row("bias_scale", options.bias_scale);
+  options.where = call.array("where", Access::read_flags);
+  if (!call["lengths"].is_none()) call.per_row("lengths", options.lengths, parse_position);
+  options.causal = parse_flag("causal", call["causal"]) ? 1 : 0;
+  if (const nb::handle window = call["window"]; !window.is_none()) {
+    options.window = positive("window", parse_count("window", window, "an integer or None"));
+  }
+  if (!call["query_start"].is_none()) call.per_row("query_start", options.query_start, parse_position);
+  if (!call["sink"].is_none()) call.per_row("sink", options.sink);
+  return options;
+}
+
+Dtype parse_result_dtype(Call& call, const softly_array* out) {
+  const Array& x = call.input();
+  const nb::handle dtype = call["dtype"];
+  if (dtype.is_none()) return x.dtype;
+  const auto parsed = call.framework().parse_dtype(dtype);
+  const bool narrow = core::size_of(x.dtype) == 2;
+  if (!parsed || (*parsed != x.dtype && !(narrow && *parsed == Dtype::f32))) {
+    fail(SOFTLY_BAD_TYPE, "dtype is ", repr_of(dtype), "; it must be x's type, ",
+         str_of(x.object.attr("dtype")), narrow ? ", or float32" : "");
+  }
+  if (out && Dtype{out->dtype} != *parsed) {
+    fail(SOFTLY_BAD_TYPE, "dtype is ", repr_of(dtype), "; it must be out's type, ",
+         str_of(call["out"].attr("dtype")), ", or None");
+  }
+  return *parsed;
+}
+
+/// The library takes logsumexp's `out` with or without the row's axes; here `keepdims` has chosen.
+void check_kept_axes(Call& call, const softly_array& out, bool keepdims) {
+  const Format wanted = call.declared_format("out");
+  if (out.rank == wanted.rank) return;
+  fail(SOFTLY_BAD_VALUE, "out has shape ", str_of(nb::tuple(call["out"].attr("shape"))),
+       "; with keepdims=", keepdims ? "True" : "False", " it must have shape ", str_of(wanted.shape_tuple()));
+}
+
+nb::object softmax(Call& call) {
+  const Operation operation = parse_operation(call["operation"]);
+  const softly_array* x = call.input("x", Access::read);
+  const softly_array* out = call.result_in("out", kWriteReals);
+  const Axes axes = parse_axes(call["axis"], x->rank);
+  const softly_options options = parse_options(call, axes);
+  const bool keepdims = parse_flag("keepdims", call["keepdims"]);
+  const Dtype dtype = parse_result_dtype(call, out);
+  if (operation != Operation::logsumexp) {
+    if (!out) out = call.result_like_input("out", dtype);
+  } else {
+    core::check_axes(options, x->rank);  // the result's shape follows from them
+    if (out) check_kept_axes(call, *out, keepdims);
+    if (!out) out = call.result("out");
+  }
+  return call.finish(
+      [&](const softly_target* on) { return kOperations[size_t(operation)](x, out, &options, on); },
+      [&](const softly_target* on, const char** text) {
+        return softly_explain(int32_t(operation), x, out, &options, on, text);
+      });
+}
+
+nb::object gradient(Call& call) {
+  const Operation operation = parse_operation(call["operation"]);
+  softly_gradient arrays = defaults(softly_default_gradient);
+  if (call["out"].is_none()) {
+    arrays.x = call.input("x", Access::read_reals);
+  } else {
+    arrays.out = call.input("out", Access::read_reals);
+    arrays.x = call.array("x", Access::read_reals);
+  }
+  arrays.out_gradient = call.array("upstream", Access::read_reals);
+  const Axes axes = parse_axes(call["axis"], call.input().rank);
+  const softly_options options = parse_options(call, axes);
+  arrays.x_gradient = call.result("x_gradient");
+  arrays.bias_gradient = call.result("bias_gradient");
+  arrays.sink_gradient = call.result("sink_gradient");
+  return call.finish(
+      [&](const softly_target* on) { return kGradients[size_t(operation)](&arrays, &options, on); },
+      [&](const softly_target* on, const char** text) {
+        return softly_explain_gradient(int32_t(operation), &arrays, &options, on, text);
+      });
+}
+
+constexpr std::array kEntries{Entry{"softmax", softmax}, Entry{"softmax_gradient", gradient}};
+
 }  // namespace
 
-Options::Options(const Framework& framework, const Array& x, nb::handle axis, nb::handle empty,
-                 const nb::tuple& logit_options)
-    : Borrower(framework, x, "x"), axes_(parse_axes(axis, x.rank)) {
-  if (logit_options.size() != kPlaceCount) {
-    fail(SOFTLY_BAD_VALUE, "options has ", logit_options.size(), " items; it must have ", int{kPlaceCount});
-  }
-  const auto at = [&](Place place) -> nb::handle { return logit_options[size_t{place}]; };
-  const auto given = [&](Place place) { return !at(place).is_none(); };
-
-  check(softly_default_options(&options_, sizeof options_));
-  options_.axes = axes_.listed.data();
-  options_.axis_count = axes_.count;
-  options_.empty = parse_empty(empty);
-  options_.scale = real_per_row("scale", at(kScale));
-  if (given(kSoftcap)) options_.softcap = positive("softcap", parse_real("softcap", at(kSoftcap)));
-  options_.bias = borrow("bias", at(kBias), Access::read_reals);
-  options_.bias_scale = real_per_row("bias_scale", at(kBiasScale));
-  options_.where = borrow("where", at(kWhere), Access::read_flags);
-  if (given(kLengths)) options_.lengths = count_per_row("lengths", at(kLengths), parse_position);
-  options_.causal = parse_flag("causal", at(kCausal)) ? 1 : 0;
-  if (given(kWindow)) {
-    options_.window = positive("window", parse_count("window", at(kWindow), "an integer or None"));
-  }
-  if (given(kQueryStart))
-    options_.query_start = count_per_row("query_start", at(kQueryStart), parse_position);
-  if (given(kSink)) options_.sink = real_per_row("sink", at(kSink));
-}
+std::span<const Entry> softmax_entries() { return kEntries; }
 
 }  // namespace softly::python

@@ -50,20 +50,6 @@ const Framework& framework_of(nb::handle object) {
   return candidates.front().get();
 }
 
-Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
-                    Access access, const char* x_name) {
-  if (&framework_of(object) != &framework) {
-    fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like ", x_name, ", it must be ",
-         framework.kind());
-  }
-  Array array = framework.borrow(name, object, access);
-  if (array.device != x.device) {
-    fail(SOFTLY_BAD_VALUE, name, " is on ", array.device.name(), "; it must be on ", x_name, "'s device, ",
-         x.device.name());
-  }
-  return array;
-}
-
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32) {
   static const nb::handle dtype = interned("dtype").release();
   static const nb::handle int64 = interned("int64").release();

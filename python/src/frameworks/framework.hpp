@@ -19,6 +19,11 @@ class Framework {
   /// and is otherwise refused by `name`. An array to be written is never converted.
   [[nodiscard]] virtual Array borrow(const char* name, nb::handle object, Access access) const = 0;
 
+  /// As borrow(), for a call that is only checked: the array need not have any elements in memory.
+  [[nodiscard]] virtual Array outline(const char* name, nb::handle object, Access access) const {
+    return borrow(name, object, access);
+  }
+
   /// A new array on `like`'s device, with `format`'s type and shape, and its strides if the framework has
   /// any.
   [[nodiscard]] virtual Array allocate(const Array& like, const Format& format) const = 0;
@@ -29,14 +34,7 @@ class Framework {
   /// The stream that the framework would use now on a CUDA device.
   [[nodiscard]] virtual void* current_stream(Device /*device*/) const { return nullptr; }
 
-  /// Whether the framework has to see a call on `x`, say to record its gradient.
-  [[nodiscard]] virtual bool must_see(nb::handle /*x*/, nb::handle /*out*/,
-                                      const nb::tuple& /*logit_options*/) const {
-    return false;
-  }
-
-  /// Whether the framework is recording a program that it will replay without calling softly again.
-  [[nodiscard]] virtual bool is_tracing() const { return false; }
+  [[nodiscard]] virtual bool is_torch() const { return false; }
 
   /// A seed from the framework's global generator, if fresh draws should follow it.
   [[nodiscard]] virtual std::optional<int64_t> draw_seed() const { return std::nullopt; }
@@ -50,28 +48,6 @@ class Framework {
 
 /// Whatever is no other framework's array is NumPy's to convert. No framework is imported to find out.
 const Framework& framework_of(nb::handle object);
-
-/// Borrows a further array of a call, which must be of `x`'s framework and on its device.
-Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
-                    Access access, const char* x_name);
-
-/// The same for an array of reals, beside the argument called x.
-inline Array borrow_beside(const Framework& framework, const Array& x, const char* name, nb::handle object,
-                           Access::Use use) {
-  return borrow_beside(framework, x, name, object, {use, kReals}, "x");
-}
-
-/// Calls `launch` with the target for work on `elements` elements that lie on `device`.
-void launch_on(const Framework& framework, Device device, int64_t elements, auto launch) {
-  // A shorter CPU call is over in about 10 us, and taking the GIL back from a busy thread can take 5 ms.
-  constexpr int64_t kLeastElementsToUnlock = 1 << 15;
-  const bool on_host = device.backend == Backend::cpu;
-  const softly_target target = target_on(device, on_host ? nullptr : framework.current_stream(device));
-  // A launch blocks when the stream's queue is full, perhaps behind a callback that wants the GIL.
-  std::optional<nb::gil_scoped_release> unlocked;
-  if (!on_host || elements >= kLeastElementsToUnlock) unlocked.emplace();
-  launch(target);
-}
 
 /// NumPy's dtypes, which CuPy and JAX use too. The byte order is not looked at.
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype);

@@ -39,6 +39,18 @@ using NewFromDescr = PyObject*(PyObject* type, PyObject* dtype, int rank, const 
 constexpr int kNewFromDescr = 94;
 static_assert(sizeof(intptr_t) == sizeof(int64_t));
 
+/// NumPy's C interface. Its first entry gives the version of the ABI, with which all the others may move.
+void* const* functions_of(nb::handle numpy) {
+  const nb::object capsule = numpy.attr("empty").attr("__self__").attr("_ARRAY_API");
+  auto* const functions = static_cast<void* const*>(nb::cast<nb::capsule>(capsule).data());
+  const unsigned abi = reinterpret_cast<unsigned (*)()>(functions[0])();
+  constexpr unsigned kAbiOfNumpy1 = 0x01000009;
+  constexpr unsigned kAbiOfNumpy2 = 0x02000000;
+  if (abi == kAbiOfNumpy1 || abi == kAbiOfNumpy2) return functions;
+  fail(SOFTLY_UNAVAILABLE, "NumPy ", str_of(numpy.attr("__version__")), " has the ABI 0x", std::hex, abi,
+       "; this version of softly reads only those of NumPy 1 and 2");
+}
+
 std::optional<Dtype> from_scalar_type(const PyTypeObject& scalar) {
   const std::string_view name = scalar.tp_name;
   if (name == "numpy.float32") return Dtype::f32;
@@ -58,8 +70,7 @@ class Numpy final : public Framework {
         asarray_(numpy.attr("asarray")),
         make_dtype_(numpy.attr("dtype")),
         float32_(numpy.attr("float32")),
-        functions_(static_cast<void**>(
-            nb::cast<nb::capsule>(numpy.attr("empty").attr("__self__").attr("_ARRAY_API")).data())) {}
+        functions_(functions_of(numpy)) {}
 
   [[nodiscard]] const char* kind() const override { return "a NumPy array"; }
 

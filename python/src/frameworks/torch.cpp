@@ -1,6 +1,7 @@
 // PyTorch tensors, read through DLPack, with the checks for all that DLPack does not carry.
 #include <algorithm>
 
+#include "core/problem.hpp"
 #include "frameworks/dlpack.hpp"
 #include "frameworks/framework.hpp"
 #include "frameworks/torch_modes.hpp"
@@ -11,13 +12,6 @@ namespace {
 using NamedDtype = std::pair<nb::object, Dtype>;
 
 bool is_true(const nb::object& flag) { return flag.is(Py_True); }
-
-/// A function under torch._C, or None in a version that lacks it.
-nb::object private_function(std::initializer_list<const char*> path) {
-  nb::object found = imported("torch._C");
-  for (const char* name : path) found = nb::getattr(found, name, nb::none());
-  return found;
-}
 
 class Torch final : public Framework {
  public:
@@ -36,12 +30,27 @@ class Torch final : public Framework {
 
   [[nodiscard]] const char* kind() const override { return "a PyTorch tensor"; }
 
+  [[nodiscard]] bool is_torch() const override { return true; }
+
   [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
-    if (!is_true(object.attr(is_neg_)())) return describe(name, object, access);
+    Array array = describe(name, object, access);
+    check_storage(name, array);
+    if (!is_true(object.attr(is_neg_)())) return array;
     if (access == Access::write) {
       fail(SOFTLY_BAD_VALUE, name, " is a negated view (is_neg); it must hold its values as they are");
     }
     return describe(name, object.attr("resolve_neg")(), access);
+  }
+
+  [[nodiscard]] Array outline(const char* name, nb::handle object, Access access) const override {
+    Array array;
+    array.object = nb::borrow(object);
+    array.dtype = check_dtype(name, object, parse_dtype(object.attr("dtype")), access);
+    const nb::object shape = object.attr("shape");
+    array.set_rank(name, int64_t(nb::len(shape)));
+    for (int d = 0; d < array.rank; ++d) array.shape[d] = nb::cast<int64_t>(shape[d]);
+    array.strides = array.dense().strides;
+    return array;
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {
@@ -72,12 +81,6 @@ class Torch final : public Framework {
     return stream;
   }
 
-  [[nodiscard]] bool must_see(nb::handle x, nb::handle out, const nb::tuple& logit_options) const override {
-    return is_watched(x, out, logit_options);
-  }
-
-  [[nodiscard]] bool is_tracing() const override { return is_traced(); }
-
   /// The CPU's generator serves every device, since reading its draw needs no wait.
   [[nodiscard]] std::optional<int64_t> draw_seed() const override {
     const nb::object seed =
@@ -97,6 +100,17 @@ class Torch final : public Framework {
     if (current_device_.is_none() || nb::cast<int32_t>(current_device_()) != like.device.ordinal)
       return Py_None;
     return allocate_on_cuda_;
+  }
+
+  /// A tensor keeps its shape when its storage shrinks, as FSDP's parameters do once they are freed.
+  void check_storage(const char* name, const Array& array) const {
+    if (array.count() == 0) return;
+    const auto first = nb::cast<int64_t>(array.object.attr(storage_offset_)());
+    const auto has = nb::cast<int64_t>(array.object.attr(untyped_storage_)().attr(nbytes_)());
+    const int64_t needs = (first + array.reach() + 1) * core::size_of(array.dtype);
+    if (has >= needs) return;
+    fail(SOFTLY_BAD_VALUE, name, " has a storage of ", has,
+         " bytes, which has been freed or shrunk; it needs ", needs);
   }
 
   [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const {
@@ -124,9 +138,12 @@ class Torch final : public Framework {
   nb::object torch_, tensor_, increment_version_;
   const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
   std::array<NamedDtype, 7> dtypes_;
-  nb::object allocate_on_cpu_ = private_function({"_dynamo", "guards", "_empty_strided_cpu"});
-  nb::object allocate_on_cuda_ = private_function({"_dynamo", "guards", "_empty_strided_cuda"});
-  nb::object current_device_ = private_function({"_cuda_getDevice"});
+  nb::object allocate_on_cpu_ = private_names().attr("EMPTY_ON_CPU");
+  nb::object allocate_on_cuda_ = private_names().attr("EMPTY_ON_CUDA");
+  nb::object current_device_ = private_names().attr("CURRENT_DEVICE");
+  nb::object storage_offset_ = interned("storage_offset");
+  nb::object untyped_storage_ = interned("untyped_storage");
+  nb::object nbytes_ = interned("nbytes");
   nb::object is_neg_ = interned("is_neg");
   nb::object new_empty_strided_ = interned("new_empty_strided");
 };

@@ -6,17 +6,18 @@
 
 namespace softly::python {
 
+/// The module softly._torch.private, which has looked up the private names of PyTorch.
+nb::object private_names();
+
 /// Whether a tensor is of a subclass (fake, distributed, masked) that keeps no values in its storage.
 bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
 
-/// Something stands between the call and the tensors' memory: a transform, a tracer, a dispatch mode, forward
-/// differentiation, or a tensor that has no values of its own.
-bool is_intercepted(nb::handle x, nb::handle out, const nb::tuple& logit_options);
+/// Whether something may stand between a call and the memory of the tensors among its `arguments`: a
+/// transform, a tracer, a dispatch mode, forward differentiation, or a tensor that has no values of its own.
+bool is_intercepted(const nb::dict& arguments);
 
-/// torch.jit.trace or make_fx is recording the operators that run.
-bool is_traced();
-
-/// It is intercepted, or autograd must record it, or autocast may change its result's type.
-bool is_watched(nb::handle x, nb::handle out, const nb::tuple& logit_options);
+/// The Python function that takes the call to PyTorch, if it is intercepted, or autograd must record it, or
+/// autocast may change its result's type. Otherwise, and unless its first array is a tensor, it is invalid.
+nb::handle torch_route_for(const nb::dict& arguments);
 
 }  // namespace softly::python

@@ -1,0 +1,73 @@
+"""The ops of cross_entropy and token_stats.
+
+A call with `wants_state` also gives each row's state, and one with `wants_state="only"` nothing else. A call
+that is given a `state` takes its results from that. With `gradient_scale`, cross_entropy overwrites the logits
+with their gradient, and a gradient with `out` is written there.
+"""
+
+from softly import _core
+from softly._ops.op import Call, Op, Result, shape_of
+
+_COMMON = "float? softcap, int ignore_index, int vocab_start, int? vocab_size"
+_LOSS = (
+    "Tensor target, Tensor? weight, Tensor? divisor, Scalar? divisor_number, int axis, str reduction, "
+    f"float label_smoothing, float z_loss, float scale, {_COMMON}"
+)
+_STATS = f"Tensor tokens, Tensor? temperature, Scalar? temperature_number, {_COMMON}"
+_STATE_FIELDS = _core.loss_state_length(0)
+
+
+def _rows(call: Call, axis: int) -> tuple[int, ...]:
+    """The logits' shape without the class axis."""
+    shape = shape_of(call["logits"]) or (1,)
+    axis %= len(shape)
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def _loss_results(call: Call) -> dict[str, Result | None]:
+    wants_state = "state" not in call and call.get("wants_state")
+    shape = shape_of(call["target"]) if call["reduction"] == "none" else ()
+    return {
+        "loss": None if wants_state == "only" else Result("logits", shape, "working"),
+        "state": _state(_rows(call, call["axis"]), 1) if wants_state else None,
+    }
+
+
+def _stats_results(call: Call) -> dict[str, Result | None]:
+    wants_state = "state" not in call and call.get("wants_state")
+    rows, tokens = _rows(call, -1), shape_of(call["tokens"])
+    results: dict[str, Result | None] = {
+        name: None if wants_state == "only" else Result("logits", shape, "working")
+        for name, shape in (("logprob", tokens), ("entropy", rows), ("logsumexp", rows))
+    }
+    ids = tokens[-1] if len(tokens) > len(rows) else 1
+    return {**results, "state": _state(rows, ids) if wants_state else None}
+
+
+def _state(rows: tuple[int, ...], ids: int) -> Result:
+    return Result("logits", (*rows, _STATE_FIELDS + ids), "working")
+
+
+def _gradient_results(_: Call) -> dict[str, Result | None]:
+    return {"logits_gradient": Result("logits")}
+
+
+CROSS_ENTROPY = Op("cross_entropy", _loss_results, f"Tensor logits, {_LOSS}")
+CROSS_ENTROPY_GRADIENT = Op(
+    "cross_entropy_gradient",
+    _gradient_results,
+    f"Tensor logits, Tensor state, Tensor? loss_gradient, {_LOSS}",
+)
+TOKEN_STATS = Op("token_stats", _stats_results, f"Tensor logits, {_STATS}")
+TOKEN_STATS_GRADIENT = Op(
+    "token_stats_gradient",
+    _gradient_results,
+    "Tensor logits, Tensor state, Tensor? logprob_gradient, Tensor? entropy_gradient, "
+    f"Tensor? logsumexp_gradient, {_STATS}",
+)
+
+# Merges `states`, which has those of a split vocabulary's shards along its first axis.
+MERGE_STATES = Op("merge_states", lambda call: {"merged": Result("states", call["states"].shape[1:])})
+
+# Turns `logits`, which hold a gradient that was written for `gradient_scale`, into that for `loss_gradient`.
+RESCALE_GRADIENT = Op("rescale_gradient", lambda _: {})

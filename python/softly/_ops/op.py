@@ -1,0 +1,59 @@
+"""What an op is, and how the public functions run one."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softly import _core
+
+# An op's arguments, by name, led by the array that chooses the framework and the device.
+Call = dict[str, Any]
+
+
+class Result(NamedTuple):
+    """An array that an op makes, on the device of its arguments.
+
+    Attributes:
+        like: The argument that it takes after, in all that the other fields leave open.
+        shape: Its extents. By default it has those of `like`, in the same order in memory.
+        dtype: A framework's type, "float32", "int64", or "working" for float32 unless `like` has float64.
+        axes: The axis of `like` whose place in memory each of its own takes. By default it is row-major.
+    """
+
+    like: str
+    shape: Sequence[int] | None = None
+    dtype: Any = None
+    axes: Sequence[int] | None = None
+
+
+class Op(NamedTuple):
+    """One function of the binding.
+
+    Attributes:
+        name: Its name in python/src/families.
+        results: Gives a call's results in order, with None for one that the call does not ask for. A bad call
+            may get any shapes, since the library then refuses it.
+        arguments: Those that a compiled program can hold, in the syntax of PyTorch's schemas. An argument
+            that is an array or a number stands twice, the second time with the suffix "_number".
+    """
+
+    name: str
+    results: Callable[[Call], dict[str, Result | None]]
+    arguments: str = ""
+
+
+def shape_of(array: Any) -> tuple[int, ...]:
+    """Beside a NumPy array, a list may stand for one."""
+    return tuple(array.shape) if hasattr(array, "shape") else np.shape(array)
+
+
+def run(op: Op, call: Call) -> tuple[Any, ...]:
+    """Gives the op's results. The binding itself hands over to PyTorch where that has to see the call."""
+    pytorch = sys.modules.get("torch")
+    if pytorch is not None and pytorch.compiler.is_dynamo_compiling():
+        from softly._torch import route  # torch.compile cannot look inside the binding
+
+        return route.compiled(op, call)
+    return _core.call(op, call)

@@ -1,0 +1,23 @@
+"""The ops on segments."""
+
+from softly._ops.op import Call, Op, Result, shape_of
+
+
+def _results(call: Call) -> dict[str, Result | None]:
+    shape = shape_of(call["x"])
+    if call["operation"] == "logsumexp" and call["upstream"] is None:
+        offsets = shape_of(call["offsets"])
+        shape = (max(offsets[0] - 1, 0) if offsets else 0, *shape[1:])
+    return {"out": Result("x", shape)}
+
+
+def _grouping_results(call: Call) -> dict[str, Result | None]:
+    return {
+        "offsets": Result("index", (max(call["num_segments"], 0) + 1,)),
+        "order": Result("index", shape_of(call["index"])),
+    }
+
+
+# With an `upstream` it gives the gradient, and `x` is then the operation's result unless that is logsumexp.
+SEGMENT = Op("segment", _results, "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream")
+GROUP_SEGMENTS = Op("group_segments", _grouping_results, "Tensor index, SymInt num_segments")

@@ -1,0 +1,201 @@
+"""PyTorch's rules for cross_entropy and token_stats."""
+
+import math
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import torch
+
+import softly
+from softly._ops.losses import CROSS_ENTROPY, CROSS_ENTROPY_GRADIENT, TOKEN_STATS, TOKEN_STATS_GRADIENT
+from softly._ops.op import Call
+from softly._torch.route import register, route
+from softly._torch.rules import Batch, GradientRules, Results, Rules
+from softly._torch.softmax import softcap_slope
+
+_UPSTREAMS = ("logprob_gradient", "entropy_gradient", "logsumexp_gradient")
+
+
+class _Loss(Rules):
+    """The last result is each row's state, which saves the gradient a reading of the logits."""
+
+    differentiable = ("logits",)
+    for_gradient: ClassVar[Call] = {"wants_state": True}
+
+    def saved(self, call: Call, results: Results) -> Call:
+        return {**call, "state": call.get("state", results[-1])}
+
+
+class CrossEntropy(_Loss):
+    differentiable_results = 1
+
+    def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
+        return {"logits": route(CROSS_ENTROPY_GRADIENT, {**saved, "loss_gradient": upstreams[0]})[0]}
+
+    def batched(self, batch: Batch) -> Results | None:
+        call = _unreduced(batch)
+        if call is None:
+            return None
+        losses, state = route(CROSS_ENTROPY, call)
+        if batch.call["reduction"] != "none":
+            losses = (_sums(losses.double()) / _divisors(batch)).to(losses.dtype)
+        return losses, state
+
+
+class TokenStats(_Loss):
+    differentiable_results = 3
+
+    def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
+        return {
+            "logits": route(TOKEN_STATS_GRADIENT, saved | dict(zip(_UPSTREAMS, upstreams, strict=False)))[0]
+        }
+
+    def batched(self, batch: Batch) -> Results | None:
+        return _batched_stats(self, batch)
+
+
+class _LossGradient(GradientRules):
+    def saved(self, call: Call, results: Results) -> Call:
+        if call["vocab_size"] is not None:
+            raise ValueError("create_graph is True; a split vocabulary has no second derivative")
+        return call
+
+
+class _CrossEntropyGradient(_LossGradient):
+    differentiable = ("logits", "loss_gradient")
+
+    def batched(self, batch: Batch) -> Results | None:
+        call = _unreduced(batch)
+        if call is None:
+            return None
+        upstream = batch.per_row("loss_gradient", batch.rank("logits"))
+        if batch.call["reduction"] != "none":
+            upstream = (_sums(upstream.double()) / _divisors(batch)).view(-1, *[1] * batch.rank("logits"))
+        return route(self.op, {**call, "state": batch.each("state"), "loss_gradient": upstream})
+
+    def composed(self, call: Call) -> Results:
+        logits = torch.atleast_1d(call["logits"])
+        x = logits.movedim(call["axis"], -1).to(torch.promote_types(logits.dtype, torch.float32))
+        target, classes = call["target"].reshape(*x.shape[:-1], 1), x.shape[-1]
+        counted = target != call["ignore_index"]
+        x = x.where(counted, 0)
+        options = {"scale": call["scale"], "softcap": call["softcap"]}
+
+        # Each class's log-probability has this share in its row's loss.
+        smoothing, is_target = call["label_smoothing"], torch.arange(classes, device=x.device) == target
+        shares = is_target.to(x.dtype) * (1 - smoothing) + smoothing / max(classes, 1)
+        shares = shares if call["weight"] is None else shares * call["weight"].to(x.dtype)
+        level = shares.sum(-1, keepdim=True).where(is_target.any(-1, keepdim=True), math.nan)
+        if call["z_loss"] > 0:
+            level = level + 2 * call["z_loss"] * softly.logsumexp(x, -1, keepdims=True, **options)
+
+        upstream = call["loss_gradient"].to(x.dtype)
+        if call["reduction"] == "none":
+            upstream = upstream.reshape(target.shape)
+        else:
+            upstream = upstream / _divisors(Batch(call, 1, ())).to(x.dtype)
+        of_logits = softly.softmax(x, **options) * level.where(counted, 0) - shares
+        gradient = _through_cap(of_logits * upstream.where(counted, 0), x, **options)
+        return (gradient.movedim(-1, call["axis"]).reshape(call["logits"].shape).to(logits.dtype),)
+
+
+class _TokenStatsGradient(_LossGradient):
+    differentiable = ("logits", *_UPSTREAMS)
+
+    def batched(self, batch: Batch) -> Results | None:
+        return _batched_stats(self, batch)
+
+    def composed(self, call: Call) -> Results:
+        logits = torch.atleast_1d(call["logits"])
+        x = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        rows, classes = x.shape[:-1], x.shape[-1]
+        tokens = call["tokens"] if call["tokens"].dim() == x.dim() else call["tokens"].unsqueeze(-1)
+        counted = tokens != call["ignore_index"]
+        of_logprob, of_entropy, of_logsumexp = (
+            x.new_zeros(shape) if call[name] is None else call[name].to(x.dtype).reshape(shape)
+            for name, shape in zip(_UPSTREAMS, (tokens.shape, (*rows, 1), (*rows, 1)), strict=True)
+        )
+        of_logprob = of_logprob.where(counted, 0)
+
+        temperature = torch.as_tensor(call["temperature"], dtype=x.dtype, device=x.device)
+        temperature = temperature if temperature.dim() == x.dim() else temperature.unsqueeze(-1)
+        is_greedy = (temperature >= 0) & (temperature < 1e-30)
+        is_bad = ~is_greedy & ~((temperature > 0) & (temperature <= 1e30))
+        is_bad = is_bad | (counted & ((tokens < 0) | (tokens >= classes))).any(-1, keepdim=True)
+        is_unused = ~counted.any(-1, keepdim=True) & (of_entropy == 0) & (of_logsumexp == 0)
+        # These rows have gradient 0 whatever they hold.
+        is_flat = is_greedy | (
+            is_unused & (is_bad | ~softly.logsumexp(x.detach(), -1, keepdims=True).isfinite())
+        )
+        x, temperature = x.where(~is_flat, 0), temperature.where(~is_bad, math.nan).where(~is_flat, 1)
+
+        capped = x
+        if (cap := call["softcap"]) is not None:
+            capped = x.where(x == -math.inf, cap * torch.tanh(x / cap))
+        logprobs = softly.log_softmax(capped, scale=1 / temperature)
+        p, logprobs = logprobs.exp(), logprobs.where(logprobs != -math.inf, 0)
+        entropy = -(p * logprobs).sum(-1, keepdim=True)
+        level = of_logsumexp - of_logprob.sum(-1, keepdim=True) - of_entropy * (logprobs + entropy)
+        of_logits = (p * level).scatter_add(-1, tokens.clamp(0, classes - 1).long(), of_logprob)
+        gradient = _through_cap(of_logits / temperature, x, 1, cap).where(~is_flat, 0)
+        return (gradient.reshape(call["logits"].shape).to(logits.dtype),)
+
+
+def _through_cap(gradient: Any, x: Any, scale: float, softcap: float | None) -> Any:
+    return gradient * scale if softcap is None else gradient * scale * softcap_slope(x, scale, softcap)
+
+
+def _unreduced(batch: Batch) -> Call | None:
+    """The call that gives every sample's rows their losses. There is none for a bad call that it would hide."""
+    call, rank = batch.call, batch.rank("logits")
+    divisor = call["divisor"]
+    if isinstance(divisor, torch.Tensor):
+        is_divisor = batch.each("divisor").numel() == batch.size
+    else:
+        is_divisor = divisor is None or 0 <= divisor < math.inf
+    reductions = ("mean", "sum", "none") if divisor is None else ("mean",)
+    is_good = is_divisor and call["reduction"] in reductions and -rank <= call["axis"] < rank
+    if not is_good or "weight" in batch.mapped:
+        return None
+    arrays = {name: batch.each(name) for name in ("logits", "target")}
+    return {**call, **arrays, "axis": call["axis"] % rank + 1, "reduction": "none", "divisor": None}
+
+
+def _divisors(batch: Batch) -> Any:
+    """What each sample's sum of losses is divided by, in float64."""
+    call, target = batch.call, batch.each("target")
+    given = batch.each("divisor") if call["reduction"] == "mean" else 1
+    if given is not None:
+        return (
+            _sums(given.double())
+            if torch.is_tensor(given)
+            else target.new_ones(1, dtype=torch.float64) * given
+        )
+    weights = (target != call["ignore_index"]).double()
+    if call["weight"] is not None:
+        known = target.clamp(0, len(call["weight"]) - 1)
+        weights = weights.where((weights == 0) | (known != target), call["weight"].double()[known])
+    return _sums(weights)
+
+
+def _sums(values: Any) -> Any:
+    """Of each sample."""
+    return values.unsqueeze(-1).flatten(1).sum(1)
+
+
+def _batched_stats(rules: Rules, batch: Batch) -> Results | None:
+    rank = batch.rank("logits")
+    if rank == 0:
+        return None
+    arrays = {
+        name: batch.each(name) for name in ("logits", "tokens", "state", *_UPSTREAMS) if name in batch.call
+    }
+    return route(rules.op, {**batch.call, **arrays, "temperature": batch.per_row("temperature", rank)})
+
+
+register(CrossEntropy(CROSS_ENTROPY), "cross_entropy", "(Tensor loss, Tensor state)")
+register(_CrossEntropyGradient(CROSS_ENTROPY_GRADIENT), "cross_entropy_gradient")
+register(
+    TokenStats(TOKEN_STATS), "token_stats", "(Tensor logprob, Tensor entropy, Tensor logsumexp, Tensor state)"
+)
+register(_TokenStatsGradient(TOKEN_STATS_GRADIENT), "token_stats_gradient")

@@ -1,0 +1,260 @@
+"""Takes a call on tensors to the binding, along the cheapest way that shows PyTorch all it has to see.
+
+Every way ends in the same op, so values, special values and errors cannot differ between them.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from softly import _core
+from softly._ops.op import Call, Op
+from softly._torch import private
+from softly._torch.operators import Operator
+from softly._torch.rules import Batch, Results, Rules
+
+_RULES: dict[str, Rules] = {}
+
+
+def register(rules: Rules, operator: str | None = None, returns: str = "Tensor") -> None:
+    """Routes the op's calls by `rules`. Tracers see it as softly::`operator`, which returns `returns`."""
+    _RULES[rules.op.name] = rules
+    if operator is None:
+        return
+    rules.operator = made = Operator(rules, operator, returns)
+
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        _save(
+            ctx, rules, made.call_of(inputs), made.names, output if isinstance(output, tuple) else (output,)
+        )
+
+    def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
+        dims = dict(zip(made.names, in_dims, strict=True))
+        results, out_dims = _map(rules, made.call_of(inputs), info.batch_size, dims)
+        return made.output_of(results), out_dims if len(results) > 1 else out_dims[0]
+
+    made.register(setup_context, _backward, vmap)
+
+
+def route(op: Op, call: Call) -> Results:
+    """The op's results. The binding calls this whenever PyTorch may have to see a call."""
+    rules = _RULES[op.name]
+    call = rules.prepared(call)
+    tensors = tensors_of(call)
+    if _core.is_intercepted(tensors):
+        check(op, call)
+        return _dispatch(rules, call, tensors, private.is_transforming())
+    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(op, call)
+
+
+def compiled(op: Op, call: Call) -> Results:
+    """The same, as torch.compile traces it. A call that no operator can hold ends the graph, and runs eagerly."""
+    rules = _RULES[op.name]
+    if rules.operator is not None and rules.operator.has_tensors(call):
+        prepared = rules.prepared(call)
+        if rules.operator.takes(rules.for_operator(prepared)):
+            return _dispatch(rules, prepared, tensors_of(prepared), False)
+    return tuple(torch.compiler.disable(_core.call)(op, call))
+
+
+def eager(op: Op, call: Call) -> Results:
+    """The same for a call that no operator can hold, where `needs_operator` is false."""
+    rules, tensors = _RULES[op.name], tensors_of(call)
+    refuse_tangents(tensors)
+    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(op, call)
+
+
+def record(rules: Rules, call: Call, tensors: Call) -> Results:
+    """Runs a call that only autograd has to see, which needs no trip through the dispatcher."""
+    _refuse_other_backend(call, tensors)
+    return _apply_recorded((rules, call, tensors), *tensors.values())  # type: ignore[no-any-return]
+
+
+def tensors_of(call: Call) -> Call:
+    return {name: value for name, value in call.items() if isinstance(value, torch.Tensor)}
+
+
+def is_recorded(rules: Rules, tensors: Call) -> bool:
+    """Whether autograd records the call. A derivative that would be lost is refused."""
+    if not rules.differentiable or not torch.is_grad_enabled():
+        return False
+    wanted = [name for name, tensor in tensors.items() if tensor.requires_grad]
+    if wanted and "out" in tensors and "out" not in rules.differentiable:
+        raise ValueError(f"{wanted[0]} requires grad, and a call with out= has no gradient; use the result")
+    for name in wanted:
+        if name not in rules.differentiable:
+            raise _no_gradient(rules, name)
+    return len(wanted) > 0
+
+
+def refuse_tangents(tensors: Call) -> None:
+    for name, tensor in tensors.items():
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise _no_tangent(name)
+
+
+def needs_operator(tensors: Call) -> bool:
+    """Whether a transform or a tracer is at work, which would miss whatever is not one of its operators."""
+    return _core.is_intercepted(tensors) and (private.is_transforming() or _is_traced())
+
+
+def _is_traced() -> bool:
+    """Whether a tracer is recording a program, which it will replay without calling softly again."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return bool(torch.jit.is_tracing()) or get_proxy_mode() is not None
+
+
+def check(op: Op, call: Call) -> None:
+    """Raises the library's own error for a bad call, before a transform or a tracer can hide or reword it."""
+    extents = [extent for tensor in tensors_of(call).values() for extent in tensor.shape]
+    is_symbolic = any(isinstance(value, torch.SymInt | torch.SymFloat) for value in call.values())
+    if not is_symbolic and all(type(extent) is int for extent in extents):
+        _core.check(op, call)
+
+
+def _dispatch(rules: Rules, call: Call, tensors: Call, transforming: bool) -> Results:
+    """Runs a call in the sight of transforms, tracers and tensor subclasses."""
+    is_recorded(rules, tensors)
+    if rules.differentiable:
+        refuse_tangents(tensors)
+    _refuse_other_backend(call, tensors)
+    if rules.operator is None and _is_traced():
+        raise TypeError(f"{next(iter(call))} is being traced, and no trace can hold {rules.op.name}")
+    call = rules.for_operator(call)
+    out = None if "out" in rules.differentiable else tensors.get("out")
+    if out is not None:
+        call = {**call, "out": None}
+        tensors = tensors_of(call)
+    if transforming or rules.operator is None:
+        results = SoftlyTransformed.apply(_Pending(rules, call, tuple(tensors)), *tensors.values())
+    else:
+        results = rules.operator(call)
+    return results if out is None else (_copied(results[0], out), *results[1:])
+
+
+def _copied(result: Any, out: Any) -> Any:
+    if (out.shape, out.dtype, out.device) != (result.shape, result.dtype, result.device):
+        described = [f"{each.dtype} of shape {list(each.shape)} on {each.device}" for each in (out, result)]
+        raise ValueError(f"out is {described[0]}; it must be {described[1]}")
+    return out.copy_(result)
+
+
+def _refuse_other_backend(call: Call, tensors: Call) -> None:
+    if call.get("backend") is None:
+        return
+    name, first = next(iter(tensors.items()))
+    if call["backend"] != first.device.type:
+        raise ValueError(
+            f"backend is {call['backend']!r}; a call that PyTorch records runs where {name} is, "
+            f"so it must be {first.device.type!r} or None"
+        )
+
+
+def _no_gradient(rules: Rules, name: str) -> ValueError:
+    names = ", ".join(rules.differentiable)
+    return ValueError(f"{name} requires grad, and there are gradients only for {names}; pass {name}.detach()")
+
+
+def _no_tangent(name: str) -> ValueError:
+    return ValueError(f"{name} has a forward-mode tangent; softly differentiates only in reverse mode")
+
+
+def _save(ctx: Any, rules: Rules, call: Call, inputs: Sequence[str], results: Results) -> None:
+    """`inputs` names what the autograd function was given."""
+    saved = rules.saved(call, results)
+    tensors = tensors_of(saved)
+    ctx.save_for_backward(*tensors.values())
+    ctx.softly = rules, inputs, {**saved, **dict.fromkeys(tensors)}, tuple(tensors)
+    if len(results) > 1 or not rules.differentiable:
+        ctx.set_materialize_grads(False)
+        others = results[rules.differentiable_results :]
+        ctx.mark_non_differentiable(*[result for result in others if result is not None])
+
+
+def _backward(ctx: Any, *upstreams: Any) -> Results:
+    rules, inputs, settings, names = ctx.softly
+    wanted = [name for name, needs in zip(inputs, ctx.needs_input_grad, strict=True) if needs]
+    for name in wanted:
+        if name not in rules.differentiable:  # inside vmap, a tensor does not show that it requires grad
+            raise _no_gradient(rules, name)
+    if all(upstream is None for upstream in upstreams):
+        return (None,) * len(inputs)
+    saved = {**settings, **dict(zip(names, ctx.saved_tensors, strict=True))}
+    gradients = rules.gradients(saved, upstreams, wanted)
+    return tuple(gradients[name] if name in wanted else None for name in inputs)
+
+
+def _map(rules: Rules, call: Call, size: int, dims: Call) -> tuple[Results, tuple[int | None, ...]]:
+    """vmap's rule: the results, and the axis of the samples in each."""
+    mapped = {name: call[name].movedim(dim, 0) for name, dim in dims.items() if isinstance(dim, int)}
+    call = {**call, **rules.for_gradient, **mapped}
+    results = rules.batched(Batch(call, size, mapped))
+    if results is None:
+        samples = [
+            route(rules.op, call | {name: each[i] for name, each in mapped.items()}) for i in range(size)
+        ]
+        results = tuple(
+            None if parts[0] is None else torch.stack(parts) for parts in zip(*samples, strict=True)
+        )
+    return results, tuple(None if result is None else 0 for result in results)
+
+
+class Softly(torch.autograd.Function):  # type: ignore[misc]
+    """For autograd alone. Its name is what users see in a `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, pending: tuple[Rules, Call, Call], *_: Any) -> Results:
+        rules, call, tensors = pending
+        results = _core.run(rules.op, {**call, **rules.for_gradient} if rules.for_gradient else call)
+        _save(ctx, rules, call, ("", *tensors), results)
+        return results
+
+    backward = staticmethod(_backward)
+
+
+class _Pending:
+    """A call whose tensors are passed apart. torch.func would look inside a tuple or a dict."""
+
+    def __init__(self, rules: Rules, call: Call, names: tuple[str, ...]) -> None:
+        self.rules, self.names = rules, names
+        self.settings = {**call, **dict.fromkeys(names)}
+
+    def call_with(self, tensors: Sequence[Any]) -> Call:
+        return {**self.settings, **dict(zip(self.names, tensors, strict=True))}
+
+
+class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
+    """For torch.func, which cannot differentiate an operator by its registered rule."""
+
+    @staticmethod
+    def forward(pending: _Pending, *tensors: Any) -> Results:
+        run = pending.rules.operator or functools.partial(_core.run, pending.rules.op)
+        return run(pending.call_with(tensors))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:
+        pending, *tensors = inputs
+        _save(ctx, pending.rules, pending.call_with(tensors), ("", *pending.names), output)
+        ctx.result_count = len(output)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Sequence[Any], pending: _Pending, *tensors: Any) -> Any:
+        dims = dict(zip(pending.names, in_dims[1:], strict=True))
+        return _map(pending.rules, pending.call_with(tensors), info.batch_size, dims)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Results:
+        rules, inputs, *_ = ctx.softly
+        if rules.differentiable:
+            raise _no_tangent(next(name for name, t in zip(inputs, tangents, strict=True) if t is not None))
+        return (None,) * ctx.result_count
+
+    backward = staticmethod(_backward)
+
+
+# Function.apply spends microseconds in Python on torch.func, which `route` has ruled out.
+_apply_recorded = super(torch.autograd.Function, Softly).apply
