@@ -22,5 +22,7 @@ endfunction()
 softly_add_device_program(select_example ${PROJECT_SOURCE_DIR}/examples/persistent_select.cu)
 softly_add_device_program(select_bench ${PROJECT_SOURCE_DIR}/bench/select.cu)
 
-add_test(NAME device_headers COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
-  -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_LIST_DIR}/headers.cmake)
+foreach(script headers async)
+  add_test(NAME device_${script} COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
+    -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_LIST_DIR}/${script}.cmake)
+endforeach()

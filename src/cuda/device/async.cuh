@@ -24,6 +24,9 @@ SOFTLY_DEVICE T* shared_memory(int offset = 0) {
   return reinterpret_cast<T*>(bytes + offset);
 }
 
+/// How PTX addresses a place in the block's own shared memory.
+SOFTLY_DEVICE uint32_t shared_address(const void* place) { return uint32_t(__cvta_generic_to_shared(place)); }
+
 /// Starts to copy 16 aligned bytes from global to shared memory.
 SOFTLY_DEVICE void start_copy(void* to, const void* from) { __pipeline_memcpy_async(to, from, 16); }
 
@@ -48,9 +51,9 @@ struct ByteBarrier {
   }
 
   SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
-    SOFTLY_SINCE_HOPPER(asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(
-                                         uint32_t(__cvta_generic_to_shared(state))),
-                                     "r"(bytes) : "memory");)
+    SOFTLY_SINCE_HOPPER(
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(state)), "r"(bytes)
+                     : "memory");)
   }
 
   /// One thread calls this, after every expect().
@@ -65,11 +68,17 @@ struct ByteBarrier {
 /// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
 namespace bulk {
 
+/// The destination is shared::cta, since on sm_120 shared::cluster compiles to a call into the driver. CUDA
+/// 12.8 has this instruction, but its cuda::ptx does not.
 SOFTLY_DEVICE void load([[maybe_unused]] void* shared, [[maybe_unused]] const void* global, uint32_t bytes,
                         ByteBarrier barrier) {
   barrier.expect(bytes);
   SOFTLY_SINCE_HOPPER(
-      ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, shared, global, bytes, barrier.state);)
+      asm volatile(
+          "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+              shared_address(shared)),
+          "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(shared_address(barrier.state))
+          : "memory");)
 }
 
 /// Lets the copy engine see what this thread has written to shared memory.

@@ -1,0 +1,20 @@
+# Compiles async.cu for each GPU that a release runs on, and checks that no instruction has become a call into the driver,
+# which is slow and reserves gigabytes. It takes BUILD, SOURCE and NVCC.
+file(READ ${SOURCE}/cmake/release_architectures.txt release)
+string(REGEX MATCHALL "[0-9]+" architectures "${release}")
+execute_process(COMMAND ${NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
+if(known MATCHES sm_121)
+  list(APPEND architectures 121)
+endif()
+set(nvcc ${NVCC} -std=c++17 -I${SOURCE}/include -I${SOURCE}/src ${SOURCE}/tests/device/async.cu)
+
+set(cubin ${BUILD}/tests/async.cubin)
+foreach(architecture ${architectures})
+  execute_process(COMMAND ${nvcc} -arch=sm_${architecture} -cubin -o ${cubin} COMMAND_ERROR_IS_FATAL ANY)
+  file(STRINGS ${cubin} symbols)
+  if(NOT symbols MATCHES bulk_copy)
+    message(SEND_ERROR "the symbols of sm_${architecture}'s code cannot be read")
+  elseif(symbols MATCHES "__cuda_syscall[a-z0-9_]*")
+    message(SEND_ERROR "sm_${architecture}'s code calls ${CMAKE_MATCH_0}")
+  endif()
+endforeach()
