@@ -1,5 +1,5 @@
 # Compiles async.cu for each GPU that a release runs on, and checks that no instruction has become a call into the driver,
-# which is slow and reserves gigabytes. It takes BUILD, SOURCE and NVCC.
+# which is slow and reserves gigabytes. Then checks the barriers' scopes. It takes BUILD, SOURCE and NVCC.
 file(READ ${SOURCE}/cmake/release_architectures.txt release)
 string(REGEX MATCHALL "[0-9]+" architectures "${release}")
 execute_process(COMMAND ${NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
@@ -18,3 +18,19 @@ foreach(architecture ${architectures})
     message(SEND_ERROR "sm_${architecture}'s code calls ${CMAKE_MATCH_0}")
   endif()
 endforeach()
+
+# Hopper gives the right results with either scope, so only the PTX can tell.
+execute_process(COMMAND ${nvcc} -arch=sm_90 -ptx -o ${BUILD}/tests/async.ptx COMMAND_ERROR_IS_FATAL ANY)
+file(STRINGS ${BUILD}/tests/async.ptx lines REGEX "\\.entry|mbarrier\\.(arrive|expect_tx|try_wait)")
+foreach(line IN LISTS lines)
+  if(line MATCHES "\\.entry")
+    set(kernel "${line}")
+  elseif(kernel MATCHES cluster_send AND NOT line MATCHES "arrive.*\\.cluster|\\.acquire\\.cluster")
+    message(SEND_ERROR "a barrier for other blocks' stores lacks the cluster's scope: ${line}")
+  elseif(kernel MATCHES bulk_copy AND line MATCHES "\\.cluster")
+    message(SEND_ERROR "a barrier for the block's own loads has the cluster's scope: ${line}")
+  endif()
+endforeach()
+if(NOT lines MATCHES "cluster_send.*try_wait")
+  message(SEND_ERROR "the PTX's waits cannot be read")
+endif()

@@ -22,10 +22,9 @@ __global__ void bulk_copy(char* to, const char* from, int offset, uint32_t bytes
 
 template <class T>
 __global__ void cluster_send(T* value, int rank) {
-  const ByteBarrier received{shared_memory<uint64_t>()};
+  const cluster::Barrier received{shared_memory<uint64_t>()};
   received.set_up();
   received.expect(sizeof(T));
-  received.seal();
   cluster::arrive_started();
   cluster::wait();
   cluster::send(rank, shared_memory<T>(16), *value, received);

@@ -39,8 +39,8 @@ SOFTLY_DEVICE void await_copies() {
   __pipeline_wait_prior(0);
 }
 
-/// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come. Then it
-/// is ready for another use.
+/// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come from the
+/// block's own bulk loads.
 struct ByteBarrier {
   uint64_t* state;
 
@@ -59,10 +59,7 @@ struct ByteBarrier {
   /// One thread calls this, after every expect().
   SOFTLY_DEVICE void seal() const { SOFTLY_SINCE_HOPPER(ptx::mbarrier_arrive(state);) }
 
-  /// `use` counts from 0.
-  SOFTLY_DEVICE void await([[maybe_unused]] unsigned use = 0) const {
-    SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, use % 2)){})
-  }
+  SOFTLY_DEVICE void await() const { SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, 0)){}) }
 };
 
 /// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
@@ -99,10 +96,35 @@ SOFTLY_DEVICE void await_stores() {
 /// The blocks of a cluster. Every thread of the cluster arrives and then waits, in turn.
 namespace cluster {
 
-/// Promises only that this block has started, and has set up its ByteBarriers.
+/// A barrier like ByteBarrier for the bytes that other blocks send(). PTX releases those at the cluster's
+/// scope, so every operation here has that scope too. Once it has opened, it is ready for another use.
+struct Barrier {
+  uint64_t* state;
+
+  SOFTLY_DEVICE void set_up() const { ByteBarrier{state}.set_up(); }
+
+  /// One thread calls this once for each use. It publishes nothing: a release would cost a fence of the whole
+  /// GPU.
+  SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
+    SOFTLY_SINCE_HOPPER(
+        asm volatile("mbarrier.arrive.expect_tx.relaxed.cluster.shared::cta.b64 _, [%0], %1;" ::"r"(
+                         shared_address(state)),
+                     "r"(bytes)
+                     : "memory");)
+  }
+
+  /// `use` counts from 0.
+  SOFTLY_DEVICE void await([[maybe_unused]] unsigned use = 0) const {
+    SOFTLY_SINCE_HOPPER(
+        while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, state, use % 2)){})
+  }
+};
+
+/// Promises only that this block has started, and has set up its Barriers.
 SOFTLY_DEVICE void arrive_started() { SOFTLY_SINCE_HOPPER(__cluster_barrier_arrive_relaxed();) }
 
-/// Promises only that this thread has the values that it read from other blocks.
+/// Promises only that this thread has the values that it read from other blocks. It orders no read itself, so
+/// it follows a __syncthreads().
 SOFTLY_DEVICE void arrive_done() { arrive_started(); }
 
 /// Publishes this thread's writes.
@@ -120,7 +142,7 @@ SOFTLY_DEVICE T* in_block([[maybe_unused]] int rank, T* address) {
 /// Writes `value` to `*to` in block `rank`, and counts its bytes on that block's `barrier`.
 template <class T>
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[maybe_unused]] const T& value,
-                        [[maybe_unused]] ByteBarrier barrier) {
+                        [[maybe_unused]] Barrier barrier) {
   using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   [[maybe_unused]] constexpr int kWords = sizeof(T) / sizeof(Word);  // NOLINT(bugprone-sizeof-expression)
   SOFTLY_SINCE_HOPPER(unrolled<kWords>([&](int i) {
@@ -131,8 +153,7 @@ SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[may
 }
 
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] Pack<uint32_t, 4>* to,
-                        [[maybe_unused]] const Pack<uint32_t, 4>& value,
-                        [[maybe_unused]] ByteBarrier barrier) {
+                        [[maybe_unused]] const Pack<uint32_t, 4>& value, [[maybe_unused]] Barrier barrier) {
   SOFTLY_SINCE_HOPPER(ptx::st_async(in_block(rank, to)->word, value.word, in_block(rank, barrier.state));)
 }
 

@@ -14,7 +14,7 @@ class Mail {
   /// Every thread of the cluster constructs it, and calls connect() before the first round.
   SOFTLY_DEVICE explicit Mail(const SamplePlan& plan) : plan_(plan) {
     if (plan.blocks == 1) return;
-    if (threadIdx.x < 2) ByteBarrier{header().mail_barriers + threadIdx.x}.set_up();
+    if (threadIdx.x < 2) cluster::Barrier{header().mail_barriers + threadIdx.x}.set_up();
     cluster::arrive_started();
   }
 
@@ -53,10 +53,7 @@ class Mail {
     if (plan_.blocks == 1) {
       __syncthreads();  // every thread reads every word
     } else {
-      if (threadIdx.x == 0) {
-        barrier().expect(words * sizeof(uint64_t));
-        barrier().seal();
-      }
+      if (threadIdx.x == 0) barrier().expect(words * sizeof(uint64_t));
       barrier().await(round_ / 2);
     }
     const uint64_t* const letter = box();
@@ -68,7 +65,9 @@ class Mail {
   [[nodiscard]] SOFTLY_DEVICE uint64_t* box() const {
     return shared_memory<uint64_t>(plan_.mail_offset) + round_ % 2 * plan_.mail_words;
   }
-  [[nodiscard]] SOFTLY_DEVICE ByteBarrier barrier() const { return {header().mail_barriers + round_ % 2}; }
+  [[nodiscard]] SOFTLY_DEVICE cluster::Barrier barrier() const {
+    return {header().mail_barriers + round_ % 2};
+  }
 
   const SamplePlan& plan_;
   unsigned round_ = 0;

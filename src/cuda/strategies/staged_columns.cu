@@ -163,7 +163,6 @@ SOFTLY_DEVICE void merge_columns(const Op& op, const StagedColumns& shape, const
   merge_each(true, [&](const Row& row, int column) {
     return row.merge(team, pieces.count, [&](int i) { return *cluster::in_block(i, states + column); });
   });
-  cluster::arrive_done();
 }
 
 template <class Op>
@@ -209,7 +208,8 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
         unrolled<kWidth>([&](int i) { shared[(part * kWidth + i) * shape.across + x] = states[i]; });
       merge_columns(op, shape, pieces, block);
       if (pieces.phase == Phase::reduce) return;
-      __syncthreads();  // the endings are complete
+      __syncthreads();  // the endings are complete, and so are the reads of other blocks' states
+      if (pieces.count > 1) cluster::arrive_done();
       endings = generate<kWidth>(
           [&](int i) { return shared_memory<Ending>(shape.endings_offset)[i * shape.across + x]; });
     }

@@ -37,7 +37,6 @@ class RowTeam {
     if (threadIdx.x == 0) {
       swapped().set_up();
       swapped().expect(blocks_ * shape.parts * sizeof(State));
-      swapped().seal();
     }
     cluster::arrive_started();
   }
@@ -69,7 +68,7 @@ class RowTeam {
   }
 
  private:
-  static SOFTLY_DEVICE ByteBarrier swapped() { return {shared_memory<uint64_t>()}; }
+  static SOFTLY_DEVICE cluster::Barrier swapped() { return {shared_memory<uint64_t>()}; }
 
   const StagedRows& shape_;
   int blocks_;
