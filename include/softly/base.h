@@ -16,7 +16,7 @@ typedef enum softly_status {
   SOFTLY_BAD_TYPE = 1,      /* an element type that the call does not take */
   SOFTLY_BAD_VALUE = 2,     /* any other bad argument */
   SOFTLY_OUT_OF_MEMORY = 3, /* on the host or the device; the next call may succeed */
-  SOFTLY_UNAVAILABLE = 4,   /* the back end is not built, or has no device */
+  SOFTLY_UNAVAILABLE = 4,   /* the back end is not built, or has no device that can run it */
   SOFTLY_FAILURE = 5        /* the device, its driver or the system reported an error */
 } softly_status;
 
@@ -70,7 +70,7 @@ typedef struct softly_target {
    * Vulkan: a VkCommandBuffer that is being recorded. */
   void* stream;
 
-  /* CUDA: device memory aligned to 16 bytes, or NULL to use the stream's pool.
+  /* CUDA: device memory aligned to 16 bytes, or NULL to use memory that softly keeps.
    * Vulkan: a softly_vulkan_data at a multiple of 16 bytes, or NULL to use the recording's memory. */
   void* scratch;
   size_t scratch_size; /* its size in bytes, at least what the call's _scratch_size function gives */
@@ -83,7 +83,8 @@ typedef struct softly_target {
  * their defaults. */
 softly_status softly_default_target(softly_target* target, size_t size);
 
-/* Describes a softly_backend's devices, one a line. SOFTLY_UNAVAILABLE comes with the reason. */
+/* Describes a softly_backend's devices, one a line. If none can run this build, the status is
+ * SOFTLY_UNAVAILABLE, with the reason. */
 softly_status softly_backend_info(int32_t backend, const char** text);
 
 /* The most threads that a CPU call uses. 0 restores the default, which is OpenMP's. */

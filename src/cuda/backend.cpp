@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "cuda/context.hpp"
+#include "cuda/devices.hpp"
 #include "cuda/launch.hpp"
+#include "cuda/scratch.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -15,15 +17,18 @@ using core::fail;
 using core::Problem;
 
 std::string info() {
-  std::string lines;
+  std::vector<DeviceFacts> devices;
   for (int device = 0; device < count_devices(); ++device) {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device), "asking about the device");
-    lines += core::text(device > 0 ? "\n" : "", properties.name, " (device ", device, ", sm_",
-                        properties.major, properties.minor, ", ", properties.multiProcessorCount,
-                        " multiprocessors, ", properties.totalGlobalMem >> 20, " MiB)");
+    devices.push_back({properties.name, properties.major * 10 + properties.minor,
+                       properties.multiProcessorCount, properties.totalGlobalMem});
   }
-  return lines;
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "asking about the driver");
+  using enum Image::Kind;
+  const std::vector<Image> images{SOFTLY_CUDA_IMAGES};
+  return describe_devices(devices, images, driver >= CUDART_VERSION);
 }
 
 void check_target(const softly_target& target) {

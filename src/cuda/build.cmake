@@ -2,6 +2,7 @@
 
 # The planner needs no CUDA, so its tests run in every build.
 target_sources(softly_internal PRIVATE
+  src/cuda/devices.cpp
   src/cuda/explain.cpp
   src/cuda/losses/plan.cpp
   src/cuda/plan.cpp
@@ -43,9 +44,28 @@ enable_language(CUDA)
 find_package(CUDAToolkit ${least_cuda} REQUIRED)
 message(STATUS "softly: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
 
+# The images that the kernels will have, as Image's initialisers. Only nvcc knows what "native" and the user's flags come to.
+function(softly_list_cuda_images result)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  set(folder ${PROJECT_BINARY_DIR}/cuda_images)
+  file(WRITE ${folder}/empty.cu "")
+  try_compile(compiled ${folder} ${folder}/empty.cu COMPILE_DEFINITIONS --verbose OUTPUT_VARIABLE steps)
+  string(REGEX MATCHALL "kind=(elf|ptx),sm=[0-9]+[af]?" images "${steps}")
+  if(NOT compiled OR NOT images)
+    message(FATAL_ERROR "softly: nvcc names no images for the architectures ${CMAKE_CUDA_ARCHITECTURES}:\n${steps}")
+  endif()
+  list(TRANSFORM images REPLACE "kind=(...),sm=([0-9]+)(.*)" "{\\1,\\2,\"\\3\"}")
+  list(JOIN images "," images)
+  set(${result} ${images} PARENT_SCOPE)
+endfunction()
+softly_list_cuda_images(images)
+set_source_files_properties(src/cuda/backend.cpp PROPERTIES COMPILE_DEFINITIONS "SOFTLY_CUDA_IMAGES=${images}")
+
 target_sources(softly_internal PRIVATE
   src/cuda/backend.cpp
   src/cuda/context.cpp
+  src/cuda/driver.cpp
+  src/cuda/kept_blocks.cpp
   src/cuda/launch.cpp
   src/cuda/losses/backend.cpp
   src/cuda/losses/batch.cu
@@ -57,6 +77,7 @@ target_sources(softly_internal PRIVATE
   src/cuda/runtime.cpp
   src/cuda/sampling/backend.cpp
   src/cuda/sampling/kernel.cu
+  src/cuda/scratch.cpp
   src/cuda/segments/backend.cpp
   src/cuda/segments/grouping.cu
   src/cuda/segments/kernels.cu

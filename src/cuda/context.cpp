@@ -6,7 +6,6 @@
 
 #include "cuda/backend.hpp"
 #include "cuda/launch.hpp"
-#include "cuda/scratch_source.hpp"
 #include "cuda/tuning.hpp"
 
 namespace softly::cuda {
@@ -16,21 +15,18 @@ using core::fail;
 
 bool callers_know_their_memory = false;
 
-int attribute(cudaDeviceAttr which, int device) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, which, device), "asking about the device");
-  return value;
-}
-
-Limits ask_limits(int device) {
+/// A green context has only some of the device's multiprocessors, and may allow smaller clusters.
+Limits ask_limits(CUcontext context, cudaStream_t stream) {
+  const CurrentContext current(context);
+  const int device = current_device();
   // The code may be older than the device, which then compiles its PTX.
   cudaFuncAttributes code{};
   check(cudaFuncGetAttributes(&code, probe_kernel()), "loading the kernels");
   Limits limits{code.ptxVersion, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 1};
   if (limits.architecture >= 90 && attribute(cudaDevAttrClusterLaunch, device) != 0) {
     lift_limits(probe_kernel(), limits.shared_bytes, true);
-    ClusterLaunch largest(tuning::kLargestCluster, tuning::kMostThreads, tuning::most_shared_bytes(limits), 1,
-                          nullptr);
+    // Each block takes a whole multiprocessor here, so that the answer holds for every kernel.
+    ClusterLaunch largest(tuning::kLargestCluster, tuning::kMostThreads, limits.shared_bytes, 1, stream);
     check(cudaOccupancyMaxPotentialClusterSize(&limits.cluster_size, probe_kernel(), &largest.config),
           "asking about clusters");
     limits.cluster_size = std::clamp(limits.cluster_size, 1, tuning::kLargestCluster);
@@ -38,13 +34,14 @@ Limits ask_limits(int device) {
   return limits;
 }
 
-/// The limits of each device, asked for once.
-class Devices {
+/// The limits of each of the driver's contexts, asked for once.
+class KnownLimits {
  public:
-  Limits limits(const CurrentDevice& device) {
+  Limits of(cudaStream_t stream) {
+    const ContextIdentity context = context_of(stream);
     const std::scoped_lock lock(mutex_);
-    auto known = known_.find(device.ordinal());
-    if (known == known_.end()) known = known_.emplace(device.ordinal(), ask_limits(device.ordinal())).first;
+    auto known = known_.find(context.id);
+    if (known == known_.end()) known = known_.emplace(context.id, ask_limits(context.handle, stream)).first;
     const Limits real = known->second;
     const Limits most = pose_.value_or(real);
     return {std::min(real.architecture, most.architecture), std::min(real.shared_bytes, most.shared_bytes),
@@ -58,13 +55,13 @@ class Devices {
 
  private:
   std::mutex mutex_;
-  std::map<int, Limits> known_;
+  std::map<uint64_t, Limits> known_;
   std::optional<Limits> pose_;
 };
 
-Devices& devices() {
-  static Devices devices;
-  return devices;
+KnownLimits& known_limits() {
+  static KnownLimits known;
+  return known;
 }
 
 }  // namespace
@@ -73,7 +70,7 @@ Context::Context(const softly_target& target)
     : target(target),
       device(target.device),
       stream(static_cast<cudaStream_t>(target.stream)),
-      limits(devices().limits(device)) {}
+      limits(known_limits().of(stream)) {}
 
 bool Context::capturing() const {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
@@ -97,32 +94,8 @@ void Context::check_reachable(const char* name, const void* data) const {
   }
 }
 
-Scratch::Scratch(size_t bytes, const Context& context) : stream_(context.stream) {
-  const softly_target& target = context.target;
-  if (bytes == 0) return;
-  if (!target.scratch && scratch_source) {
-    data_ = scratch_source->lend(bytes);
-    return;
-  }
-  if (!target.scratch) {
-    check(cudaMallocAsync(&data_, bytes, stream_),
-          core::text("allocating ", bytes, " bytes of scratch").c_str());
-    owned_ = true;
-    return;
-  }
-  if (target.scratch_size < bytes) {
-    fail(SOFTLY_BAD_VALUE, "scratch_size is ", target.scratch_size, "; this call needs ", bytes, " bytes");
-  }
-  context.check_reachable("scratch", target.scratch);
-  data_ = target.scratch;
-}
-
-Scratch::~Scratch() {
-  if (owned_) cudaFreeAsync(data_, stream_);
-}
-
 void skip_memory_checks() { callers_know_their_memory = true; }
 
-void pose_as(const std::optional<Limits>& limits) { devices().pose(limits); }
+void pose_as(const std::optional<Limits>& limits) { known_limits().pose(limits); }
 
 }  // namespace softly::cuda

@@ -1,4 +1,4 @@
-// Where a call runs: its device and stream, what the device allows, and what memory it can reach.
+// Where a call runs: its device and stream, what they allow, and what memory the device can reach.
 #pragma once
 
 #include "cuda/limits.hpp"
@@ -20,22 +20,6 @@ class Context {
   CurrentDevice device;
   cudaStream_t stream;
   Limits limits;
-};
-
-/// The caller's scratch memory, or some from the stream's pool until the work enqueued meanwhile is done.
-class Scratch {
- public:
-  Scratch(size_t bytes, const Context& context);
-  ~Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(data_); }
-
- private:
-  cudaStream_t stream_;
-  void* data_ = nullptr;
-  bool owned_ = false;
 };
 
 }  // namespace softly::cuda

@@ -7,11 +7,21 @@ void check(cudaError_t result, const char* doing) {
   cudaGetLastError();  // so that the failure does not outlive this call
   if (result == cudaErrorMemoryAllocation)
     core::fail(SOFTLY_OUT_OF_MEMORY, "out of device memory while ", doing);
-  if (result == cudaErrorNoKernelImageForDevice) {
+  if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorUnsupportedPtxVersion) {
     core::fail(SOFTLY_UNAVAILABLE, "the cuda back end is unavailable: this build has no code for the device ",
                "(rebuild with its architecture in CMAKE_CUDA_ARCHITECTURES)");
   }
   core::fail(SOFTLY_FAILURE, "CUDA failed while ", doing, ": ", cudaGetErrorString(result));
+}
+
+void check_allocation(cudaError_t result, size_t bytes) {
+  if (result != cudaSuccess) check(result, core::text("allocating ", bytes, " bytes of scratch").c_str());
+}
+
+int attribute(cudaDeviceAttr which, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), "asking about the device");
+  return value;
 }
 
 int count_devices() {
@@ -33,15 +43,18 @@ void check_device(int device) {
   }
 }
 
-CurrentDevice::CurrentDevice(int device) {
-  check_device(device);
-  check(cudaGetDevice(&previous_), "finding the current device");
-  ordinal_ = device < 0 ? previous_ : device;
-  if (ordinal_ != previous_) check(cudaSetDevice(ordinal_), "choosing the device");
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "finding the current device");
+  return device;
 }
 
-CurrentDevice::~CurrentDevice() {
-  if (ordinal_ != previous_) cudaSetDevice(previous_);
+CurrentDevice::CurrentDevice(int device) {
+  check_device(device);
+  ordinal_ = current_device();
+  if (device < 0 || device == ordinal_) return;
+  ordinal_ = device;
+  switched_.emplace(primary_context(device));
 }
 
 void lift_limits(const void* kernel, int shared_bytes, bool large_clusters) {

@@ -3,7 +3,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include <optional>
+
 #include "core/error.hpp"
+#include "cuda/driver.hpp"
 
 namespace softly::cuda {
 
@@ -14,25 +17,30 @@ constexpr int kPortableClusterSize = 8;
 /// Throws unless `result` is success. `doing` completes "while ...".
 void check(cudaError_t result, const char* doing);
 
+/// The same for an allocation of scratch memory.
+void check_allocation(cudaError_t result, size_t bytes);
+
+int attribute(cudaDeviceAttr which, int device);
+
 /// Throws with the reason if there is no device.
 int count_devices();
 
 /// Throws unless `device` is an ordinal of this machine, or -1.
 void check_device(int device);
 
-/// Makes a device current for its own lifetime. -1 is the one that already is.
+int current_device();
+
+/// Makes a device current for its own lifetime. -1 is the one that already is. It switches contexts itself,
+/// since going back with cudaSetDevice would create one on a device that the process may never use.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int device);
-  ~CurrentDevice();
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
 
   [[nodiscard]] int ordinal() const { return ordinal_; }
 
  private:
-  int previous_ = 0;
   int ordinal_ = 0;
+  std::optional<CurrentContext> switched_;
 };
 
 /// Lets a kernel have `shared_bytes` of shared memory, and clusters beyond the portable size if asked.

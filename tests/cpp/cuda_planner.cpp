@@ -14,7 +14,8 @@ namespace {
 
 using cuda::Plan;
 
-constexpr std::array kDevices{cuda::kTuring, cuda::kAmpere, cuda::kHopper, cuda::kDesktopBlackwell};
+constexpr std::array kDevices{cuda::kTuring, cuda::kAmpere, cuda::kHopper, cuda::kSmallGreenContext,
+                              cuda::kDesktopBlackwell};
 
 /// A dense [outer, length, inner] along axis 1, `offset` elements past an aligned address.
 struct Table {

@@ -1,96 +1,11 @@
-// How the CUDA back end lives with its caller: streams, graphs, scratch memory and running out of it.
-#include <cuda_runtime_api.h>
-#include <gtest/gtest.h>
-
+// How the CUDA back end lives with its caller: streams, graphs, the caller's memory and running out of
+// memory.
 #include <atomic>
 
-#include "cuda/runtime.hpp"
-#include "harness/conformance.hpp"
+#include "harness/cuda_runtime.hpp"
 
 namespace softly::test {
 namespace {
-
-void ok(cudaError_t result) { cuda::check(result, "testing"); }
-
-class Stream {
- public:
-  Stream() { ok(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking)); }
-  ~Stream() { cudaStreamDestroy(stream_); }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-
-  operator cudaStream_t() const { return stream_; }
-
- private:
-  cudaStream_t stream_ = nullptr;
-};
-
-/// An f32 input and output on the device. The conformance suite vouches for the plain call's results.
-class Job {
- public:
-  explicit Job(const Geometry& geometry)
-      : call_(geometry.call(Dtype::f32)),
-        count_(size_t(count_of(call_.shape))),
-        x_(Backend::cuda, count_ * 4),
-        out_(Backend::cuda, count_ * 4) {
-    fill(0);
-  }
-
-  /// Gives the input new values, and clears the output.
-  void fill(uint64_t seed) const {
-    const Row values = random_row(int64_t(count_), seed);
-    const std::vector<float> floats(values.begin(), values.end());
-    ok(cudaMemcpy(x_.bytes().data(), floats.data(), count_ * 4, cudaMemcpyHostToDevice));
-    ok(cudaMemset(out_.bytes().data(), 0, count_ * 4));
-    ok(cudaDeviceSynchronize());
-  }
-
-  void enqueue(const Cuda& where) const { softmax(x(), out(), call_.options, where); }
-  [[nodiscard]] size_t scratch_bytes() const {
-    return scratch_size(Operation::softmax, x(), out(), call_.options, Cuda{});
-  }
-
-  [[nodiscard]] std::vector<float> result() const {
-    std::vector<float> floats(count_);
-    ok(cudaDeviceSynchronize());
-    ok(cudaMemcpy(floats.data(), out_.bytes().data(), count_ * 4, cudaMemcpyDeviceToHost));
-    return floats;
-  }
-
-  /// What a plain call gives for that seed. It leaves the job ready for the same again.
-  [[nodiscard]] std::vector<float> expected(uint64_t seed) const {
-    fill(seed);
-    enqueue({});
-    std::vector<float> floats = result();
-    fill(seed);
-    return floats;
-  }
-
-  [[nodiscard]] bool untouched() const { return result() == std::vector<float>(count_); }
-
- private:
-  [[nodiscard]] ConstView x() const { return call_.x_view(x_.bytes().data()); }
-  [[nodiscard]] View out() const {
-    return call_.out_view({Operation::softmax, Dtype::f32}, out_.bytes().data());
-  }
-
-  Call call_;
-  size_t count_;
-  Allocation x_;
-  Allocation out_;
-};
-
-constexpr Geometry kSplitRow{1 << 20};
-
-template <class Body>
-softly_status status_of(Body body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.status();
-  }
-  return SOFTLY_OK;
-}
 
 class CudaRuntime : public testing::Test {
  protected:
@@ -102,20 +17,13 @@ TEST_F(CudaRuntime, ACapturedGraphReplaysOnNewValues) {
   const Stream stream;
   for (const Geometry& geometry : strategies()) {
     const Job job(geometry);
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t executable = nullptr;
-    ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    job.enqueue({stream});
-    ok(cudaStreamEndCapture(stream, &graph));
+    const Instance instance(Graph(stream, [&] { job.enqueue({stream}); }));
     EXPECT_TRUE(job.untouched());
-    ok(cudaGraphInstantiate(&executable, graph));
     for (const uint64_t seed : {1, 2}) {
       const std::vector<float> expected = job.expected(seed);
-      ok(cudaGraphLaunch(executable, stream));
+      instance.run(stream);
       EXPECT_TRUE(job.result() == expected) << geometry.length << " by " << geometry.inner;
     }
-    ok(cudaGraphExecDestroy(executable));
-    ok(cudaGraphDestroy(graph));
   }
 }
 
@@ -142,25 +50,6 @@ TEST_F(CudaRuntime, ACallReturnsWhileItsStreamIsHeldUp) {
   released = true;
   released.notify_all();
   EXPECT_TRUE(job.result() == expected);
-}
-
-TEST_F(CudaRuntime, DeviceMemoryDoesNotGrowOverTenThousandCalls) {
-  const Stream stream;
-  const Job job(kSplitRow);
-  ASSERT_GT(job.scratch_bytes(), 0);
-  // The pool's own figures, since the device's free memory also moves with other processes.
-  cudaMemPool_t pool = nullptr;
-  ok(cudaDeviceGetMemPool(&pool, 0));
-  const auto after_calls = [&](int calls, cudaMemPoolAttr attribute) {
-    for (int call = 0; call < calls; ++call) job.enqueue({stream});
-    ok(cudaStreamSynchronize(stream));
-    uint64_t bytes = 0;
-    ok(cudaMemPoolGetAttribute(pool, attribute, &bytes));
-    return bytes;
-  };
-  const uint64_t most = after_calls(10, cudaMemPoolAttrReservedMemHigh);
-  EXPECT_EQ(after_calls(10000, cudaMemPoolAttrReservedMemHigh), most);
-  EXPECT_EQ(after_calls(1, cudaMemPoolAttrUsedMemCurrent), 0);
 }
 
 TEST_F(CudaRuntime, TheCallersScratchIsUsedAndChecked) {

@@ -24,7 +24,8 @@ cuda::SamplePlan plan_for(int64_t rows, int64_t length, const cuda::Limits& limi
 }
 
 TEST(CudaSamplePlan, EveryPlanCoversItsRowAndFitsItsDevice) {
-  for (const cuda::Limits& limits : {cuda::kTuring, cuda::kAmpere, cuda::kHopper, cuda::kDesktopBlackwell}) {
+  for (const cuda::Limits& limits :
+       {cuda::kTuring, cuda::kAmpere, cuda::kHopper, cuda::kSmallGreenContext, cuda::kDesktopBlackwell}) {
     for (int64_t length = 0; length <= SOFTLY_MAX_TOKENS; length += 1 + length / 7) {
       for (const int64_t rows : {1, 8, 9, 17, 100, 133, 300, 1 << 30}) {
         const cuda::SamplePlan plan = plan_for(rows, length, limits);

@@ -52,8 +52,8 @@ struct ByteBarrier {
 
   SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
     SOFTLY_SINCE_HOPPER(
-        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(state)), "r"(bytes)
-                     : "memory");)
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(state)),
+                     "r"(bytes) : "memory");)
   }
 
   /// One thread calls this, after every expect().
@@ -74,8 +74,7 @@ SOFTLY_DEVICE void load([[maybe_unused]] void* shared, [[maybe_unused]] const vo
       asm volatile(
           "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
               shared_address(shared)),
-          "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(shared_address(barrier.state))
-          : "memory");)
+          "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(shared_address(barrier.state)) : "memory");)
 }
 
 /// Lets the copy engine see what this thread has written to shared memory.
@@ -109,8 +108,7 @@ struct Barrier {
     SOFTLY_SINCE_HOPPER(
         asm volatile("mbarrier.arrive.expect_tx.relaxed.cluster.shared::cta.b64 _, [%0], %1;" ::"r"(
                          shared_address(state)),
-                     "r"(bytes)
-                     : "memory");)
+                     "r"(bytes) : "memory");)
   }
 
   /// `use` counts from 0.

@@ -5,6 +5,7 @@
 
 #include "cuda/context.hpp"
 #include "cuda/losses/launch.hpp"
+#include "cuda/scratch.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -10,6 +10,7 @@
 #include "cuda/context.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/sampling/plan.hpp"
+#include "cuda/scratch.hpp"
 
 namespace softly::cuda {
 namespace {

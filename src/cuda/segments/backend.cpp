@@ -2,6 +2,7 @@
 #include "cuda/segments/backend.hpp"
 
 #include "cuda/context.hpp"
+#include "cuda/scratch.hpp"
 #include "cuda/segments/launch.hpp"
 
 namespace softly::cuda {
