@@ -70,8 +70,12 @@ typedef struct softly_loss_arrays {
 typedef struct softly_stats_options {
   size_t size;
   double softcap; /* c > 0 gives c * tanh(logit / c), but -inf stays. Default 0, for none */
-  /* Then divides them. It is rounded to the working type, and is in [1e-30, 1e30]; any other value in an
-   * array gives NaN for its row. Default 1 */
+  /* Then divides them. It is rounded to the working type, and is in [0, 1e30]; any other value in an array
+   * gives NaN for its row. Default 1.
+   *
+   * Under 1e-30 a row is greedy, as in softly_sample(). The largest logit with the lowest id has
+   * log-probability 0, and all others -inf. The entropy, the logsumexp and the gradient are 0. With a NaN, or
+   * with nothing above -inf, all are NaN. */
   softly_real_per_row temperature;
   int64_t ignore_index; /* this token has log-probability 0, and adds nothing to a gradient. Default -100 */
   int64_t vocab_start;  /* both as in softly_loss_options */

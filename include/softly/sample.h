@@ -29,7 +29,8 @@ typedef struct softly_sampling {
 
   const softly_array* bias;    /* added to the logits; of any float type, and broadcasts against them */
   const softly_array* allowed; /* SOFTLY_BOOL that broadcasts against the logits, or a table of SOFTLY_I32
-                                  words, in which token j is bit j % 32 of word j / 32 */
+                                  words, in which token j is bit j % 32 of word j / 32. A word for each
+                                  of two or more tokens is an error, as those would be flags */
 
   /* A table has one list along its last axis for each row, and its other axes broadcast against the rows. In
    * these two, of SOFTLY_I32 or SOFTLY_I64, whatever is not a token's id is padding. */

@@ -121,7 +121,7 @@ void take_temperature(LossProblem& problem, CheckedArrays& checked, const softly
   problem.temperature = checked.rows().x.dtype == Dtype::f64 ? checked_temperature<double>(temperature.value)
                                                              : checked_temperature<float>(temperature.value);
   if (std::isnan(problem.temperature)) {
-    fail(SOFTLY_BAD_VALUE, "temperature is ", temperature.value, "; it must be from 1e-30 to 1e30");
+    fail(SOFTLY_BAD_VALUE, "temperature is ", temperature.value, "; it must be from 0 to 1e30");
   }
 }
 

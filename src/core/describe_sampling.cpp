@@ -64,11 +64,7 @@ class Describer {
     take(Role::frequency_penalty, "frequency_penalty", sampling.frequency_penalty);
     take(Role::presence_penalty, "presence_penalty", sampling.presence_penalty);
     if (sampling.bias) give(Role::bias) = rows_.check_broadcast(check_layout("bias", sampling.bias));
-    if (sampling.allowed) {
-      const Layout allowed = check_layout("allowed", sampling.allowed, Holds::flags_or_words);
-      give(Role::allowed) =
-          allowed.dtype == Dtype::boolean ? rows_.check_broadcast(allowed) : rows_.check_table(allowed);
-    }
+    if (sampling.allowed) take_allowed(check_layout("allowed", sampling.allowed, Holds::flags_or_words));
     if (sampling.prompt) take_ids(Role::prompt, "prompt", sampling.prompt);
     if (sampling.history) take_ids(Role::history, "history", sampling.history);
   }
@@ -182,6 +178,21 @@ class Describer {
   void take(Role role, const char* name, const softly_count_per_row& given) {
     problem_.counts[int(role) - kRealRoles] = given.value;
     if (given.array) give(role) = rows_.check_per_row(check_layout(name, given.array, Holds::counts));
+  }
+
+  void take_allowed(const Layout& allowed) {
+    if (allowed.dtype == Dtype::boolean) {
+      give(Role::allowed) = rows_.check_broadcast(allowed);
+      return;
+    }
+    // So many integers are flags. For a single token, a flag and a word say the same.
+    if (length() > 1 && allowed.rank > 0 && allowed.shape().back() >= length()) {
+      fail(SOFTLY_BAD_VALUE, "allowed has dtype i32 and shape ", list_text(allowed.shape()),
+           ", which is a word for each of the ", length(),
+           " tokens; pass booleans for a flag a token, or words of 32 tokens each, of which a row needs ",
+           ceil_div<int64_t>(length(), 32));
+    }
+    give(Role::allowed) = rows_.check_table(allowed);
   }
 
   void take_ids(Role role, const char* name, const softly_array* array) {

@@ -1,6 +1,7 @@
 // A checked call of the losses' family as a back end sees it.
 #pragma once
 
+#include <softly/detail/weight.hpp>
 #include <softly/loss.hpp>
 
 #include "core/row_options.hpp"
@@ -35,7 +36,8 @@ static_assert(kLogsumexp < kOperandCount);
 
 /// The elements of a state. They describe u, which is the logit after the scale's sign, or after the scale
 /// and the cap, and t = (u - max) * rate, for which a class has the weight 2^t. A back end may keep the
-/// weights and their moment multiplied by a constant. CUDA gives two fields other uses, in its state.cuh.
+/// weights and their moment multiplied by a constant. CUDA gives two fields other uses, in its state.cuh,
+/// and a greedy row's state is in loss_greedy.hpp.
 enum StateField : uint8_t {
   kStateMax,
   kStateRate,
@@ -48,16 +50,21 @@ enum StateField : uint8_t {
   kStatePicked    // from here on, u at each id, or -inf if it is not held
 };
 
-/// The largest scale, and the reciprocal of the least temperature. Up to it, a scale needs no boost, and
-/// cannot lift a flushed difference of two logits to where it matters.
+/// The largest scale. Up to it, a scale needs no boost, and cannot lift a flushed difference of two logits to
+/// where it matters. It is the largest temperature too: beyond it, each row would need a Scale::sign of its
+/// own.
 constexpr double kLargestScale = 1e30;
 
-/// `temperature` in the working type W, or NaN if it is not allowed.
+/// `temperature` in the working type W, 0 if the sampler takes it for greedy, or NaN if it is not allowed.
 template <class W>
 SOFTLY_INLINE double checked_temperature(double temperature) {
-  const bool allowed = W(temperature) >= W(1 / kLargestScale) && W(temperature) <= W(kLargestScale);
-  return allowed ? W(temperature) : __builtin_nan("");
+  const bool allowed = temperature >= 0 && W(temperature) <= W(kLargestScale);
+  return !allowed ? __builtin_nan("") : float(temperature) < detail::kLeastTemperature ? 0 : W(temperature);
 }
+
+/// The slope of a tempered logit against the logit, for a checked temperature. That of a greedy row is 0, as
+/// no small change moves its results.
+SOFTLY_INLINE double tempering_slope(double temperature) { return temperature == 0 ? 0 : 1 / temperature; }
 
 /// Of the Settings, only `scale` and `softcap` count. A row is along one axis, and `rows` may be 0.
 struct LossProblem : Problem {

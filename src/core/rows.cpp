@@ -1,11 +1,15 @@
 #include "core/rows.hpp"
 
 #include <algorithm>
+#include <string>
+#include <vector>
 
 #include "core/error.hpp"
 
 namespace softly::core {
 namespace {
+
+constexpr const char* kLinedUp = "Axes are lined up from the first, and none is added in front";
 
 /// `array` at rank `rank`, with a new axis of extent 1 at each of `axes`.
 Layout with_axes(const Layout& array, const Axes& axes, int rank) {
@@ -21,6 +25,29 @@ Layout with_axes(const Layout& array, const Axes& axes, int rank) {
 bool broadcasts(const Layout& array, const Layout& to) {
   return std::ranges::equal(array.shape(), to.shape(),
                             [](int64_t own, int64_t full) { return own == 1 || own == full; });
+}
+
+/// Ends a refusal with the first few shapes that broadcast to `rows` and differ from `given` only in where
+/// they have extents of 1. Each is followed by `list`. There are several only if extents of `rows` are equal.
+std::string suggest_shapes(std::span<const int64_t> given, std::span<const int64_t> rows,
+                           std::span<const int64_t> list = {}) {
+  constexpr int kMost = 3;
+  std::vector<int64_t> extents(given.begin(), given.end());
+  std::erase(extents, 1);
+  std::string advice;
+  int found = 0;
+  for (uint32_t places = 0; places < 1U << rows.size() && found < kMost; ++places) {
+    std::vector<int64_t> shape;
+    std::vector<int64_t> placed;
+    for (size_t d = 0; d < rows.size(); ++d) {
+      shape.push_back(Axes(places)[d] ? rows[d] : 1);
+      if (Axes(places)[d]) placed.push_back(rows[d]);
+    }
+    if (placed != extents) continue;
+    shape.insert(shape.end(), list.begin(), list.end());
+    advice += (found++ == 0 ? "; it would fit as " : " or ") + list_text(shape);
+  }
+  return advice;
 }
 
 }  // namespace
@@ -83,7 +110,8 @@ Layout Rows::check_per_row(const Layout& array) const {
   if (broadcasts(array, dropped())) return with_axes(array, axes, x.rank);
   fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
        list_text(x.shape()), " it must be one number, or have the shape ", list_text(dropped().shape()),
-       " or ", list_text(kept().shape()), ", in which any extent may be 1");
+       " or ", list_text(kept().shape()), ", in which any extent may be 1. ", kLinedUp,
+       suggest_shapes(array.shape(), dropped().shape()));
 }
 
 Layout Rows::check_broadcast(const Layout& array) const {
@@ -100,9 +128,12 @@ Layout Rows::check_table(const Layout& array) const {
     const Layout lifted = with_axes(array, Axes((1U << (x.rank - array.rank)) - 1), x.rank);
     if (broadcasts(Rows{lifted, axes}.dropped(), dropped())) return lifted;
   }
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
+  const std::span<const int64_t> shape = array.shape();
+  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(shape), "; for ", x.name, " of shape ",
        list_text(x.shape()), " it must be one list for all rows, or have the shape ",
-       list_text(dropped().shape()), ", in which any extent may be 1, and then an axis for each row's list");
+       list_text(dropped().shape()), ", in which any extent may be 1, and then an axis for each row's list. ",
+       kLinedUp,
+       shape.empty() ? "" : suggest_shapes(shape.first(shape.size() - 1), dropped().shape(), shape.last(1)));
 }
 
 }  // namespace softly::core

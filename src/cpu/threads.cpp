@@ -1,12 +1,12 @@
 #include "cpu/threads.hpp"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
 
 #include "cpu/backend.hpp"
+#include "cpu/fork.hpp"
 
 namespace softly::cpu {
 namespace {
@@ -15,11 +15,6 @@ namespace {
 constexpr int kMostThreads = 256;
 
 std::atomic<int> requested_threads{0};
-
-// A forked child inherits OpenMP's pool without its threads, and would wait for them for ever. The pool may
-// be another library's doing, so the handler is registered on loading and not on first use.
-std::atomic<bool> forked{false};
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 void run_share(const Share& share, ShareFunction work, const void* context) {
   if (share.first < share.end) work(context, share);
@@ -33,7 +28,7 @@ void run_share(const Share& share, ShareFunction work, const void* context) {
 void set_num_threads(int count) { requested_threads = count; }
 
 int get_num_threads() {
-  if (forked) return 1;
+  if (pool_may_lack_threads()) return 1;
   const int requested = requested_threads;
   return std::min(requested > 0 ? requested : omp_get_max_threads(), kMostThreads);
 }

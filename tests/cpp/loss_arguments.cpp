@@ -73,7 +73,9 @@ TEST_F(BadLoss, NumbersOutOfRangeAreRefused) {
   refuse_loss("vocab_start is given without vocab_size", {.vocab_start = 1});
   loss_.loss_gradient = INFINITY;
   refuse_loss("loss_gradient is inf");
-  refuse_stats("temperature is 0; it must be from 1e-30 to 1e30", {.temperature = 0});
+  refuse_stats("temperature is -1e-40; it must be from 0 to 1e30", {.temperature = -1e-40});
+  refuse_stats("temperature is nan", {.temperature = NAN});
+  refuse_stats("temperature is inf", {.temperature = INFINITY});
   refuse_stats("softcap is -1", {.softcap = -1});
 }
 

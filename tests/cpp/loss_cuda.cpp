@@ -32,7 +32,9 @@ TEST_P(LossesOnCuda, ATotalOfManyRowsTakesSeveralLevels) {
 TEST_P(LossesOnCuda, AnIdThatIsNoClassSpoilsOnlyItsOwnRow) {
   for (const int64_t length : {5, 3000}) {
     for (const int64_t bad : {length, int64_t{-1}, int64_t{1} << 40}) {
-      for (LossCall call : {with_options(loss_of(2, length)), stats_of(2, length)}) {
+      LossCall greedy = stats_of(2, length);
+      greedy.temperature = {0, 0};
+      for (LossCall call : {with_options(loss_of(2, length)), stats_of(2, length), greedy}) {
         for (const Shape& shards : {Shape{}, Shape{2, length}}) {
           call.shards = shards;
           call.ids[0] = 0;
@@ -73,7 +75,9 @@ TEST_P(LossesOnCuda, ATotalTakesTheCallersScratchAndRowsAloneNeedNone) {
 
 TEST_P(LossesOnCuda, ASmallCallOfEachKindIsCleanUnderTheSanitizer) {
   for (const int64_t length : {37, 1031, 70001}) {
-    for (LossCall call : {loss_of(3, length), with_options(stats_of(3, length, 2))}) {
+    LossCall stats = with_options(stats_of(3, length, 2));
+    stats.temperature[1] = 0;
+    for (LossCall call : {loss_of(3, length), stats}) {
       call.logits = call.gradient = {.placement = Placement::flush_end};
       check(variants(
           call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.shards = {c.length()}; }));

@@ -114,6 +114,20 @@ TEST_P(SampledLosses, HaveTheBitsOfTheSamplersLogProbabilities) {
   }
 }
 
+TEST_P(SampledLosses, AreGreedyAtTheTemperaturesAtWhichTheSamplerIs) {
+  LossCall call = loss_of({{-1, 5, 5}}, {0, 1, 2});
+  call.stats = true;
+  const Operand logits(backend(), dtype(), {3}, flat(call));
+  Operand token(backend(), Dtype::i64, {});
+  Operand sampled(backend(), Dtype::f32, {});
+  for (const float temperature : {0.0F, std::nextafter(1e-30F, 0.0F), 1e-30F}) {
+    sample_details(logits.view(), token.view(), {.logprobs = Logprobs::tempered, .logprob = sampled.view()},
+                   {.temperature = temperature, .uniform = 1}, target_of(backend()));
+    call.temperature = {temperature};
+    EXPECT_NEAR(values(call).result[size_t(token.collect()[0])], sampled.collect()[0], 1e-6) << temperature;
+  }
+}
+
 SOFTLY_INSTANTIATE(f16, SampledLosses, settings(Dtype::f16));
 SOFTLY_INSTANTIATE(bf16, SampledLosses, settings(Dtype::bf16));
 SOFTLY_INSTANTIATE(f32, SampledLosses, settings(Dtype::f32));

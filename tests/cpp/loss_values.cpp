@@ -149,7 +149,7 @@ TEST_P(Losses, ASureAnswerKeepsItsRelativeAccuracy) {
 
 TEST_P(Losses, ABadTemperatureSpoilsOnlyItsOwnRow) {
   for (const int64_t length : {1, 50}) {
-    for (const double bad : {0.0, -1.0, kNan, kInf, 0x1p-110}) {
+    for (const double bad : {-1.0, -0x1p-140, kNan, kInf, 0x1p110}) {
       LossCall call = stats_of(2, length);
       call.temperature = {1, 1};
       LossValues wanted = values(call);

@@ -121,6 +121,18 @@ TEST_F(BadSampling, AnArrayOfTheWrongShapeShowsBothShapes) {
   refuse("prompt has 4 elements but its data is NULL", {.prompt = ConstView(nullptr, i32, {4})});
 }
 
+TEST_F(BadSampling, AWordForEveryTokenIsRefusedAsFlagsOfTheWrongType) {
+  for (const Extents& shape : {Extents{40}, Extents{41}, Extents{3, 40}, Extents{2, 3, 40}}) {
+    refuse("a word for each of the 40 tokens; pass booleans", {.allowed = array(2, shape, i32)});
+  }
+  EXPECT_NO_THROW(sample(logits_, tokens_, {.allowed = array(2, {39}, i32)}));
+  EXPECT_NO_THROW(sample(array(0, {2, 3, 1}), tokens_, {.allowed = array(2, {1}, i32)}));
+}
+
+TEST_F(BadSampling, ATableThatLacksAnAxisIsShownAShapeThatFits) {
+  refuse("it would fit as [2, 1, 5]", {.history = array(2, {2, 5}, i32)});
+}
+
 TEST_F(BadSampling, DetailsOfTheWrongTypeOrShapeAreRefused) {
   refuse_details("logprobs is 3; it must be a softly_logprobs", {.logprobs = Logprobs{3}});
   refuse_details("logprob has dtype f64; it must be f32", {.logprob = array(2, {2, 3}, f64)},

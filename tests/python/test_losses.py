@@ -66,6 +66,14 @@ def test_token_stats_describe_the_capped_and_then_tempered_distribution(dtype):
     assert_close(softly.token_stats(x, every_token).logprob, exact_logprobs(x), x)
 
 
+def test_token_stats_of_a_greedy_row_are_the_samplers_tempered_ones():
+    x, temperature = np.float32([[1, 3, 3], [1, 3, 3]]), np.float32([0, 1])
+    drawn = softly.sample_details(x, temperature=temperature, logprobs="tempered", top_n=3)
+    stats = softly.token_stats(x, drawn.top_tokens, temperature=temperature)
+    assert stats.logprob.tolist() == drawn.top_logprobs.tolist()
+    assert (stats.logprob[0].tolist(), stats.entropy[0], stats.logsumexp[0]) == ([0, -np.inf, -np.inf], 0, 0)
+
+
 @pytest.mark.parametrize("dtype", DTYPES[:3])
 def test_a_trainer_and_its_rollouts_agree_to_the_bit(dtype):
     x = logits(5, 50257, dtype=dtype)
@@ -136,7 +144,7 @@ def test_a_bad_argument_of_the_loss_is_refused_before_the_logits_are_written(cha
         ({"tokens": TARGET[0]}, r"tokens has shape \[3\]"),
         ({"tokens": TARGET[..., None, None]}, r"tokens has shape \[2, 3, 1, 1\]"),
         ({"ignore_index": 0}, "tokens holds -100"),
-        ({"temperature": 0}, "temperature is 0"),
+        ({"temperature": -1}, "temperature is -1"),
         ({"temperature": np.ones(2)}, r"temperature has shape \[2\]"),
     ],
 )

@@ -123,6 +123,22 @@ def test_a_bad_option_is_refused_before_anything_is_written(options, error, mess
     assert not out.any()
 
 
+@pytest.mark.parametrize(
+    ("scores", "sink", "ending"),
+    [
+        ((2, 4, 3, 5), (4, 1, 1), "; it would fit as [1, 4, 1]"),
+        ((2, 4, 3, 5), (4, 3), "; it would fit as [1, 4, 3]"),
+        ((2, 4, 3, 5), (2,), "; it would fit as [2, 1, 1]"),
+        ((2, 4, 4, 5), (4, 1, 1), "; it would fit as [1, 4, 1] or [1, 1, 4]"),
+        ((2, 4, 3, 5), (7, 1, 1), ""),
+    ],
+)
+def test_a_misplaced_value_for_each_row_is_shown_the_shapes_that_fit(scores, sink, ending):
+    with pytest.raises(ValueError, match="sink has shape") as refusal:
+        softly.softmax(np.zeros(scores), sink=np.zeros(sink))
+    assert str(refusal.value).endswith("lined up from the first, and none is added in front" + ending)
+
+
 def test_out_must_not_overlap_an_option(backend):
     out = np.zeros_like(X)
     with pytest.raises(ValueError, match="overlap"):

@@ -49,6 +49,7 @@ def test_bad_logits_are_refused(function, x, error, message):
             TypeError,
             "allowed has dtype int64; it must be bool, or int32 words",
         ),
+        ({"allowed": np.ones(40, np.int32)}, ValueError, "a word for each of the 40 tokens; pass booleans"),
         ({"prompt": np.ones(2)}, TypeError, "prompt has dtype float64; it must be int32 or int64"),
         ({"history": np.ones((2, 5), int)}, ValueError, r"history has shape \[2, 5\]"),
         ({"repetition_penalty": 0}, ValueError, "repetition_penalty is 0; it must be"),

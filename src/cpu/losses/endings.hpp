@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/losses/gradient.hpp"
+#include "cpu/losses/greedy.hpp"
 #include "cpu/losses/summarize.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
@@ -82,18 +83,25 @@ class Endings {
   void run_token_stats() {
     if (problem_.has(kTemperature)) {
       const core::Array array = problem_.array[kTemperature];
+      has_greedy_ = false;
       group_.for_each_row(kTemperature, 0, [&](int64_t r, int64_t offset) {
         set_temperature(r, r + 1, checked_temperature<W>(core::read_real(array, offset)));
       });
     }
-    group_.by_lanes([&](int64_t r) { live_.set_lanes(r, splat<W>(1)); });
+    group_.by_lanes([&](int64_t r) { live_.set_lanes(r, chain_.lanes(r)); });  // all but the greedy rows
     find_states();
+    if (has_greedy_ && !problem_.has(kFromState)) {
+      group_.by_lanes([&](int64_t r) { live_.set_lanes(r, chain_.lanes(r) == 0 ? splat<W>(1) : V{}); });
+      find_leaders(group_, tiles_, states_);
+    }
+    states_.write(group_);
+    for_each_greedy([&](int64_t r) { make_one_hot(states_, r); });
     group_.by_lanes([&](int64_t r) {
       live_.set_lanes(r, V{});
       upstream_sum_.set_lanes(r, V{});
     });
     for (int64_t item = 0; item < problem_.ids; ++item) end_token(item);
-    states_.write(group_);
+    group_.write(kToState, kStateHeld, states_.field[kStateHeld]);  // only now have the tokens been counted
     write_each(kEntropy, 0, [&](int64_t r) { return distribution_at(r).entropy(); });
     write_each(kLogsumexp, 0, [&](int64_t r) { return distribution_at(r).logsumexp(); });
     if (problem_.has(kGradient)) write_stats_gradient();
@@ -102,6 +110,9 @@ class Endings {
   void end_token(int64_t item) {
     read_token(item);
     pick(item);
+    for_each_greedy([&](int64_t r) {
+      picked_.at[r] = leader_of(states_, r).logprob(ids_.positions[r] + problem_.vocab_start);
+    });
     write_each(kResult, item, [&](int64_t r) {
       return ids_.counted.lanes(r) == 0 ? V{} : distribution_at(r).logprob(picked_.lanes(r));
     });
@@ -115,12 +126,25 @@ class Endings {
   void read_token(int64_t item) {
     ids_.read(group_, item);
     group_.read(kUpstream, item, upstream_);
-    group_.by_lanes([&](int64_t r) {
-      upstream_.set_lanes(r, ids_.counted.lanes(r) == 0 ? V{} : upstream_.lanes(r) * chain_.lanes(r));
-    });
+    group_.by_lanes(
+        [&](int64_t r) { upstream_.set_lanes(r, ids_.counted.lanes(r) == 0 ? V{} : chained(upstream_, r)); });
   }
 
-  /// A row that has no counted token, and no other gradient, gets 0 whatever it holds.
+  /// A result's gradient times `chain_`. A greedy row's is 0 even if that gradient is not finite.
+  [[nodiscard]] V chained(const Numbers<W>& gradients, int64_t r) const {
+    return chain_.lanes(r) == 0 ? V{} : gradients.lanes(r) * chain_.lanes(r);
+  }
+
+  template <class Visit>
+  SOFTLY_INLINE void for_each_greedy(Visit visit) const {
+    if (!has_greedy_) return;
+    for (int64_t r = 0; r < group_.rows(); ++r) {
+      if (chain_.at[r] == 0) visit(r);
+    }
+  }
+
+  /// A row that has no counted token, and no other gradient, gets 0 whatever it holds. So does a greedy row
+  /// that is not NaN.
   void write_stats_gradient() {
     Numbers<W> of_entropy;
     Numbers<W> of_logsumexp;
@@ -130,9 +154,12 @@ class Endings {
       live_.set_lanes(r, live_.lanes(r) + magnitude(of_entropy.lanes(r)) + magnitude(of_logsumexp.lanes(r)));
       // The entropy's gradient is -p * (log(p) + entropy), where the sum is z - max + the mean gap.
       const Distribution<W> distribution = distribution_at(r);
-      const V entropy = of_entropy.lanes(r) * chain_.lanes(r);
-      const V level = of_logsumexp.lanes(r) * chain_.lanes(r) - entropy * distribution.mean_gap();
+      const V entropy = chained(of_entropy, r);
+      const V level = chained(of_logsumexp, r) - entropy * distribution.mean_gap();
       set_coefficients(r, distribution, upstream_sum_.lanes(r), level, entropy / -kLog2e<W>, V{});
+    });
+    for_each_greedy([&](int64_t r) {
+      if (states_.field[kStateWeights].at[r] == 0) live_.at[r] = 0;
     });
     write_gradient(job_, tiles_, states_, coefficients_, live_,
                    [&](const Block& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
@@ -171,16 +198,19 @@ class Endings {
     }
   }
 
-  /// For the rows from `first` to `end`. A NaN becomes a sink of NaN, which spoils every result.
+  /// For the rows from `first` to `end`. A NaN becomes a sink of NaN, which spoils every result. A greedy
+  /// row has the numbers of temperature 1, for make_one_hot().
   [[gnu::noinline]] void set_temperature(int64_t first, int64_t end, double temperature) {
-    const double after_cap = (problem_.softcap > 0 ? 1 : problem_.scale) / temperature;
+    const double after_cap =
+        (problem_.softcap > 0 ? 1 : problem_.scale) / (temperature == 0 ? 1 : temperature);
     const RowNumbers<W> numbers = __builtin_isnan(temperature)
                                       ? row_numbers<W>(kNoOptions, 1, temperature)
                                       : row_numbers<W>(kNoOptions, after_cap, core::Settings::kNoSink);
     for (int64_t r = first; r < smaller(end, job_.plan.group_rows); ++r) {
       for_each_index<kRowNumberCount>([&](int i) { numbers_[i].at[r] = numbers.at[i]; });
-      chain_.at[r] = W(1 / temperature);
+      chain_.at[r] = W(tempering_slope(temperature));
     }
+    has_greedy_ |= temperature == 0;
   }
 
   void find_states() {
@@ -219,7 +249,7 @@ class Endings {
 
   Numbers<W> live_;  // not 0 for the rows that have to be read
   Numbers<W> numbers_[kRowNumberCount];
-  Numbers<W> chain_;  // 1 / temperature
+  Numbers<W> chain_;  // 1 / temperature, or 0 for a greedy row
   Ids<W> ids_;
   States<W> states_;
   Numbers<W> picked_;
@@ -230,6 +260,7 @@ class Endings {
   Numbers<W> own_;           // the gradient at a row's only id
   Coefficients<W> coefficients_;
 
+  bool has_greedy_ = false;  // among the group's rows
   const LossJob& job_;
   const LossProblem& problem_;
   Group<W> group_;

@@ -16,10 +16,14 @@ class Merging {
     merged_.read(group_, kLogits);
     for (int64_t shard = 1; shard < problem_.length; ++shard) {
       next_.read(group_, kLogits, shard * shard_stride);
+      // The merge by lanes spoils the greedy rows, so their leaders wait in `next_`.
+      for_each_greedy(
+          [&](int64_t r) { set_leader(next_, r, leader_of(merged_, r).merged(leader_of(next_, r))); });
       group_.by_lanes([&](int64_t r) {
         const Merger<W> merger(merged_.field[kStateRate].lanes(r));
         merged_.set_lanes(r, merger.merge(merged_.lanes(r), next_.lanes(r)));
       });
+      for_each_greedy([&](int64_t r) { set_leader(merged_, r, leader_of(next_, r)); });
     }
     merged_.write(group_);
 
@@ -37,6 +41,13 @@ class Merging {
   }
 
  private:
+  template <class Visit>
+  SOFTLY_INLINE void for_each_greedy(Visit visit) const {
+    for (int64_t r = 0; r < group_.rows(); ++r) {
+      if (is_greedy(next_, r)) visit(r);
+    }
+  }
+
   States<W> merged_;
   States<W> next_;
   const LossProblem& problem_;

@@ -105,6 +105,35 @@ SOFTLY_DEVICE typename Op::State reduce_row(const Op& op, const typename Op::Row
           op.moments ? more * reduction.drop() : 0, op.smooths ? more : 0, team.reduce(masses.sum, Plus{})};
 }
 
+/// Stands in for reduce_row() in a greedy row.
+template <class Op>
+SOFTLY_DEVICE typename Op::State find_leader(const Op& op, const typename Op::Row& row,
+                                             const LaneElements<const typename Op::Element>& logits,
+                                             Team team) {
+  using W = typename Op::W;
+  W top = -kInfinity<W>;
+  int64_t place = 0;
+#pragma unroll 1
+  for (int64_t i = 0; i < logits.count; ++i) {
+    const W u = row.capped(widen(logits.first[i * logits.step]));
+    if (!Leader<W>::overtakes(u, top)) continue;
+    top = u;
+    place = i;
+  }
+  return merge_leaders(team, Leader<W>::of(top, op.problem.vocab_start + place * team.size + team.rank()));
+}
+
+/// A warp's teams have different rows and shuffle together, so all of them look for a leader if one needs to.
+template <class Op>
+SOFTLY_DEVICE typename Op::State find_state(const Op& op, const typename Op::Row& row,
+                                            const LaneElements<const typename Op::Element>& logits,
+                                            Team team) {
+  const auto sums = reduce_row(op, row, logits, team);
+  if (!op.moments || !__any_sync(kWholeWarp, row.greedy())) return sums;
+  const auto leader = find_leader(op, row, logits, team);
+  return row.greedy() ? leader : sums;
+}
+
 template <class Op>
 __global__ void __launch_bounds__(LossPlan::kThreads) direct_loss(const __grid_constant__ Op op, int lanes) {
   using T = typename Op::Element;
@@ -119,13 +148,14 @@ __global__ void __launch_bounds__(LossPlan::kThreads) direct_loss(const __grid_c
   const LaneElements<const T> logits(row, problem, kLogits, team,
                                      place == index && !row.skipped() ? problem.length : 0);
   const auto total = row.checked(problem.has(kFromState) ? StoredState<W>(problem, kFromState, index).read()
-                                                         : reduce_row(op, row, logits, team));
+                                                         : find_state(op, row, logits, team));
   if (place == index) row.write_all_results(team, total);
   __syncwarp();  // the gradient may take the place of the ids' logits
   if (place != index || !problem.has(kGradient)) return;
 
   const LaneElements<T> gradient(row, problem, kGradient, team, problem.length);
   const auto coefficients = row.coefficients(total);
+  const bool live = row.live(total);
 #pragma unroll 1
   for (int64_t from = 0; from < gradient.count; from += kBatch) {
     const auto x = logits.batch(from);
@@ -134,9 +164,8 @@ __global__ void __launch_bounds__(LossPlan::kThreads) direct_loss(const __grid_c
     uint32_t ids = 0;
     unrolled<kBatch>([&](int i) {
       if (from + i >= gradient.count) return;
-      start[i * gradient.step] =
-          T(row.live() ? row.gradient(coefficients, Flag<true>{}, x[i], position(i)) : 0);
-      ids |= row.live() && row.may_be_id(position(i)) ? 1U << i : 0;
+      start[i * gradient.step] = T(live ? row.gradient(coefficients, Flag<true>{}, x[i], position(i)) : 0);
+      ids |= live && row.may_be_id(position(i)) ? 1U << i : 0;
     });
 #pragma unroll 1
     for (; ids != 0; ids &= ids - 1) {

@@ -24,7 +24,7 @@ struct Loss {
   Shaping<W> shaping;
   AddressRange readable;
   int64_t padded_length;
-  double factor;               // scale / temperature / divisor
+  double factor;               // scale / temperature / divisor, or 0 at temperature 0
   const double* found_factor;  // in its place, or null
   W* row_losses;               // for a total, or null
   W confidence;
@@ -35,12 +35,14 @@ struct Loss {
 
   explicit Loss(const LossLaunch& call)
       : problem(call.plan.classes),
-        reduction(detail::split_scale<W>((problem.softcap > 0 ? 1 : problem.scale) / problem.temperature),
+        reduction(detail::split_scale<W>((problem.softcap > 0 ? 1 : problem.scale) *
+                                         tempering_slope(problem.temperature)),
                   problem.length | 1),
         shaping(problem),
         readable(address_range(problem, kLogits)),
         padded_length(call.padded_length),
-        factor(problem.scale / problem.temperature / (problem.has_divisor ? problem.divisor : 1)),
+        factor(problem.scale * tempering_slope(problem.temperature) /
+               (problem.has_divisor ? problem.divisor : 1)),
         found_factor(call.plan.finds_divisor ? reinterpret_cast<const double*>(call.scratch) : nullptr),
         row_losses(problem.total.dtype != core::kAbsent
                        ? reinterpret_cast<W*>(call.scratch + call.plan.losses_offset)
@@ -83,7 +85,8 @@ class Loss<T, General>::Row {
         only_id_(problem_.ids == 1 ? read_id(0) : 0) {
     chain_ = W(op.factor);
     if (!problem_.has(kTemperature)) return;
-    const double inverse = 1 / checked_temperature<W>(core::row_real(problem_, kTemperature, index, 1));
+    const double inverse =
+        tempering_slope(checked_temperature<W>(core::row_real(problem_, kTemperature, index, 1)));
     reduction.set_scale(detail::split_scale<W>(isnan(inverse) ? 1 : inverse));
     chain_ = W(inverse);
   }
@@ -92,6 +95,9 @@ class Loss<T, General>::Row {
   [[nodiscard]] SOFTLY_DEVICE bool skipped() const {
     return !op_.moments && only_id_ == problem_.ignore_index;
   }
+
+  /// Whether its state is a leader, and not sums.
+  [[nodiscard]] SOFTLY_DEVICE bool greedy() const { return op_.moments && chain_ == 0; }
 
   /// Fetches what the endings need besides the state. A whole team calls it.
   SOFTLY_DEVICE void prepare(Team team) {
@@ -131,13 +137,16 @@ class Loss<T, General>::Row {
 
   template <class Part>
   [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, Part part) const {
+    if (greedy()) return merge_leaders<W>(team, count, part);
     return reduction.merge_all(team, count, part, op_.moments, op_.smooths);
   }
 
-  /// After prepare(): a bad temperature or id spoils the row's state.
+  /// After prepare(): a bad temperature or id spoils the row's state, as does a greedy row's lack of a
+  /// leader.
   [[nodiscard]] SOFTLY_DEVICE State checked(State total) const {
     const bool has_all = problem_.has(kFromState) || problem_.classes == problem_.vocab_size;
-    if ((op_.moments && isnan(chain_)) || (has_all && held_ != counted_)) total.softmax.rest = kNan<W>;
+    const bool lacks = held_ != counted_ || (greedy() && !total.leader().valid());
+    if ((op_.moments && isnan(chain_)) || (has_all && lacks)) total.softmax.rest = kNan<W>;
     return total;
   }
 
@@ -148,6 +157,7 @@ class Loss<T, General>::Row {
                                    Fetch fetch) const {
     const bool stored = problem_.has(kFromState);
     const auto ending = [&] { return reduction.ending(total.softmax, true, kNan<W>); };
+    const W zero_or_nan = total.softmax.rest;  // for a greedy row
     each_id(
         team,
         [&](int64_t item, int64_t id) {
@@ -157,7 +167,8 @@ class Loss<T, General>::Row {
           W u = fetched ? capped(oriented(widen(fetch(position_of(id)))), total.softmax.max) : -kInfinity<W>;
           if (stored) u = StoredState<W>(problem_, kFromState, index_)[kStatePicked + item];
           if (problem_.has(kToState)) StoredState<W>(problem_, kToState, index_)[kStatePicked + item] = u;
-          const W logprob = reduction.result({u}, true, ending());
+          const W logprob =
+              greedy() ? total.leader().logprob(id) + zero_or_nan : reduction.result({u}, true, ending());
           const W result = ignored ? 0 : op_.moments ? logprob : loss_of(total, logprob, ending().factor);
           put(kResult, item, result);
           if (op_.row_losses) op_.row_losses[index_] = result;
@@ -165,10 +176,10 @@ class Loss<T, General>::Row {
         true);
     if (!leads || team.rank() != 0) return;
     if (problem_.has(kToState))
-      StoredState<W>(problem_, kToState, index_).write(total, reduction.scale(), held_);
+      StoredState<W>(problem_, kToState, index_).write(total, reduction.scale(), held_, greedy());
     if (!op_.moments) return;
-    put(kEntropy, 0, mean_gap(total) - ending().factor);
-    put(kLogsumexp, 0, reduction.logsumexp(total.softmax, -ending().factor));
+    put(kEntropy, 0, greedy() ? zero_or_nan : mean_gap(total) - ending().factor);
+    put(kLogsumexp, 0, greedy() ? zero_or_nan : reduction.logsumexp(total.softmax, -ending().factor));
   }
 
   /// The same for the whole row, where it lies.
@@ -186,8 +197,9 @@ class Loss<T, General>::Row {
     return total;
   }
 
-  /// If not, the gradient is 0 whatever the row holds.
-  [[nodiscard]] SOFTLY_DEVICE bool live() const {
+  /// For a checked state. If not, the gradient is 0.
+  [[nodiscard]] SOFTLY_DEVICE bool live(const State& total) const {
+    if (greedy() && !isnan(total.softmax.rest)) return false;
     return counted_ > 0 || of_entropy_ != 0 || of_logsumexp_ != 0;
   }
 
@@ -326,7 +338,7 @@ class Loss<T, General>::Row {
   const LossProblem& problem_;
   int64_t index_;
   int64_t only_id_;
-  W chain_;  // from a gradient of the results to one of the logits; NaN for a bad temperature
+  W chain_;  // from a gradient of the results to one of the logits; NaN for a bad temperature, 0 if greedy
   W counted_ = 0;
   W held_ = 0;
   W upstream_ = 0;  // the sum of the tokens' shares

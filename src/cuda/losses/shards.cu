@@ -19,9 +19,12 @@ __global__ void merge_shards(const __grid_constant__ LossProblem problem) {
   W held = 0;
   for (int64_t i = 0; i < problem.length; ++i) held += shard(i)[kStateHeld];
   const LossReduction<W> reduction(scale, 1 << 23);
-  merged.write(reduction.merge_all(
-                   Team{1}, int(problem.length), [&](int i) { return shard(i).read(); }, true, true),
-               scale, held);
+  const auto state = [&](int i) { return shard(i).read(); };
+  const int count = int(problem.length);
+  const bool greedy = slope2 == kGreedyRate;
+  merged.write(greedy ? merge_leaders<W>(Team{1}, count, state)
+                      : reduction.merge_all(Team{1}, count, state, true, true),
+               scale, held, greedy);
 
   // All shards but the one that holds an id have -inf for it.
   for (int64_t item = kStatePicked; item < kStatePicked + problem.ids; ++item) {

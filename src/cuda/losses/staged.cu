@@ -106,6 +106,24 @@ SOFTLY_DEVICE typename Op::State reduce_part(const Op& op, const typename Op::Ro
   return state;
 }
 
+/// Stands in for reduce_part() in a greedy row.
+template <class Op, class T = typename Op::Element>
+SOFTLY_DEVICE typename Op::State find_leader(const Op& op, const typename Op::Row& row,
+                                             const Staged<T>& part) {
+  using W = typename Op::W;
+  const Team team{kWarp};
+  W top = -kInfinity<W>;
+  int place = 0;
+#pragma unroll 1
+  for (int j = team.rank(); j < part.count; j += kWarp) {
+    const W u = row.capped(widen(part.first[0][j]));
+    if (!Leader<W>::overtakes(u, top)) continue;
+    top = u;
+    place = j;
+  }
+  return merge_leaders(team, Leader<W>::of(top, op.problem.vocab_start + part.position + place));
+}
+
 template <class Op, class Run, class T = typename Op::Element>
 SOFTLY_DEVICE void write_gradient(const typename Op::Row& row, const typename Op::State& total,
                                   const Staged<T>& part, const Run& run) {
@@ -165,7 +183,8 @@ __global__ void __launch_bounds__(tuning::kMostThreads, Op::kGeneral || sizeof(t
 
   if (pieces.phase != Phase::finish) {
     part.pad(T(-kInfinity<typename Op::W>));
-    total = place.merge(row, reduce_part(op, row, part), all_finish);
+    total =
+        place.merge(row, row.greedy() ? find_leader(op, row, part) : reduce_part(op, row, part), all_finish);
   }
   if (pieces.phase == Phase::reduce && place.leads()) leave_state(pieces, place.row, place.piece, total);
   if (pieces.phase == Phase::reduce || !place.present || !finishes) return;
@@ -177,7 +196,8 @@ __global__ void __launch_bounds__(tuning::kMostThreads, Op::kGeneral || sizeof(t
                       [&](int64_t position) { return part.first[0][position - part.position]; });
   }
   const auto gradient = row_run<T>(problem, kGradient, place.row, place.first, place.count);
-  row.live() ? write_gradient<Op>(row, total, part, gradient) : fill(gradient, team, T(typename Op::W{0}));
+  row.live(total) ? write_gradient<Op>(row, total, part, gradient)
+                  : fill(gradient, team, T(typename Op::W{0}));
   row.clear_padding((int64_t{place.piece} * shape.parts + place.part) * kWarp + team.rank(),
                     int64_t{pieces.count} * shape.parts * kWarp);
 }

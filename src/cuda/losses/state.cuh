@@ -3,6 +3,7 @@
 
 #include <softly/device/state.cuh>
 
+#include "core/loss_greedy.hpp"
 #include "cuda/device/lanes.cuh"
 #include "cuda/losses/plan.hpp"
 
@@ -21,7 +22,35 @@ struct LossState {
   W moment;  // the sum of t * exp(t)
   W gaps;    // the sum of t * the class's weight
   W mass;    // and the sum of those weights
+
+  // A greedy row has only a leader, in the fields that loss_greedy.hpp names.
+  static SOFTLY_DEVICE LossState of(const Leader<W>& leader) {
+    return {{leader.logit, 0}, 0, leader.id_high, leader.id_low};
+  }
+  [[nodiscard]] SOFTLY_DEVICE Leader<W> leader() const { return {softmax.max, gaps, mass}; }
 };
+
+static_assert(kStateIdHigh == kStateGaps && kStateIdLow == kStateMass);
+
+/// A greedy row's state, for every lane of the team, from each lane's leader.
+template <class W>
+SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Leader<W> own) {
+#pragma unroll 1
+  for (int step = team.size / 2; step > 0; step /= 2) {
+    const auto swap = [&](W field) { return __shfl_xor_sync(kWholeWarp, field, step); };
+    own = own.merged({swap(own.logit), swap(own.id_high), swap(own.id_low)});
+  }
+  return LossState<W>::of(own);
+}
+
+/// The same from the states part(0), ..., part(count - 1).
+template <class W, class Part>
+SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, Part part) {
+  auto own = Leader<W>::none();
+#pragma unroll 1
+  for (int i = team.rank(); i < count; i += team.size) own = own.merged(part(i).leader());
+  return merge_leaders(team, own);
+}
 
 /// In the caller's states, these two fields hold what a merge needs of the scale.
 constexpr StateField kStateSlope2 = kStateRate;
@@ -107,10 +136,11 @@ struct StoredState {
     return {{own[kStateMax], own[kStateWeights]}, own[kStateMoment], own[kStateGaps], own[kStateMass]};
   }
 
-  SOFTLY_DEVICE void write(const LossState<W>& state, const detail::Scale<W>& scale, W held) const {
+  SOFTLY_DEVICE void write(const LossState<W>& state, const detail::Scale<W>& scale, W held,
+                           bool greedy) const {
     const StoredState& own = *this;
     own[kStateMax] = state.softmax.max;
-    own[kStateSlope2] = scale.slope2;
+    own[kStateSlope2] = greedy ? W{kGreedyRate} : scale.slope2;
     own[kStateWeights] = state.softmax.rest;
     own[kStateShrink] = scale.shrink;
     own[kStateMoment] = state.moment;

@@ -135,7 +135,7 @@ auto stats(Spoiler& s) {
   s.array(a->logits_gradient, extra, kReal, kLogits);
   s.array(a->entropy_gradient, given, kReal, kRows);
   softly_stats_options*& o = s.sized(softly_default_stats_options, false);
-  s.refuses(o->temperature.value, {0, -1, NAN}, kOddReals);
+  s.refuses(o->temperature.value, {-1, NAN, DBL_MAX}, kOddReals);
   spoil_vocabulary(s, *o);
   return std::tie(a, o);
 }

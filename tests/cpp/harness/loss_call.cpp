@@ -121,7 +121,8 @@ class Runner {
   void merge(const std::vector<Shard>& shards, const View& merged) {
     const View states = output(joined({std::ssize(shards)}, state_shape_)).view();
     auto* slot = static_cast<std::byte*>(states.c_array().data);
-    for (const Shard& shard : shards) {
+    for (size_t i = 0; i < shards.size(); ++i) {
+      const Shard& shard = shards[call_.merges_backwards ? shards.size() - 1 - i : i];
       invoke(shard, {}, false, View(slot, call_.working_type(), state_shape_), std::nullopt);
       slot += count_of(state_shape_) * core::size_of(call_.working_type());
     }
@@ -140,12 +141,14 @@ class Runner {
     };
     const int64_t vocab_size = call_.shards.empty() ? 0 : call_.length();
     if (call_.stats) {
+      const PerRow<double> temperature = call_.temperature.size() == 1
+                                             ? PerRow<double>(call_.temperature[0])
+                                             : or_one(input(call_.temperature, batch_));
       return token_stats(
           {shard.logits.view(), ids, results.result, results.entropy, results.logsumexp, gradient,
            upstream(call_.upstream, ids_shape_), upstream(call_.entropy_upstream, batch_),
            upstream(call_.logsumexp_upstream, batch_), to_state, from_state},
-          {call_.softcap, or_one(input(call_.temperature, batch_)), kIgnored, shard.start, vocab_size},
-          target_of(backend_));
+          {call_.softcap, temperature, kIgnored, shard.start, vocab_size}, target_of(backend_));
     }
     const Shape loss_shape = call_.reduction == Reduction::none ? batch_ : Shape{};
     cross_entropy({shard.logits.view(), ids, results.result, gradient,

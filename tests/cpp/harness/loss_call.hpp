@@ -27,8 +27,8 @@ struct LossCall {
   double scale = 1;
   double softcap = 0;
   std::optional<double> divisor = {};
-  Row temperature = {};
-  Row upstream = {};  // for each element of the loss, or each log-probability
+  Row temperature = {};  // a single one is given as a number
+  Row upstream = {};     // for each element of the loss, or each log-probability
   Row entropy_upstream = {};
   Row logsumexp_upstream = {};
 
@@ -40,6 +40,7 @@ struct LossCall {
   bool in_place = false;
   bool from_state = false;  // the gradient takes a call of its own
   Shape shards = {};        // their widths, whose sum may exceed the length
+  bool merges_backwards = false;
   int threads = 1;
 
   [[nodiscard]] int64_t count() const { return std::ssize(rows); }

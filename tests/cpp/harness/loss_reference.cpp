@@ -28,10 +28,11 @@ struct Distribution {
   std::vector<Real> slope_error;  // in units of epsilon
   Real logsumexp = 0;
   Real entropy = 0;
-  Real allowance;  // S
+  Real allowance;         // S
+  bool constant = false;  // no small change to the logits moves it
 
   Distribution(const LossCall& call, int64_t row) : allowance(16 + 2 * std::log2(double(call.length()))) {
-    const Real temperature = call.temperature.empty() ? 1 : call.temperature[row];
+    const Real temperature = call.temperature.empty() ? 1 : call.temperature[row % call.temperature.size()];
     const Real factor = (call.softcap > 0 ? 1 : std::abs(call.scale)) / temperature;
     std::vector<Real> u;
     for (const Real x : call.rows[row]) {
@@ -42,6 +43,11 @@ struct Distribution {
       slope_error.push_back(t == 0 || std::isinf(t) ? 0 : 5 + 6 * std::abs(t));
     }
     const auto top = std::ranges::max_element(u);
+    const bool has_nan = std::ranges::any_of(u, [](Real each) { return std::isnan(each); });
+    if (temperature < 1e-30) {
+      make_one_hot(top - u.begin(), !has_nan && *top > -kInf);
+      return;
+    }
     Real others = 0;
     Real largest = 0;
     for (const Real& each : u) {
@@ -50,13 +56,24 @@ struct Distribution {
       if (gap.back() < 100) largest = std::max(largest, std::abs(each) * factor);
     }
     if (call.softcap > 0) allowance += 4 * largest;
-    const bool has_nan = std::ranges::any_of(u, [](Real each) { return std::isnan(each); });
     const Real log_total = has_nan || std::isinf(*top) ? kNan : std::log1p(others);
     logsumexp = has_nan ? kNan : std::isinf(*top) ? *top : *top * factor + log_total;
     for (const Real each : gap) {
       logprob.push_back(-each - log_total);
       p.push_back(std::exp(logprob.back()));
       if (p.back() != 0) entropy -= p.back() * logprob.back();
+    }
+  }
+
+  void make_one_hot(int64_t first, bool valid) {
+    constant = valid;
+    allowance = 0;
+    logsumexp = entropy = valid ? 0 : kNan;
+    logprob.assign(slope.size(), valid ? -kInf : kNan);
+    if (valid) logprob[first] = 0;
+    for (const Real each : logprob) {
+      p.push_back(std::exp(each));
+      gap.push_back(-each);
     }
   }
 };
@@ -173,7 +190,7 @@ class Referee {
     }
     put(&LossValues::entropy, row.entropy, row.allowance * (1 + row.entropy));
     put_log(&LossValues::logsumexp, row, row.logsumexp);
-    if (!live) return put_no_gradient();
+    if (!live || row.constant) return put_no_gradient();
     const auto with_entropy = [&](int64_t j) {
       Sized sum = level;
       if (row.p[j] != 0) sum.add(-of_entropy, row.logprob[j] + row.entropy, 1 - row.logprob[j] + row.entropy);
