@@ -5,8 +5,18 @@ from typing import Any
 import torch
 
 import softly
+from softly._losses import Reduction
 
 __all__ = ["loss_function"]
+
+# The arguments of softly.cross_entropy that a model's loss cannot take: the one value allowed, and why.
+_FIXED = {
+    "target": (None, "labels or shift_labels gives the targets"),
+    "axis": (-1, "the vocabulary is the last axis"),
+    "divisor": (None, "num_items_in_batch gives the divisor"),
+    "inplace_gradient": (False, "a model returns its logits, and may read them after its loss"),
+    "gradient_scale": (None, "it goes only with inplace_gradient"),
+}
 
 
 def loss_function(
@@ -16,11 +26,20 @@ def loss_function(
     num_items_in_batch: int | torch.Tensor | None = None,
     ignore_index: int = -100,
     shift_labels: torch.Tensor | None = None,
-    **_: Any,
+    *,
+    reduction: Reduction = "mean",
+    weight: torch.Tensor | None = None,
+    label_smoothing: float = 0.0,
+    z_loss: float = 0.0,
+    scale: float = 1.0,
+    softcap: float | None = None,
+    **others: Any,
 ) -> torch.Tensor:
     """The mean loss of each position's guess at the next label. Assign it to a model's `loss_function`.
 
-    The logits are not changed, sliced or copied.
+    The logits are not changed, sliced or copied. The keyword-only options are those of
+    `softly.cross_entropy`, and `functools.partial` sets them. They act on the logits that the model returns,
+    after any scale or cap of the model's own.
 
     Args:
         logits: [..., positions, vocabulary].
@@ -29,7 +48,15 @@ def loss_function(
         num_items_in_batch: Divides the sum, in place of this batch's own number of labels.
         ignore_index: A label that counts for nothing.
         shift_labels: Labels that are in line with the logits already. They replace `labels`.
+        others: A model hands on every keyword of its own call. They are ignored, except that the remaining
+            arguments of `softly.cross_entropy` are refused.
     """
+    for keyword, (allowed, reason) in _FIXED.items():
+        value = others.get(keyword, allowed)
+        if type(value) is not type(allowed) or value != allowed:
+            raise ValueError(f"{keyword} is {value!r}; it must be {allowed}, since {reason}")
+    if num_items_in_batch is not None and reduction != "mean":
+        raise ValueError(f"reduction is {reduction!r}; with num_items_in_batch it must be 'mean'")
     if vocab_size is not None and vocab_size != logits.shape[-1]:
         raise ValueError(
             f"vocab_size is {vocab_size}; it must be the logits' last extent, {logits.shape[-1]}"
@@ -44,7 +71,20 @@ def loss_function(
         )
     if shift_labels is None:
         given = torch.nn.functional.pad(given, (0, 1), value=ignore_index)[..., 1:]
-    if isinstance(num_items_in_batch, torch.Tensor):
-        num_items_in_batch = num_items_in_batch.to(logits.device)
-    target = given.reshape(logits.shape[:-1]).to(logits.device)
-    return softly.cross_entropy(logits, target, ignore_index=ignore_index, divisor=num_items_in_batch)
+    # A model that is spread over devices has its logits on the last of them.
+    target, weight, divisor = (
+        each.to(logits.device) if isinstance(each, torch.Tensor) else each
+        for each in (given.reshape(logits.shape[:-1]), weight, num_items_in_batch)
+    )
+    return softly.cross_entropy(
+        logits,
+        target,
+        reduction=reduction,
+        weight=weight,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        z_loss=z_loss,
+        scale=scale,
+        softcap=softcap,
+        divisor=divisor,
+    )
