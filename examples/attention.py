@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.masking_utils import eager_mask
 
 import softly
 
@@ -27,29 +28,54 @@ def attention(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
-    padding: torch.Tensor | None,
+    attention_mask: torch.Tensor | None,
     scaling: float | None = None,
     dropout: float = 0.0,
-    **_: Any,
+    softcap: float | None = None,
+    position_bias: torch.Tensor | None = None,
+    s_aux: torch.Tensor | None = None,
+    sinks: torch.Tensor | None = None,
+    **others: Any,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Tensors are [batch, heads, tokens, features], and `padding` is [batch, keys] with False for a pad."""
+    """The stock eager attention's output, [batch, queries, heads, features], and its weights.
+
+    Args:
+        query: [batch, heads, queries, features].
+        key, value: [batch, groups, keys, features]. The heads of a group share them.
+        attention_mask: Added to the scores. It holds all that the model knows of causality, padding,
+            windows, packed sequences and a cache's empty places. Booleans keep what is true.
+        s_aux: A sink for each head.
+        sinks: A sink for each row, [batch, heads, queries, 1], which some models give instead.
+    """
+    if others.get("block_indices") is not None:
+        raise ValueError("block_indices is given; this function has no block-sparse attention")
+
+    bias, where = position_bias, None
+    if attention_mask is not None and attention_mask.dtype == torch.bool:
+        where = attention_mask
+    elif attention_mask is not None:
+        bias = attention_mask if bias is None else bias + attention_mask
     weights = softly.softmax(
-        query @ key.mT,
+        grouped_product(query, key.mT),
         scale=query.shape[-1] ** -0.5 if scaling is None else scaling,
-        causal=True,
-        where=None if padding is None else padding[:, None, None, :],
+        softcap=softcap,
+        bias=bias,
+        where=where,
+        sink=sinks if s_aux is None else s_aux.reshape(1, -1, 1),
     )
     weights = torch.nn.functional.dropout(weights.to(value.dtype), dropout, module.training)
-    return (weights @ value).transpose(1, 2), weights
+    return grouped_product(weights, value).transpose(1, 2).contiguous(), weights
 
 
-def padding_mask(attention_mask: torch.Tensor | None = None, **_: Any) -> torch.Tensor | None:
-    """softly needs no [queries, keys] mask, so none is built."""
-    return None if attention_mask is None else attention_mask.bool()
+def grouped_product(of_heads: torch.Tensor, of_groups: torch.Tensor) -> torch.Tensor:
+    """Each head's matrix times its group's. A group's heads are stacked, so its own matrix is not copied."""
+    batch, heads, rows, columns = of_heads.shape
+    stacked = of_heads.reshape(batch, of_groups.shape[1], -1, columns)
+    return (stacked @ of_groups).view(batch, heads, rows, -1)
 
 
 transformers.AttentionInterface.register("softly", attention)
-transformers.AttentionMaskInterface.register("softly", padding_mask)
+transformers.AttentionMaskInterface.register("softly", eager_mask)
 
 
 def load(random: bool, batch: int, length: int) -> tuple[Any, torch.Tensor]:
