@@ -13,12 +13,12 @@ __all__ = ["log_softmax", "logsumexp", "softmax"]
 
 def softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """As `scipy.special.softmax`: over the whole array by default."""
-    return softly.softmax(_real("x", x), axis)
+    return softly.softmax(_logits(x, axis), axis)
 
 
 def log_softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """As `scipy.special.log_softmax`: over the whole array by default."""
-    return softly.log_softmax(_real("x", x), axis)
+    return softly.log_softmax(_logits(x, axis), axis)
 
 
 def logsumexp(
@@ -54,6 +54,16 @@ def logsumexp(
         bias = np.log(weights, dtype=np.result_type(weights, dtype, np.float32))
     x = np.broadcast_to(values.astype(dtype, copy=False), shape)
     return softly.logsumexp(x, axis, keepdims=bool(keepdims), bias=bias, where=weights != 0)
+
+
+def _logits(x: ArrayLike, axis: Axis) -> NDArray[Any]:
+    """As in SciPy, integers lose their maximum first, since float64 cannot tell apart those above 2 ** 53."""
+    array = _real("x", x)
+    if array.dtype.kind not in "iu" or array.size == 0:
+        return array
+    top = array.max(axis, keepdims=True)
+    gaps = np.subtract(top, array, dtype=np.uint64, casting="unsafe")  # which holds any gap exactly
+    return -np.asarray(gaps, np.float64)
 
 
 def _real(name: str, value: ArrayLike) -> NDArray[Any]:

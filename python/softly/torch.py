@@ -62,6 +62,7 @@ def cross_entropy(
     options: Any = {"weight": weight, "reduction": reduction, "label_smoothing": label_smoothing}
     if not target.is_floating_point():
         target = target.long() if target.dtype == torch.uint8 else target
+        target = target.squeeze(0) if input.dim() == 1 else target  # one row has a loss without axes
         return softly.cross_entropy(input, target, axis, ignore_index=ignore_index, **options)
     if ignore_index >= 0:
         raise ValueError(f"ignore_index is {ignore_index}; a target of probabilities ignores no class")
@@ -72,17 +73,28 @@ def segment_softmax(
     src: torch.Tensor,
     index: torch.Tensor | None = None,
     ptr: torch.Tensor | None = None,
-    num_nodes: int | None = None,
+    num_nodes: int | torch.Tensor | None = None,
     dim: int = 0,
 ) -> torch.Tensor:
-    """As `torch_geometric.utils.softmax`. An `index` without `num_nodes` waits for its own maximum."""
-    if ptr is not None:
-        return softly.segment_softmax(src.movedim(dim, 0), offsets=ptr).movedim(0, dim)
-    if index is None:
+    """As `torch_geometric.utils.softmax`. With an `index`, it waits unless `num_nodes` is an integer."""
+    # PyG calls torch.exp, which makes floats of integers, and float32 of 16 bits under CUDA's autocast.
+    if not src.is_floating_point() and not src.is_complex():
+        src = src.to(torch.get_default_dtype())
+    if src.is_cuda and torch.is_autocast_enabled("cuda"):
+        src = src.to(torch.promote_types(src.dtype, torch.float32))
+    items = src.movedim(dim, 0)
+    # PyG's aggregations give ptr more axes when dim is not 0, and its softmax then goes by the index.
+    if ptr is not None and (ptr.dim() == 1 or index is None):
+        result = _softmax_by_ptr(items, ptr)
+    elif index is not None:
+        if num_nodes is None:
+            num_nodes = int(index.max()) + 1 if index.numel() > 0 else 0
+        elif isinstance(num_nodes, torch.Tensor):
+            num_nodes = num_nodes.item()
+        result = softly.segment_softmax(items, index=index, num_segments=num_nodes)
+    else:
         raise TypeError("index and ptr are None; one of them must say what the segments are")
-    if num_nodes is None:
-        num_nodes = int(index.max()) + 1 if index.numel() > 0 else 0
-    return softly.segment_softmax(src.movedim(dim, 0), index=index, num_segments=num_nodes).movedim(0, dim)
+    return result.movedim(0, dim).contiguous()
 
 
 class CrossEntropyLoss(torch.nn.CrossEntropyLoss):  # type: ignore[misc]
@@ -128,6 +140,20 @@ def _normalise(
     result = function(input, dim, dtype=dtype, out=out)
     # PyTorch's results are contiguous, and code that calls view() on them relies on it.
     return result.contiguous() if out is None else result
+
+
+def _softmax_by_ptr(items: torch.Tensor, ptr: torch.Tensor) -> torch.Tensor:
+    """With a ptr, PyG gives a segment that is all -inf the result 0 and the gradient 0, and not NaN."""
+    if ptr.dim() != 1 or len(ptr) == 0:
+        raise ValueError(f"ptr has shape {list(ptr.shape)}; it must be [segments + 1]")
+    if ptr.is_cuda:
+        # A GPU cannot refuse a ptr that misses items. With all segments empty, every item gets NaN instead.
+        ptr = ptr * ((ptr[0] == 0) & (ptr[-1] == len(items)))
+    excluded = items.isneginf()
+    if not items.requires_grad:
+        return softly.segment_softmax(items, offsets=ptr).masked_fill_(excluded, 0)
+    items = items.masked_fill(excluded, -torch.inf)  # changes no value, but stops the gradient there
+    return softly.segment_softmax(items, offsets=ptr).masked_fill(excluded, 0)
 
 
 def _cross_entropy_of_probabilities(

@@ -52,6 +52,18 @@ def test_logsumexp_weighs_and_broadcasts_as_scipy_does(a, options):
     assert_as_scipy("logsumexp", a, **options)
 
 
+@pytest.mark.parametrize("operation", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_integers_that_float64_cannot_tell_apart_keep_their_gaps(operation, axis):
+    assert_as_scipy(operation, np.add([[1, 2, 3], [4, 5, 7]], [[2**60], [-(2**60)]]), axis)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64, np.uint64])
+def test_the_widest_gap_between_integers_does_not_overflow(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    assert softly.scipy.log_softmax(np.array([low, high], dtype))[0] == float(low - high)
+
+
 def test_a_python_number_as_weight_takes_the_type_of_the_array():
     """SciPy 1.15 widens it, so SciPy is no reference here."""
     a = A.astype(np.float32)

@@ -46,6 +46,11 @@ def test_the_drop_in_has_pytorchs_values_and_gradients(shape, probabilities):
         torch.testing.assert_close(ours, theirs, rtol=1e-12, atol=1e-13, equal_nan=True)
 
 
+def test_the_drop_in_gives_one_row_a_loss_without_axes():
+    arguments = {"input": tensor(7), "target": torch.tensor([2]), "reduction": "none"}
+    torch.testing.assert_close(softly.torch.cross_entropy(**arguments), F.cross_entropy(**arguments))
+
+
 @pytest.mark.filterwarnings("ignore:size_average and reduce")
 def test_the_drop_in_takes_old_arguments_bytes_and_is_a_module():
     x, target = tensor(3, 7), TARGET[1]

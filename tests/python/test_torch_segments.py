@@ -42,7 +42,15 @@ def test_first_and_second_derivatives_are_right(operation, indexed, backend):
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 @pytest.mark.parametrize(
-    "groups", [(INDEX,), (INDEX, None, 9), (None, OFFSETS), (INDEX.sort()[0], OFFSETS, 4)]
+    "groups",
+    [
+        (INDEX,),
+        (INDEX, None, 9),
+        (INDEX, None, INDEX.max() + 1),
+        (None, OFFSETS),
+        (INDEX.sort()[0], OFFSETS, 4),
+        (INDEX.sort()[0], OFFSETS[None], 4),
+    ],
 )
 def test_the_drop_in_has_the_values_and_gradients_of_pytorch_geometric(groups, dim, backend):
     geometric = pytest.importorskip("torch_geometric.utils")
@@ -56,6 +64,51 @@ def test_the_drop_in_has_the_values_and_gradients_of_pytorch_geometric(groups, d
         for function in (softly.torch.segment_softmax, stock)
     )
     torch.testing.assert_close(ours, theirs)
+    assert ours[0].is_contiguous()
+
+
+@pytest.mark.parametrize("name", ["index", "ptr"])
+def test_the_drop_in_treats_masked_items_and_integers_as_pytorch_geometric_does(name, backend):
+    stock = pytest.importorskip("torch_geometric.utils").softmax
+    groups = {name: (INDEX.sort()[0] if name == "index" else OFFSETS).to(backend)}
+    x = torch.tensor([-torch.inf, -torch.inf, 1, 2, -torch.inf, 3], device=backend, requires_grad=True)
+    ours, theirs = (
+        (with_gradient(lambda x, f=function: f(x, **groups), x), function(x.detach(), **groups))
+        for function in (softly.torch.segment_softmax, stock)
+    )
+    torch.testing.assert_close(ours, theirs, equal_nan=True)
+    counts = torch.arange(6, device=backend)
+    torch.testing.assert_close(softly.torch.segment_softmax(counts, **groups), stock(counts / 1, **groups))
+
+
+@pytest.mark.parametrize("ptr", [[0, 2], [1, 6], [0, 7]])
+def test_a_ptr_that_misses_items_is_refused_or_on_a_gpu_gives_nan(ptr, backend):
+    x, ptr = tensor(6, device=backend), torch.tensor(ptr, device=backend)
+    if backend == "cuda":
+        assert softly.torch.segment_softmax(x, ptr=ptr).isnan().all()
+    else:
+        with pytest.raises(ValueError, match="offsets"):
+            softly.torch.segment_softmax(x, ptr=ptr)
+
+
+def test_a_ptr_of_two_axes_is_refused_without_an_index():
+    with pytest.raises(ValueError, match=r"ptr has shape \[1, 5\]"):
+        softly.torch.segment_softmax(tensor(6), ptr=OFFSETS[None])
+
+
+def test_the_drop_in_has_the_type_of_pytorch_geometric_under_autocast(backend):
+    stock = pytest.importorskip("torch_geometric.utils").softmax
+    x, index = tensor(6, device=backend, dtype=torch.bfloat16).detach(), INDEX.to(backend)
+    with torch.autocast(backend, torch.bfloat16):
+        assert softly.torch.segment_softmax(x, index).dtype == stock(x, index).dtype
+
+
+@pytest.mark.parametrize("groups", [(INDEX, None, 4), (None, OFFSETS)])
+def test_the_drop_in_compiles_whole(groups):
+    torch.compiler.reset()
+    compiled = torch.compile(softly.torch.segment_softmax, fullgraph=True, dynamic=True, backend="aot_eager")
+    ours, plain = (with_gradient(f, tensor(6, 2), *groups) for f in (compiled, softly.torch.segment_softmax))
+    torch.testing.assert_close(ours, plain, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
