@@ -1,6 +1,8 @@
 """The command line: softmax of a .npy file, and what this build can do on this machine."""
 
 import argparse
+import io
+import os
 import shutil
 import sys
 import tempfile
@@ -24,10 +26,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "info":
         print(_info())
         return 0
-    step = f"cannot read {options.file} as a .npy file"
     try:
-        with options.file.open("rb") as file:
-            x = read_array(file, allow_pickle=False)
+        if options.output:
+            step = f"cannot write {options.output}"
+            _check_replaceable(options.output)
+        step = f"cannot read {options.file} as a .npy file"
+        x = _load(options.file)
         step = str(options.file)
         result = np.asarray(_OPERATIONS[options.command](x, options.axis, backend=options.backend))
         if options.output:
@@ -85,10 +89,34 @@ def _summary(result: NDArray[Any]) -> str:
     return f"{line}\n{np.array2string(result, max_line_width=110, precision=6, threshold=60, edgeitems=edge)}"
 
 
+def _load(path: Path) -> NDArray[Any]:
+    with path.open("rb") as file:
+        source = file if file.seekable() else io.BytesIO(file.read())  # NumPy seeks, which a pipe cannot
+        if source.read(2) == b"PK":
+            raise ValueError("it is a zip archive, as a .npz file is; save one array with numpy.save")
+        source.seek(0)
+        array: NDArray[Any] = read_array(source, allow_pickle=False)
+    if array.dtype.kind == "V" and array.dtype.names is None:
+        raise ValueError(
+            f"its elements are {array.dtype.itemsize} raw bytes each, since NumPy does not record "
+            "bfloat16 and other types that it lacks; save the array as float32"
+        )
+    return array
+
+
+def _check_replaceable(path: Path) -> None:
+    """Renaming over a file asks only its folder's permission, so the file's own is checked here."""
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise ValueError("it exists, and is not a regular file")
+    # os.access lets root write anything, so the mode counts too.
+    if not os.access(path, os.W_OK) or not path.stat().st_mode & 0o222:
+        raise PermissionError("it is read-only")
+
+
 def _save(path: Path, array: NDArray[Any]) -> None:
     """Replaces the file only once the new one is whole."""
-    if path.exists() and not path.is_file():
-        raise ValueError("it exists, and is not a regular file")
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".softly-") as folder:
         draft = Path(folder, path.name)

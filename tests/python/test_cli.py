@@ -1,8 +1,11 @@
 """The command line: results, summaries, and one clear line for each thing that can go wrong."""
 
 import io
+import os
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -79,7 +82,8 @@ def test_without_an_output_a_short_summary_is_printed(x, line, capsys):
         pytest.param(b"1,2,3\n4,5,6\n", "cannot read x.npy", id="text"),
         pytest.param(npy(X)[:-1], "cannot read x.npy", id="cut short"),
         pytest.param(npy(X).replace(b"}", b"{", 1), "cannot read x.npy", id="damaged header"),
-        pytest.param(npy(X, np.savez), "cannot read x.npy", id="npz"),
+        pytest.param(npy(X, np.savez), "it is a zip archive, as a .npz file is", id="npz"),
+        pytest.param(npy(X.astype(ml_dtypes.bfloat16)), "NumPy does not record bfloat16", id="bfloat16"),
         pytest.param(npy(np.array([{}])), "cannot read x.npy", id="pickle"),
         pytest.param(npy(X * 1j), "x.npy: x has dtype complex64", id="complex"),
     ],
@@ -102,6 +106,27 @@ def test_a_bad_file_gets_one_line(content, message, folder, capsys):
 def test_a_bad_argument_gets_one_line(arguments, message, folder, capsys):
     assert main(["softmax", *arguments]) == 1
     assert_failed_cleanly(folder, capsys.readouterr().err, message)
+
+
+def test_a_read_only_output_is_refused(folder, capsys):
+    (folder / "out.npy").chmod(0o444)
+    assert main(["softmax", "x.npy", "-o", "out.npy"]) == 1
+    assert_failed_cleanly(folder, capsys.readouterr().err, "cannot write out.npy: it is read-only")
+
+
+def test_an_output_that_only_others_may_write_is_refused(folder, capsys, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)
+    assert main(["softmax", "x.npy", "-o", "out.npy"]) == 1
+    assert_failed_cleanly(folder, capsys.readouterr().err, "cannot write out.npy: it is read-only")
+
+
+def test_the_input_may_be_a_pipe(folder):
+    x = logits(300, 200)  # more than a pipe holds at once
+    os.mkfifo("pipe")
+    with ThreadPoolExecutor() as writer:
+        writer.submit((folder / "pipe").write_bytes, npy(x))
+        assert main(["softmax", "pipe", "-o", "out.npy"]) == 0
+    assert_right("softmax", x, np.load("out.npy"))
 
 
 def test_a_write_that_fails_halfway_leaves_the_old_output_whole(folder):
