@@ -6,9 +6,7 @@ export ∇softmax, ∇softmax!, ∇logsoftmax, ∇logsoftmax!, ∇logsumexp, ∇
 export SoftlyError
 
 include("c_interface.jl")
-
-floats(x::AbstractArray) = x
-floats(x::Union{AbstractRange,AbstractArray{<:Integer}}) = similar(x, float(eltype(x))) .= x
+include("conversion.jl")
 
 for (name, symbol, default) in
     ((:softmax, "softly_softmax", 1), (:logsoftmax, "softly_log_softmax", 1), (:logsumexp, "softly_logsumexp", :))
@@ -17,7 +15,7 @@ for (name, symbol, default) in
     @eval begin
         @doc "    $($(string(into)))(out, x; dims = $($(repr(default))), stream)\n\nWrites `$($(string(name)))(x)` to `out`."
         function $into(out::AbstractArray, x::AbstractArray; dims = $default, stream = nothing)
-            call((out, floats(x)), dims, stream) do array, options, target
+            call_converted(out, (x,), dims, stream) do array, options, target
                 ccall(($symbol, library()), Cint, (Ptr{CArray}, Ptr{CArray}, Ref{COptions}, Ref{CTarget}),
                       array(2), array(1), options, target)
             end
@@ -26,7 +24,7 @@ for (name, symbol, default) in
 
         function $gradient_into(dx::AbstractArray, dy::AbstractArray, $saved::AbstractArray;
                                 dims = $default, stream = nothing)
-            call((dx, floats(dy), floats($saved)), dims, stream) do array, options, target
+            call_converted(dx, (dy, $saved), dims, stream) do array, options, target
                 x, y = $(saved == :x) ? (array(3), C_NULL) : (C_NULL, array(3))
                 ccall(($(symbol * "_gradient"), library()), Cint, (Ref{CGradient}, Ref{COptions}, Ref{CTarget}),
                       CGradient(sizeof(CGradient), x, y, array(2), array(1)), options, target)
@@ -43,11 +41,11 @@ result(x::AbstractArray, shape::Dims = size(x)) = similar(x, float(eltype(x)), s
 
 "    softmax(x; dims = 1, stream)\n\n`exp.(x) ./ sum(exp.(x); dims)`. A device array needs its `stream`."
 softmax(x::AbstractArray; options...) = softmax!(result(x), x; options...)
-softmax!(x::AbstractArray{<:AbstractFloat}; options...) = softmax!(x, x; options...)
+softmax!(x::AbstractArray; options...) = softmax!(x, x; options...)
 
 "    logsoftmax(x; dims = 1, stream)\n\n`x .- log.(sum(exp.(x); dims))`."
 logsoftmax(x::AbstractArray; options...) = logsoftmax!(result(x), x; options...)
-logsoftmax!(x::AbstractArray{<:AbstractFloat}; options...) = logsoftmax!(x, x; options...)
+logsoftmax!(x::AbstractArray; options...) = logsoftmax!(x, x; options...)
 
 "    logsumexp(x; dims = :, stream)\n\n`log.(sum(exp.(x); dims))`, which for `dims = :` is a number."
 function logsumexp(x::AbstractArray; dims = :, options...)

@@ -61,12 +61,49 @@ end
     @test gradient(dy, f === logsumexp ? x : y; dims) ≈ slopes rtol = 1e-13
 end
 
+@testset "$f converts integers and ranges, for any type of out" for (f, f!, _, exact) in OPERATIONS
+    for x in ([1 3 5; 2 4 7], Bool[1 0 1; 0 0 1], [1 2; 3 4] .> 1, 1:3, 1f0:3f0, reshape(1:6, 2, 3),
+              reshape(1.0:6.0, 2, 3), (1.0:3.0)', view(reshape(1.0:6.0, 2, 3), :, 2:3))
+        y = f(x; dims = 1)
+        @test eltype(y) == float(eltype(x)) && y == f(float.(collect(x)); dims = 1)
+        for T in (Float16, Float32, Float64)
+            out = zeros(T, size(y))
+            @test f!(out, x; dims = 1) === out && out == T.(y)
+        end
+    end
+    large = [2049, 2048]  # which are one number in Float16
+    expected = exact(large; dims = 1)
+    @test close(f!(zeros(Float16, size(expected)), large; dims = 1), expected)
+end
+
+@testset "$gradient converts dy to the type of the other array" for (f, _, gradient, _) in OPERATIONS
+    for T in (Float16, Float32, Float64)
+        x = logits(T, 3, 4)
+        y = f(x; dims = 1)
+        saved, counts = f === logsumexp ? x : y, 1:length(y)
+        for dy in (ones(Int, size(y)), reshape(counts, size(y)), reshape(counts ./ 2, size(y)))
+            dx = gradient(dy, saved; dims = 1)
+            @test eltype(dx) == T && dx == gradient(T.(dy), saved; dims = 1)
+        end
+    end
+end
+
+@testset "a gradient converts x and y too" begin
+    @test ∇logsumexp(Float32[2], [1, 2, 3]; dims = 1) == ∇logsumexp(2, 1:3) == ∇logsumexp(2.0, [1.0, 2, 3])
+    @test ∇logsumexp!(zeros(Float32, 3), 2, 1:3) == Float32.(∇logsumexp(2, 1:3))
+    @test ∇logsoftmax(Float32[1, 2], [0, -1]) == ∇logsoftmax([1.0, 2], [0.0, -1])
+end
+
 @testset "bad arguments are named" begin
     x = logits(Float32, 4, 3)
     @test_throws "dims is 0" softmax(x; dims = 0)
     @test_throws "ComplexF32" softmax(complex(x))
     @test_throws "out has shape [3, 4]" softmax!(zeros(Float32, 3, 4), x)
     @test_throws "out has type f64" softmax!(zeros(4, 3), x)
+    @test_throws "out has shape [3, 1]" softmax!(zeros(Float32, 3, 1), [1, 2, 3])
+    @test_throws "an array holds Int64" softmax!([1, 2, 3])
+    @test_throws "the output is a range" softmax!(1.0:3.0)
+    @test_throws "ComplexF64" ∇softmax([1.0im, 2], [0, 1])
     @test_throws "overlap" softmax!(view(x, 2:4, :), view(x, 1:3, :))
     @test_throws "strides" softmax(view(x, [1, 3], :))
     @test_throws "host arrays take none" softmax(x; stream = C_NULL)
