@@ -1,4 +1,5 @@
 // The log-softmax down each column of a row-major f64 [1000, 10] table, in place on a GPU.
+// It needs C++20, for its designated initialiser.
 #include <cuda_runtime_api.h>
 
 #include <array>

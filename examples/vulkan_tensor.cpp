@@ -1,5 +1,6 @@
 // What an inference engine does with softly: the softmax of an f32 4-D tensor that lies at an element offset
 // in one of the engine's buffers, recorded into the engine's command buffer. It checks its own answer.
+// It needs C++17.
 #include <vulkan/vulkan.h>
 
 #include <softly/vulkan.hpp>

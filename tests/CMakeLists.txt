@@ -54,7 +54,7 @@ endforeach()
 
 if(SOFTLY_HAS_CUDA)
   softly_add_program(columns_example ${PROJECT_SOURCE_DIR}/examples/class_columns.cpp)
-  target_compile_options(softly_columns_example PRIVATE -Wno-missing-field-initializers)
+  target_compile_options(softly_columns_example PRIVATE -pedantic-errors -Wno-missing-field-initializers)
   target_link_libraries(softly_columns_example PRIVATE softly::softly CUDA::cudart_static)
   include(device/build.cmake)
 endif()

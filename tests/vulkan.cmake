@@ -8,7 +8,7 @@ set_property(TEST vulkan_narrow_subgroups APPEND PROPERTY ENVIRONMENT LP_NATIVE_
 find_package(Vulkan REQUIRED)
 softly_add_program(vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)
 set_target_properties(softly_vulkan_example PROPERTIES CXX_STANDARD 17)
-target_compile_options(softly_vulkan_example PRIVATE -Wno-missing-field-initializers)
+target_compile_options(softly_vulkan_example PRIVATE -pedantic-errors -Wno-missing-field-initializers)
 target_link_libraries(softly_vulkan_example PRIVATE softly::softly Vulkan::Vulkan)
 
 # The benchmark checks its results with the tests' reference.
