@@ -4,6 +4,13 @@
 add_test_group(vulkan_narrow_subgroups "f32/Conformance.BitsAreTheSameInPlace/vulkan")
 set_property(TEST vulkan_narrow_subgroups APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 
+# The shader as a device would run it that cuts each subgroup in two: its first three threads, and the others. A shuffle
+# gives NaN there, as one that leaves its subgroup may.
+softly_add_shader(softly_tests uneven_subgroups ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/softmax.comp
+  "-Dgl_NumSubgroups=(2*gl_NumSubgroups)" "-Dgl_SubgroupID=(2*gl_SubgroupID+uint(gl_SubgroupInvocationID>=3))"
+  "-DsubgroupShuffleXor(value,bit)=0x7fc00000u")
+target_include_directories(softly_tests PRIVATE ${PROJECT_BINARY_DIR}/shaders)
+
 # The example is built as an engine would build it: C++17, with the shared library and its own link to the loader.
 find_package(Vulkan REQUIRED)
 softly_add_program(vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)

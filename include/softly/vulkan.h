@@ -45,6 +45,10 @@ typedef struct softly_vulkan_device {
   /* 1 if it was made with shaderFloat16, and has Vulkan 1.2 or VK_KHR_shader_float_controls. That can make
    * f16 much faster, and changes no result. Default 0. */
   int64_t shader_float16;
+
+  /* 1 if it was made with subgroupSizeControl and computeFullSubgroups. That is faster on a GPU whose
+   * subgroups vary in size, as Intel's do, and changes no result. Default 0. */
+  int64_t full_subgroups;
 } softly_vulkan_device;
 
 softly_status softly_default_vulkan_device(softly_vulkan_device* device, size_t size);

@@ -21,6 +21,7 @@ struct VulkanDevice {
   VkPipelineCache_T* pipeline_cache = nullptr;
   bool storage_buffer_16bit_access = false;
   bool shader_float16 = false;
+  bool full_subgroups = false;
 };
 
 /// The pipelines of one device. It must outlive its recordings.
@@ -36,6 +37,7 @@ class VulkanContext {
     device.pipeline_cache = given.pipeline_cache;
     device.storage_buffer_16bit_access = given.storage_buffer_16bit_access ? 1 : 0;
     device.shader_float16 = given.shader_float16 ? 1 : 0;
+    device.full_subgroups = given.full_subgroups ? 1 : 0;
     softly_vulkan_context* context = nullptr;
     detail::check(softly_vulkan_create_context(&device, &context));
     context_.reset(context);

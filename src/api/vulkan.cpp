@@ -8,7 +8,7 @@ namespace {
 
 constexpr Growing<softly_vulkan_device> kDevice{
     .name = "vulkan_device",
-    .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0, 0}};
+    .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0, 0, 0}};
 
 template <class T>
 T* not_null(T* pointer, const char* name, const char* wanted) {
@@ -27,6 +27,7 @@ softly_vulkan_device check_device(const softly_vulkan_device* given) {
   not_null(device.device, "device.device", "be a VkDevice");
   check_flag("storage_buffer_16bit_access", device.storage_buffer_16bit_access);
   check_flag("shader_float16", device.shader_float16);
+  check_flag("full_subgroups", device.full_subgroups);
   return device;
 }
 

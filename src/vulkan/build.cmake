@@ -28,7 +28,7 @@ function(softly_add_shader target name source)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(OUTPUT ${folder}/${name}.inc DEPFILE ${folder}/${name}.d DEPENDS ${source}
     COMMAND ${SOFTLY_GLSLC} --target-env=vulkan1.1 -O0 -Werror -mfmt=num -MD -MF ${folder}/${name}.d ${ARGN}
-      ${source} -o ${folder}/${name}.inc)
+      ${source} -o ${folder}/${name}.inc VERBATIM)
   add_custom_target(${name}_shader DEPENDS ${folder}/${name}.inc)
   add_dependencies(softly_shaders ${name}_shader)
   add_dependencies(${target} ${name}_shader)

@@ -35,9 +35,12 @@ Context::Context(const softly_vulkan_device& device, const InstanceFunctions& in
       vk_(instance, device.device),
       cache_(device.pipeline_cache),
       has_16_bit_storage_(device.storage_buffer_16bit_access == 1 && properties_.has_16_bit_storage),
-      converts_f16_(device.shader_float16 == 1 && properties_.converts_f16),
+      fills_subgroups_(device.full_subgroups == 1 && properties_.fills_subgroups),
       set_layout_(vk_.device, vk_.DestroyDescriptorSetLayout),
       pipeline_layout_(vk_.device, vk_.DestroyPipelineLayout) {
+  if (device.shader_float16 == 1 && properties_.f16_modes)
+    float16_code_ = with_modes(kFloat16Code, *properties_.f16_modes);
+
   std::array<VkDescriptorSetLayoutBinding, 1 + kStorageCount> bindings{};
   for (uint32_t i = 0; i < bindings.size(); ++i) {
     bindings[i] = {i, descriptor_type(i), 1, VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
@@ -82,7 +85,8 @@ VkPipeline Context::pipeline(const Kernel& kernel) {
   const VkSpecializationInfo specialization{entries.size(), entries.data(), sizeof constants,
                                             constants.data()};
   using Code = std::span<const uint32_t>;
-  const Code halves = kernel.input == Dtype::f16 && converts_f16_ ? Code(kFloat16Code) : Code(k16BitCode);
+  const Code halves =
+      kernel.input == Dtype::f16 && !float16_code_.empty() ? Code(float16_code_) : Code(k16BitCode);
   create_pipeline(pipeline, kernel.input == Dtype::f32 ? Code(kF32Code) : halves, &specialization);
   return pipeline;
 }
@@ -102,6 +106,11 @@ void Context::create_pipeline(Owned<VkPipeline>& pipeline, std::span<const uint3
                 module,
                 "main",
                 constants};
+  // A workgroup is a multiple of any subgroup, as this needs, since Vulkan allows none above 128 threads.
+  if (fills_subgroups_) {
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT |
+                       VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  }
   info.layout = pipeline_layout_;
   pipeline.create(
       [&](VkDevice device, auto... rest) { return vk_.CreateComputePipelines(device, cache_, 1, rest...); },

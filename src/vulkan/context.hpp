@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "vulkan/plan.hpp"
 #include "vulkan/properties.hpp"
@@ -43,7 +44,8 @@ class Context {
   DeviceFunctions vk_;
   VkPipelineCache cache_;
   bool has_16_bit_storage_;
-  bool converts_f16_;
+  bool fills_subgroups_;
+  std::vector<uint32_t> float16_code_;  // empty unless the device converts f16
   Owned<VkDescriptorSetLayout> set_layout_;
   Owned<VkPipelineLayout> pipeline_layout_;
   std::mutex mutex_;

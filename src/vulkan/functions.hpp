@@ -53,6 +53,13 @@ Struct blank(VkStructureType type) {
   return result;
 }
 
+/// Puts `extension` into the pNext chain of `head`.
+template <class Head, class Extension>
+void extend(Head& head, Extension& extension) {
+  extension.pNext = head.pNext;
+  head.pNext = &extension;
+}
+
 /// Owns an object of a device.
 template <class Handle>
 class Owned {

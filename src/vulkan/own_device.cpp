@@ -31,14 +31,23 @@ softly_vulkan_device create_device(const Instance& instance, VkPhysicalDevice ph
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
   const Properties properties(instance.vk(), physical);
   storage.storageBuffer16BitAccess = properties.has_16_bit_storage ? VK_TRUE : VK_FALSE;
+  std::vector<const char*> extensions;
+  if (properties.f16_modes) {
+    extend(storage, float16);
+    float16.shaderFloat16 = VK_TRUE;
+    extensions.assign(kFloat16Extensions.begin(), kFloat16Extensions.end());
+  }
+  auto sizes = blank<VkPhysicalDeviceSubgroupSizeControlFeatures>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES);
+  if (properties.fills_subgroups) {
+    extend(storage, sizes);
+    sizes.subgroupSizeControl = sizes.computeFullSubgroups = VK_TRUE;
+    extensions.push_back(kSubgroupExtension);
+  }
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   info.pNext = &storage;
-  if (properties.converts_f16) {
-    storage.pNext = &float16;
-    float16.shaderFloat16 = VK_TRUE;
-    info.enabledExtensionCount = kFloat16Extensions.size();
-    info.ppEnabledExtensionNames = kFloat16Extensions.data();
-  }
+  info.enabledExtensionCount = extensions.size();
+  info.ppEnabledExtensionNames = extensions.data();
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
   VkDevice device = VK_NULL_HANDLE;
@@ -50,7 +59,8 @@ softly_vulkan_device create_device(const Instance& instance, VkPhysicalDevice ph
           system_loader(),
           VK_NULL_HANDLE,
           storage.storageBuffer16BitAccess,
-          float16.shaderFloat16};
+          float16.shaderFloat16,
+          sizes.computeFullSubgroups};
 }
 
 }  // namespace

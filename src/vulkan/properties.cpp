@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -12,14 +13,15 @@
 namespace softly::vulkan {
 namespace {
 
-bool has_float16_extensions(const InstanceFunctions& vk, VkPhysicalDevice device) {
+bool has_extensions(const InstanceFunctions& vk, VkPhysicalDevice device,
+                    std::span<const char* const> names) {
   uint32_t count = 0;
   check(vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr),
         "vkEnumerateDeviceExtensionProperties");
   std::vector<VkExtensionProperties> offered(count);
   check(vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, offered.data()),
         "vkEnumerateDeviceExtensionProperties");
-  return std::ranges::all_of(kFloat16Extensions, [&](std::string_view name) {
+  return std::ranges::all_of(names, [&](std::string_view name) {
     return std::ranges::any_of(offered,
                                [&](const VkExtensionProperties& one) { return name == one.extensionName; });
   });
@@ -40,19 +42,21 @@ Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
   auto float16 = blank<VkPhysicalDeviceShaderFloat16Int8Features>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
-  const bool may_ask = has_float16_extensions(vk, device);
+  const bool may_ask = has_extensions(vk, device, kFloat16Extensions);
   if (may_ask) subgroups.pNext = &controls;
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups, {}};
   vk.GetPhysicalDeviceProperties2(device, &properties);
   auto storage =
       blank<VkPhysicalDevice16BitStorageFeatures>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
-  if (may_ask) storage.pNext = &float16;
+  auto sizes = blank<VkPhysicalDeviceSubgroupSizeControlFeatures>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES);
+  if (may_ask) extend(storage, float16);
+  if (has_extensions(vk, device, std::array{kSubgroupExtension})) extend(storage, sizes);
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &storage, {}};
   vk.GetPhysicalDeviceFeatures2(device, &features);
   has_16_bit_storage = storage.storageBuffer16BitAccess == VK_TRUE;
-  converts_f16 =
-      (float16.shaderFloat16 & controls.shaderDenormPreserveFloat16 & controls.shaderRoundingModeRTEFloat16 &
-       controls.shaderSignedZeroInfNanPreserveFloat16) == VK_TRUE;
+  fills_subgroups = (sizes.subgroupSizeControl & sizes.computeFullSubgroups) == VK_TRUE;
+  if (float16.shaderFloat16 == VK_TRUE) f16_modes = tied_modes(controls);
 
   if ((subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
       (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) {

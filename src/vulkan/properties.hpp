@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "vulkan/float_modes.hpp"
 #include "vulkan/functions.hpp"
 #include "vulkan/limits.hpp"
 
@@ -13,6 +14,9 @@ namespace softly::vulkan {
 inline constexpr std::array kFloat16Extensions{VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
                                                VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME};
 
+/// Part of Vulkan 1.3.
+inline constexpr const char* kSubgroupExtension = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+
 struct Properties {
   Properties(const InstanceFunctions& vk, VkPhysicalDevice device);
 
@@ -21,8 +25,10 @@ struct Properties {
   VkPhysicalDeviceProperties general{};
   VkPhysicalDeviceMemoryProperties memory{};
   bool has_16_bit_storage = false;
-  bool converts_f16 = false;  // with shaderFloat16 and kFloat16Extensions, as the results need it
-  std::string lack;           // what it needs to run softly at all, or empty
+  bool fills_subgroups = false;  // on request, with kSubgroupExtension and both its features
+  /// If it converts f16 with shaderFloat16 and kFloat16Extensions, the modes that the shader needs for that.
+  std::optional<std::vector<FloatMode>> f16_modes;
+  std::string lack;  // what it needs to run softly at all, or empty
 };
 
 }  // namespace softly::vulkan

@@ -153,6 +153,7 @@ FIELD(softly_vulkan_device, get_instance_proc_addr, 32, 8);
 FIELD(softly_vulkan_device, pipeline_cache, 40, 8);
 FIELD(softly_vulkan_device, storage_buffer_16bit_access, 48, 8);
 FIELD(softly_vulkan_device, shader_float16, 56, 8);
+FIELD(softly_vulkan_device, full_subgroups, 64, 8);
 /* NOLINTEND(bugprone-sizeof-expression) */
 
 static void (*volatile linked)(void);

@@ -19,19 +19,6 @@ class VulkanArguments : public VulkanCaller {
   }
 };
 
-TEST(VulkanStructs, KeepTheirLayout) {
-  using Data = softly_vulkan_data;
-  using Device = softly_vulkan_device;
-  EXPECT_EQ(offsetof(softly_target, recording), 40);
-  EXPECT_EQ((std::array{offsetof(Data, buffer), offsetof(Data, buffer_size), offsetof(Data, offset)}),
-            (std::array<size_t, 3>{0, 8, 16}));
-  EXPECT_EQ(
-      (std::array{offsetof(Device, instance), offsetof(Device, physical_device), offsetof(Device, device),
-                  offsetof(Device, get_instance_proc_addr), offsetof(Device, pipeline_cache),
-                  offsetof(Device, storage_buffer_16bit_access), offsetof(Device, shader_float16)}),
-      (std::array<size_t, 7>{8, 16, 24, 32, 40, 48, 56}));
-}
-
 TEST_F(VulkanArguments, ArraysMustLieInsideTheirBuffersAndApart) {
   const MappedBuffer<uint8_t> buffer(66);
   VulkanData start = buffer.at(0);

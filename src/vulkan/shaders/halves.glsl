@@ -7,6 +7,7 @@ uint round_off(uint bits, uint places) {
 
 #ifdef SOFTLY_FLOAT16
 // The device promises conversions that round to nearest even, and keep subnormal numbers and special values.
+// The host adds the same modes for any widths that the device ties to these (float_modes.hpp).
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, 16);  // DenormPreserve
 spirv_execution_mode(capabilities = [4466], 4461, 16);  // SignedZeroInfNanPreserve
 spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE

@@ -8,8 +8,16 @@ struct Team {
   bool busy;  // an idle team repeats the last row, to keep step at the barriers, and writes nothing
 };
 
-// gl_SubgroupSize is only an upper bound on a GPU that picks a size for each pipeline.
-uint subgroup_width() { return gl_WorkGroupSize.x / gl_NumSubgroups; }
+// Unless a pipeline requires full subgroups, a driver may fill each as it likes. None holds more than
+// gl_SubgroupSize threads, so this count proves that all are full.
+bool has_full_subgroups() { return gl_NumSubgroups * gl_SubgroupSize == gl_WorkGroupSize.x; }
+
+// The threads that can shuffle with each other. Without full subgroups, every exchange goes through shared memory.
+uint subgroup_width() { return has_full_subgroups() ? gl_SubgroupSize : 1; }
+
+uint thread_number() {
+  return has_full_subgroups() ? gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID : gl_LocalInvocationIndex;
+}
 
 uint lane_shift() { return kAccess == kWide ? 0 : p.lane_shift; }
 
@@ -18,7 +26,7 @@ uint launched_group() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGr
 
 // A thread's lane is p.lane_bits bits of its number, from bit lane_shift() up. The other bits pick the row.
 Team find_team() {
-  const uint thread = gl_SubgroupID * subgroup_width() + gl_SubgroupInvocationID;
+  const uint thread = thread_number();
   // A second reading goes backwards, to meet what the first left in the cache.
   const uint group = p.whole_at != kNowhere ? p.strips * p.pieces - 1 - launched_group() : launched_group();
   uint piece = 0;

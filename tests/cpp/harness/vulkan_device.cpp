@@ -71,7 +71,8 @@ VulkanDevice spied(const vulkan::OwnDevice& device) {
           spying_loader,
           VK_NULL_HANDLE,
           handles.storage_buffer_16bit_access == 1,
-          handles.shader_float16 == 1};
+          handles.shader_float16 == 1,
+          handles.full_subgroups == 1};
 }
 
 struct Engine {

@@ -14,7 +14,11 @@ Function real = nullptr;
 
 void observe(auto... /*arguments*/) {}
 
-void observe(VkDevice /*device*/, VkPipelineCache cache, auto... /*rest*/) { spy().latest_cache = cache; }
+void observe(VkDevice /*device*/, VkPipelineCache cache, uint32_t /*count*/,
+             const VkComputePipelineCreateInfo* info, auto... /*rest*/) {
+  spy().latest_cache = cache;
+  spy().latest_stage_flags = info->stage.flags;
+}
 
 void observe(VkCommandBuffer /*commands*/, uint32_t across, auto... /*rest*/) {
   spy().most_groups_across = std::max(spy().most_groups_across, across);
@@ -55,11 +59,24 @@ PFN_vkVoidFunction count(PFN_vkVoidFunction found, std::string_view name) {
   return replace(found, Counted<Function>::call);
 }
 
+VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* given,
+                       const VkAllocationCallbacks* allocator, VkShaderModule* shader) {
+  VkShaderModuleCreateInfo info = *given;
+  spy().latest_code.assign(info.pCode, info.pCode + info.codeSize / sizeof(uint32_t));
+  if (!spy().posed_code.empty()) {
+    info.pCode = spy().posed_code.data();
+    info.codeSize = spy().posed_code.size_bytes();
+  }
+  Counted<PFN_vkCreateShaderModule>::name = "vkCreateShaderModule";
+  return Counted<PFN_vkCreateShaderModule>::call(device, &info, allocator, shader);
+}
+
 PFN_vkVoidFunction device_function(VkDevice device, const char* wanted) {
   const std::string_view name = wanted;
   const PFN_vkVoidFunction found = real<PFN_vkGetDeviceProcAddr>(device, wanted);
   if (name == "vkAllocateMemory") return count<PFN_vkAllocateMemory>(found, name);
   if (name == "vkCreateDescriptorPool") return count<PFN_vkCreateDescriptorPool>(found, name);
+  if (name == "vkCreateShaderModule") return replace(found, create_shader);
   if (name == "vkCreateComputePipelines") return count<PFN_vkCreateComputePipelines>(found, name);
   if (name == "vkUpdateDescriptorSets") return count<PFN_vkUpdateDescriptorSets>(found, name);
   if (name == "vkCmdDispatch") return count<PFN_vkCmdDispatch>(found, name);
@@ -71,10 +88,12 @@ void edited_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* prop
   if (spy().edit) spy().edit(*properties);
 }
 
-void edited_subgroups(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
+void edited_extensions(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
   real<PFN_vkGetPhysicalDeviceProperties2>(device, properties);
-  static_cast<VkPhysicalDeviceSubgroupProperties*>(properties->pNext)->supportedOperations &=
-      ~spy().hidden_subgroup_operations;
+  auto& subgroups = *static_cast<VkPhysicalDeviceSubgroupProperties*>(properties->pNext);
+  subgroups.supportedOperations &= ~spy().hidden_subgroup_operations;
+  if (spy().edit_controls)
+    spy().edit_controls(*static_cast<VkPhysicalDeviceFloatControlsProperties*>(subgroups.pNext));
 }
 
 }  // namespace
@@ -88,7 +107,7 @@ PFN_vkVoidFunction spying_loader(VkInstance instance, const char* name) {
   const PFN_vkVoidFunction found = vulkan::system_loader()(instance, name);
   if (name == std::string_view("vkGetDeviceProcAddr")) return replace(found, device_function);
   if (name == std::string_view("vkGetPhysicalDeviceProperties")) return replace(found, edited_properties);
-  if (name == std::string_view("vkGetPhysicalDeviceProperties2")) return replace(found, edited_subgroups);
+  if (name == std::string_view("vkGetPhysicalDeviceProperties2")) return replace(found, edited_extensions);
   return found;
 }
 
