@@ -10,6 +10,7 @@ from bench.accuracy import FORMATS, sampled_rows, steps_of
 from bench.contest import Contender
 from bench.workload import Workload
 from softly import _core
+from softly._ops.softmax import SOFTMAX_GRADIENT
 
 _SCALE = 0.125
 _KEPT_SHARE = 0.8
@@ -55,11 +56,17 @@ class Fused:
         work, x, out = self.work, torch.as_tensor(x), torch.as_tensor(out)
         if not work.gradient:
             return softly.softmax(x, work.axis, out=out, **self.options)
-        options = (self.scale, None, self.bias, 1.0, self.where, None, self.causal, None, None, None)
-        source, saved, upstream = (
-            (x, None, self.upstream) if work.operation == "logsumexp" else (None, self.saved, x)
-        )
-        _core.gradient(work.operation, work.axis, None, options, source, saved, upstream, out, None, None)
+        reads_x = work.operation == "logsumexp"
+        call = {
+            "x": x if reads_x else None,
+            "out": None if reads_x else self.saved,
+            "upstream": self.upstream if reads_x else x,
+            "operation": work.operation,
+            "axis": work.axis,
+            **self.options,
+        }
+        results = {"x_gradient": out, "bias_gradient": None, "sink_gradient": None}
+        _core.run_into(SOFTMAX_GRADIENT, call, results)
         return out
 
     def pytorch(self, work: Workload, _x: Any, _out: Any) -> Contender:

@@ -102,8 +102,8 @@ def token_stats(
     Args:
         logits: As for `cross_entropy`, with the vocabulary along the last axis.
         tokens: Ids in int32 or int64: [rows...] for one in each row, or [rows..., k] for k.
-        temperature: Divides the logits, after the cap. One number from 1e-30 to 1e30, or an array that
-            broadcasts against the rows.
+        temperature: Divides the logits, after the cap. One number from 0 to 1e30, or an array that
+            broadcasts against the rows. At 0 a row is greedy, as in `sample`.
         softcap: A positive c, which gives c * tanh(logits / c).
         ignore_index: This token has log-probability 0, and adds nothing to the gradient.
 

@@ -57,7 +57,7 @@ def cross_entropy(
 ) -> torch.Tensor:
     """As `torch.nn.functional.cross_entropy`, but 16-bit logits give a float32 loss."""
     if size_average is not None or reduce is not None:
-        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
+        reduction = torch.nn.CrossEntropyLoss(size_average=size_average, reduce=reduce).reduction
     axis = 1 if input.dim() > 1 else 0
     options: Any = {"weight": weight, "reduction": reduction, "label_smoothing": label_smoothing}
     if not target.is_floating_point():

@@ -60,3 +60,28 @@ def assert_runs(code, cwd=None):
     process = python("-c", code, cwd=cwd)
     assert process.returncode == 0, process.stderr
     return process
+
+
+def check_operators(run):
+    """Puts each of softly's operators that `run` reaches through opcheck, and gives their names."""
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    seen = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "softly":
+                seen.append((operator, args))
+            return operator(*args, **kwargs or {})
+
+    def as_leaf(value):
+        if not isinstance(value, torch.Tensor):
+            return value
+        return value.detach().requires_grad_(value.requires_grad)
+
+    with Recorder():
+        run()
+    for operator, arguments in seen:
+        torch.library.opcheck(operator, tuple(map(as_leaf, arguments)))
+    return [operator.name() for operator, _ in seen]

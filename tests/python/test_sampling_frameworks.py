@@ -97,7 +97,7 @@ def test_a_trace_that_would_repeat_one_draw_is_refused():
     for trace in (lambda x: torch.jit.trace(draw, x), make_fx(draw)):
         with pytest.raises(TypeError, match="logits is being traced"):
             trace(FLAT)
-    with pytest.raises(TypeError, match=r"logits is a .* no strided memory of its own"):
+    with pytest.raises(ValueError, match="inside torch.func and vmap, give seed and step"):
         torch.vmap(draw)(FLAT)
 
 

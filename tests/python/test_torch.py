@@ -115,6 +115,23 @@ def test_a_tensor_that_is_not_dense_floats_is_refused(make, message):
         softly.softmax(x)
 
 
+@pytest.mark.parametrize("left", [0, 40])
+def test_a_tensor_whose_storage_was_freed_or_shrunk_is_refused(left, backend):
+    whole = torch.zeros(3, 4, device=backend)
+    freed, target = whole[1:], torch.zeros(2, dtype=torch.int64, device=backend)
+    whole.untyped_storage().resize_(left)
+    for call in (
+        lambda: softly.softmax(freed),
+        lambda: softly.softmax(tensor(2, 4, device=backend), bias=freed),
+        lambda: softly.softmax(tensor(2, 4, device=backend), out=freed),
+        lambda: softly.cross_entropy(freed, target),
+        lambda: softly.sample(freed),
+        lambda: softly.segment_softmax(freed, index=target, num_segments=1),
+    ):
+        with pytest.raises(ValueError, match=f"has a storage of {left} bytes, which has been freed"):
+            call()
+
+
 def test_frameworks_do_not_mix():
     with pytest.raises(
         TypeError, match=r"out is of type numpy\.ndarray; like x, it must be a PyTorch tensor"

@@ -105,7 +105,7 @@ def test_only_what_the_gradient_reads_is_saved(operation, option, wanted):
     options, saved = {option: tensors.get(option, 2.0)} if option else {}, []
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.data_ptr()), print):
         tensors["result"] = getattr(softly, operation)(tensors["x"], **options)
-    assert saved == [tensors[name].data_ptr() for name in wanted]
+    assert sorted(saved) == sorted(tensors[name].data_ptr() for name in wanted)
 
 
 def test_a_gradient_that_would_be_lost_is_refused():

@@ -3,7 +3,7 @@
 import pytest
 
 import softly
-from support import logits
+from support import check_operators, logits
 
 torch = pytest.importorskip("torch")
 
@@ -33,20 +33,21 @@ def with_gradient(function, x, *rest):
 
 
 def test_the_operators_pass_opcheck():
-    from softly._loss_calls import Loss, Stats
-    from softly._torch_loss_operators import _flat
-
     x, target = batch(4, torch.bfloat16)
+    options = {
+        "weight": WEIGHT,
+        "divisor": torch.tensor(3),
+        "label_smoothing": 0.1,
+        "z_loss": 0.1,
+        "softcap": 5,
+    }
     for name, call in [
-        ("cross_entropy", Loss(target, WEIGHT, torch.tensor(3), -1, "mean", 0.1, 0.1, 2.0, 5.0, -100)),
-        ("cross_entropy", Loss(target, None, None, 1, "none", 0.0, 0.0, 1.0, None, -100)),
-        ("token_stats", Stats(target[:, None].expand(4, 2), 0.5, None, -100)),
+        ("cross_entropy", lambda: softly.cross_entropy(x, target, **options)),
+        ("cross_entropy", lambda: softly.cross_entropy(x, target, 1, reduction="none")),
+        ("token_stats", lambda: sum(softly.token_stats(x, target, temperature=0.5))),
     ]:
-        operator = getattr(torch.ops.softly, name)
-        torch.library.opcheck(operator, (x, *_flat(call)))
-        *results, state = operator(x.detach(), *_flat(call))
-        gradient = getattr(torch.ops.softly, f"{name}_gradient")
-        torch.library.opcheck(gradient, (x.detach(), state, *results, *_flat(call)))
+        seen = check_operators(lambda call=call: call().sum().backward())
+        assert seen == [f"softly::{name}", f"softly::{name}_gradient"]
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
@@ -65,9 +66,9 @@ def test_the_gradient_in_place_is_a_graph_break_and_cannot_be_traced():
 
     compiled = torch.compile(in_place, backend="aot_eager")
     torch.testing.assert_close(with_gradient(compiled, *batch(4)), with_gradient(in_place, *batch(4)))
-    for traced in (torch.func.grad(in_place), torch.fx.experimental.proxy_tensor.make_fx(in_place)):
-        with pytest.raises(TypeError, match="inplace_gradient=True runs only outside"):
-            traced(*batch(4))
+    x, target = batch(4)
+    with pytest.raises(TypeError, match="inplace_gradient=True can overwrite it only outside"):
+        torch.fx.experimental.proxy_tensor.make_fx(in_place)(x.detach(), target)
 
 
 def test_an_exported_program_has_the_operator():

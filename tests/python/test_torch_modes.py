@@ -5,7 +5,7 @@ import pytest
 
 import softly
 from attention_cases import CASES, SHAPE, converted
-from support import OPERATIONS, assert_runs, logits
+from support import OPERATIONS, assert_runs, check_operators, logits
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("torch_has_the_gpu")
@@ -61,39 +61,12 @@ def test_the_modules_are_drop_ins(name, dim):
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_the_operators_pass_opcheck(operation, backend):
-    from softly import _torch_call, _torch_operators
-
     given = all_options(backend)
     for name in ("bias", "sink"):
         given[name].requires_grad_()
-    names = [
-        "scale",
-        "softcap",
-        "bias",
-        "bias_scale",
-        "where",
-        "lengths",
-        "causal",
-        "window",
-        "query_start",
-        "sink",
-    ]
-    options = tuple({"causal": False, **given}[name] for name in names)
-    call = _torch_call.make_call(operation, [-1], False, None, None, options)
     x = tensor(2, 3, 7, 4, device=backend).detach().mT.requires_grad_()
-    torch.library.opcheck(_torch_operators.forward, (x, *call))
-
-    call = call._replace(bias=call.bias.detach(), sink=call.sink.detach())
-    out = _torch_operators.forward(x.detach(), *call)
-    request = (
-        torch.ones_like(out),
-        None if operation == "logsumexp" else out,
-        x.detach(),
-        x.dtype,
-        True,
-        True,
-    )
-    torch.library.opcheck(_torch_operators.gradient, (*request, *call))
+    seen = check_operators(lambda: getattr(softly, operation)(x, -1, **given).sum().backward())
+    assert seen == ["softly::forward", "softly::gradient"]
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -192,7 +165,7 @@ def test_vmap_compiles_and_keeps_its_axis_apart():
     torch.testing.assert_close(compiled(x, sinks), softly.softmax(x, sink=sinks))
     with pytest.raises(ValueError, match="axis is -2"):
         torch.vmap(lambda row: softly.softmax(row, -2))(x)
-    with pytest.raises(ValueError, match="causal or window is given"):
+    with pytest.raises(ValueError, match=r"causal is given for x of shape \[3\]"):
         torch.vmap(lambda row: softly.softmax(row, causal=True))(x)
     with pytest.raises(ValueError, match="bias has shape"):
         torch.vmap(lambda row: softly.softmax(row, bias=x))(x)

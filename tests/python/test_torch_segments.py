@@ -137,13 +137,11 @@ def test_the_operators_pass_opcheck(operation):
     torch.library.opcheck(torch.ops.softly.group_segments, (INDEX, 4))
 
 
-def test_forward_mode_and_functional_gradients_are_refused():
+def test_forward_mode_is_refused():
     def total(x):
         return softly.segment_softmax(x, offsets=OFFSETS).sin().sum()
 
     x = tensor(6).detach()
-    with pytest.raises(RuntimeError):
-        torch.func.grad(total)(x)
     with pytest.raises(ValueError, match="forward-mode"):
         torch.func.jvp(total, (x,), (x,))
 

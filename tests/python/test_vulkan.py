@@ -91,7 +91,7 @@ def test_float64_is_refused_by_name_before_anything_is_copied():
 
 
 def test_an_array_too_large_for_the_device_is_refused_and_the_next_call_works():
-    vast = np.broadcast_to(np.float32(0), (1 << 20, 1 << 20))
+    vast = np.lib.stride_tricks.sliding_window_view(np.zeros(1 << 21, np.float32), 1 << 20)
     with pytest.raises(MemoryError, match="out of vulkan device memory"):
         softly.logsumexp(vast, -1, backend="vulkan")
     assert_right("softmax", X, softly.softmax(X, backend="vulkan"))

@@ -54,7 +54,7 @@ def cross_entropy(call: Call, gradient_scale: Any) -> Results:
     if is_intercepted:
         route.refuse_tangents(tensors)
     if route.is_recorded(_IN_FORWARD, tensors):
-        if not is_intercepted and private.would_notice_a_write(logits):
+        if not is_intercepted and private.is_needed_by_no_node(logits):
             # Without its loss scale, most of a float16 gradient would round to 0.
             if logits.dtype == torch.float16 and gradient_scale is None:
                 return route.record(_IN_BACKWARD, call, tensors)

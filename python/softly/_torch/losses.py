@@ -36,7 +36,7 @@ class CrossEntropy(_Loss):
         call = _unreduced(batch)
         if call is None:
             return None
-        losses, state = route(CROSS_ENTROPY, call)
+        losses, state = batch.run(call)
         if batch.call["reduction"] != "none":
             losses = (_sums(losses.double()) / _divisors(batch)).to(losses.dtype)
         return losses, state
@@ -51,7 +51,7 @@ class TokenStats(_Loss):
         }
 
     def batched(self, batch: Batch) -> Results | None:
-        return _batched_stats(self, batch)
+        return _batched_stats(batch)
 
 
 class _LossGradient(GradientRules):
@@ -71,7 +71,7 @@ class _CrossEntropyGradient(_LossGradient):
         upstream = batch.per_row("loss_gradient", batch.rank("logits"))
         if batch.call["reduction"] != "none":
             upstream = (_sums(upstream.double()) / _divisors(batch)).view(-1, *[1] * batch.rank("logits"))
-        return route(self.op, {**call, "state": batch.each("state"), "loss_gradient": upstream})
+        return batch.run({**call, "state": batch.each("state"), "loss_gradient": upstream})
 
     def composed(self, call: Call) -> Results:
         logits = torch.atleast_1d(call["logits"])
@@ -93,7 +93,7 @@ class _CrossEntropyGradient(_LossGradient):
         if call["reduction"] == "none":
             upstream = upstream.reshape(target.shape)
         else:
-            upstream = upstream / _divisors(Batch(call, 1, ())).to(x.dtype)
+            upstream = upstream / _divisors(Batch(call, 1, (), self.operator)).to(x.dtype)
         of_logits = softly.softmax(x, **options) * level.where(counted, 0) - shares
         gradient = _through_cap(of_logits * upstream.where(counted, 0), x, **options)
         return (gradient.movedim(-1, call["axis"]).reshape(call["logits"].shape).to(logits.dtype),)
@@ -103,7 +103,7 @@ class _TokenStatsGradient(_LossGradient):
     differentiable = ("logits", *_UPSTREAMS)
 
     def batched(self, batch: Batch) -> Results | None:
-        return _batched_stats(self, batch)
+        return _batched_stats(batch)
 
     def composed(self, call: Call) -> Results:
         logits = torch.atleast_1d(call["logits"])
@@ -183,14 +183,14 @@ def _sums(values: Any) -> Any:
     return values.unsqueeze(-1).flatten(1).sum(1)
 
 
-def _batched_stats(rules: Rules, batch: Batch) -> Results | None:
+def _batched_stats(batch: Batch) -> Results | None:
     rank = batch.rank("logits")
     if rank == 0:
         return None
     arrays = {
         name: batch.each(name) for name in ("logits", "tokens", "state", *_UPSTREAMS) if name in batch.call
     }
-    return route(rules.op, {**batch.call, **arrays, "temperature": batch.per_row("temperature", rank)})
+    return batch.run({**batch.call, **arrays, "temperature": batch.per_row("temperature", rank)})
 
 
 register(CrossEntropy(CROSS_ENTROPY), "cross_entropy", "(Tensor loss, Tensor state)")

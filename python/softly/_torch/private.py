@@ -16,8 +16,10 @@ _PATHS = {
     "current_device": "_C._cuda_getDevice",
     "next_sequence_number": "_C._autograd._get_sequence_nr",
     "view_base": "Tensor._base",
-    "saved_tensors_of_nodes": "_C._functions.ExpBackward0._raw_saved_result",
-    "sequence_numbers_of_nodes": "autograd.function.BackwardCFunction._sequence_nr",
+    "saved_by_nodes": "_C._functions.ExpBackward0._raw_saved_result",
+    "storage_users": "_C._storage_Use_Count",
+    "storage_address": "UntypedStorage._cdata",
+    "node_sequence_number": "autograd.function.BackwardCFunction._sequence_nr",
 }
 
 
@@ -42,6 +44,15 @@ DUAL_LEVEL = _PATHS["dual_level"].rpartition(".")[2]
 # What Inductor's code allocates with. They skip PyTorch's parser and dispatcher, and use the current device.
 EMPTY_ON_CPU, EMPTY_ON_CUDA = _FOUND["empty_on_cpu"], _FOUND["empty_on_cuda"]
 CURRENT_DEVICE = _FOUND["current_device"]
+
+_CAN_INSPECT_GRAPH = _has(
+    "next_sequence_number",
+    "node_sequence_number",
+    "saved_by_nodes",
+    "view_base",
+    "storage_users",
+    "storage_address",
+)
 
 
 class _Untransformable(torch.autograd.Function):  # type: ignore[misc]
@@ -72,30 +83,36 @@ def hooks_saved_tensors() -> bool:
         return True
 
 
-def would_notice_a_write(tensor: torch.Tensor) -> bool:
-    """Whether autograd is sure to raise an error if `tensor` is overwritten while a node still needs it.
+def is_needed_by_no_node(tensor: torch.Tensor) -> bool:
+    """Whether `tensor` was just made by a recorded operation, and nothing has kept its values for a gradient.
 
-    It checks no version of a tensor that was saved under hooks. So the node that made the tensor must have
-    saved nothing that way, and no node but those of its views may have been made since.
+    Autograd's versions cannot be left to find that out, as it checks none under saved-tensor hooks, and a
+    compiled graph may return an alias with a version of its own. A node that saves its argument came after
+    the tensor and its views. One that saves its result holds another tensor on the same storage, or has
+    handed it to a hook.
     """
-    needs = ("next_sequence_number", "view_base", "saved_tensors_of_nodes", "sequence_numbers_of_nodes")
-    if not _has(*needs) or hooks_saved_tensors():
+    if not _CAN_INSPECT_GRAPH or hooks_saved_tensors():
         return False
-    maker = (tensor if tensor._base is None else tensor._base).grad_fn
-    if maker is None:
+    base = tensor._base
+    maker = (tensor if base is None else base).grad_fn
+    if maker is None or _may_have_used_hooks(maker):
         return False
-    node = tensor.grad_fn
-    number = _FOUND["next_sequence_number"]() - 1
-    while node is not None and node._sequence_nr() == number:
-        if number == maker._sequence_nr():
-            return not any(saved.unpack_hook for saved in _saved_by(maker))
-        node, number = node.next_functions[0][0], number - 1
-    return False
+    node, number, tensors = tensor.grad_fn, _FOUND["next_sequence_number"]() - 1, 1
+    while node is not None and node._sequence_nr() == number > maker._sequence_nr():
+        node, number, tensors = node.next_functions[0][0], number - 1, tensors + 1
+    if node is None or node._sequence_nr() != number:
+        return False
+    # Views between the tensor and its base pass for saved results, unless the maker is known to save none.
+    allowed = tensors if maker.name().startswith("Addmm") else min(tensors, 2)
+    storage = tensor.untyped_storage()
+    return bool(_FOUND["storage_users"](storage._cdata) <= allowed + 1)  # `storage` is one
 
 
-def _saved_by(node: Any) -> list[Any]:
-    saved = [getattr(node, name) for name in _saved_names(node.__class__)]
-    return [each for group in saved for each in (group if isinstance(group, tuple) else (group,))]
+def _may_have_used_hooks(node: Any) -> bool:
+    saved = [getattr(node, name) for name in _saved_names(type(node))]
+    flat = [each for group in saved for each in (group if isinstance(group, tuple) else (group,))]
+    # A write to a view hides its own node inside a CopySlices.
+    return any(each.unpack_hook for each in flat) or node.name().endswith("CopySlices")
 
 
 @functools.lru_cache

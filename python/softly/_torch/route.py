@@ -4,7 +4,7 @@ Every way ends in the same op, so values, special values and errors cannot diffe
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -33,21 +33,29 @@ def register(rules: Rules, operator: str | None = None, returns: str = "Tensor")
 
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
         dims = dict(zip(made.names, in_dims, strict=True))
-        results, out_dims = _map(rules, made.call_of(inputs), info.batch_size, dims)
+        results, out_dims = _map(rules, made, made.call_of(inputs), info.batch_size, dims)
         return made.output_of(results), out_dims if len(results) > 1 else out_dims[0]
 
     made.register(setup_context, _backward, vmap)
 
 
-def route(op: Op, call: Call) -> Results:
-    """The op's results. The binding calls this whenever PyTorch may have to see a call."""
+def enter(op: Op, call: Call) -> Results:
+    """The results of a user's call. The binding hands it over whenever PyTorch may have to see it."""
     rules = _RULES[op.name]
     call = rules.prepared(call)
     tensors = tensors_of(call)
-    if _core.is_intercepted(tensors):
-        check(op, call)
-        return _dispatch(rules, call, tensors, private.is_transforming())
-    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(op, call)
+    if not _core.is_intercepted(tensors):
+        return _run(rules, call, tensors)
+    check(op, call)
+    return _dispatch(rules, call, tensors, private.is_transforming())
+
+
+def route(op: Op, call: Call) -> Results:
+    """The same for a call that a rule derives from a user's, such as its gradient."""
+    rules, tensors = _RULES[op.name], tensors_of(call)
+    if not _core.is_intercepted(tensors):
+        return _run(rules, call, tensors)
+    return _dispatch(rules, call, tensors, private.is_transforming())
 
 
 def compiled(op: Op, call: Call) -> Results:
@@ -64,7 +72,11 @@ def eager(op: Op, call: Call) -> Results:
     """The same for a call that no operator can hold, where `needs_operator` is false."""
     rules, tensors = _RULES[op.name], tensors_of(call)
     refuse_tangents(tensors)
-    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(op, call)
+    return _run(rules, call, tensors)
+
+
+def _run(rules: Rules, call: Call, tensors: Call) -> Results:
+    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(rules.op, call)
 
 
 def record(rules: Rules, call: Call, tensors: Call) -> Results:
@@ -188,15 +200,15 @@ def _backward(ctx: Any, *upstreams: Any) -> Results:
     return tuple(gradients[name] if name in wanted else None for name in inputs)
 
 
-def _map(rules: Rules, call: Call, size: int, dims: Call) -> tuple[Results, tuple[int | None, ...]]:
+def _map(
+    rules: Rules, run: Callable[[Call], Results], call: Call, size: int, dims: Call
+) -> tuple[Results, tuple[int | None, ...]]:
     """vmap's rule: the results, and the axis of the samples in each."""
     mapped = {name: call[name].movedim(dim, 0) for name, dim in dims.items() if isinstance(dim, int)}
     call = {**call, **rules.for_gradient, **mapped}
-    results = rules.batched(Batch(call, size, mapped))
+    results = rules.batched(Batch(call, size, mapped, run))
     if results is None:
-        samples = [
-            route(rules.op, call | {name: each[i] for name, each in mapped.items()}) for i in range(size)
-        ]
+        samples = [run(call | {name: each[i] for name, each in mapped.items()}) for i in range(size)]
         results = tuple(
             None if parts[0] is None else torch.stack(parts) for parts in zip(*samples, strict=True)
         )
@@ -244,7 +256,8 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], pending: _Pending, *tensors: Any) -> Any:
         dims = dict(zip(pending.names, in_dims[1:], strict=True))
-        return _map(pending.rules, pending.call_with(tensors), info.batch_size, dims)
+        run = functools.partial(route, pending.rules.op)
+        return _map(pending.rules, run, pending.call_with(tensors), info.batch_size, dims)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Results:

@@ -12,11 +12,15 @@ Results = tuple[Any, ...]
 
 
 class Batch(NamedTuple):
-    """The samples of a vmap. The tensors that `mapped` names have them along a first axis."""
+    """The samples of a vmap. The tensors that `mapped` names have them along a first axis.
+
+    `run` runs the op on a call of all samples, in whatever way the transforms around this one need.
+    """
 
     call: Call
     size: int
     mapped: Collection[str]
+    run: Callable[[Call], Results]
 
     def rank(self, name: str) -> int:
         """That of one sample's tensor."""

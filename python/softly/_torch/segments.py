@@ -33,7 +33,7 @@ class _Segment(GradientRules):
             for name in self.differentiable
             if batch.call[name] is not None
         }
-        return (route(SEGMENT, batch.call | arrays)[0].movedim(1, 0),)
+        return (batch.run(batch.call | arrays)[0].movedim(1, 0),)
 
     def composed(self, call: Call) -> Results:
         """An item that has no segment gets a spare one."""

@@ -62,7 +62,7 @@ class _Softmax(Rules):
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x"))
-        return call and route(SOFTMAX, call)
+        return call and batch.run(call)
 
 
 class _Gradient(GradientRules):
@@ -76,7 +76,7 @@ class _Gradient(GradientRules):
         call = _batched(batch, batch.rank("x" if batch.call["out"] is None else "out"))
         if call is None:
             return None
-        of_x, of_bias, of_sink = route(SOFTMAX_GRADIENT, call)
+        of_x, of_bias, of_sink = batch.run(call)
         return (
             of_x,
             of_bias.reshape(batch.each("bias").shape) if call["wants_bias"] else None,

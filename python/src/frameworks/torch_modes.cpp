@@ -16,7 +16,7 @@ struct Questions {
   nb::object has_storage = names.attr("HAS_STORAGE");
   nb::object dual_level = interned(nb::str(nb::object(names.attr("DUAL_LEVEL"))).c_str());
 
-  nb::object route = nb::module_::import_("softly._torch.route").attr("route");
+  nb::object route = nb::module_::import_("softly._torch.route").attr("enter");
   nb::object torch = imported("torch");
   nb::object tensor = torch.attr("Tensor");
   nb::object forward_ad = torch.attr("autograd").attr("forward_ad");
@@ -89,7 +89,7 @@ nb::handle torch_route_for(const nb::dict& arguments) {
                           lacks_values(ask, tensor);
                  }) ||
       yes(ask.is_autocast_enabled());
-  return is_watched ? ask.route : nb::handle();
+  return is_watched ? nb::handle(ask.route) : nb::handle();
 }
 
 }  // namespace softly::python
