@@ -123,3 +123,31 @@ def test_sampling_and_its_refusals_keep_no_references():
     assert [sys.getrefcount(array) for array in arrays.values()] == before
     fields = list(softly.sample_details(arrays["logits"], top_n=1, probs=True))
     assert {sys.getrefcount(field) for field in fields} == {before[0]}
+
+
+@pytest.mark.parametrize(
+    "call", ["softly.softmax(x)", "softly.sample(x)", "softly.cross_entropy(x, [0] * 512)"]
+)
+def test_python_exits_cleanly_while_a_daemon_thread_is_inside_a_call(call):
+    process = assert_runs(
+        "import threading, numpy, softly\n"
+        "x, began = numpy.zeros((512, 4096), 'float32'), threading.Event()\n"
+        "def work():\n"
+        f"    while True: {call}, began.set()\n"
+        "threading.Thread(target=work, daemon=True).start()\n"
+        "began.wait()"
+    )
+    assert process.stderr == ""
+
+
+def test_a_numpy_with_another_binary_interface_is_refused():
+    process = assert_runs(
+        "import ctypes, numpy, softly\n"
+        "version = ctypes.CFUNCTYPE(ctypes.c_uint)(lambda: 0x03000000)\n"
+        "table = (ctypes.c_void_p * 400)(ctypes.cast(version, ctypes.c_void_p))\n"
+        "capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(('PyCapsule_New', ctypes.pythonapi))\n"
+        "numpy.empty.__self__._ARRAY_API = capsule(table, None, None)\n"
+        "try: softly.softmax([1.0])\n"
+        "except RuntimeError as error: print(error)"
+    )
+    assert "has the ABI 0x3000000" in process.stdout
