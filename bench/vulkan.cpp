@@ -9,7 +9,7 @@
 #include <random>
 
 #include "harness/reference.hpp"
-#include "vulkan/own_device.hpp"
+#include "vulkan/runtime/own_device.hpp"
 
 namespace softly::bench {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "arguments.hpp"
-#include "cuda/scratch_source.hpp"
+#include "cuda/runtime/scratch_source.hpp"
 #include "frameworks/framework.hpp"
 
 namespace softly::python {

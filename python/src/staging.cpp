@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/problem.hpp"
-#include "cuda/memory.hpp"
-#include "vulkan/host.hpp"
+#include "cuda/runtime/memory.hpp"
+#include "vulkan/runtime/host.hpp"
 
 namespace softly::python {
 namespace {

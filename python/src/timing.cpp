@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "cuda/memory.hpp"
+#include "cuda/runtime/memory.hpp"
 #include "staging.hpp"
 
 namespace softly::python {

@@ -1,7 +1,7 @@
 // Describes a call whose arrays lie in Vulkan buffers.
 #pragma once
 
-#include "core/describe.hpp"
+#include "core/softmax/describe.hpp"
 
 namespace softly::api {
 

@@ -6,7 +6,7 @@
 #include "api/buffers.hpp"
 #include "api/gradient.hpp"
 #include "api/target.hpp"
-#include "core/describe.hpp"
+#include "core/softmax/describe.hpp"
 
 namespace softly::api {
 namespace {

@@ -1,6 +1,6 @@
 // The C entry points of Vulkan's contexts and recordings.
 #include "api/boundary.hpp"
-#include "core/describe.hpp"
+#include "core/softmax/describe.hpp"
 #include "vulkan/backend.hpp"
 
 namespace softly::api {

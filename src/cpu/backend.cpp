@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/error.hpp"
-#include "cpu/instruction_set.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+#include "cpu/runtime/scratch.hpp"
 
 namespace softly::cpu {
 namespace {

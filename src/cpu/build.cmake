@@ -25,7 +25,7 @@ function(softly_add_instruction_set name vector_bytes)
   # GCC otherwise emits the exponentials of a loop one after another on x86, which costs up to a quarter.
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   target_sources(softly_internal PRIVATE $<TARGET_OBJECTS:${target}>)
-  set_property(SOURCE src/cpu/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_${name})
+  set_property(SOURCE src/cpu/runtime/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_${name})
 endfunction()
 
 softly_add_instruction_set(portable 16)

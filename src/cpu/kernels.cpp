@@ -1,5 +1,5 @@
 // Gathers one instruction set's kernels, each of which is defined by the kernels.cpp of its own folder.
-#include "cpu/instruction_set.hpp"
+#include "cpu/runtime/instruction_set.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 

@@ -2,7 +2,7 @@
 #include "core/error.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/losses/backend.hpp"
-#include "cuda/memory.hpp"
+#include "cuda/runtime/memory.hpp"
 #include "cuda/sampling/backend.hpp"
 #include "cuda/segments/backend.hpp"
 

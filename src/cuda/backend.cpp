@@ -5,10 +5,10 @@
 #include <array>
 #include <vector>
 
-#include "cuda/context.hpp"
-#include "cuda/devices.hpp"
-#include "cuda/launch.hpp"
-#include "cuda/scratch.hpp"
+#include "cuda/runtime/context.hpp"
+#include "cuda/runtime/devices.hpp"
+#include "cuda/runtime/launch.hpp"
+#include "cuda/runtime/scratch.hpp"
 
 namespace softly::cuda {
 namespace {

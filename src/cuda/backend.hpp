@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/backend.hpp"
-#include "cuda/limits.hpp"
+#include "cuda/runtime/limits.hpp"
 
 namespace softly::cuda {
 

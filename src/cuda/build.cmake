@@ -1,17 +1,11 @@
 # Adds the CUDA back end to softly_internal, or a stand-in that says why it is missing.
 
-# The planner needs no CUDA, so its tests run in every build.
-target_sources(softly_internal PRIVATE
-  src/cuda/devices.cpp
-  src/cuda/explain.cpp
-  src/cuda/losses/plan.cpp
-  src/cuda/plan.cpp
-  src/cuda/plan_long_rows.cpp
-  src/cuda/plan_short_rows.cpp
-  src/cuda/plan_staged_columns.cpp
-  src/cuda/plan_tiled_columns.cpp
-  src/cuda/sampling/plan.cpp
-  src/cuda/segments/plan.cpp)
+# The planners need no CUDA, so their tests run in every build.
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp src/cuda/*.cu)
+set(planners ${cuda_sources})
+list(FILTER planners INCLUDE REGEX "/(plan[^/]*|explain|devices)\\.cpp$")
+list(REMOVE_ITEM cuda_sources ${planners} ${CMAKE_CURRENT_LIST_DIR}/absent.cpp)
+target_sources(softly_internal PRIVATE ${planners})
 
 set(least_cuda 12.8)
 set(SOFTLY_HAS_CUDA ${SOFTLY_CUDA})
@@ -61,35 +55,7 @@ endfunction()
 softly_list_cuda_images(images)
 set_source_files_properties(src/cuda/backend.cpp PROPERTIES COMPILE_DEFINITIONS "SOFTLY_CUDA_IMAGES=${images}")
 
-target_sources(softly_internal PRIVATE
-  src/cuda/backend.cpp
-  src/cuda/context.cpp
-  src/cuda/driver.cpp
-  src/cuda/kept_blocks.cpp
-  src/cuda/launch.cpp
-  src/cuda/losses/backend.cpp
-  src/cuda/losses/batch.cu
-  src/cuda/losses/direct.cu
-  src/cuda/losses/rescale.cu
-  src/cuda/losses/shards.cu
-  src/cuda/losses/staged.cu
-  src/cuda/memory.cpp
-  src/cuda/runtime.cpp
-  src/cuda/sampling/backend.cpp
-  src/cuda/sampling/kernel.cu
-  src/cuda/scratch.cpp
-  src/cuda/segments/backend.cpp
-  src/cuda/segments/grouping.cu
-  src/cuda/segments/kernels.cu
-  src/cuda/strategies/spread_columns.cu
-  src/cuda/strategies/staged_columns.cu
-  src/cuda/strategies/tiled_columns.cu
-  src/cuda/strategies/held_rows.cu
-  src/cuda/strategies/merge.cu
-  src/cuda/strategies/register_rows.cu
-  src/cuda/strategies/staged_rows.cu
-  src/cuda/strategies/sum.cu
-  src/cuda/strategies/tiled_rows.cu)
+target_sources(softly_internal PRIVATE ${cuda_sources})
 # The runtime is linked by name, so that it reaches targets that know nothing of CUDA.
 set_target_properties(softly_internal PROPERTIES
   CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_STANDARD 17 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None)

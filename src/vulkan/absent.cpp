@@ -1,7 +1,7 @@
 // Stands in for the Vulkan back end in a build without it: everything says why it is unavailable.
 #include "core/error.hpp"
 #include "vulkan/backend.hpp"
-#include "vulkan/host.hpp"
+#include "vulkan/runtime/host.hpp"
 
 namespace softly::vulkan {
 namespace {

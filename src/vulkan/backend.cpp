@@ -2,8 +2,8 @@
 #include "vulkan/backend.hpp"
 
 #include "core/error.hpp"
-#include "vulkan/instance.hpp"
-#include "vulkan/recording.hpp"
+#include "vulkan/runtime/instance.hpp"
+#include "vulkan/runtime/recording.hpp"
 
 namespace softly::vulkan {
 namespace {

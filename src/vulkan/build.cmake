@@ -38,9 +38,9 @@ softly_add_shader(softly_internal softmax_f32 ${CMAKE_CURRENT_LIST_DIR}/shaders/
 softly_add_shader(softly_internal softmax_16_bit ${CMAKE_CURRENT_LIST_DIR}/shaders/softmax.comp -DSOFTLY_16_BIT)
 softly_add_shader(softly_internal softmax_float16 ${CMAKE_CURRENT_LIST_DIR}/shaders/softmax.comp -DSOFTLY_16_BIT
   -DSOFTLY_FLOAT16)
-set_property(SOURCE src/vulkan/context.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/shaders)
+set_property(SOURCE src/vulkan/runtime/context.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/shaders)
 
-file(GLOB vulkan_sources CONFIGURE_DEPENDS src/vulkan/*.cpp)
+file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS src/vulkan/*.cpp)
 list(FILTER vulkan_sources EXCLUDE REGEX "/absent.cpp$")
 target_sources(softly_internal PRIVATE ${vulkan_sources})
 target_include_directories(softly_internal SYSTEM PUBLIC ${SOFTLY_VULKAN_HEADERS})

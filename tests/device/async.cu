@@ -1,5 +1,5 @@
 // Kernels that use everything in async.cuh between them. They are never run: async.cmake reads their code.
-#include "cuda/device/async.cuh"
+#include "cuda/rows/async.cuh"
 
 namespace softly::cuda {
 

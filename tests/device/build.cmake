@@ -13,7 +13,6 @@ endforeach()
 target_compile_options(softly_fast_math_kernels PRIVATE --use_fast_math -DSOFTLY_FAST_MATH
   -D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ -D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__)
 target_sources(softly_tests PRIVATE device/group.cpp)
-target_include_directories(softly_tests PRIVATE cpp)
 
 function(softly_add_device_program name source)
   softly_add_program(${name} ${source})

@@ -5,9 +5,9 @@
 
 #include "harness/memory.hpp"
 #include "harness/reference.hpp"
-#include "harness/sample_fixture.hpp"
-#include "harness/sample_reference.hpp"
 #include "kernels.hpp"
+#include "sampling/fixture.hpp"
+#include "sampling/reference.hpp"
 
 namespace softly::test {
 

@@ -1,7 +1,7 @@
 // Runs the manual's Vulkan code.
 #include <gtest/gtest.h>
 
-#include "harness/vulkan_fixture.hpp"
+#include "vulkan/fixture.hpp"
 
 namespace softly::test {
 namespace {

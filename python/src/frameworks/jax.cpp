@@ -1,5 +1,5 @@
 // JAX arrays. JAX lends no stream, so a call waits for its input, and for its own result before it returns.
-#include "cuda/memory.hpp"
+#include "cuda/runtime/memory.hpp"
 #include "frameworks/dlpack.hpp"
 #include "frameworks/framework.hpp"
 

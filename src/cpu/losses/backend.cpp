@@ -6,9 +6,9 @@
 
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/instruction_set.hpp"
 #include "cpu/losses/plan.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+#include "cpu/runtime/scratch.hpp"
 
 namespace softly::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // The CPU back end's cross-entropy and token statistics.
 #pragma once
 
-#include "core/loss_problem.hpp"
+#include "core/losses/problem.hpp"
 
 namespace softly::cpu {
 

@@ -1,7 +1,7 @@
 // The greedy rows of a group: finds each one's leader, and turns that into a one-hot distribution.
 #pragma once
 
-#include "core/loss_greedy.hpp"
+#include "core/losses/greedy.hpp"
 #include "cpu/losses/state.hpp"
 #include "cpu/losses/tiles.hpp"
 

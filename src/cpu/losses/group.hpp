@@ -1,9 +1,9 @@
 // A group of rows, and the way between its per-row operands and vectors with a row in each lane.
 #pragma once
 
-#include "cpu/kernels/staging.hpp"
 #include "cpu/losses/plan.hpp"
 #include "cpu/losses/tuning.hpp"
+#include "cpu/rows/staging.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 

@@ -4,9 +4,9 @@
 // piece of some of them. The pieces are log_softmax's, so only `across` affects the bits.
 #pragma once
 
-#include "core/loss_problem.hpp"
-#include "cpu/plan.hpp"
-#include "cpu/threads.hpp"
+#include "core/losses/problem.hpp"
+#include "cpu/runtime/threads.hpp"
+#include "cpu/softmax/plan.hpp"
 
 namespace softly::cpu {
 

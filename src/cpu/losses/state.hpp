@@ -1,8 +1,8 @@
 // A row's state: log_softmax's own reduction, with the further sums that entropy and label smoothing need.
 #pragma once
 
-#include "cpu/kernels/operations.hpp"
 #include "cpu/losses/group.hpp"
+#include "cpu/rows/operations.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 

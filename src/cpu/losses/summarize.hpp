@@ -1,10 +1,10 @@
 // The first reading of a group's logits, which leaves each row's state.
 #pragma once
 
-#include "cpu/kernels/cascade.hpp"
-#include "cpu/kernels/pieces.hpp"
 #include "cpu/losses/state.hpp"
 #include "cpu/losses/tiles.hpp"
+#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/pieces.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 

@@ -3,8 +3,8 @@
 
 #include <softly/detail/scale.hpp>
 
-#include "cpu/kernels/factor.hpp"
 #include "cpu/losses/group.hpp"
+#include "cpu/rows/factor.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 

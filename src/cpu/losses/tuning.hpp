@@ -1,7 +1,7 @@
 // The numbers that the CPU's losses go by. They change the speed, and never a result.
 #pragma once
 
-#include "cpu/tuning.hpp"
+#include "cpu/rows/tuning.hpp"
 
 namespace softly::cpu::tuning::losses {
 

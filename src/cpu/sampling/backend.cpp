@@ -1,9 +1,9 @@
 #include "cpu/sampling/backend.hpp"
 
 #include "cpu/backend.hpp"
-#include "cpu/instruction_set.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "cpu/sampling/plan.hpp"
-#include "cpu/scratch.hpp"
 
 namespace softly::cpu {
 

@@ -1,7 +1,7 @@
 // The CPU back end's sampler.
 #pragma once
 
-#include "core/sample_problem.hpp"
+#include "core/sampling/problem.hpp"
 
 namespace softly::cpu {
 

@@ -1,9 +1,9 @@
 // A row's log-probabilities, from the reduction of log_softmax itself.
 #pragma once
 
-#include "cpu/kernels/cascade.hpp"
-#include "cpu/kernels/operations.hpp"
-#include "cpu/kernels/pieces.hpp"
+#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/operations.hpp"
+#include "cpu/rows/pieces.hpp"
 #include "cpu/sampling/row.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "core/sample_problem.hpp"
-#include "cpu/threads.hpp"
+#include "core/sampling/problem.hpp"
+#include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
 

@@ -2,7 +2,7 @@
 // core of an Intel Skylake server, on rows of 128,256.
 #pragma once
 
-#include "cpu/tuning.hpp"
+#include "cpu/rows/tuning.hpp"
 
 namespace softly::cpu::tuning::sampling {
 

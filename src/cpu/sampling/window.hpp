@@ -2,8 +2,8 @@
 // window.
 #pragma once
 
-#include "core/sample_problem.hpp"
-#include "cpu/kernels/staging.hpp"
+#include "core/sampling/problem.hpp"
+#include "cpu/rows/staging.hpp"
 #include "cpu/sampling/math.hpp"
 #include "cpu/sampling/tuning.hpp"
 

@@ -9,9 +9,9 @@
 
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/instruction_set.hpp"
+#include "cpu/rows/tuning.hpp"
+#include "cpu/runtime/instruction_set.hpp"
 #include "cpu/segments/job.hpp"
-#include "cpu/tuning.hpp"
 
 namespace softly::cpu {
 namespace {

@@ -2,8 +2,8 @@
 // additions follows from its length and the heads.
 #pragma once
 
-#include "core/segment_problem.hpp"
-#include "cpu/threads.hpp"
+#include "core/segments/problem.hpp"
+#include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
 

@@ -1,8 +1,8 @@
 // Runs the operations of kernels/ over segments. Compiled once per instruction set.
-#include "cpu/instruction_set.hpp"
-#include "cpu/kernels/cascade.hpp"
-#include "cpu/kernels/operations.hpp"
-#include "cpu/kernels/totals.hpp"
+#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/operations.hpp"
+#include "cpu/rows/totals.hpp"
+#include "cpu/runtime/instruction_set.hpp"
 #include "cpu/segments/column.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "cuda/context.hpp"
 #include "cuda/losses/launch.hpp"
-#include "cuda/scratch.hpp"
+#include "cuda/runtime/context.hpp"
+#include "cuda/runtime/scratch.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // The losses on CUDA.
 #pragma once
 
-#include "core/loss_problem.hpp"
+#include "core/losses/problem.hpp"
 
 namespace softly::cuda {
 

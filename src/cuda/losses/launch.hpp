@@ -1,8 +1,8 @@
 // The losses' kernels, as the host sees them.
 #pragma once
 
-#include "cuda/launch.hpp"
 #include "cuda/losses/plan.hpp"
+#include "cuda/runtime/launch.hpp"
 
 namespace softly::cuda {
 

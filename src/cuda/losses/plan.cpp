@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/planner.hpp"
-#include "cuda/tuning.hpp"
+#include "cuda/rows/planner.hpp"
+#include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -2,8 +2,8 @@
 // and along any axis but the last from the extent inside it.
 #pragma once
 
-#include "core/loss_problem.hpp"
-#include "cuda/plan.hpp"
+#include "core/losses/problem.hpp"
+#include "cuda/rows/plan.hpp"
 
 namespace softly::cuda {
 

@@ -1,8 +1,8 @@
 // Multiplies a gradient's rows in place. A row whose factor is 1 is not touched, which is the usual case.
-#include "cuda/device/run.cuh"
-#include "cuda/element_type.cuh"
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
+#include "cuda/rows/element_type.cuh"
+#include "cuda/rows/run.cuh"
 
 namespace softly::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/losses/state.cuh"
-#include "cuda/operations/factors.cuh"
+#include "cuda/rows/factors.cuh"
 
 namespace softly::cuda::losses {
 

@@ -1,11 +1,11 @@
 // The losses of long rows. They are cut, staged and summed as log_softmax's are, and so have its bits. A
 // gradient is written from the same copy in shared memory.
 #include "cuda/losses/operation.cuh"
-#include "cuda/strategies/merge.cuh"
-#include "cuda/strategies/part.cuh"
-#include "cuda/strategies/pieces.cuh"
-#include "cuda/strategies/teams.cuh"
-#include "cuda/tuning.hpp"
+#include "cuda/rows/merge.cuh"
+#include "cuda/rows/part.cuh"
+#include "cuda/rows/pieces.cuh"
+#include "cuda/rows/teams.cuh"
+#include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
 namespace losses {

@@ -3,9 +3,9 @@
 
 #include <softly/device/state.cuh>
 
-#include "core/loss_greedy.hpp"
-#include "cuda/device/lanes.cuh"
+#include "core/losses/greedy.hpp"
 #include "cuda/losses/plan.hpp"
+#include "cuda/rows/lanes.cuh"
 
 namespace softly::cuda::losses {
 

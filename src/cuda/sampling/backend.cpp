@@ -7,10 +7,10 @@
 #include <array>
 #include <span>
 
-#include "cuda/context.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/runtime/context.hpp"
+#include "cuda/runtime/launch.hpp"
+#include "cuda/runtime/scratch.hpp"
 #include "cuda/sampling/plan.hpp"
-#include "cuda/scratch.hpp"
 
 namespace softly::cuda {
 namespace {

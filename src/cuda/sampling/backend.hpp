@@ -1,7 +1,7 @@
 // The sampler on CUDA.
 #pragma once
 
-#include "core/sample_problem.hpp"
+#include "core/sampling/problem.hpp"
 
 namespace softly::cuda {
 

@@ -2,7 +2,7 @@
 // each gets the result.
 #pragma once
 
-#include "cuda/device/run.cuh"
+#include "cuda/rows/run.cuh"
 #include "cuda/sampling/plan.hpp"
 
 namespace softly::cuda::sampling {

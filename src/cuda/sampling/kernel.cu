@@ -1,5 +1,5 @@
 // The sampler: one launch from the logits to each row's token, with a cluster of blocks for a row.
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "cuda/sampling/report.cuh"
 
 namespace softly::cuda {

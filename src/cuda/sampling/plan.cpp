@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/planner.hpp"
+#include "cuda/rows/planner.hpp"
+#include "cuda/rows/tuning.hpp"
 #include "cuda/sampling/tuning.hpp"
-#include "cuda/tuning.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "core/sample_problem.hpp"
-#include "cuda/plan.hpp"
+#include "core/sampling/problem.hpp"
+#include "cuda/rows/plan.hpp"
 
 namespace softly::cuda {
 

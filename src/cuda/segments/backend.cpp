@@ -1,8 +1,8 @@
 // Checks a call on segments against its device, plans it, and launches it.
 #include "cuda/segments/backend.hpp"
 
-#include "cuda/context.hpp"
-#include "cuda/scratch.hpp"
+#include "cuda/runtime/context.hpp"
+#include "cuda/runtime/scratch.hpp"
 #include "cuda/segments/launch.hpp"
 
 namespace softly::cuda {

@@ -1,7 +1,7 @@
 // Segments on CUDA.
 #pragma once
 
-#include "core/segment_problem.hpp"
+#include "core/segments/problem.hpp"
 
 namespace softly::cuda {
 

@@ -1,7 +1,7 @@
 // Groups items by their index, with CUB's radix sort, which is stable.
 #include <cub/device/device_radix_sort.cuh>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "cuda/segments/launch.hpp"
 
 namespace softly::cuda {

@@ -1,8 +1,8 @@
 // The three launches of plan.hpp.
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "cuda/segments/launch.hpp"
 #include "cuda/segments/stretch.cuh"
-#include "cuda/strategies/dispatch.cuh"
+#include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
 namespace segments {

@@ -1,7 +1,7 @@
 // The segments' kernels, as the host sees them.
 #pragma once
 
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "cuda/segments/plan.hpp"
 
 namespace softly::cuda {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/error.hpp"
-#include "cuda/planner.hpp"
+#include "cuda/rows/planner.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -9,8 +9,8 @@
 // a third writes their results.
 #pragma once
 
-#include "core/segment_problem.hpp"
-#include "cuda/limits.hpp"
+#include "core/segments/problem.hpp"
+#include "cuda/runtime/limits.hpp"
 
 namespace softly::cuda {
 

@@ -1,9 +1,9 @@
 // Some items of one head of a segment, and the lanes that take them through registers a chunk at a time.
 #pragma once
 
-#include "cuda/device/run.cuh"
+#include "cuda/rows/held.cuh"
+#include "cuda/rows/run.cuh"
 #include "cuda/segments/plan.hpp"
-#include "cuda/strategies/held.cuh"
 
 namespace softly::cuda::segments {
 

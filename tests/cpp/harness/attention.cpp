@@ -1,8 +1,8 @@
-#include "attention.hpp"
+#include "harness/attention.hpp"
 
 #include <set>
 
-#include "scenario_checker.hpp"
+#include "harness/scenario_checker.hpp"
 
 namespace softly::test {
 namespace {

@@ -1,8 +1,8 @@
 // The fixtures that run scenarios, and the shapes and options that their tests share.
 #pragma once
 
-#include "conformance.hpp"
-#include "scenario.hpp"
+#include "harness/conformance.hpp"
+#include "harness/scenario.hpp"
 
 namespace softly::test {
 

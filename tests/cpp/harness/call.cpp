@@ -1,4 +1,4 @@
-#include "call.hpp"
+#include "harness/call.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,9 +8,9 @@
 #include "core/error.hpp"
 #include "core/layout.hpp"
 #include "core/problem.hpp"
-#include "memory.hpp"
-#include "numbers.hpp"
-#include "vulkan.hpp"
+#include "harness/memory.hpp"
+#include "harness/numbers.hpp"
+#include "harness/vulkan.hpp"
 
 namespace softly::test {
 

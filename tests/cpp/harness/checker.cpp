@@ -1,11 +1,11 @@
-#include "checker.hpp"
+#include "harness/checker.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
-#include "fault.hpp"
-#include "reference.hpp"
+#include "harness/fault.hpp"
+#include "harness/reference.hpp"
 
 namespace softly::test {
 namespace {

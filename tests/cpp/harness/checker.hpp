@@ -7,10 +7,10 @@
 #include <string>
 #include <utility>
 
-#include "call.hpp"
-#include "numbers.hpp"
-#include "rows.hpp"
-#include "staged_array.hpp"
+#include "harness/call.hpp"
+#include "harness/numbers.hpp"
+#include "harness/rows.hpp"
+#include "harness/staged_array.hpp"
 
 namespace softly::test {
 

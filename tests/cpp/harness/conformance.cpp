@@ -1,4 +1,4 @@
-#include "conformance.hpp"
+#include "harness/conformance.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,7 +7,7 @@
 
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
-#include "gpus.hpp"
+#include "harness/gpus.hpp"
 
 namespace softly::test {
 namespace {

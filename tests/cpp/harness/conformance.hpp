@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "checker.hpp"
-#include "thresholds.hpp"
+#include "harness/checker.hpp"
+#include "harness/thresholds.hpp"
 
 namespace softly::test {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/error.hpp"
-#include "numbers.hpp"
+#include "harness/numbers.hpp"
 
 namespace softly::test {
 

@@ -1,7 +1,7 @@
 // The GPUs that the tests plan for, and pose as.
 #pragma once
 
-#include "cuda/limits.hpp"
+#include "cuda/runtime/limits.hpp"
 
 namespace softly::cuda {
 

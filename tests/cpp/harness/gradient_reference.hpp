@@ -1,7 +1,7 @@
 // The right gradients of one row, from the values as they are stored, and the error allowed in each.
 #pragma once
 
-#include "reference.hpp"
+#include "harness/reference.hpp"
 
 namespace softly::test {
 

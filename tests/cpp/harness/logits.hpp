@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "numbers.hpp"
-#include "rows.hpp"
+#include "harness/numbers.hpp"
+#include "harness/rows.hpp"
 
 namespace softly::test {
 

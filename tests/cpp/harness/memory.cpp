@@ -1,4 +1,4 @@
-#include "memory.hpp"
+#include "harness/memory.hpp"
 
 #include <sys/mman.h>
 
@@ -6,8 +6,8 @@
 #include <cstring>
 #include <system_error>
 
-#include "cuda/memory.hpp"
-#include "vulkan.hpp"
+#include "cuda/runtime/memory.hpp"
+#include "harness/vulkan.hpp"
 
 namespace softly::test {
 namespace {

@@ -1,7 +1,7 @@
 // In a build without Vulkan, its tests are skipped before they reach these.
 #include <stdexcept>
 
-#include "vulkan.hpp"
+#include "harness/vulkan.hpp"
 
 namespace softly::test {
 namespace {

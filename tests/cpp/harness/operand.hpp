@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/problem.hpp"
-#include "staged_array.hpp"
+#include "harness/staged_array.hpp"
 
 namespace softly::test {
 

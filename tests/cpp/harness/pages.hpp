@@ -1,8 +1,8 @@
 // For tests of what is not read.
 #pragma once
 
-#include "cuda/memory.hpp"
-#include "memory.hpp"
+#include "cuda/runtime/memory.hpp"
+#include "harness/memory.hpp"
 
 namespace softly::test {
 

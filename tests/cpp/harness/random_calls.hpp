@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <random>
 
-#include "call.hpp"
+#include "harness/call.hpp"
 
 namespace softly::test {
 

@@ -7,10 +7,10 @@
 #include <limits>
 #include <vector>
 
-#include "call.hpp"
-#include "logits.hpp"
-#include "numbers.hpp"
-#include "rows.hpp"
+#include "harness/call.hpp"
+#include "harness/logits.hpp"
+#include "harness/numbers.hpp"
+#include "harness/rows.hpp"
 
 namespace softly::test {
 

@@ -1,9 +1,9 @@
-#include "row_array.hpp"
+#include "harness/row_array.hpp"
 
 #include <cstring>
 #include <utility>
 
-#include "fault.hpp"
+#include "harness/fault.hpp"
 
 namespace softly::test {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <vector>
 
-#include "numbers.hpp"
-#include "rows.hpp"
-#include "scenario.hpp"
-#include "staged_array.hpp"
+#include "harness/numbers.hpp"
+#include "harness/rows.hpp"
+#include "harness/scenario.hpp"
+#include "harness/staged_array.hpp"
 
 namespace softly::test {
 

@@ -1,4 +1,4 @@
-#include "rows.hpp"
+#include "harness/rows.hpp"
 
 #include <algorithm>
 #include <random>

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "call.hpp"
+#include "harness/call.hpp"
 
 namespace softly::test {
 

@@ -1,10 +1,10 @@
-#include "scenario.hpp"
+#include "harness/scenario.hpp"
 
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "memory.hpp"
-#include "rows.hpp"
+#include "harness/memory.hpp"
+#include "harness/rows.hpp"
 
 namespace softly::test {
 namespace {

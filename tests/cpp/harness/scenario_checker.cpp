@@ -1,10 +1,10 @@
-#include "scenario_checker.hpp"
+#include "harness/scenario_checker.hpp"
 
 #include <map>
 #include <utility>
 
-#include "fault.hpp"
-#include "gradient_reference.hpp"
+#include "harness/fault.hpp"
+#include "harness/gradient_reference.hpp"
 
 namespace softly::test {
 namespace {

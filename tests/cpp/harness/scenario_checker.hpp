@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "row_array.hpp"
-#include "scenario.hpp"
+#include "harness/row_array.hpp"
+#include "harness/scenario.hpp"
 
 namespace softly::test {
 

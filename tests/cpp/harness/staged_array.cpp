@@ -1,4 +1,4 @@
-#include "staged_array.hpp"
+#include "harness/staged_array.hpp"
 
 #include <algorithm>
 #include <bit>

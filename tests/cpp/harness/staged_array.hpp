@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "call.hpp"
-#include "memory.hpp"
+#include "harness/call.hpp"
+#include "harness/memory.hpp"
 
 namespace softly::test {
 

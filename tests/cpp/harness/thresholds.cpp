@@ -1,4 +1,4 @@
-#include "thresholds.hpp"
+#include "harness/thresholds.hpp"
 
 #include <algorithm>
 #include <map>

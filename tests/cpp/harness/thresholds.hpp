@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "call.hpp"
+#include "harness/call.hpp"
 
 namespace softly::test {
 

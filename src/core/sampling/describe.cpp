@@ -1,0 +1,269 @@
+#include "core/sampling/describe.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <iomanip>
+#include <system_error>
+#include <utility>
+
+#include "core/arrange.hpp"
+#include "core/error.hpp"
+#include "core/overlap.hpp"
+#include "core/rows.hpp"
+
+namespace softly::core {
+namespace {
+
+// A token's count in the history has 31 bits.
+constexpr int64_t kLongestTable = INT32_MAX;
+
+const char* allowed_values(Role role) {
+  switch (role) {
+    case Role::temperature: return "at least 0, and finite in f32";
+    case Role::repetition_penalty: return "positive and finite in f32";
+    case Role::frequency_penalty:
+    case Role::presence_penalty: return "finite in f32";
+    default: return "from 0 to 1";
+  }
+}
+
+/// A 0-d array is a row of one.
+Layout with_an_axis(Layout array) {
+  if (array.rank == 0) {
+    array.rank = 1;
+    array.extents[0] = 1;
+    array.strides[0] = 0;
+  }
+  return array;
+}
+
+class Describer {
+ public:
+  Describer(SampleProblem& problem, const softly_array* logits)
+      : problem_(problem),
+        logits_(check_layout("logits", logits, Holds::logits)),
+        lifted_(with_an_axis(logits_)),
+        last_(lifted_.rank - 1),
+        rows_{lifted_, Axes().set(last_)} {
+    if (length() > SOFTLY_MAX_TOKENS) {
+      fail(SOFTLY_BAD_VALUE, "logits has rows of ", length(), " tokens; at most ", int{SOFTLY_MAX_TOKENS},
+           " are allowed");
+    }
+    problem_.length = int32_t(length());
+    give(Role::logits) = lifted_;
+  }
+
+  void take_parameters(const softly_sampling& sampling) {
+    take(Role::temperature, "temperature", sampling.temperature);
+    take(Role::top_k, "top_k", sampling.top_k);
+    take(Role::top_p, "top_p", sampling.top_p);
+    take(Role::min_p, "min_p", sampling.min_p);
+    take(Role::repetition_penalty, "repetition_penalty", sampling.repetition_penalty);
+    take(Role::frequency_penalty, "frequency_penalty", sampling.frequency_penalty);
+    take(Role::presence_penalty, "presence_penalty", sampling.presence_penalty);
+    if (sampling.bias) give(Role::bias) = rows_.check_broadcast(check_layout("bias", sampling.bias));
+    if (sampling.allowed) take_allowed(check_layout("allowed", sampling.allowed, Holds::flags_or_words));
+    if (sampling.prompt) take_ids(Role::prompt, "prompt", sampling.prompt);
+    if (sampling.history) take_ids(Role::history, "history", sampling.history);
+  }
+
+  void take_draws(const softly_sampling& sampling) {
+    if (sampling.uniform && (sampling.seed || sampling.step)) {
+      fail(SOFTLY_BAD_VALUE, "uniform is given with ", sampling.seed ? "seed" : "step",
+           "; give uniform, or seed and step, or none for fresh draws");
+    }
+    if (sampling.seed && !sampling.step) {
+      fail(SOFTLY_BAD_VALUE, "seed is given without step; give both, and a new step for each draw");
+    }
+    if (sampling.step && !sampling.seed)
+      fail(SOFTLY_BAD_VALUE, "step is given without seed; give both or neither");
+    problem_.draws = sampling.uniform ? Draws::uniform : sampling.seed ? Draws::seeded : Draws::fresh;
+    take(Role::uniform, "uniform", sampling.uniform ? *sampling.uniform : softly_real_per_row{});
+
+    // Asking the system each time leaves no state for a forked child to share with its parent.
+    std::array<int64_t, 2> fresh{};
+    if (problem_.draws == Draws::fresh && getentropy(fresh.data(), sizeof fresh) != 0) {
+      throw std::system_error(errno, std::generic_category(), "asking the system for a fresh seed");
+    }
+    take(Role::seed, "seed", sampling.seed ? *sampling.seed : softly_count_per_row{nullptr, fresh[0]});
+    take(Role::step, "step", sampling.step ? *sampling.step : softly_count_per_row{nullptr, fresh[1]});
+    number_the_draws();
+  }
+
+  void take_tokens(const softly_array* tokens, int64_t invalid_token) {
+    const Layout& layout = give(Role::tokens) =
+        rows_.check_one_each(check_output("tokens", tokens, Holds::counts));
+    if (layout.dtype == Dtype::i32 && !std::in_range<int32_t>(invalid_token)) {
+      fail(SOFTLY_BAD_VALUE, "invalid_token is ", invalid_token, "; it must fit in the tokens' type, i32");
+    }
+    problem_.invalid_token = invalid_token;
+    problem_.rows = layout.count;
+  }
+
+  void take_details(const softly_details& details) {
+    if (details.logprobs < SOFTLY_LOGPROBS_RAW || details.logprobs > SOFTLY_LOGPROBS_FILTERED) {
+      fail(SOFTLY_BAD_VALUE, "logprobs is ", details.logprobs,
+           "; it must be a softly_logprobs: raw, tempered or filtered");
+    }
+    problem_.logprobs = Logprobs(details.logprobs);
+    problem_.top_n = 0;
+    if (details.logprob)
+      give(Role::logprob) = rows_.check_one_each(check_output("logprob", details.logprob, Holds::f32));
+    if (details.rank)
+      give(Role::rank) = rows_.check_one_each(check_output("rank", details.rank, Holds::counts));
+    if (details.top_tokens)
+      take_top(Role::top_tokens, check_output("top_tokens", details.top_tokens, Holds::counts));
+    if (details.top_logprobs)
+      take_top(Role::top_logprobs, check_output("top_logprobs", details.top_logprobs, Holds::f32));
+    if (details.probs) {
+      give(Role::probs) =
+          with_an_axis(Rows{logits_, {}}.check_same_shape(check_output("probs", details.probs, Holds::f32)));
+    }
+  }
+
+  /// The outputs come last among the roles, so each meets every other array once.
+  void check_memory() const {
+    for (int role = 0; role < kRoles; ++role) {
+      if (!given_[role]) continue;
+      check_data(arrays_[role]);
+      for (int other = 0; Role(role) >= Role::tokens && other < role; ++other) {
+        if (given_[other]) check_apart(arrays_[other], arrays_[role]);
+      }
+    }
+  }
+
+  void arrange() {
+    for (int role = 0; role < kRoles; ++role) {
+      const Layout& array = arrays_[role];
+      problem_.lists[role] =
+          given_[role] ? List{{array.data, array.dtype}, array.extents[last_], array.strides[last_]} : List{};
+    }
+    problem_.rank = 0;
+    for (int d = last_ - 1; d >= 0; --d) {
+      if (lifted_.extents[d] == 1) continue;
+      BasicDim<kRoles> dim{lifted_.extents[d], {}};
+      for (int role = 0; role < kRoles; ++role)
+        dim.stride[role] = given_[role] ? arrays_[role].strides[d] : 0;
+      append(dim);
+    }
+    if (problem_.rank == 0) append({1, {}});
+  }
+
+ private:
+  [[nodiscard]] int64_t length() const { return lifted_.extents[last_]; }
+
+  Layout& give(Role role) {
+    given_[int(role)] = true;
+    return arrays_[int(role)];
+  }
+
+  static Layout check_output(const char* name, const softly_array* array, Holds holds) {
+    const Layout layout = check_layout(name, array, holds);
+    check_distinct_elements(layout);
+    return layout;
+  }
+
+  void take(Role role, const char* name, const softly_real_per_row& given) {
+    problem_.reals[int(role)] = float(given.value);
+    if (given.array) {
+      give(role) = rows_.check_per_row(check_layout(name, given.array));
+    } else if (!is_allowed(role, float(given.value))) {
+      fail(SOFTLY_BAD_VALUE, name, " is ", std::setprecision(9), given.value, "; it must be ",
+           allowed_values(role));
+    }
+  }
+
+  void take(Role role, const char* name, const softly_count_per_row& given) {
+    problem_.counts[int(role) - kRealRoles] = given.value;
+    if (given.array) give(role) = rows_.check_per_row(check_layout(name, given.array, Holds::counts));
+  }
+
+  void take_allowed(const Layout& allowed) {
+    if (allowed.dtype == Dtype::boolean) {
+      give(Role::allowed) = rows_.check_broadcast(allowed);
+      return;
+    }
+    // So many integers are flags. For a single token, a flag and a word say the same.
+    if (length() > 1 && allowed.rank > 0 && allowed.shape().back() >= length()) {
+      fail(SOFTLY_BAD_VALUE, "allowed has dtype i32 and shape ", list_text(allowed.shape()),
+           ", which is a word for each of the ", length(),
+           " tokens; pass booleans for a flag a token, or words of 32 tokens each, of which a row needs ",
+           ceil_div<int64_t>(length(), 32));
+    }
+    give(Role::allowed) = rows_.check_table(allowed);
+  }
+
+  void take_ids(Role role, const char* name, const softly_array* array) {
+    const Layout& table = give(role) = rows_.check_table(check_layout(name, array, Holds::counts));
+    if (table.extents[last_] > kLongestTable) {
+      fail(SOFTLY_BAD_VALUE, name, " has lists of ", table.extents[last_], " ids; at most ", kLongestTable,
+           " are allowed");
+    }
+  }
+
+  void take_top(Role role, const Layout& array) {
+    const int64_t most = std::min<int64_t>(SOFTLY_MAX_TOP_N, length());
+    if (array.rank != lifted_.rank ||
+        !std::ranges::equal(array.shape().first(last_), rows_.dropped().shape()) ||
+        array.extents[last_] > most) {
+      fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for logits of shape ",
+           list_text(logits_.shape()), " it must have the shape ", list_text(rows_.dropped().shape()),
+           " and then an axis of top_n, which is at most ", most);
+    }
+    if (given_[int(Role::top_tokens)] && array.extents[last_] != problem_.top_n) {
+      fail(SOFTLY_BAD_VALUE, array.name, " has ", array.extents[last_],
+           " values a row; it must have top_tokens's ", problem_.top_n);
+    }
+    problem_.top_n = int32_t(array.extents[last_]);
+    give(role) = array;
+  }
+
+  /// Counts, in row-major order, through the axes along which the seed does not vary.
+  void number_the_draws() {
+    Layout& index = give(Role::draw_index) = {"the draws", nullptr, kAbsent, false, lifted_.rank, 0, {}, {}};
+    int64_t count = 1;
+    for (int d = last_ - 1; d >= 0; --d) {
+      if (given_[int(Role::seed)] && arrays_[int(Role::seed)].extents[d] != 1) continue;
+      index.strides[d] = count;
+      count *= lifted_.extents[d];
+    }
+  }
+
+  void append(const BasicDim<kRoles>& dim) {
+    BasicDim<kRoles>* const faster = problem_.rank > 0 ? &problem_.dims[problem_.rank - 1] : nullptr;
+    if (faster && continues(*faster, dim)) {
+      faster->extent *= dim.extent;
+    } else {
+      problem_.dims[problem_.rank++] = dim;
+    }
+  }
+
+  SampleProblem& problem_;
+  Layout logits_;
+  Layout lifted_;  // the same, with at least one axis
+  int last_;
+  Rows rows_;
+  std::bitset<kRoles> given_;
+  std::array<Layout, kRoles> arrays_;  // at the rank of lifted_; only those given are set
+};
+
+}  // namespace
+
+std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
+                                               const softly_details& details, const softly_sampling& sampling,
+                                               Purpose purpose) {
+  SampleProblem problem;
+  Describer describer(problem, logits);
+  describer.take_tokens(tokens, sampling.invalid_token);
+  describer.take_parameters(sampling);
+  describer.take_draws(sampling);
+  describer.take_details(details);
+  if (purpose == Purpose::run) describer.check_memory();
+  if (problem.rows == 0) return std::nullopt;
+  describer.arrange();
+  return problem;
+}
+
+}  // namespace softly::core

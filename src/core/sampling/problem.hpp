@@ -1,0 +1,177 @@
+// A checked call to the sampler as every back end sees it. Plain data, so a kernel can take it whole.
+#pragma once
+
+#include <softly/detail/shares.hpp>
+#include <softly/sample.hpp>
+#include "core/sampling/penalties.hpp"
+#include "core/sampling/philox.hpp"
+
+#include <cfloat>
+
+#include "core/row_options.hpp"
+
+namespace softly::core {
+
+/// The arrays of a call. All but the logits and the tokens may be absent.
+enum class Role : uint8_t {
+  // One value a row. Each stands in for its number in SampleProblem.
+  temperature,
+  top_p,
+  min_p,
+  repetition_penalty,
+  frequency_penalty,
+  presence_penalty,
+  uniform,
+  top_k,
+  seed,
+  step,
+  // A list for each row.
+  logits,
+  bias,
+  allowed,
+  prompt,
+  history,
+  // Has no data: its offset is the row's index among those that share its seed.
+  draw_index,
+  // Written.
+  tokens,
+  logprob,
+  rank,
+  top_tokens,
+  top_logprobs,
+  probs
+};
+
+constexpr int kRealRoles = int(Role::top_k);
+constexpr int kCountRoles = int(Role::logits) - kRealRoles;
+constexpr int kRoles = int(Role::probs) + 1;
+
+/// Whether a real parameter may have this value.
+SOFTLY_INLINE bool is_allowed(Role role, float value) {
+  switch (role) {
+    case Role::temperature: return value >= 0 && value <= FLT_MAX;
+    case Role::repetition_penalty: return value > 0 && value <= FLT_MAX;
+    case Role::frequency_penalty:
+    case Role::presence_penalty: return value >= -FLT_MAX && value <= FLT_MAX;
+    default: return value >= 0 && value <= 1;
+  }
+}
+
+/// Where a draw's u comes from. Fresh draws have a seed and a step that were made up for this call, which a
+/// captured graph would repeat.
+enum class Draws : uint8_t { uniform, seeded, fresh };
+
+/// An array's last axis. Element j of a row lies j * stride elements from the row's start.
+struct List : Array {
+  int64_t length;
+  int64_t stride;
+};
+
+struct SampleProblem {
+  int32_t length;  // tokens in a row; may be 0
+  int32_t top_n;
+  int64_t rows;  // at least 1, in row-major order
+  int64_t invalid_token;
+  Draws draws;
+  Logprobs logprobs;
+  float reals[kRealRoles];
+  int64_t counts[kCountRoles];
+  List lists[kRoles];
+  int rank;                                    // at least 1
+  BasicDim<kRoles> dims[SOFTLY_MAX_RANK - 1];  // the leading axes, merged where they can be, fastest first
+
+  [[nodiscard]] SOFTLY_INLINE const List& list(Role role) const { return lists[int(role)]; }
+  [[nodiscard]] SOFTLY_INLINE bool has(Role role) const { return list(role).dtype != kAbsent; }
+
+  [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Role role, int64_t row) const {
+    int64_t sum = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int d = 0; d < rank - 1; ++d) {
+      sum += row % dims[d].extent * dims[d].stride[int(role)];
+      row /= dims[d].extent;
+    }
+    return sum + row * dims[rank - 1].stride[int(role)];
+  }
+
+  /// Where a row's list starts. T is its element type.
+  template <class T>
+  [[nodiscard]] SOFTLY_INLINE T* row_start(Role role, int64_t row) const {
+    return static_cast<T*>(list(role).data) + row_offset(role, row);
+  }
+
+  template <class T>
+  [[nodiscard]] SOFTLY_INLINE T* element(Role role, int64_t row, int64_t position) const {
+    return row_start<T>(role, row) + position * list(role).stride;
+  }
+
+  // These two write an element of an output, and do nothing if it is absent.
+
+  SOFTLY_INLINE void put_integer(Role role, int64_t row, int64_t position, int64_t value) const {
+    if (list(role).dtype == Dtype::i32) *element<int32_t>(role, row, position) = int32_t(value);
+    if (list(role).dtype == Dtype::i64) *element<int64_t>(role, row, position) = value;
+  }
+
+  SOFTLY_INLINE void put_real(Role role, int64_t row, int64_t position, float value) const {
+    if (has(role)) *element<float>(role, row, position) = value;
+  }
+
+  /// A row's value of a parameter, from its array if it has one.
+  [[nodiscard]] SOFTLY_INLINE float real(Role role, int64_t row) const {
+    return has(role) ? float(read_real(list(role), row_offset(role, row))) : reals[int(role)];
+  }
+  [[nodiscard]] SOFTLY_INLINE int64_t count(Role role, int64_t row) const {
+    return has(role) ? read_count(list(role), row_offset(role, row)) : counts[int(role) - kRealRoles];
+  }
+};
+
+static_assert(sizeof(SampleProblem) <= 4096 - 256, "a kernel's parameters hold 4 KiB, and it needs others");
+
+/// A row's u.
+struct Chance {
+  bool is_given;
+  uint64_t bits;  // of the caller's f32, or u times 2^64
+
+  /// A valid row's token is the first whose running weight exceeds this. `total` is the kept weight.
+  [[nodiscard]] SOFTLY_INLINE uint64_t point(uint64_t total) const {
+    return is_given ? detail::point_from_uniform(detail::same_bits<float>(uint32_t(bits)), total)
+                    : detail::point_from_bits(bits, total);
+  }
+};
+
+/// What the parameters say about one row.
+struct RowSettings {
+  bool valid;  // if not, the row gives invalid_token
+  float temperature;
+  int32_t top_k;  // the row's length for all
+  float top_p;
+  float min_p;
+  detail::Penalties penalties;
+  Chance chance;
+};
+
+/// `real(role)` and `count(role)` give the row's values.
+template <class Real, class Count>
+SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row, Real real, Count count) {
+  float reals[kRealRoles];
+  bool valid = true;
+  for (int role = 0; role < kRealRoles; ++role) {
+    reals[role] = real(Role(role));
+    valid = valid && is_allowed(Role(role), reals[role]);
+  }
+  const int64_t top_k = count(Role::top_k);
+  const bool is_given = problem.draws == Draws::uniform;
+  return {valid,
+          reals[int(Role::temperature)],
+          top_k > 0 && top_k < problem.length ? int32_t(top_k) : problem.length,
+          reals[int(Role::top_p)],
+          reals[int(Role::min_p)],
+          {reals[int(Role::repetition_penalty)], reals[int(Role::frequency_penalty)],
+           reals[int(Role::presence_penalty)]},
+          {is_given, is_given ? detail::same_bits<uint32_t>(reals[int(Role::uniform)])
+                              : detail::random_bits(count(Role::seed), count(Role::step),
+                                                    problem.row_offset(Role::draw_index, row))}};
+}
+
+}  // namespace softly::core

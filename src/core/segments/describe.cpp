@@ -1,0 +1,159 @@
+#include "core/segments/describe.hpp"
+
+#include <algorithm>
+
+#include "core/arrange.hpp"
+#include "core/error.hpp"
+#include "core/overlap.hpp"
+
+namespace softly::core {
+namespace {
+
+Counts counts_of(const Layout& list) { return {{list.data, list.dtype}, list.strides[0]}; }
+
+Layout check_offsets(const softly_array* array) {
+  const Layout offsets = check_layout("offsets", array, Holds::counts);
+  if (offsets.rank == 1 && offsets.count > 0) return offsets;
+  fail(SOFTLY_BAD_VALUE, "offsets has shape ", list_text(offsets.shape()), "; it must be [segments + 1]");
+}
+
+Layout check_order(const softly_array* array, int64_t items) {
+  const Layout order = check_layout("order", array, Holds::counts);
+  if (order.rank == 1 && order.count == items) return order;
+  fail(SOFTLY_BAD_VALUE, order.name, " has shape ", list_text(order.shape()), "; it must have shape [", items,
+       "], one for each item");
+}
+
+class Describer {
+ public:
+  Describer(const Layout& input, const softly_segments& segments)
+      : input_(input), offsets_(check_offsets(segments.offsets)) {
+    if (input.rank == 0)
+      fail(SOFTLY_BAD_VALUE, input.name, " has shape []; it must be [items] or [items, heads...]");
+    if (segments.order) order_ = check_order(segments.order, input.extents[0]);
+    operands_[kInput] = &input_;
+  }
+  Describer(const Describer&) = delete;
+  Describer& operator=(const Describer&) = delete;
+
+  /// `array` has a value for each item, or else for each segment.
+  void give(Operand operand, const Layout& array, bool per_item) {
+    check_same_type(array, input_);
+    Layout wanted = input_;
+    if (!per_item) wanted.extents[0] = offsets_.count - 1;
+    if (!std::ranges::equal(array.shape(), wanted.shape())) {
+      fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", input_.name,
+           " of shape ", list_text(input_.shape()), " in ", offsets_.count - 1,
+           " segments it must have shape ", list_text(wanted.shape()));
+    }
+    operands_[operand] = &array;
+    if (!per_item) per_segment_ = operand;
+  }
+
+  void check_memory() const {
+    const Layout& output = *operands_[kOutput];
+    check_data(output);
+    check_distinct_elements(output);
+    for (const Operand operand : {kInput, kUpstream}) {
+      if (!operands_[operand]) continue;
+      check_data(*operands_[operand]);
+      const bool alike = per_segment_ != operand && per_segment_ != kOutput;
+      (alike ? check_same_or_apart : check_apart)(*operands_[operand], output);
+    }
+    for (const Layout* list : {&offsets_, order_ ? &*order_ : nullptr}) {
+      if (!list) continue;
+      check_data(*list);
+      check_apart(*list, output);
+    }
+  }
+
+  [[nodiscard]] SegmentProblem finish(const Settings& settings) const {
+    SegmentProblem problem;
+    problem.segments = {offsets_.count - 1, input_.extents[0], counts_of(offsets_),
+                        order_ ? counts_of(*order_) : Counts{{}, 0}};
+    Problem& pass = problem.pass;
+    arrange(pass, settings, operands_, Axes().set(0));
+    problem.heads = pass.rows;
+    if (__builtin_mul_overflow(problem.heads, problem.segments.count, &pass.rows)) {
+      fail(SOFTLY_BAD_VALUE, "offsets has ", problem.segments.count, " segments; with ", problem.heads,
+           " heads that is too many");
+    }
+
+    // The segments are a last dim, which only an operand with a value for each steps along.
+    const int last = problem.heads == 1 ? 1 : pass.rank;
+    pass.rank = last + 1;
+    pass.dims[last] = {problem.segments.count, {}};
+    for (const Operand operand : {kInput, kOutput, kUpstream}) {
+      pass.dims[0].stride[operand] = 0;
+      if (!operands_[operand]) continue;
+      const int64_t stride = operands_[operand]->strides[0];
+      pass.dims[operand == per_segment_ ? last : 0].stride[operand] = stride;
+      const bool continues = last == 1 || pass.dims[1].stride[operand] * problem.heads == stride;
+      if (operand == per_segment_ && !continues) pass.evenly_spaced &= ~(1U << operand);
+    }
+    return problem;
+  }
+
+ private:
+  Layout input_;
+  Layout offsets_;
+  std::optional<Layout> order_;
+  Operands operands_{};
+  Operand per_segment_ = kOperandCount;
+};
+
+}  // namespace
+
+SegmentProblem describe_segments(Operation operation, const softly_array* x, const softly_array* out,
+                                 const softly_segments& segments) {
+  Describer describer(check_layout("x", x), segments);
+  const Layout output = check_layout("out", out);
+  describer.give(kOutput, output, operation != Operation::logsumexp);
+  describer.check_memory();
+  return describer.finish({.operation = operation});
+}
+
+SegmentProblem describe_segment_gradient(Operation operation, const softly_gradient& arrays,
+                                         const softly_segments& segments) {
+  if (arrays.bias_gradient || arrays.sink_gradient) {
+    fail(SOFTLY_BAD_VALUE, arrays.bias_gradient ? "bias" : "sink",
+         "_gradient is given; for segments it must be NULL");
+  }
+  const bool from_result = operation != Operation::logsumexp;
+  Describer describer(from_result ? check_layout("out", arrays.out) : check_layout("x", arrays.x), segments);
+  const Layout upstream = check_layout("out_gradient", arrays.out_gradient);
+  const Layout output = check_layout("x_gradient", arrays.x_gradient);
+  describer.give(kUpstream, upstream, from_result);
+  describer.give(kOutput, output, true);
+  describer.check_memory();
+  return describer.finish({.operation = operation, .pass = Pass::gradient});
+}
+
+SegmentProblem describe_segment_input(const softly_array* x, const softly_segments& segments) {
+  return Describer(check_layout("x", x), segments).finish({});
+}
+
+Grouping describe_grouping(const softly_array* index, const softly_array* offsets, const softly_array* order,
+                           Purpose purpose) {
+  const Layout ids = check_layout("index", index, Holds::counts);
+  if (ids.rank != 1)
+    fail(SOFTLY_BAD_VALUE, "index has shape ", list_text(ids.shape()), "; it must be [items]");
+  const Layout starts = check_offsets(offsets);
+  const Layout items = check_order(order, ids.count);
+  if (std::max(ids.count, starts.count - 1) > INT32_MAX) {
+    fail(SOFTLY_BAD_VALUE, "index has ", ids.count, " items in ", starts.count - 1,
+         " segments; grouping takes at most ", INT32_MAX, " of each");
+  }
+  if (purpose == Purpose::run) {
+    check_data(ids);
+    for (const Layout* written : {&starts, &items}) {
+      check_data(*written);
+      check_distinct_elements(*written);
+      check_apart(ids, *written);
+    }
+    check_apart(starts, items);
+  }
+  return {counts_of(ids), {starts.count - 1, ids.count, counts_of(starts), counts_of(items)}};
+}
+
+}  // namespace softly::core

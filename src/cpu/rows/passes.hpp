@@ -1,0 +1,317 @@
+// The three passes over a piece (find its maximum, sum its terms, write its results), and the loop that runs
+// any of them together.
+//
+// A pass visits the vectors at offsets 0, step, 2 * step, ... below its `end`. Along a row the step is one
+// vector and the last may be partial; down a tile of columns it is the tile's pitch. A pass reads through a
+// source: anything with get(offset, part).
+#pragma once
+
+#include "cpu/rows/tuning.hpp"
+#include "cpu/simd/memory.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// Lines of adjacent elements, each `pitch` after the one before. As a source, the first line.
+template <class T>
+struct Lines {
+  T* data = nullptr;
+  int64_t pitch = 0;
+
+  [[nodiscard]] SOFTLY_INLINE Lines at(int64_t line, int64_t offset = 0) const {
+    return {data + line * pitch + offset, pitch};
+  }
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE Vec<T> get(int64_t offset, Part part) const {
+    return load(data + offset, part);
+  }
+
+  template <class Part>
+  SOFTLY_INLINE void put(int64_t offset, Part part, Vec<T> v) const {
+    store(data + offset, part, v);
+  }
+
+  /// Asks for the element `distance` past `offset`.
+  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
+    prefetch(data + offset, distance * int64_t{sizeof(T)});
+  }
+};
+
+/// The same lines of two arrays, as a source of pairs.
+template <class W>
+struct PairedLines : Lines<W> {
+  Lines<W> second;
+
+  [[nodiscard]] SOFTLY_INLINE PairedLines at(int64_t line, int64_t offset = 0) const {
+    return {Lines<W>::at(line, offset), second.at(line, offset)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole part) const {
+    return {Lines<W>::get(offset, part), second.get(offset, part)};
+  }
+
+  /// The other lanes are 0, which joins no sum.
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First part) const {
+    return {load_first(this->data + offset, part, Vec<W>{}),
+            load_first(second.data + offset, part, Vec<W>{})};
+  }
+
+  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
+    Lines<W>::expect(offset, distance);
+    second.expect(offset, distance);
+  }
+};
+
+/// A source of one value.
+template <class W>
+struct Constant {
+  W value;
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*part*/) const { return splat(value); }
+};
+
+/// Where terms go that are not kept.
+struct Nowhere {
+  SOFTLY_INLINE void put(int64_t /*offset*/, auto /*part*/, auto /*v*/) const {}
+};
+
+/// The steps of a sweep: along adjacent elements, or down whole vectors.
+template <class W>
+struct Along {
+  static constexpr int64_t size = kLanes<W>;
+};
+struct Down {
+  int64_t size;
+};
+
+/// Idle for an operation that needs no maximum.
+template <class Op, class Source>
+struct FindMax {
+  Source source;
+  int64_t end;
+  typename Op::V max = splat(Format<typename Op::W>::kLowest);
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    if constexpr (Op::kNeedsMax) max = larger(source.get(i, part), max);
+  }
+
+  // A NaN may hide its neighbours here, which is harmless: it makes the whole row NaN.
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    if constexpr (Op::kNeedsMax) {
+      for_each_index<kCount, 4>([&](int first) {
+        const auto get = [&](int k) { return source.get(i + (first + k) * step, Whole{}); };
+        max = larger(larger(larger(get(0), get(1)), larger(get(2), get(3))), max);
+      });
+    }
+  }
+};
+
+/// Puts the first terms in `kept` too, if the operation makes its results from them.
+template <class Op, class Source, class Kept>
+struct SumTerms {
+  using Sums = typename Op::Sums;
+
+  Op op;
+  Source source;
+  int64_t end;
+  typename Op::V max;
+  Kept kept;
+  bool one_by_one;  // as ShortRows adds, for a piece that short
+  Sums sums{};
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    const Sums terms = op.terms(source.get(i, part), max);
+    if constexpr (Op::kKeepsTerms) kept.put(i, part, terms.at[0]);
+    sums = sums + terms;
+  }
+
+  // Adding in fours makes the serial sum a quarter as long.
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    Sums terms[kCount];
+    for_each_index<kCount>([&](int k) { terms[k] = op.terms(source.get(i + k * step, Whole{}), max); });
+    if constexpr (Op::kKeepsTerms) {
+      for_each_index<kCount>([&](int k) { kept.put(i + k * step, Whole{}, terms[k].at[0]); });
+    }
+    if (one_by_one) return for_each_index<kCount>([&](int k) { sums = sums + terms[k]; });
+    for_each_index<kCount, 4>(
+        [&](int k) { sums = sums + ((terms[k] + terms[k + 1]) + (terms[k + 2] + terms[k + 3])); });
+  }
+};
+
+template <class Op, class Step, class Source, class Kept>
+SOFTLY_INLINE SumTerms<Op, Source, Kept> sum_of_terms(const Op& op, Step step, const Source& source,
+                                                      int64_t end, typename Op::V max, const Kept& kept) {
+  return {op,  source, end,
+          max, kept,   !std::is_same_v<Step, Down> && end <= tuning::kShortRowVectors * step.size};
+}
+
+/// Stores `source` to `to`.
+template <class Source, class Out>
+struct Write {
+  Source source;
+  Out* to;
+  int64_t end;
+  int64_t start = 0;
+  bool streams = false;  // whole vectors bypass the cache; only once aligned
+
+  /// How many elements come before the first aligned address.
+  [[nodiscard]] SOFTLY_INLINE int misaligned_head() const {
+    return int(-reinterpret_cast<uintptr_t>(to) / sizeof(Out) % kLanes<Out>);
+  }
+
+  SOFTLY_INLINE void skip(int count) {
+    start += count;
+    end -= count;
+  }
+
+  /// Writes those elements, so that no later store straddles two cache lines. A result does not depend on its
+  /// lane, so no bit changes.
+  SOFTLY_INLINE void align() {
+    const int head = int(smaller<int64_t>(misaligned_head(), end));
+    if (head != 0) visit(0, First{head});
+    skip(head);
+  }
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part part) {
+    const Vec<Out> v = source.get(start + i, part);
+    if (std::is_same_v<Part, Whole> && streams) {
+      store_past_cache(to + start + i, narrow<Out>(v));
+    } else {
+      store(to + start + i, part, v);
+    }
+  }
+
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    Stored<Out> many[kCount];
+    Out* const first = to + start + i;
+    for_each_index<kCount>([&](int k) { many[k] = narrow<Out>(source.get(start + i + k * step, Whole{})); });
+    if (streams) {
+      for_each_index<kCount>([&](int k) { store_past_cache(first + k * step, many[k]); });
+    } else {
+      for_each_index<kCount>([&](int k) { __builtin_memcpy(first + k * step, &many[k], sizeof many[k]); });
+    }
+  }
+};
+
+/// The source of an operation's results.
+template <class Op, class Source>
+struct Results {
+  Op op;
+  typename Op::Ending ending;
+  Source values;
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
+    return op.result(ending, values.get(i, part));
+  }
+};
+
+/// The pass that turns `values` into results.
+template <class Op, class Source, class Out>
+SOFTLY_INLINE Write<Results<Op, Source>, Out> write_results(const Op& op, const typename Op::Ending& ending,
+                                                            const Source& values, Out* to, int64_t end) {
+  return {{op, ending, values}, to, end};
+}
+
+/// The values that an operation makes its results from.
+template <class Op, class Terms, class Elements>
+SOFTLY_INLINE auto terms_or_elements(const Terms& terms, const Elements& elements) {
+  if constexpr (Op::kKeepsTerms) {
+    return terms;
+  } else {
+    return elements;
+  }
+}
+
+/// The source of the first terms, for a strategy that has no room to keep them.
+template <class Op, class Source>
+struct TermsAgain {
+  Op op;
+  Source source;
+  typename Op::V max;
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
+    return op.terms(source.get(i, part), max).at[0];
+  }
+};
+
+/// Asks for kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
+/// drops the calls to it, so this must not stand alone in a lambda.
+template <int kCount, class Source>
+SOFTLY_INLINE void expect_vectors(const Source& source, int64_t i, int64_t step) {
+  constexpr int kVectorsPerLine =
+      tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; k += kVectorsPerLine) source.expect(0, i + k * step);
+}
+
+/// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do
+/// meanwhile.
+template <class Source>
+struct Prefetch {
+  Source source;
+  int64_t end;
+  int64_t distance;
+
+  template <class Part>
+  SOFTLY_INLINE void visit(int64_t i, Part /*part*/) {
+    source.expect(i, distance);
+  }
+
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+    expect_vectors<kCount>(source, i + distance, step);
+  }
+};
+
+/// Runs passes from offset `i` to the `end` that they share, in one loop and in the order given.
+template <class Step, class... Passes>
+SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, Step step, Passes&... passes) {
+  for (; i + 4 * step.size <= end; i += 4 * step.size) (passes.template visit_many<4>(i, step.size), ...);
+#pragma GCC unroll 1
+  for (; i + step.size <= end; i += step.size) (passes.visit(i, Whole{}), ...);
+  if constexpr (!std::is_same_v<Step, Down>) {
+    if (i < end) (passes.visit(i, First{int(end & (step.size - 1))}), ...);
+  }
+}
+
+/// Runs passes that have the same end.
+template <class Step, class Pass, class... Others>
+SOFTLY_INLINE void sweep(Step step, Pass&& pass, Others&&... others) {
+  sweep_from(0, pass.end, step, pass, others...);
+}
+
+/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same
+/// as if it ran alone.
+template <class Step, class... Passes>
+SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
+  constexpr int kChains = tuning::chains(kVectorBytes);
+  int64_t shared = INT64_MAX;
+  ((shared = smaller(shared, passes.end)), ...);
+  int64_t i = 0;
+  for (; i + kChains * step.size <= shared; i += kChains * step.size) {
+    (passes.template visit_many<kChains>(i, step.size), ...);
+  }
+  if (kChains > 4 && i + 4 * step.size <= shared) {
+    (passes.template visit_many<4>(i, step.size), ...);
+    i += 4 * step.size;
+  }
+  if (((i < passes.end) | ...)) (sweep_from(i, passes.end, step, passes), ...);
+}
+
+/// The maximum of each lane.
+template <class Op, class Step, class Source>
+SOFTLY_INLINE typename Op::V find_max(Step step, const Source& source, int64_t end) {
+  FindMax<Op, Source> find{source, end};
+  sweep(step, find);
+  return find.max;
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,67 @@
+#include "cpu/runtime/instruction_set.hpp"
+
+#include <atomic>
+#include <cstdlib>
+
+#include "core/error.hpp"
+#include "cpu/backend.hpp"
+
+namespace softly::cpu {
+namespace {
+
+std::atomic<const InstructionSet*> chosen{nullptr};
+
+/// Best first. The features asked for match the flags in build.cmake.
+std::vector<const InstructionSet*> available() {
+  std::vector<const InstructionSet*> sets;
+#ifdef SOFTLY_HAS_avx2
+  __builtin_cpu_init();
+  // Clang cannot ask about F16C, which every processor with these two has.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+      sets.push_back(&avx512::kInstructionSet);
+    }
+    sets.push_back(&avx2::kInstructionSet);
+  }
+#endif
+#ifdef SOFTLY_HAS_neon
+  sets.push_back(&neon::kInstructionSet);
+#endif
+  sets.push_back(&portable::kInstructionSet);
+  return sets;
+}
+
+const InstructionSet* find(const char* argument, std::string_view name, softly_status if_missing) {
+  std::string names;
+  for (const InstructionSet* set : available()) {
+    if (set->name == name) return set;
+    names += core::text(names.empty() ? "" : ", ", set->name);
+  }
+  core::fail(if_missing, argument, " is \"", name, "\"; on this processor it must be one of: ", names);
+}
+
+}  // namespace
+
+const InstructionSet& current_instruction_set() {
+  const InstructionSet* set = chosen;
+  if (!set) {
+    const char* name = std::getenv("SOFTLY_CPU_ISA");
+    // A failed exchange means that another thread has chosen meanwhile.
+    chosen.compare_exchange_strong(
+        set, name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : available().front());
+  }
+  return *chosen;
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const InstructionSet* set : available()) names.emplace_back(set->name);
+  return names;
+}
+
+void use_instruction_set(std::string_view name) {
+  chosen = find("the instruction set", name, SOFTLY_BAD_VALUE);
+}
+
+}  // namespace softly::cpu

@@ -1,0 +1,219 @@
+// How a thread reaches the arrays and its scratch. Strategies see only lines of adjacent elements: those of
+// the array itself where it has them, and else a staged copy. Strides and options thus cost no further
+// kernels.
+#pragma once
+
+#include "cpu/rows/totals.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+#include "cpu/softmax/options.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class T>
+SOFTLY_INLINE T* region(const Job& job, int thread, Region which) {
+  return reinterpret_cast<T*>(job.scratch + thread * job.plan.thread_bytes + job.plan.region_offset[which]);
+}
+
+/// All of a group's rows, from end to end.
+SOFTLY_INLINE Block whole_group(const Job& job, int64_t group) {
+  const int64_t row = group * job.plan.group_rows;
+  return {row, smaller(job.plan.group_rows, job.problem.rows - row), 0, job.problem.length};
+}
+
+/// One piece of each of those rows.
+SOFTLY_INLINE Block piece_of(const Job& job, const Block& rows, int64_t piece) {
+  const int64_t first = piece * job.plan.piece_length;
+  return {rows.row, rows.rows, first, smaller(job.plan.piece_length, job.problem.length - first)};
+}
+
+/// Finds the blocks of an operand with contiguous rows. It keeps what it needs of the problem at hand, which
+/// a kernel would otherwise load again after every store.
+template <class T>
+class InPlace {
+ public:
+  SOFTLY_INLINE InPlace(const core::Problem& problem, core::Operand operand)
+      : uneven_((problem.evenly_spaced >> operand & 1) != 0 ? nullptr : &problem),
+        operand_(operand),
+        rows_{static_cast<T*>(problem.array[operand].data), problem.dims[1].stride[operand]} {}
+
+  [[nodiscard]] SOFTLY_INLINE Lines<T> operator()(const Block& block) const {
+    if (uneven_) [[unlikely]]
+      return lines_in_place<T>(*uneven_, operand_, block);
+    return rows_.at(block.row, block.first);
+  }
+
+ private:
+  const core::Problem* uneven_;
+  core::Operand operand_;
+  Lines<T> rows_;
+};
+
+template <class W>
+SOFTLY_INLINE KeptBlock<W> kept_block(const Job& job, int thread, const Block& block) {
+  return {job.problem, job.plan, block, region<core::Span>(job, thread, kSpans)};
+}
+
+/// Gathers a block of the input and turns it into logits.
+template <class W>
+[[gnu::noinline]] void stage_input(const Job& job, int thread, const Block& block, W* lines) {
+  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+  Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
+}
+
+/// Gathers a block of the input and of its partner.
+template <class W>
+[[gnu::noinline]] void stage_pairs(const Job& job, int thread, const Block& block, W* first, W* second) {
+  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+  const auto stage = [&](core::Operand operand, W* lines, W if_excluded) {
+    kept.gather(operand, lines);
+    if (excludes(job.problem)) kept.exclude(lines, if_excluded);
+  };
+  stage(core::kInput, first, kExcluded<W>);
+  if (second != first) stage(partner(job.problem), second, 0);
+}
+
+/// Finishes a block's results, if they are a gradient that needs it, and scatters them.
+template <class W>
+[[gnu::noinline]] void unstage_output(const Job& job, int thread, const Block& block, Lines<W> results) {
+  if (finishes_gradient(job.problem)) {
+    const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+    Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).finish_gradient(results.data);
+  }
+  scatter(job.problem, core::kOutput, block, job.plan.across, results, job.plan.stream);
+}
+
+/// `In` is the input's type if it is read directly, and else the working type.
+template <class In>
+class Reader {
+ public:
+  using W = Work<In>;
+  using Source = Lines<In>;
+
+  Reader(const Job& job, int thread)
+      : job_(job),
+        thread_(thread),
+        direct_(job.plan.direct_input),
+        input_(job.problem, core::kInput),
+        slots_(region<W>(job, thread, kStagedInput)) {}
+
+  /// The block's elements. They last until the next read into the same slot.
+  [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
+    if constexpr (std::is_same_v<In, W>) {
+      if (!direct_) {
+        const Source lines = staged(slot);
+        stage_input(job_, thread_, block, lines.data);
+        return lines;
+      }
+    }
+    return in_place(block);
+  }
+
+  /// The same for a kernel that knows that the input is read directly.
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const { return input_(block); }
+
+  /// What was last staged in a slot.
+  [[nodiscard]] SOFTLY_INLINE Lines<W> staged(int slot) const {
+    return {slots_ + slot * job_.plan.block_size, job_.plan.pitch};
+  }
+
+ private:
+  const Job& job_;
+  int thread_;
+  bool direct_;
+  InPlace<In> input_;
+  W* slots_;
+};
+
+/// The same for the operations that read pairs, which they do only in the working type.
+template <class W>
+class PairReader {
+ public:
+  using Source = PairedLines<W>;
+
+  PairReader(const Job& job, int thread)
+      : job_(job),
+        thread_(thread),
+        partner_(partner(job.problem)),
+        first_(job.problem, core::kInput),
+        second_(job.problem, partner_) {}
+
+  [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
+    if (job_.plan.direct_input) return in_place(block);
+    const Source lines = staged(slot);
+    stage_pairs(job_, thread_, block, lines.data, lines.second.data);
+    return lines;
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const {
+    return {first_(block), second_(block)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Source staged(int slot) const {
+    const auto in = [&](Region slots) {
+      return Lines<W>{region<W>(job_, thread_, slots) + slot * job_.plan.block_size, job_.plan.pitch};
+    };
+    return {in(kStagedInput), in(partner_ == core::kInput ? kStagedInput : kStagedPartner)};
+  }
+
+ private:
+  const Job& job_;
+  int thread_;
+  core::Operand partner_;
+  InPlace<W> first_;
+  InPlace<W> second_;
+};
+
+/// `Out` is the output's type if it is written directly, and else the working type.
+template <class Out>
+class Writer {
+ public:
+  using W = Work<Out>;
+  using Element = Out;
+
+  Writer(const Job& job, int thread)
+      : job_(job),
+        thread_(thread),
+        direct_(job.plan.direct_output),
+        streams_(direct_ && job.plan.stream),
+        output_(job.problem, core::kOutput),
+        staged_(region<W>(job, thread, kStagedOutput)) {}
+
+  /// Where to put a block's results, before closing it.
+  [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Block& block) const {
+    if constexpr (std::is_same_v<Out, W>) {
+      if (!direct_) return {staged_, job_.plan.pitch};
+    }
+    return output_(block);
+  }
+
+  /// Whether the stores to an open block should bypass the cache.
+  [[nodiscard]] SOFTLY_INLINE bool streams() const { return streams_; }
+
+  SOFTLY_INLINE void close(const Block& block) const {
+    if (!direct_) write(block, {staged_, job_.plan.pitch});
+  }
+
+  /// Writes results that the strategy has laid out as a staged block.
+  SOFTLY_INLINE void write(const Block& block, Lines<W> results) const {
+    unstage_output(job_, thread_, block, results);
+  }
+
+  /// Writes one result for each of `rows`, from the lanes of result(0), result(1) and so on.
+  template <class Result>
+  SOFTLY_INLINE void write_per_row(const Block& rows, Result result) const {
+    for (int64_t strip = 0; strip * kLanes<W> < rows.rows; ++strip) {
+      store(staged_ + strip * kLanes<W>, Whole{}, result(strip));
+    }
+    scatter_per_row(job_.problem, core::kOutput, rows.row, rows.rows, staged_);
+  }
+
+ private:
+  const Job& job_;
+  int thread_;
+  bool direct_;
+  bool streams_;
+  InPlace<Out> output_;
+  W* staged_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

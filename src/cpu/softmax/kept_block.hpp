@@ -1,0 +1,207 @@
+// A staged block whose rows may each keep only a span of their positions. It touches no array outside them.
+#pragma once
+
+#include "core/row_options.hpp"
+#include "cpu/rows/factor.hpp"
+#include "cpu/rows/needs.hpp"
+#include "cpu/rows/staging.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// All the lines that it is given to fill have the plan's pitch.
+template <class W>
+class KeptBlock {
+ public:
+  using View = Lines<const W>;
+
+  /// `spans` has room for the block's rows.
+  KeptBlock(const core::Problem& problem, const Plan& plan, const Block& block, core::Span* spans)
+      : problem_(problem),
+        block_(block),
+        across_(plan.across),
+        numbers_vary_(problem.has(core::kScale) || problem.has(core::kBiasScale) ||
+                      (problem.is_gradient() && !problem.from_result())),
+        pitch_(plan.pitch),
+        spans_(has_spans(problem) ? spans : nullptr) {
+    if (!spans_) return;
+    const auto inside = [&](int64_t position) {
+      return position < block.first ? 0 : smaller(position - block.first, block.count);
+    };
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const core::Span span = core::kept_span(problem, block.row + r);
+      spans_[r] = {inside(span.begin), inside(span.end)};
+    }
+  }
+
+  /// Copies the spans of an operand. What lies outside them in `lines` is then arbitrary.
+  [[gnu::noinline]] void gather(core::Operand operand, W* lines) const {
+    if (!is_worked_in<W>(problem_.array[operand])) return convert(operand, lines, [](int64_t) { return 1; });
+    with_elements<W>(problem_.array[operand], [&]<class T>(T* data) {
+      if (lies_in_lines(operand)) {
+        const auto no_numbers = [](int64_t /*row*/) { return Scalars<W, 1>{}; };
+        const auto copy = [](const Bundle<W, 1>& /*numbers*/, Vec<W> v) { return v; };
+        return update_rows(lines, no_numbers, copy, lines_in_place<const T>(problem_, operand, block_));
+      }
+      for_each_run([&](int64_t r, int64_t rows, core::Span span) {
+        for_each_patch_of(operand, r, rows, span, [&](const Patch& patch) {
+          gather_patch(data + patch.offset, patch, Lines<W>{lines, pitch_});
+        });
+      });
+    });
+  }
+
+  [[nodiscard]] View view(const W* lines) const { return {lines, pitch_}; }
+
+  /// An operand where it lies, if that is in lines of W, and else gathered in `lines`.
+  [[nodiscard]] View view(core::Operand operand, W* lines) const {
+    if (core::size_of(problem_.array[operand].dtype) == sizeof(W) && lies_in_lines(operand)) {
+      return lines_in_place<const W>(problem_, operand, block_);
+    }
+    gather(operand, lines);
+    return view(lines);
+  }
+
+  /// Gathers any float type, one element at a time. Finite values are multiplied by factor_of(row) while
+  /// they are doubles, and stay finite.
+  template <class FactorOf>
+  void convert(core::Operand operand, W* lines, FactorOf factor_of) const {
+    for (int64_t r = 0; r < block_.rows; ++r) {
+      const int64_t start = problem_.row_offset(operand, block_.row + r);
+      const double multiplier = factor_of(block_.row + r);
+      for (int64_t p = span(r).begin; p < span(r).end; ++p) {
+        const double value = core::read_real(problem_.array[operand],
+                                             start + problem_.element_offset(operand, block_.first + p));
+        lines[index(r, p)] =
+            __builtin_isfinite(value) ? saturated<W>(saturate(value * multiplier)) : W(value);
+      }
+    }
+  }
+
+  /// Fills the spans of `lines` with change(numbers, a vector from each of `views`), where each lane of
+  /// `numbers` has numbers_of(that lane's row). A view may be `lines` itself.
+  template <class NumbersOf, class Change, class... Views>
+  [[gnu::flatten]] void update(W* lines, NumbersOf numbers_of, Change change, Views... views) const {
+    if (!across_) return update_rows(lines, numbers_of, change, views...);
+    for (int64_t r = 0; r < block_.rows; r += kLanes<W>) {
+      const auto numbers = in_lanes(block_.row + r, numbers_vary_ ? block_.rows - r : 1, numbers_of);
+      for (int64_t i = r; i < block_.count * pitch_; i += pitch_) {
+        store(lines + i, Whole{}, change(numbers, views.get(i, Whole{})...));
+      }
+    }
+  }
+
+  /// Puts `value` outside the spans, and wherever kWhere is false.
+  [[gnu::noinline]] void exclude(W* lines, W value) const {
+    if (spans_) across_ ? exclude_from_columns(lines, value) : exclude_from_rows(lines, value);
+    if (!problem_.has(core::kWhere)) return;
+    const auto* const flags = static_cast<const uint8_t*>(problem_.array[core::kWhere].data);
+    for_each_run([&](int64_t r, int64_t rows, core::Span span) {
+      for_each_patch_of(core::kWhere, r, rows, span,
+                        [&](const Patch& patch) { mask_patch(flags + patch.offset, patch, lines, value); });
+    });
+  }
+
+ private:
+  [[nodiscard]] bool lies_in_lines(core::Operand operand) const {
+    return !across_ && problem_.contiguous_rows(operand) &&
+           (block_.rows == 1 || (problem_.evenly_spaced >> operand & 1) != 0 ||
+            run_length(problem_.dims[1], block_.row, block_.rows) == block_.rows);
+  }
+
+  template <class NumbersOf, class Change, class... Views>
+  [[gnu::flatten]] void update_rows(W* lines, NumbersOf numbers_of, Change change, Views... views) const {
+    const KeptBlock self = *this;  // which the stores below cannot change
+    auto numbers = splat_each(numbers_of(block_.row));
+    for (int64_t r = 0; r < self.block_.rows; ++r, lines += self.pitch_) {
+      if (self.numbers_vary_ && r > 0) numbers = splat_each(numbers_of(block_.row + r));
+      auto [i, end] = self.span(r);
+      for (; i + kLanes<W> <= end; i += kLanes<W>) {
+        store(lines + i, Whole{}, change(numbers, views.at(r).get(i, Whole{})...));
+      }
+      if (const First tail{int(end - i)}; tail.count > 0) {
+        // A partial store is slow, and a line ends in a whole vector.
+        const Vec<W> v = change(numbers, views.at(r).get(i, tail)...);
+        i + kLanes<W> <= self.pitch_ ? store(lines + i, Whole{}, v) : store(lines + i, tail, v);
+      }
+    }
+  }
+
+  void exclude_from_rows(W* lines, W value) const {
+    const KeptBlock self = *this;
+    for (int64_t r = 0; r < self.block_.rows; ++r, lines += self.pitch_) {
+      const auto [begin, end] = self.spans_[r];
+      int64_t i = 0;
+      for (; i + kLanes<W> <= begin; i += kLanes<W>) store(lines + i, Whole{}, splat(value));
+      if (i < begin)
+        store(lines + i, Whole{}, select_first(begin - i, splat(value), load(lines + i, Whole{})));
+      if (end == self.block_.count) continue;
+      i = end & -kLanes<W>;
+      store(lines + i, Whole{}, select_first(end - i, load(lines + i, Whole{}), splat(value)));
+      while ((i += kLanes<W>) < self.block_.count) store(lines + i, Whole{}, splat(value));
+    }
+  }
+
+  void exclude_from_columns(W* lines, W value) const {
+    for_each_run([&](int64_t r, int64_t rows, core::Span span) {
+      const core::Span both_sides[] = {{0, span.begin}, {span.end, block_.count}};
+      for (const core::Span outside : both_sides) {
+        for (int64_t p = outside.begin; p < outside.end; ++p) {
+          sweep(Along<W>{}, Write<Constant<W>, W>{{value}, lines + index(r, p), rows});
+        }
+      }
+    });
+  }
+
+  [[nodiscard]] core::Span span(int64_t r) const { return spans_ ? spans_[r] : core::Span{0, block_.count}; }
+  [[nodiscard]] int64_t index(int64_t r, int64_t p) const {
+    return across_ ? p * pitch_ + r : r * pitch_ + p;
+  }
+
+  /// Calls visit(first row, rows, span) for each run of rows that have the same span, in order.
+  template <class Visit>
+  SOFTLY_INLINE void for_each_run(Visit visit) const {
+    for (int64_t r = 0, end = 0; r < block_.rows; r = end) {
+      const core::Span kept = span(r);
+      end = spans_ ? r + 1 : block_.rows;
+      while (end < block_.rows && spans_[end].begin == kept.begin && spans_[end].end == kept.end) ++end;
+      visit(r, end - r, kept);
+    }
+  }
+
+  template <class Visit>
+  SOFTLY_INLINE void for_each_patch_of(core::Operand operand, int64_t r, int64_t rows, core::Span span,
+                                       Visit visit) const {
+    const Block part{block_.row + r, rows, block_.first + span.begin, span.end - span.begin};
+    for_each_patch(problem_, operand, part, across_, [&](Patch patch) {
+      patch.line += across_ ? span.begin : r;
+      patch.column += across_ ? r : span.begin;
+      visit(patch);
+    });
+  }
+
+  void mask_patch(const uint8_t* flags, const Patch& patch, W* lines, W value) const {
+    const int64_t columns = patch.columns;
+    const int64_t stride = patch.column_stride;
+    for (int64_t line = 0; line < patch.lines; ++line) {
+      const uint8_t* const keep = flags + line * patch.line_stride;
+      W* const data = lines + (patch.line + line) * pitch_ + patch.column;
+      int64_t i = 0;
+      for (; stride == 1 && i + kLanes<W> <= columns; i += kLanes<W>) {
+        store(data + i, Whole{}, select_by_flags(keep + i, load(data + i, Whole{}), splat(value)));
+      }
+      for (; i < columns; ++i) {
+        const W choices[] = {value, data[i]};  // a branch on a mask is often mispredicted
+        data[i] = choices[keep[i * stride] != 0];
+      }
+    }
+  }
+
+  const core::Problem& problem_;
+  Block block_;
+  bool across_;
+  bool numbers_vary_;  // from row to row
+  int64_t pitch_;
+  core::Span* spans_;  // counted from the block's first position; null if every row is whole
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

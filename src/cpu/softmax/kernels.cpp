@@ -1,0 +1,78 @@
+// Combines an operation, a strategy and the element types into a kernel. Compiled once per instruction set.
+#include "cpu/rows/operations.hpp"
+#include "cpu/rows/totals.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+#include "cpu/softmax/columns.hpp"
+#include "cpu/softmax/long_rows.hpp"
+#include "cpu/softmax/short_rows.hpp"
+#include "cpu/softmax/split.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+namespace {
+
+/// With everything inlined, a kernel's members become registers that no store to an array can change.
+template <class Kernel>
+[[gnu::flatten]] void run_kernel(const Job& job, const Share& share) {
+  Kernel(job, share).run();
+}
+
+template <class Op, class In, class Out>
+void run_strategy(const Job& job) {
+  using R = std::conditional_t<Op::kNeedsMax, Reader<In>, PairReader<In>>;
+  using Wr = Writer<Out>;
+  static_assert(sizeof(typename Op::Summary) <= size_t{kSummaryVectors} * kVectorBytes);
+  const auto by_groups = [&](void (*kernel)(const Job&, const Share&)) {
+    run_shares(job.team, job.plan.groups, [&](const Share& share) { kernel(job, share); });
+  };
+  const Strategy strategy = job.plan.strategy;
+  if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);
+  if (strategy == Strategy::long_rows) {
+    constexpr bool kMayBeStaged = std::is_same_v<In, typename Op::W>;
+    constexpr bool kMustBeStaged = Op::kPerRow;
+    by_groups(job.plan.direct_input ? run_kernel<LongRows<Op, R, Wr, kMustBeStaged>>
+                                    : run_kernel<LongRows<Op, R, Wr, kMayBeStaged>>);
+  }
+  if (strategy == Strategy::split_rows) split<Op, R, Wr, Along<typename Op::W>>(job);
+  if constexpr (std::is_same_v<In, typename Op::W>) {  // columns are always staged
+    if (strategy == Strategy::columns) by_groups(run_kernel<Columns<Op, R, Wr>>);
+    if (strategy == Strategy::split_columns) split<Op, R, Wr, Down>(job);
+  }
+}
+
+template <class Op, class In>
+void run_elementwise(const Job& job) {
+  const bool keeps_type =
+      job.plan.direct_output && core::size_of(job.problem.array[core::kOutput].dtype) == sizeof(In);
+  keeps_type ? run_strategy<Op, In, In>(job) : run_strategy<Op, In, Work<In>>(job);
+}
+
+template <class In, bool kPerRow = false>
+void run_operation(const Job& job) {
+  using W = Work<In>;
+  if (job.problem.reduces()) return run_strategy<Logsumexp<W, kPerRow>, In, W>(job);
+  if (job.problem.operation == Operation::log_softmax)
+    return run_elementwise<LogSoftmax<W, kPerRow>, In>(job);
+  run_elementwise<Softmax<W, kPerRow>, In>(job);  // which logsumexp's gradient starts from too
+}
+
+/// For an input that is staged, or has the working type already.
+template <class W>
+void run_pass(const Job& job) {
+  if (job.problem.pass == core::Pass::sum) return run_strategy<Sum<W>, W, W>(job);
+  if (job.problem.from_result()) {
+    return job.problem.operation == Operation::softmax ? run_strategy<Gradient<W, false>, W, W>(job)
+                                                       : run_strategy<Gradient<W, true>, W, W>(job);
+  }
+  has_row_numbers(job.problem) ? run_operation<W, true>(job) : run_operation<W>(job);
+}
+
+}  // namespace
+
+void run(const Job& job) {
+  const Dtype dtype = job.problem.array[core::kInput].dtype;
+  if (dtype == Dtype::f64) return run_pass<double>(job);
+  if (dtype == Dtype::f32 || !job.plan.direct_input) return run_pass<float>(job);
+  dtype == Dtype::f16 ? run_operation<F16>(job) : run_operation<Bf16>(job);
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA

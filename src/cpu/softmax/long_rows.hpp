@@ -1,0 +1,194 @@
+// Rows that a cache can hold, read from memory once and exponentiated once.
+//
+// The passes form a pipeline. One loop finds the maximum of the next piece, sums this one, and writes the
+// same piece of the row before, so that reading, arithmetic and writing all go on at once.
+#pragma once
+
+#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/row_numbers.hpp"
+#include "cpu/rows/totals.hpp"
+#include "cpu/softmax/access.hpp"
+#include "cpu/softmax/lookahead.hpp"
+#include "cpu/softmax/streamer.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+/// kStaged is !Plan::direct_input. Testing that in the loop costs rows that are read directly 5%.
+template <class Op, class Reader, class Writer, bool kStaged>
+class LongRows {
+ public:
+  LongRows(const Job& job, const Share& share)
+      : job_(job),
+        share_(share),
+        op_(job.problem),
+        reader_(job, share.thread),
+        writer_(job, share.thread),
+        length_(job.problem.length),
+        pieces_(job.plan.pieces),
+        terms_in_output_(job.plan.terms_in_output),
+        kept_(region<W>(job, share.thread, kKeptTerms)),
+        piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)),
+        cascade_{region<Summary>(job, share.thread, kSummaries)},
+        seam_(region<Out>(job, share.thread, kStagedOutput)) {}
+
+  void run() {
+    Lookahead lookahead;
+    const Find first = start_find({share_.first, 0});
+    Source source = first.source;
+    Source previous_source{};
+    Vec<W> max = fold(find_max<Op>(kAlong, source, first.end), Larger{});
+    Summary previous{};
+    Op previous_op = op_;
+
+    // One more round than there are rows writes the last of them.
+    for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
+      const Op op = for_row(op_, job_.problem, smaller(row, share_.end - 1));
+      Summary summed{};
+      for (int64_t piece = 0; piece < pieces_; ++piece) {
+        const Place next = after({row, piece});
+        Find find = start_find(next);
+        if constexpr (kStaged) {
+          const Place later = after(next);
+          lookahead.aim(job_.problem, block(later.row, later.piece));
+          find.lookahead = &lookahead;
+        }
+        const Block here = block(row, piece);
+        auto sum = sum_of_terms(op, kAlong, source, here.count, max, kept_terms(here));
+        if constexpr (Op::kReduces) {
+          sweep_uneven(kAlong, find, sum);
+        } else {
+          // Writing comes first, since the sum's terms take the place of the ones that it reads.
+          const Block behind = block(row - 1, piece);
+          auto write = start_write(previous_op, behind, piece, previous, previous_source);
+          if constexpr (Op::kNeedsMax) give_head_start(write, source.data);
+          sweep_uneven(kAlong, write, find, sum);
+          if (behind.count > 0) writer_.close(behind);
+        }
+        summed = {max, sum.sums.total()};
+        if (pieces_ > 1) {
+          if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
+          cascade_.add(op, piece, summed);
+        }
+        previous_source = source;
+        source = find.source;
+        max = fold(find.max, Larger{});
+      }
+      previous = pieces_ > 1 ? cascade_.total(op, pieces_) : summed;
+      previous_op = op;
+      if (row < share_.end) record_totals<Op>(job_.problem, row, 1, previous);
+      if constexpr (Op::kReduces) reduce(row, previous);
+    }
+    seam_.finish();
+  }
+
+ private:
+  using W = typename Op::W;
+  using Summary = typename Op::Summary;
+  using Source = typename Reader::Source;
+  using Out = typename Writer::Element;
+  static constexpr Along<W> kAlong{};
+  static constexpr int64_t kPiece = tuning::kPieceVectors * kLanes<W>;
+  static constexpr int kWriteSlot = 2;
+
+  struct Place {
+    int64_t row;
+    int64_t piece;
+  };
+
+  /// The pass that first touches the input, and so the one that prefetches it.
+  struct Find : FindMax<Op, Source> {
+    const Lookahead* lookahead = nullptr;  // for a staged input
+
+    SOFTLY_INLINE void visit(int64_t i, auto part) {
+      if constexpr (kStaged) lookahead->expect(0, i, kLanes<W>);
+      FindMax<Op, Source>::visit(i, part);
+    }
+
+    template <int kCount>
+    SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
+      constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
+      if constexpr (kStaged) {
+        lookahead->expect(0, i, kCount * step);
+      } else {
+        expect_vectors<kCount>(this->source, i + kDistance, step);
+      }
+      FindMax<Op, Source>::template visit_many<kCount>(i, step);
+    }
+  };
+
+  [[nodiscard]] Place after(Place place) const {
+    return place.piece + 1 < pieces_ ? Place{place.row, place.piece + 1} : Place{place.row + 1, 0};
+  }
+
+  /// Empty if the row is not this thread's, which idles a pass at the pipeline's two ends.
+  [[nodiscard]] Block block(int64_t row, int64_t piece) const {
+    if (row < share_.first || row >= share_.end) return {};
+    return {row, 1, piece * kPiece, smaller(kPiece, length_ - piece * kPiece)};
+  }
+
+  [[nodiscard]] Lines<W> kept_terms(const Block& piece) const {
+    if (!Op::kKeepsTerms) return {};
+    if constexpr (std::is_same_v<Out, W>) {
+      if (terms_in_output_) return writer_.open(piece);
+    }
+    return {kept_ + piece.first};
+  }
+
+  [[nodiscard]] Source read(const Block& block, int slot) const {
+    return kStaged ? reader_.read(block, slot) : reader_.in_place(block);
+  }
+
+  /// A row of one piece stays in its slot through all three passes. A longer one is staged again to be
+  /// written, in a slot apart.
+  Find start_find(Place place) {
+    const Block next = block(place.row, place.piece);
+    if constexpr (kStaged) slot_ = slot_ < (pieces_ == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
+    return {{next.count > 0 ? read(next, slot_) : Source{}, next.count}};
+  }
+
+  auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row,
+                   const Source& last_summed) {
+    auto write = write_results(op, op.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
+                               writer_.open(behind).data, behind.count);
+    if (behind.count == 0) return write;
+    if constexpr (Op::kKeepsTerms) {
+      write.source.values = kept_terms(behind);
+      if (pieces_ > 1) {
+        write.source.ending = op.rebase(write.source.ending, row.max, piece_maxima_[piece]);
+      }
+    } else {
+      write.source.values = kStaged && pieces_ == 1 ? last_summed : read(behind, kWriteSlot);
+    }
+    writer_.streams() ? seam_.stream(write) : write.align();
+    return write;
+  }
+
+  /// A row's summary waits in a lane, so that a strip of rows shares one logarithm and one scatter.
+  void reduce(int64_t row, const Summary& summary) {
+    const int64_t lane = (row - share_.first) % kLanes<W>;
+    waiting_ = {select_first(lane, waiting_.max, summary.max), Op::Sums::of([&](int i) {
+                  return select_first(lane, waiting_.sums.at[i], summary.sums.at[i]);
+                })};
+    if (lane + 1 < kLanes<W> && row + 1 < share_.end) return;
+    writer_.write_per_row({row - lane, lane + 1, 0, length_}, [&](int64_t /*strip*/) {
+      return for_strip(op_, job_.problem, row - lane).result(waiting_);
+    });
+  }
+
+  const Job& job_;
+  Share share_;
+  Op op_;
+  Reader reader_;
+  Writer writer_;
+  int64_t length_;
+  int64_t pieces_;
+  bool terms_in_output_;
+  W* kept_;
+  Vec<W>* piece_maxima_;
+  Cascade<Op> cascade_;
+  Seam<Out> seam_;
+  Summary waiting_{};
+  int slot_ = 0;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

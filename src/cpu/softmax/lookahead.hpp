@@ -1,0 +1,100 @@
+// Asks for the memory of a block that is soon to be staged, a little at a time during the arithmetic on
+// another. Staging would otherwise wait for it all at once, with nothing to do meanwhile.
+#pragma once
+
+#include "core/row_options.hpp"
+#include "cpu/rows/needs.hpp"
+#include "cpu/rows/staging.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+class Lookahead {
+ public:
+  /// `block` may be empty. Its rows are taken to be evenly spaced, and their spans to move forwards.
+  [[gnu::noinline]] void aim(const core::Problem& problem, const Block& block) {
+    count_ = 0;
+    if (block.count == 0) return;
+    core::Span span = core::kept_span(problem, block.row);
+    if (block.rows > 1) span.end = core::kept_span(problem, block.row + block.rows - 1).end;
+    const int64_t first = larger(span.begin, block.first);
+    elements_ = smaller(span.end, block.first + block.count) - first;
+    for (const core::Operand operand : kStreams) {
+      if (!problem.has(operand) || !problem.contiguous_rows(operand)) continue;
+      const int64_t size = core::size_of(problem.array[operand].dtype);
+      runs_[count_++] = {problem.array[operand].data, (problem.row_offset(operand, block.row) + first) * size,
+                         problem.dims[1].stride[operand] * size, size};
+    }
+  }
+
+  /// Asks for `count` elements of each array, from element `first` on of what a row keeps, in kRows of the
+  /// block's rows from `row` on.
+  template <int kRows = 1>
+  SOFTLY_INLINE void expect(int64_t row, int64_t first, int64_t count) const {
+    const int64_t end = smaller(first + count, elements_);
+    for (int r = 0; r < count_; ++r) {
+      const Run& run = runs_[r];
+      for (int64_t byte = first * run.size; byte < end * run.size; byte += tuning::kCacheLine) {
+#pragma GCC unroll 8
+        for (int k = 0; k < kRows; ++k) prefetch(run.data, run.offset + (row + k) * run.pitch + byte);
+      }
+    }
+  }
+
+ private:
+  static constexpr core::Operand kStreams[] = {core::kInput, core::kUpstream, core::kSource, core::kBias,
+                                               core::kWhere};
+
+  struct Run {
+    const void* data;
+    int64_t offset;  // in bytes, like the next two
+    int64_t pitch;
+    int64_t size;  // of an element
+  };
+
+  Run runs_[std::extent_v<decltype(kStreams)>];
+  int count_ = 0;
+  int64_t elements_ = 0;
+};
+
+/// The same for a block of columns, as a pass. It asks for a vector at each visit, in the order of memory.
+template <class W>
+class TileLookahead {
+ public:
+  /// `block` may be empty. It is left alone if parts of it are excluded, or its lines are not runs.
+  SOFTLY_INLINE TileLookahead(const core::Problem& problem, const Block& block) {
+    if (block.rows == 0 || has_spans(problem) || problem.dims[problem.axis_rank].stride[core::kInput] != 1)
+      return;
+    const int64_t size = core::size_of(problem.array[core::kInput].dtype);
+    data_ = problem.array[core::kInput].data;
+    line_ =
+        (problem.row_offset(core::kInput, block.row) + problem.element_offset(core::kInput, block.first)) *
+        size;
+    pitch_ = problem.dims[0].stride[core::kInput] * size;
+    step_ = kLanes<W> * size;
+    line_bytes_ = block.rows * size;
+  }
+
+  SOFTLY_INLINE void visit(int64_t i, Whole /*part*/) { visit_many<1>(i, 0); }
+
+  template <int kCount>
+  SOFTLY_INLINE void visit_many(int64_t /*i*/, int64_t /*step*/) {
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) prefetch(data_, line_ + offset_ + k * step_);
+    offset_ += kCount * step_;
+    if (offset_ < line_bytes_) return;
+    offset_ = 0;
+    line_ += pitch_;
+  }
+
+ private:
+  static constexpr char kNothing = 0;
+
+  const void* data_ = &kNothing;
+  int64_t line_ = 0;  // in bytes, like the rest
+  int64_t offset_ = 0;
+  int64_t pitch_ = 0;
+  int64_t step_ = 0;
+  int64_t line_bytes_ = 0;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

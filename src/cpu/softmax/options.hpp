@@ -1,0 +1,150 @@
+// Applies the options to a staged block, each in a short loop of its own while the block is in the cache:
+// before an operation to make its logits, and after it to carry a gradient back through them.
+#pragma once
+
+#include <softly/detail/scale.hpp>
+
+#include "cpu/softmax/kept_block.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class W>
+class Options {
+ public:
+  /// `spare` is a further staged block, for the bias or for softcap's x.
+  Options(const core::Problem& problem, const KeptBlock<W>& block, W* spare)
+      : problem_(problem), block_(block), spare_(spare) {}
+
+  /// Stages what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
+  void make_logits(W* lines) const {
+    if (problem_.softcap > 0) {
+      apply_softcap(block_.view(core::kInput, lines), lines);
+      if (problem_.has(core::kBias)) add_bias(block_.view(lines), false, lines);
+    } else if (problem_.has(core::kBias)) {
+      add_bias(block_.view(core::kInput, lines), has_scale(), lines);
+    } else if (rounds_logits(problem_) && has_scale()) {
+      apply_scale(block_.view(core::kInput, lines), lines);
+    } else if (problem_.has(core::kScale) || detail::split_scale<W>(problem_.scale).sign != 1) {
+      apply_sign(block_.view(core::kInput, lines), lines);
+    } else {
+      block_.gather(core::kInput, lines);
+    }
+    if (excludes(problem_)) block_.exclude(lines, -kInfinity<W>);
+  }
+
+  /// Turns an operation's results, which are dz, or p for logsumexp, into the pass's.
+  void finish_gradient(W* lines) const {
+    if (!problem_.from_result()) {
+      multiply(lines, [&](int64_t row) { return core::row_real(problem_, core::kUpstream, row, 1); });
+    }
+    if (problem_.pass == core::Pass::gradient) {
+      if (problem_.softcap > 0) apply_softcap_slope(lines);
+      if (has_scale()) multiply(lines, [&](int64_t row) { return scale(row); });
+    }
+    if (excludes(problem_)) block_.exclude(lines, 0);
+  }
+
+ private:
+  using V = Vec<W>;
+  using View = typename KeptBlock<W>::View;
+  using Factor = Bundle<W, 2>;
+  using Factors = Bundle<W, 4>;
+
+  SOFTLY_INLINE static Scalars<W, 4> factors(double first, double second) {
+    const Scalars<W, 2> a = factor<W>(first);
+    const Scalars<W, 2> b = factor<W>(second);
+    return {a.at[0], a.at[1], b.at[0], b.at[1]};
+  }
+
+  SOFTLY_INLINE static V if_finite(V v, V product) {
+    return magnitude(v) < kInfinity<W> ? saturate(product) : v;
+  }
+
+  /// Infinite only where `a` or `b` is. Their traces are far below the last place of any other sum but 0, and
+  /// there they cancel.
+  SOFTLY_INLINE static V saturating_sum(V a, V b) {
+    const V trace = splat(W(sizeof(W) == 8 ? 0x1p-112 : 0x1p-56));
+    return multiply_add(a, trace, multiply_add(b, trace, saturate(a + b)));
+  }
+
+  /// Whether a factor is one multiplication that neither overflows nor changes an infinity.
+  [[nodiscard]] bool is_mild(core::Operand per_row, double number) const {
+    return !problem_.has(per_row) && is_ordinary(number) && number <= 1;
+  }
+
+  [[nodiscard]] bool has_scale() const { return problem_.has(core::kScale) || problem_.scale != 1; }
+
+  [[nodiscard]] double scale(int64_t row) const {
+    const double scale = core::row_real(problem_, core::kScale, row, problem_.scale);
+    return __builtin_isfinite(scale) ? scale : kNan<double>;
+  }
+
+  /// What takes x to the argument of softcap's tanh.
+  [[nodiscard]] double cap_rate(int64_t row) const { return saturate(scale(row) / problem_.softcap); }
+
+  template <class ValueOf>
+  void multiply(W* lines, ValueOf value_of) const {
+    block_.update(
+        lines, [&](int64_t row) { return factor<W>(value_of(row)); },
+        [](const Factor& by, V v) { return times(v, by); }, block_.view(lines));
+  }
+
+  void apply_sign(View input, W* lines) const {
+    block_.update(
+        lines, [&](int64_t row) { return Scalars<W, 1>{detail::split_scale<W>(scale(row)).sign}; },
+        [](const Bundle<W, 1>& sign, V x) { return magnitude(x) == kInfinity<W> ? x : x * sign.at[0]; },
+        input);
+  }
+
+  void apply_scale(View input, W* lines) const {
+    block_.update(
+        lines, [&](int64_t row) { return factor<W>(scale(row)); },
+        [](const Factor& by, V x) { return if_finite(x, times(x, by)); }, input);
+  }
+
+  void apply_softcap(View input, W* lines) const {
+    const auto capped = [c = splat(W(problem_.softcap))](const Factors& by, V x) {
+      const V z = scaled_tanh(times(x, by, 2), c, times(x, by, 0));
+      return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? c : z);
+    };
+    block_.update(lines, [&](int64_t row) { return factors(scale(row), cap_rate(row)); }, capped, input);
+  }
+
+  void apply_softcap_slope(W* lines) const {
+    const auto sloped = [](const Factor& rate, V dz, V x) {
+      return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, rate)));
+    };
+    block_.update(
+        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, block_.view(lines),
+        block_.view(core::kSource, spare_));
+  }
+
+  void add_bias(View input, bool scales_input, W* lines) const {
+    const auto bias_scale = [&](int64_t row) {
+      return core::row_real(problem_, core::kBiasScale, row, problem_.bias_scale);
+    };
+    const bool converts = !is_worked_in<W>(problem_.array[core::kBias]);
+    if (converts) block_.convert(core::kBias, spare_, bias_scale);
+    const View bias = converts ? block_.view(spare_) : block_.view(core::kBias, spare_);
+    const auto numbers_of = [&](int64_t row) {
+      return factors(scales_input ? scale(row) : 1, converts ? 1 : bias_scale(row));
+    };
+    if ((!scales_input || is_mild(core::kScale, problem_.scale)) &&
+        (converts || is_mild(core::kBiasScale, problem_.bias_scale))) {
+      const auto biased = [](const Factors& by, V x, V b) {
+        return saturating_sum(x * by.at[1], b * by.at[3]);
+      };
+      return block_.update(lines, numbers_of, biased, input, bias);
+    }
+    const auto biased = [](const Factors& by, V x, V b) {
+      return saturating_sum(if_finite(x, times(x, by, 0)), if_finite(b, times(b, by, 2)));
+    };
+    block_.update(lines, numbers_of, biased, input, bias);
+  }
+
+  const core::Problem& problem_;
+  const KeptBlock<W>& block_;
+  W* spare_;
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

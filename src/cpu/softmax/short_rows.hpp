@@ -1,0 +1,203 @@
+// Rows of a few vectors, a group at a time. Alone, such a row would spend most of its time folding lanes,
+// dividing, and waiting for its own exponentials. Here one transposing fold gives each row of a strip a lane,
+// one ending serves them all, and each loop runs along a batch of rows at once.
+#pragma once
+
+#include "cpu/rows/row_numbers.hpp"
+#include "cpu/rows/totals.hpp"
+#include "cpu/softmax/access.hpp"
+#include "cpu/softmax/lookahead.hpp"
+#include "cpu/softmax/streamer.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+template <class Op, class Reader, class Writer>
+class ShortRows {
+ public:
+  ShortRows(const Job& job, const Share& share)
+      : job_(job),
+        share_(share),
+        op_(job.problem),
+        reader_(job, share.thread),
+        writer_(job, share.thread),
+        length_(job.problem.length),
+        pitch_(job.plan.pitch),
+        streamer_(writer_.streams() ? writer_.open(whole_group(job, share.first)).data : nullptr,
+                  region<Out>(job, share.thread, kStagedOutput)),
+        kept_(region<W>(job, share.thread, kKeptTerms)),
+        summaries_(region<typename Op::Summary>(job, share.thread, kSummaries)) {}
+
+  // Each pass covers the whole group before the next starts, so that no strip waits for its own fold.
+  void run() {
+    Lookahead lookahead;
+    V lane_maxima[kStrip]{};  // one for each row of a strip, before its lanes are folded
+    Sums lane_sums[kStrip]{};
+    for (int64_t group = share_.first; group < share_.end; ++group) {
+      const Block block = whole_group(job_, group);
+      const Source in = reader_.read(block);
+      if (!job_.plan.direct_input) {
+        lookahead.aim(job_.problem, group + 1 < share_.end ? whole_group(job_, group + 1) : Block{});
+      }
+      if constexpr (Op::kNeedsMax) find_maxima(in, block, lane_maxima);
+      sum_terms(in, block, lane_sums, lookahead);
+      if constexpr (Op::kReduces) {
+        writer_.write_per_row(block,
+                              [&](int64_t strip) { return op_for(block, strip).result(summaries_[strip]); });
+      } else {
+        write(in, block);
+      }
+    }
+    streamer_.finish();
+  }
+
+ private:
+  using W = typename Op::W;
+  using V = Vec<W>;
+  using Sums = typename Op::Sums;
+  using Source = typename Reader::Source;
+  using Out = typename Writer::Element;
+  static constexpr int kStrip = kLanes<W>;
+  static constexpr int kBatch = smaller(tuning::kBatchRows, kStrip);
+
+  /// Rows of a strip, from one of its lanes on. A batch that is not full repeats its last row.
+  struct Batch {
+    int64_t row;
+    int lane;
+    int rows;
+
+    template <class AnyLines>
+    struct Each {
+      AnyLines at[kBatch];
+    };
+
+    /// Where each row lies in `lines`.
+    template <class AnyLines>
+    [[nodiscard]] Each<AnyLines> of(const AnyLines& lines) const {
+      Each<AnyLines> each{lines.at(row)};
+      for_each_index<kBatch - 1>([&](int k) { each.at[k + 1] = each.at[k].at(k + 1 < rows ? 1 : 0); });
+      return each;
+    }
+  };
+
+  [[nodiscard]] Op op_for(const Block& block, int64_t strip) const {
+    return for_strip(op_, job_.problem, block.row + strip * kStrip);
+  }
+
+  template <class Visit>
+  static void for_each_batch(const Block& block, int64_t strip, Visit visit) {
+    const int rows = int(smaller<int64_t>(kStrip, block.rows - strip * kStrip));
+#pragma GCC unroll 1
+    for (int lane = 0; lane < rows; lane += kBatch) {
+      visit(Batch{strip * kStrip + lane, lane, smaller(kBatch, rows - lane)});
+    }
+  }
+
+  /// Calls visit(offset, part) for each vector of a row.
+  template <class Visit>
+  void along_row(Visit visit) const {
+    int64_t i = 0;
+#pragma GCC unroll 1
+    for (; i + kStrip <= length_; i += kStrip) visit(i, Whole{});
+    if (i < length_) visit(i, First{int(length_ & (kStrip - 1))});
+  }
+
+  /// Where a batch keeps the terms at `offset` in its row `k`. They are in the order in which they are
+  /// formed.
+  [[nodiscard]] W* kept(const Batch& batch, int64_t offset, int k) const {
+    return kept_ + batch.row * pitch_ + offset * kBatch + k * kStrip;
+  }
+
+  void find_maxima(const Source& in, const Block& block, V* lane_maxima) {
+    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
+      for_each_batch(block, strip, [&](const Batch& batch) {
+        const auto rows = batch.of(in);
+        auto maxima = Bundle<W, kBatch>::of([](int /*k*/) { return splat(Format<W>::kLowest); });
+        along_row([&](int64_t i, auto part) {
+          for_each_index<kBatch>(
+              [&](int k) { maxima.at[k] = larger(rows.at[k].get(i, part), maxima.at[k]); });
+        });
+        for_each_index<kBatch>([&](int k) { lane_maxima[batch.lane + k] = maxima.at[k]; });
+      });
+      summaries_[strip].max = fold_each<W>([&](int lane) { return lane_maxima[lane]; }, Larger{});
+    }
+  }
+
+  /// Its arithmetic hides the memory's traffic: fetching the next group, and either sending the last one's
+  /// results or fetching the lines that this one's go to.
+  void sum_terms(const Source& in, const Block& block, Sums* lane_sums, const Lookahead& lookahead) {
+    const bool stores_to_cache = !Op::kReduces && job_.plan.direct_output && !job_.plan.stream;
+    const Lines<Out> out = stores_to_cache ? writer_.open(block) : Lines<Out>{};
+    const bool staged = !job_.plan.direct_input;
+    if constexpr (Op::kNeedsMax) streamer_.give_head_start(in.data);
+    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
+      const Op op = op_for(block, strip);
+      for_each_batch(block, strip, [&](const Batch& batch) {
+        const auto rows = batch.of(in);
+        const auto maxima = Bundle<W, kBatch>::of(
+            [&](int k) { return Op::kNeedsMax ? splat<W>(summaries_[strip].max[batch.lane + k]) : V{}; });
+        const Source next = in.at(staged ? 0 : batch.row + block.rows);
+        Sums sums[kBatch]{};
+        along_row([&](int64_t i, auto part) {
+          Sums terms[kBatch];
+          for_each_index<kBatch>([&](int k) {
+            terms[k] = for_lane(op, batch.lane + k).terms(rows.at[k].get(i, part), maxima.at[k]);
+            sums[k] = sums[k] + terms[k];
+          });
+          if constexpr (Op::kKeepsTerms) {
+            for_each_index<kBatch>([&](int k) { store(kept(batch, i, k), Whole{}, terms[k].at[0]); });
+          }
+          expect_vectors<kBatch>(next, i * kBatch, kStrip);
+          streamer_.send(kBatch * sizeof(Stored<Out>));
+          if (stores_to_cache) expect_vectors<kBatch>(out.at(batch.row), i * kBatch, kStrip);
+        });
+        for_each_index<kBatch>([&](int k) { lane_sums[batch.lane + k] = sums[k]; });
+        if (staged) lookahead.expect<kBatch>(batch.row, 0, length_);
+      });
+      summaries_[strip].sums = Sums::totals(lane_sums);
+      record_totals<Op>(job_.problem, block.row + strip * kStrip, block.rows - strip * kStrip,
+                        summaries_[strip]);
+    }
+  }
+
+  void write(const Source& in, const Block& block) {
+    const bool streams = writer_.streams();
+    const Lines<Out> out =
+        streams ? Lines<Out>{static_cast<Out*>(streamer_.open()), length_} : writer_.open(block);
+    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
+      const Op op = op_for(block, strip);
+      const auto ending = op.ending(summaries_[strip]);
+      for_each_batch(block, strip, [&](const Batch& batch) {
+        const auto rows = batch.of(in);
+        const auto targets = batch.of(out);
+        typename Op::Ending endings[kBatch];
+        for_each_index<kBatch>([&](int k) { endings[k] = ending.lane(batch.lane + k); });
+        along_row([&](int64_t i, auto part) {
+          const auto results = Bundle<W, kBatch>::of([&](int k) {
+            if constexpr (Op::kKeepsTerms) {
+              return op.result(endings[k], load(kept(batch, i, k), Whole{}));
+            } else {
+              return for_lane(op, batch.lane + k).result(endings[k], rows.at[k].get(i, part));
+            }
+          });
+          // Backwards, so that a last row's own results are stored after those of its repeats.
+          for_each_index<kBatch>(
+              [&](int k) { targets.at[kBatch - 1 - k].put(i, part, results.at[kBatch - 1 - k]); });
+        });
+      });
+    }
+    streams ? streamer_.commit(block.rows * length_ * int64_t{sizeof(Out)}) : writer_.close(block);
+  }
+
+  const Job& job_;
+  Share share_;
+  Op op_;
+  Reader reader_;
+  Writer writer_;
+  int64_t length_;
+  int64_t pitch_;
+  Streamer streamer_;
+  W* kept_;
+  typename Op::Summary* summaries_;  // one for each strip of the group
+};
+
+}  // namespace softly::cpu::SOFTLY_ISA

@@ -1,0 +1,159 @@
+// The hardware that differs between GPU generations: asynchronous copies, and clusters of blocks. The planner
+// asks for each only where it exists, so on older architectures those functions compile to nothing.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+#include <cuda/ptx>
+
+#include "cuda/rows/lanes.cuh"
+
+#if __CUDA_ARCH__ >= 900
+#define SOFTLY_SINCE_HOPPER(...) __VA_ARGS__
+#else
+#define SOFTLY_SINCE_HOPPER(...)
+#endif
+
+namespace softly::cuda {
+
+namespace ptx = ::cuda::ptx;
+
+/// The block's dynamic shared memory, from byte `offset`.
+template <class T = char>
+SOFTLY_DEVICE T* shared_memory(int offset = 0) {
+  extern __shared__ __align__(128) char bytes[];
+  return reinterpret_cast<T*>(bytes + offset);
+}
+
+/// How PTX addresses a place in the block's own shared memory.
+SOFTLY_DEVICE uint32_t shared_address(const void* place) { return uint32_t(__cvta_generic_to_shared(place)); }
+
+/// Starts to copy 16 aligned bytes from global to shared memory.
+SOFTLY_DEVICE void start_copy(void* to, const void* from) { __pipeline_memcpy_async(to, from, 16); }
+
+/// Asks the L2 cache for a line of global memory.
+SOFTLY_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// Waits for this thread's own copies.
+SOFTLY_DEVICE void await_copies() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+}
+
+/// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come from the
+/// block's own bulk loads.
+struct ByteBarrier {
+  uint64_t* state;
+
+  /// One thread calls this. Others may use the barrier once they have synchronised with that thread.
+  SOFTLY_DEVICE void set_up() const {
+    SOFTLY_SINCE_HOPPER(ptx::mbarrier_init(state, 1);
+                        ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);)
+  }
+
+  SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
+    SOFTLY_SINCE_HOPPER(
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(state)),
+                     "r"(bytes) : "memory");)
+  }
+
+  /// One thread calls this, after every expect().
+  SOFTLY_DEVICE void seal() const { SOFTLY_SINCE_HOPPER(ptx::mbarrier_arrive(state);) }
+
+  SOFTLY_DEVICE void await() const { SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, 0)){}) }
+};
+
+/// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
+namespace bulk {
+
+/// The destination is shared::cta, since on sm_120 shared::cluster compiles to a call into the driver. CUDA
+/// 12.8 has this instruction, but its cuda::ptx does not.
+SOFTLY_DEVICE void load([[maybe_unused]] void* shared, [[maybe_unused]] const void* global, uint32_t bytes,
+                        ByteBarrier barrier) {
+  barrier.expect(bytes);
+  SOFTLY_SINCE_HOPPER(
+      asm volatile(
+          "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+              shared_address(shared)),
+          "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(shared_address(barrier.state)) : "memory");)
+}
+
+/// Lets the copy engine see what this thread has written to shared memory.
+SOFTLY_DEVICE void publish() { SOFTLY_SINCE_HOPPER(ptx::fence_proxy_async(ptx::space_shared);) }
+
+SOFTLY_DEVICE void store([[maybe_unused]] void* global, [[maybe_unused]] const void* shared,
+                         [[maybe_unused]] uint32_t bytes) {
+  SOFTLY_SINCE_HOPPER(ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, global, shared, bytes);)
+}
+
+/// Waits until this thread's stores no longer need their shared memory.
+SOFTLY_DEVICE void await_stores() {
+  SOFTLY_SINCE_HOPPER(ptx::cp_async_bulk_commit_group(); ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>{});)
+}
+
+}  // namespace bulk
+
+/// The blocks of a cluster. Every thread of the cluster arrives and then waits, in turn.
+namespace cluster {
+
+/// A barrier like ByteBarrier for the bytes that other blocks send(). PTX releases those at the cluster's
+/// scope, so every operation here has that scope too. Once it has opened, it is ready for another use.
+struct Barrier {
+  uint64_t* state;
+
+  SOFTLY_DEVICE void set_up() const { ByteBarrier{state}.set_up(); }
+
+  /// One thread calls this once for each use. It publishes nothing: a release would cost a fence of the whole
+  /// GPU.
+  SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
+    SOFTLY_SINCE_HOPPER(
+        asm volatile("mbarrier.arrive.expect_tx.relaxed.cluster.shared::cta.b64 _, [%0], %1;" ::"r"(
+                         shared_address(state)),
+                     "r"(bytes) : "memory");)
+  }
+
+  /// `use` counts from 0.
+  SOFTLY_DEVICE void await([[maybe_unused]] unsigned use = 0) const {
+    SOFTLY_SINCE_HOPPER(
+        while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, state, use % 2)){})
+  }
+};
+
+/// Promises only that this block has started, and has set up its Barriers.
+SOFTLY_DEVICE void arrive_started() { SOFTLY_SINCE_HOPPER(__cluster_barrier_arrive_relaxed();) }
+
+/// Promises only that this thread has the values that it read from other blocks. It orders no read itself, so
+/// it follows a __syncthreads().
+SOFTLY_DEVICE void arrive_done() { arrive_started(); }
+
+/// Publishes this thread's writes.
+SOFTLY_DEVICE void arrive() { SOFTLY_SINCE_HOPPER(__cluster_barrier_arrive();) }
+
+SOFTLY_DEVICE void wait() { SOFTLY_SINCE_HOPPER(__cluster_barrier_wait();) }
+
+/// The same place in the shared memory of block `rank`.
+template <class T>
+SOFTLY_DEVICE T* in_block([[maybe_unused]] int rank, T* address) {
+  SOFTLY_SINCE_HOPPER(address = static_cast<T*>(__cluster_map_shared_rank(address, rank));)
+  return address;
+}
+
+/// Writes `value` to `*to` in block `rank`, and counts its bytes on that block's `barrier`.
+template <class T>
+SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[maybe_unused]] const T& value,
+                        [[maybe_unused]] Barrier barrier) {
+  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  [[maybe_unused]] constexpr int kWords = sizeof(T) / sizeof(Word);  // NOLINT(bugprone-sizeof-expression)
+  SOFTLY_SINCE_HOPPER(unrolled<kWords>([&](int i) {
+                        ptx::st_async(reinterpret_cast<Word*>(in_block(rank, to)) + i,
+                                      bit_cast<Values<Word, kWords>>(value)[i],
+                                      in_block(rank, barrier.state));
+                      });)
+}
+
+SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] Pack<uint32_t, 4>* to,
+                        [[maybe_unused]] const Pack<uint32_t, 4>& value, [[maybe_unused]] Barrier barrier) {
+  SOFTLY_SINCE_HOPPER(ptx::st_async(in_block(rank, to)->word, value.word, in_block(rank, barrier.state));)
+}
+
+}  // namespace cluster
+}  // namespace softly::cuda

@@ -1,0 +1,89 @@
+// Puts a plan into words.
+#include "core/error.hpp"
+#include "cuda/rows/plan.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::Problem;
+using core::text;
+
+std::string count(int64_t number, const char* noun) {
+  return text(number, " ", noun, number == 1 ? "" : "s");
+}
+
+const char* name_of(Copy copy) {
+  return copy == Copy::bulk           ? "bulk copies"
+         : copy == Copy::asynchronous ? "asynchronous copies"
+                                      : "plain loads";
+}
+
+const char* name_of(Reader reader) {
+  return reader == Reader::plain ? "" : reader == Reader::masked ? ", masked" : ", general";
+}
+
+std::string pieces_of(const Plan& plan) {
+  if (!plan.split) return plan.pieces > 1 ? text("clusters of ", plan.pieces) : "one block";
+  int merges = 1;
+  for (int64_t most = Plan::kFanIn; most < plan.pieces; most *= Plan::kFanIn) ++merges;
+  return count(merges, "merge");
+}
+
+std::string layout_of(const RegisterRows& shape, const Plan& /*plan*/) {
+  return text("register rows (", count(shape.lanes, "lane"), " of ", count(shape.packs, "pack"), ");");
+}
+
+const char* name_of(const Tile& tile) {
+  return tile.flat ? "flat" : tile.contiguous ? "in runs" : "by element";
+}
+
+std::string layout_of(const TiledRows& shape, const Plan& /*plan*/) {
+  return text("tiled rows (", count(shape.lanes, "lane"), " of ", shape.slots, " elements, read ",
+              name_of(shape.inputs[0]), " with ", name_of(shape.copy), ", written ", name_of(shape.output),
+              "); ", count(shape.turns, "turn"), ",");
+}
+
+std::string layout_of(const StagedRows& shape, const Plan& plan) {
+  return text(plan.split ? "split" : "staged", " rows (", count(shape.parts, "team"), " of ", shape.lanes,
+              " lanes, ", pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ",
+              shape.part_length, " elements a team,");
+}
+
+std::string layout_of(const HeldRows& shape, const Plan& plan) {
+  return text("held rows (", count(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
+              shape.cut.part_length, " elements a warp,");
+}
+
+std::string layout_of(const TiledColumns& shape, const Plan& plan) {
+  return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
+              " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
+              shape.kept_only ? "where kept" : text(name_of(shape.inputs[0]), " with ", name_of(shape.copy)),
+              ", written ", name_of(shape.output), "); ", shape.piece_length, " by ",
+              shape.width * shape.tables, " elements a tile,");
+}
+
+std::string layout_of(const SpreadColumns& /*shape*/, const Plan& /*plan*/) {
+  return "spread columns (a block each);";
+}
+
+std::string layout_of(const StagedColumns& shape, const Plan& plan) {
+  return text(plan.split ? "split" : "staged", " columns (", shape.across, " threads across and ",
+              plan.threads / shape.across, " down, ", pieces_of(plan), ", read ",
+              shape.aligned_input ? "in packs" : "by element", ", written ",
+              shape.aligned_output ? "in packs" : "by element", "); ", count(shape.turns, "turn"), ",");
+}
+
+std::string layout_of(const Sum& shape, const Plan& /*plan*/) {
+  return text("sums (", count(shape.down, "thread"), " each);");
+}
+
+}  // namespace
+
+std::string explain(const Problem& problem, const Plan& plan) {
+  return text(std::visit([&](const auto& shape) { return layout_of(shape, plan); }, plan.strategy), " ",
+              count(plan.groups * plan.pieces, "block"), " of ", plan.threads, " threads and ",
+              plan.shared_bytes, " shared bytes for ", count(problem.rows, "row"), " of ", problem.length,
+              plan.split ? text(", ", plan.scratch_bytes, " bytes of scratch") : "");
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,93 @@
+// How the lanes of a warp share rows. All 32 lanes reduce together, and each gets its own row's result.
+#pragma once
+
+#include <softly/device/detail/math.cuh>
+#include <softly/device/detail/warp.cuh>
+
+#include "cuda/runtime/limits.hpp"
+
+namespace softly::cuda {
+
+// The kernels are built from the same blocks as the public device API.
+using namespace detail::device;
+static_assert(kWarp == kWarpSize);
+
+/// A team that shares one row.
+struct TeamLanes {
+  static constexpr int kRows = 1;
+  Team team;
+
+  template <class V, int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> max(const Values<V, N>& values) const {
+    return {team.reduce(fold<1>(values, Larger{})[0], Larger{})};
+  }
+
+  template <class V, int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
+    return {team.reduce(fold<1>(terms, Plus{})[0], Plus{})};
+  }
+};
+
+/// A team of `Lanes` that shares one row, `Width` adjacent elements to a lane at a time.
+template <int Lanes, int Width>
+struct RowLanes : TeamLanes {
+  SOFTLY_DEVICE RowLanes() : TeamLanes{Team{Lanes}} {}
+
+  /// Adds the team's terms by folding them in halves, by position in the row: item i of lane l is at position
+  /// (i / Width * Lanes + l) * Width + i % Width. So neither the layout nor zeros at the end change the bits,
+  /// and nor does a rotation of the positions, which is all that misalignment does to running sums.
+  template <class V, int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
+    return {fold_lanes<Lanes / 2>(fold<(N < Width ? N : Width)>(terms, Plus{}))};
+  }
+
+ private:
+  /// The lanes must be folded before the items. At each step a lane gives its partner half of its items, so
+  /// the shuffles halve too; the halves are added on the way back.
+  template <int Step, class V, int N>
+  static SOFTLY_DEVICE V fold_lanes(const Values<V, N>& terms) {
+    if constexpr (Step == 0) {
+      return fold<1>(terms, Plus{})[0];
+    } else if constexpr (N == 1) {
+      return Team{2 * Step}.reduce(terms[0], Plus{});
+    } else {
+      const bool odd = (threadIdx.x & Step) != 0;
+      const V half = fold_lanes<Step / 2>(generate<N / 2>([&](int i) {
+        const V kept = odd ? terms[2 * i + 1] : terms[2 * i];
+        const V given = odd ? terms[2 * i] : terms[2 * i + 1];
+        return kept + __shfl_xor_sync(kWholeWarp, given, Step);
+      }));
+      return half + __shfl_xor_sync(kWholeWarp, half, Step);
+    }
+  }
+};
+
+/// Lanes `across` apart share `Width` rows, one item of each row to a lane at a time.
+template <int Width>
+struct ColumnLanes {
+  static constexpr int kRows = Width;
+  int across;
+
+  template <class V>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, Width> max(const Values<V, Width>& values) const {
+    return reduce(values, Larger{});
+  }
+
+  template <class V>
+  [[nodiscard]] SOFTLY_DEVICE Values<V, Width> sum(const Values<V, Width>& terms) const {
+    return reduce(terms, Plus{});
+  }
+
+ private:
+  template <class V, class Combine>
+  SOFTLY_DEVICE Values<V, Width> reduce(Values<V, Width> values, Combine combine) const {
+#pragma unroll 1
+    for (int step = kWarp / 2; step >= across; step /= 2) {
+      unrolled<Width>(
+          [&](int i) { values[i] = combine(values[i], __shfl_xor_sync(kWholeWarp, values[i], step)); });
+    }
+    return values;
+  }
+};
+
+}  // namespace softly::cuda

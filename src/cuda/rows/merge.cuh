@@ -1,0 +1,55 @@
+// Between the two readings of split rows: merges their pieces' states in a fixed tree, one level a launch.
+#pragma once
+
+#include "cuda/softmax/dispatch.cuh"
+
+namespace softly::cuda {
+
+constexpr int kMergeThreads = 128;
+
+/// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
+template <class Op>
+__global__ void merge_loss_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
+                                  int to_count) {
+  using State = typename Op::State;
+  __shared__ State fetched[kMergeThreads / kWarp][Plan::kFanIn];
+  const Team team{kWarp};
+  const int64_t warp = int64_t(blockIdx.x) * (kMergeThreads / kWarp) + threadIdx.x / kWarp;
+  const int64_t index = warp / to_count;
+  if (index >= op.problem.rows) return;
+  const int first = int(warp - index * to_count) * Plan::kFanIn;
+  const int count = min(Plan::kFanIn, from_count - first);
+
+  // Each lane fetches the states that it merges, all at once.
+  State* const states = fetched[threadIdx.x / kWarp];
+  unrolled<Plan::kFanIn / kWarp>([&](int turn) {
+    const int i = turn * kWarp + team.rank();
+    states[i] = from[index * from_count + first + min(i, count - 1)];
+  });
+  const typename Op::Row row(op, index);
+  const State merged = row.merge(team, count, [&](int i) { return states[i]; });
+  if (team.rank() != 0) return;
+  if (to_count > 1) {
+    from[op.problem.rows * from_count + warp] = merged;
+  } else {
+    op.with_form(
+        [&](auto form) { from[index * from_count] = bit_cast<State>(row.finish(merged, form, true)); });
+  }
+}
+
+template <class Op>
+void launch_merges(const Op& op, Launch& call) {
+  Pieces& pieces = call.pieces;
+  for (;;) {
+    auto* const level = static_cast<typename Op::State*>(pieces.scratch);
+    const int merged = core::ceil_div(pieces.states_per_row, Plan::kFanIn);
+    const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kMergeThreads / kWarp);
+    enqueue(merge_loss_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
+    if (merged == 1) break;
+    pieces.scratch = level + call.problem.rows * pieces.states_per_row;
+    pieces.states_per_row = merged;
+  }
+  pieces.phase = Phase::finish;
+}
+
+}  // namespace softly::cuda

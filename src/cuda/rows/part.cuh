@@ -1,0 +1,134 @@
+// A team's part of a long row in shared memory: how the options are applied to it, and how it is written out.
+#pragma once
+
+#include "cuda/rows/options.cuh"
+#include "cuda/rows/run.cuh"
+
+namespace softly::cuda {
+
+/// A team's part of a row in shared memory, with room for a pack's worth of padding on each side.
+template <class T, int Lanes, int Streams, int Width = kPack<T>>
+struct Part {
+  using Element = T;
+  static constexpr int kWidth = Width;
+
+  Values<T*, Streams> first;
+  Values<int, Streams> lead;  // how many elements `first` lies past an aligned pack
+  int count;
+  int64_t position;  // of the first element, in the row
+
+  /// Makes the packs that hang over the ends harmless.
+  SOFTLY_DEVICE void pad(T padding) const {
+#pragma unroll 1
+    for (int k = Team{Lanes}.rank(); k < 2 * kWidth; k += Lanes) {
+      unrolled<Streams>([&](int s) { first[s][k < kWidth ? k - kWidth : count + k - kWidth] = padding; });
+    }
+    __syncwarp();  // other lanes read the padding
+  }
+
+  /// Calls `body(aligned)`, which tells whether packs of N from element j are aligned in every stream.
+  template <int N, class Body>
+  SOFTLY_DEVICE void with_alignment(int j, Body body) const {
+    int offsets = 0;
+    unrolled<Streams>([&](int s) { offsets |= lead[s] + j; });
+    with_flag((offsets & (N - 1)) == 0, body);
+  }
+
+  template <int N>
+  [[nodiscard]] SOFTLY_DEVICE Pack<T, N> read(int stream, int j, bool aligned) const {
+    if (aligned) return load<N>(first[stream] + j);
+    return gather<N>([&](int i) { return first[stream][j + i]; });
+  }
+
+  /// Calls `body(j)` with the start of each of this lane's packs, which are the first stream's aligned ones.
+  template <class Body>
+  SOFTLY_DEVICE void each_start(Body body) const {
+#pragma unroll 2
+    for (int j = Team{Lanes}.rank() * kWidth - lead[0]; j < count; j += Lanes * kWidth) body(j);
+  }
+
+  template <class Body>
+  SOFTLY_DEVICE void each(Body body) const {
+    with_alignment<kWidth>(-lead[0], [&](auto aligned) {
+      each_start([&](int j) { body(generate<Streams>([&](int s) { return read<kWidth>(s, j, aligned); })); });
+    });
+  }
+};
+
+/// Puts what the row admits in place of a staged part, as elements of type S. They go to `room` if S is
+/// wider.
+template <class S, class Op, class T, int Lanes, int Streams>
+SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> admit(const typename Op::Row& row,
+                                                      const Part<T, Lanes, Streams>& staged, char* room) {
+  constexpr bool kWidens = sizeof(S) > sizeof(T);
+  constexpr int kWidth = kPack<T>;
+  const auto first = generate<Streams>([&](int s) {
+    return kWidens ? reinterpret_cast<S*>(room) + staged.lead[s] : reinterpret_cast<S*>(staged.first[s]);
+  });
+  if (kWidens || !row.admits_as_is()) {
+    const int head = min(-staged.lead[0] & (kWidth - 1), staged.count);
+    // A second stream that is aligned otherwise goes element by element.
+    const int packs = staged.lead[0] == staged.lead[Streams - 1] ? (staged.count - head) / kWidth : 0;
+    using Bias = std::conditional_t<Streams == 1 && sizeof(S) >= 4, T, void>;
+    row.options.template each<Bias>(
+        Cut<kWidth>{head, packs, staged.count - packs * kWidth}, Team{Lanes}, staged.position,
+        [&](int j, const auto& elements) {
+          constexpr int kCount = std::decay_t<decltype(elements)>::kCount;
+          if constexpr (Op::kReader == Reader::masked && sizeof(S) == 2) {  // only `where` is left to apply
+            store_shared(first[0] + j, elements.select(load<kCount>(first[0] + j), Op::padding()));
+          } else {
+            const auto admitted = row.admit(
+                generate<Streams>([&](int s) { return widen(load<kCount>(staged.first[s] + j)); }), elements);
+            unrolled<Streams>([&](int s) { store_shared(first[s] + j, narrow<S>(admitted[s])); });
+          }
+        });
+  }
+  return {first, staged.lead, staged.count, staged.position};
+}
+
+/// Writes the results for a part.
+template <class Out, class Op, class T, int Lanes, int Streams, int Width, class Form>
+SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t index, Form form,
+                              const typename Op::Ending& ending, const Part<T, Lanes, Streams, Width>& part) {
+  constexpr int kWidth = kPack<Out> < Width ? kPack<Out> : Width;
+  const Team team{Lanes};
+  const auto run = row_run<Out>(op.problem, core::kOutput, index, part.position, part.count);
+  const auto cut = Cut<kWidth>::exact(run);
+  const auto results = [&](int j, auto width, bool aligned) {
+    constexpr int kCount = decltype(width)::value;
+    const auto inputs =
+        generate<Streams>([&](int s) { return widen(part.template read<kCount>(s, j, aligned)); });
+    return generate<kCount>([&](int i) {
+      return row.result(generate<Streams>([&](int s) { return inputs[s][i]; }), form, ending);
+    });
+  };
+
+  // Only a gradient needs care, and no gradient of one stream is a logarithm.
+  if constexpr (Op::kReader == Reader::general && (Streams > 1 || !Form{})) {
+    if (row.needs_care(ending)) {
+      const auto careful = [&](int j, auto width) {
+        return narrow<Out>(
+            row.options.template finish_gradient<Out>(results(j, width, false), part.position + j));
+      };
+      cut.template each_pack<1>(team, [&](int j) { store(run.begin + j, careful(j, Int<kWidth>{})); });
+      cut.each_loose(team, [&](int j) { store(run.at(j), careful(j, Int<1>{})); });
+      return;
+    }
+  }
+  part.template with_alignment<kWidth>(cut.head, [&](auto aligned) {
+    cut.template each_pack<2>(
+        team, [&](int j) { store(run.begin + j, narrow<Out>(results(j, Int<kWidth>{}, aligned))); });
+  });
+  cut.each_loose(team, [&](int j) { store(run.at(j), narrow<Out>(results(j, Int<1>{}, true))); });
+}
+
+/// Writes one value to every element of a run.
+template <class Run>
+SOFTLY_DEVICE void fill(const Run& run, Team team, typename Run::Element value) {
+  constexpr int kWidth = kPack<typename Run::Element>;
+  const auto cut = Cut<kWidth>::exact(run);
+  cut.template each_pack<1>(team, [&](int j) { store(run.begin + j, repeat<kWidth>(value)); });
+  cut.each_loose(team, [&](int j) { *run.at(j) = value; });
+}
+
+}  // namespace softly::cuda

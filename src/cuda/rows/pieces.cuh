@@ -1,0 +1,42 @@
+// Which piece of a row a block has, and the states that pieces leave for each other.
+#pragma once
+
+#include "cuda/rows/lanes.cuh"
+#include "cuda/runtime/launch.hpp"
+
+namespace softly::cuda {
+
+/// Which group of rows and which piece of them a block has. Neighbouring blocks should be neighbours in
+/// memory, and the blocks of a cluster must be.
+struct BlockPlace {
+  int group;
+  int piece;
+
+  static SOFTLY_DEVICE BlockPlace pieces_first(const Pieces& pieces) {
+    const unsigned group = pieces.count == 1 ? index(pieces) : index(pieces) / pieces.count;
+    return {int(group), int(index(pieces) - group * pieces.count)};
+  }
+
+  static SOFTLY_DEVICE BlockPlace groups_first(const Pieces& pieces) {
+    const unsigned piece = pieces.count == 1 ? 0 : index(pieces) / pieces.groups;
+    return {int(index(pieces) - piece * pieces.groups), int(piece)};
+  }
+
+ private:
+  /// The second reading of split rows goes backwards, to meet what the first left in the L2 cache.
+  static SOFTLY_DEVICE unsigned index(const Pieces& pieces) {
+    return pieces.phase == Phase::finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  }
+};
+
+template <class State>
+SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int piece, const State& state) {
+  static_cast<State*>(pieces.scratch)[row * pieces.count + piece] = state;
+}
+
+template <class Op>
+SOFTLY_DEVICE typename Op::Ending fetch_ending(const Pieces& pieces, int64_t row) {
+  return static_cast<const typename Op::Ending*>(pieces.scratch)[row * pieces.states_per_row];
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,125 @@
+// Plans the staged rows. How a row is cut sets the order of additions, so it follows from the length, the
+// type and the options alone.
+#include <algorithm>
+
+#include "cuda/rows/planner.hpp"
+#include "cuda/rows/tuning.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::ceil_div;
+using core::Problem;
+
+/// Rounded 16-bit logits need a tile of their own.
+bool widens(const Problem& problem) {
+  return rounds_logits(problem) && !problem.from_result() && element_size(problem) < work_size(problem);
+}
+
+/// The shared memory that one element takes while its row is staged.
+int staged_size(const Problem& problem) {
+  return stream_count(problem) * element_size(problem) + (widens(problem) ? work_size(problem) : 0);
+}
+
+Reader reader_of(const Problem& problem) {
+  if (!is_general(problem)) return Reader::plain;
+  const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestTameScale; };
+  const bool one_scale = !problem.has(core::kScale) && !problem.has(core::kBiasScale) &&
+                         ordinary(problem.scale) && ordinary(problem.bias_scale);
+  return problem.pass == core::Pass::forward && one_scale && !has_sink(problem) && problem.softcap == 0
+             ? Reader::masked
+             : Reader::general;
+}
+
+/// Whether the type and the options suit HeldRows.
+bool holdable(const Problem& problem) {
+  const Dtype bias = problem.array[core::kBias].dtype;
+  return reader_of(problem) == Reader::masked && element_size(problem) == 2 && !has_spans(problem) &&
+         (!problem.has(core::kBias) || bias == problem.array[core::kInput].dtype || bias == Dtype::f32);
+}
+
+bool all_in_whole_packs(const Problem& problem) {
+  const auto packed = [&](core::Operand operand) {
+    return !problem.has(operand) || (problem.contiguous_rows(operand) && steps_in_packs(problem, operand, 0));
+  };
+  return problem.length % 8 == 0 && all_streams(problem, packed) && packed(core::kBias) &&
+         packed(core::kWhere);
+}
+
+struct RowCut {
+  int parts;       // teams along a row in one block
+  int64_t pieces;  // blocks along a row
+  bool split;
+};
+
+RowCut cut_row(const Problem& problem, const Limits& limits) {
+  constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
+  // Rows that may be held in registers are cut as if widened, into parts that fit there.
+  const int size =
+      holdable(problem) ? tuning::kLargestPartBytes / HeldRows::kPartLength : staged_size(problem);
+  const int64_t bytes = problem.length * size;
+  const int64_t pieces = ceil_div<int64_t>(bytes, tuning::kPieceBytes);
+  if (pieces <= 1 && holdable(problem))
+    return {std::max(1, ceil_div(int(problem.length), HeldRows::kPartLength)), 1, false};
+  if (pieces <= 1) {
+    const int part =
+        std::min(tuning::part_length(element_size(problem), is_general(problem)) * staged_size(problem),
+                 tuning::kLargestPartBytes);
+    return {std::max(1, int(bytes + part / 2) / part), 1, false};
+  }
+  if (pieces <= limits.cluster_size) return {tuning::kClusterParts, pieces, false};
+  const int64_t piece_bytes = ceil_div<int64_t>(bytes, limits.cluster_size);
+  if (piece_bytes + kBookkeeping > tuning::most_shared_bytes(limits))
+    return {tuning::kClusterParts, pieces, true};
+  return {tuning::kClusterParts * (piece_bytes > tuning::kLongPieceBytes ? 2 : 1), limits.cluster_size,
+          false};
+}
+
+}  // namespace
+
+Plan plan_long_rows(const Problem& problem, const Limits& limits) {
+  const bool small_team =
+      is_general(problem) && problem.length <= tuning::longest_small_team_row(staged_size(problem));
+  const int lanes = small_team ? tuning::kSmallTeam : kWarp;
+  const RowCut cut = cut_row(problem, limits);
+  // Short rows share a block of two warps, unless a warp's eight take too much shared memory.
+  const bool shares = cut.parts == 1 && !(small_team && staged_size(problem) > 8);
+  const int threads = shares ? tuning::kShortRowThreads : cut.parts * kWarp;
+  const int teams = threads / lanes;
+  const int size = element_size(problem);
+
+  // Parts start on cache lines when their row does. One more line holds the lead and the padding.
+  const int part_length =
+      int(round_up<int64_t>(ceil_div(problem.length, cut.pieces * cut.parts), kLineBytes / size));
+  const int part_bytes = part_length * size + kLineBytes;
+  const int logit_bytes = widens(problem) ? part_length * work_size(problem) + kLineBytes : 0;
+  const int states = cut.parts * (cut.split ? 1 : int(cut.pieces));
+  const int states_offset = round_up(8 * (1 + threads / kWarp), 16);
+  const StagedRows shape{
+      .lanes = lanes,
+      .parts = cut.parts,
+      .part_length = part_length,
+      .part_bytes = part_bytes,
+      // Half a line starts neighbouring small teams in different banks.
+      .team_bytes = stream_count(problem) * part_bytes + logit_bytes + (small_team ? kLineBytes / 2 : 0),
+      .states_offset = states_offset,
+      .tiles_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
+      .copy = small_team ? thread_copy(limits) : best_copy(limits)};
+  Plan plan{
+      .strategy = shape,
+      .reader = small_team ? Reader::general : reader_of(problem),
+      .threads = threads,
+      .shared_bytes = shape.tiles_offset + teams * shape.team_bytes,
+      .groups = ceil_div<int64_t>(problem.rows, teams / cut.parts),
+      .pieces = cut.pieces == 1 ? 1 : ceil_div<int64_t>(problem.length, int64_t{part_length} * cut.parts)};
+  if (cut.split) make_split(plan, problem);
+  if (holdable(problem) && !small_team && !cut.split && part_length <= HeldRows::kPartLength &&
+      all_in_whole_packs(problem)) {
+    plan.strategy =
+        HeldRows{shape, int(ceil_div<int64_t>(tuning::kHeldPrefetchBytes, problem.length * size))};
+    plan.shared_bytes = shape.tiles_offset;
+  }
+  return plan;
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,101 @@
+#include "cuda/runtime/context.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "cuda/backend.hpp"
+#include "cuda/rows/tuning.hpp"
+#include "cuda/runtime/launch.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::fail;
+
+bool callers_know_their_memory = false;
+
+/// A green context has only some of the device's multiprocessors, and may allow smaller clusters.
+Limits ask_limits(CUcontext context, cudaStream_t stream) {
+  const CurrentContext current(context);
+  const int device = current_device();
+  // The code may be older than the device, which then compiles its PTX.
+  cudaFuncAttributes code{};
+  check(cudaFuncGetAttributes(&code, probe_kernel()), "loading the kernels");
+  Limits limits{code.ptxVersion, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 1};
+  if (limits.architecture >= 90 && attribute(cudaDevAttrClusterLaunch, device) != 0) {
+    lift_limits(probe_kernel(), limits.shared_bytes, true);
+    // Each block takes a whole multiprocessor here, so that the answer holds for every kernel.
+    ClusterLaunch largest(tuning::kLargestCluster, tuning::kMostThreads, limits.shared_bytes, 1, stream);
+    check(cudaOccupancyMaxPotentialClusterSize(&limits.cluster_size, probe_kernel(), &largest.config),
+          "asking about clusters");
+    limits.cluster_size = std::clamp(limits.cluster_size, 1, tuning::kLargestCluster);
+  }
+  return limits;
+}
+
+/// The limits of each of the driver's contexts, asked for once.
+class KnownLimits {
+ public:
+  Limits of(cudaStream_t stream) {
+    const ContextIdentity context = context_of(stream);
+    const std::scoped_lock lock(mutex_);
+    auto known = known_.find(context.id);
+    if (known == known_.end()) known = known_.emplace(context.id, ask_limits(context.handle, stream)).first;
+    const Limits real = known->second;
+    const Limits most = pose_.value_or(real);
+    return {std::min(real.architecture, most.architecture), std::min(real.shared_bytes, most.shared_bytes),
+            std::min(real.cluster_size, most.cluster_size)};
+  }
+
+  void pose(const std::optional<Limits>& limits) {
+    const std::scoped_lock lock(mutex_);
+    pose_ = limits;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uint64_t, Limits> known_;
+  std::optional<Limits> pose_;
+};
+
+KnownLimits& known_limits() {
+  static KnownLimits known;
+  return known;
+}
+
+}  // namespace
+
+Context::Context(const softly_target& target)
+    : target(target),
+      device(target.device),
+      stream(static_cast<cudaStream_t>(target.stream)),
+      limits(known_limits().of(stream)) {}
+
+bool Context::capturing() const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status), "asking about the stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+void Context::check_reachable(const char* name, const void* data) const {
+  if (callers_know_their_memory) return;
+  const int ordinal = device.ordinal();
+  cudaPointerAttributes memory{};
+  check(cudaPointerGetAttributes(&memory, data), "asking about memory");
+  if (memory.type == cudaMemoryTypeDevice && memory.device != ordinal) {
+    fail(SOFTLY_BAD_VALUE, name, " is on CUDA device ", memory.device, "; it must be on device ", ordinal);
+  }
+  // Memory that a graph will allocate is not registered yet.
+  if (memory.type == cudaMemoryTypeUnregistered && attribute(cudaDevAttrPageableMemoryAccess, ordinal) == 0 &&
+      !capturing()) {
+    fail(SOFTLY_BAD_VALUE, name, " is in host memory; the cuda back end needs memory that device ", ordinal,
+         " can reach");
+  }
+}
+
+void skip_memory_checks() { callers_know_their_memory = true; }
+
+void pose_as(const std::optional<Limits>& limits) { known_limits().pose(limits); }
+
+}  // namespace softly::cuda

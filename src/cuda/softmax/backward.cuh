@@ -1,0 +1,129 @@
+// The gradients of softmax and log_softmax, from the result y and its gradient dy: one sum, and one write.
+#pragma once
+
+#include "cuda/rows/operation.cuh"
+#include "cuda/rows/options.cuh"
+
+namespace softly::cuda {
+
+template <class T, Reader R>
+struct Backward : OperationBase<T, R, 2> {
+  using Base = OperationBase<T, R, 2>;
+  using Base::Base;
+  using typename Base::W;
+
+  /// The sum of y * dy, or for log_softmax of dy.
+  struct State {
+    W total;
+  };
+  using Ending = State;
+
+  class Row;
+
+  static SOFTLY_DEVICE W padding() { return 0; }
+
+  template <class Body>
+  SOFTLY_DEVICE void with_form(Body body) const {
+    with_flag(this->problem.operation == Operation::log_softmax, body);
+  }
+
+  /// An f32 result may have come from 16-bit x, and the logits' gradient is f32 whatever the result is.
+  template <class Body>
+  SOFTLY_DEVICE void with_output_type(Body body) const {
+    if constexpr (sizeof(T) == 2) {
+      if (this->output_type() == Dtype::f32) return body(float{});
+    } else if constexpr (sizeof(T) == 4) {
+      if (this->output_type() == Dtype::f16) return body(__half{});
+      if (this->output_type() == Dtype::bf16) return body(__nv_bfloat16{});
+    }
+    body(T{});
+  }
+};
+
+template <class T, Reader R>
+class Backward<T, R>::Row {
+ public:
+  SOFTLY_DEVICE Row(const Backward& op, int64_t index)
+      : options(op.problem, op.factors, index), op_(op), index_(index) {}
+
+  [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const { return !options.masked(); }
+
+  /// What is excluded gets probability 0 and no gradient, whatever it held.
+  template <int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 2> admit(const Values<Values<W, N>, 2>& streams,
+                                                            const ElementOptions<W, N>& elements) const {
+    const W impossible = op_.problem.operation == Operation::log_softmax ? -kInfinity<W> : 0;
+    return {{elements.select(streams[0], impossible), elements.select(streams[1], 0)}};
+  }
+
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE W excluded(Form /*logarithmic*/, const Ending& /*ending*/) const {
+    return 0;
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
+    return options.needs_care(ending.total);
+  }
+
+  template <class Tile, class Lanes>
+  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Tile& tile, Lanes lanes) const {
+    Values<W, Tile::kWidth> sums{};
+    op_.with_form([&](auto logarithmic) {
+      tile.each([&](const auto& packs) {
+        const auto y = widen(packs[0]);
+        const auto dy = widen(packs[1]);
+        unrolled<Tile::kWidth>(
+            [&](int i) { sums[i] = logarithmic ? sums[i] + dy[i] : fma(y[i], dy[i], sums[i]); });
+      });
+    });
+    const auto sum = lanes.sum(sums);
+    return generate<Lanes::kRows>([&](int r) { return State{sum[r]}; });
+  }
+
+  /// The products are rounded: an fma would tell which terms the layout adds first.
+  template <class Held, class Form>
+  [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form logarithmic) const {
+    return {held.sum([&](int i, W& partial) {
+      partial += logarithmic ? held.values[1][i] : held.values[0][i] * held.values[1][i];
+    })};
+  }
+
+  template <class Part>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, Part part) const {
+    W sum = 0;
+#pragma unroll 1
+    for (int i = team.rank(); i < count; i += team.size) sum += part(i).total;
+    return {team.reduce(sum, Plus{})};
+  }
+
+  template <class Form>
+  SOFTLY_DEVICE Ending finish(const State& state, Form /*logarithmic*/, bool owner) const {
+    const W total = state.total + 0;  // padding decides the sign of a sum of zeros, and this takes it away
+    if (owner && op_.problem.has(core::kTotal)) *row_start<W>(op_.problem, core::kTotal, index_) = total;
+    return {total};
+  }
+
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE W result(const Values<W, 2>& element, Form logarithmic,
+                                       const Ending& ending) const {
+    constexpr W kLog2e = 1.4426950408889634;
+    const W y = element[0];
+    const W dy = element[1];
+    return (logarithmic ? fma(-power_of_two(y, kLog2e, W(0)), ending.total, dy) : y * (dy - ending.total)) *
+           options.factors.gradient;
+  }
+
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE W complete(const Values<W, 2>& element, Form logarithmic,
+                                         const Ending& ending) const {
+    return result(element, logarithmic, ending);
+  }
+
+  OptionsOf<W, R> options;
+
+ private:
+  const Backward& op_;
+  int64_t index_;
+};
+
+}  // namespace softly::cuda

@@ -1,0 +1,199 @@
+// softmax, log_softmax and logsumexp: endings of one mergeable reduction. So are the sink's share of a row,
+// and logsumexp's gradient, which is a softmax times one number.
+#pragma once
+
+#include <softly/device/state.cuh>
+
+#include "cuda/rows/operation.cuh"
+#include "cuda/rows/options.cuh"
+
+namespace softly::cuda {
+
+template <class T, Reader R>
+struct Forward : OperationBase<T, R, 1> {
+  using W = Work<T>;
+  using State = softly::device::SoftmaxState<W>;
+  using Ending = SoftmaxEnding<W>;
+
+  class Row;
+
+  W lift;  // see SoftmaxReduction
+  W drop;
+  W empty_factor;  // for a row with nothing above -inf
+  bool logarithmic;
+
+  explicit Forward(const core::Problem& problem)
+      : OperationBase<T, R, 1>(problem),
+        lift(W(64 - __builtin_clzll(problem.length | 1))),
+        drop(1 / W(uint64_t{1} << int(lift))),
+        empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
+        logarithmic(problem.operation != Operation::softmax && !problem.is_gradient()) {}
+
+  /// The element that changes nothing.
+  static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
+
+  /// Calls `body` with the Flag that Row's functions take: whether the result is a logarithm.
+  template <class Body>
+  SOFTLY_DEVICE void with_form(Body body) const {
+    with_flag(logarithmic, body);
+  }
+
+  /// Calls `body` with a value of the output's type.
+  template <class Body>
+  SOFTLY_DEVICE void with_output_type(Body body) const {
+    if constexpr (sizeof(T) == 2) {
+      if (this->output_type() == Dtype::f32) return body(float{});
+    }
+    body(T{});
+  }
+};
+
+template <class T, Reader R>
+class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
+  using Base = SoftmaxReduction<State, Row>;
+  using Base::add;
+  using Base::gap;
+  using Base::origin;
+  using Base::state;
+  using Base::weight;
+  friend Base;
+
+ public:
+  using Base::merge;
+  using Base::result;
+
+  SOFTLY_DEVICE Row(const Forward& op, int64_t index)
+      : options(op.problem, op.factors, index), op_(op), index_(index) {}
+
+  /// With options: whether admit() would change nothing.
+  [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const {
+    return !options.masked() && !options.factors.rounds && options.factors.tame;
+  }
+
+  /// With options: what is reduced in place of N elements that lie inside the row's span.
+  template <int N>
+  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> admit(const Values<Values<W, N>, 1>& streams,
+                                                            const ElementOptions<W, N>& elements) const {
+    const Factors<W>& factors = options.factors;
+    const auto logits =
+        R == Reader::masked || factors.tame
+            ? generate<N>(
+                  [&](int i) { return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x); })
+            : careful_logits(streams[0], elements.bias, factors.x, factors.bias, factors.cap, factors.caps);
+    return {{elements.select(logits, padding())}};
+  }
+
+  /// With options: the output outside the span.
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE W excluded(Form logarithmic, const Ending& ending) const {
+    return R == Reader::general && op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
+  }
+
+  /// With options: whether results must go through RowOptions::finish_gradient().
+  [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
+    return options.needs_care(ending.factor);
+  }
+
+  /// The states of the rows that `lanes` share, from two passes over `tile`. `tile.each(f)` calls f with a
+  /// Pack from each stream, for each of this thread's places.
+  template <class Tile, class Lanes>
+  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Tile& tile, Lanes lanes) const {
+    constexpr int kRows = Lanes::kRows;
+    auto top = repeat<Tile::kWidth>(typename Tile::Element(padding()));
+    tile.each([&](const auto& packs) { top = larger(top, packs[0]); });
+    const auto max = lanes.max(widen(top));
+    const auto origins = generate<kRows>([&](int r) { return origin(max[r]); });
+
+    Values<W, Tile::kWidth> sums{};
+    Values<W, kRows> ties{};
+    W unit = 1;
+    op_.with_form([&](auto logarithmic) {
+      tile.each([&](const auto& packs) {
+        const auto logits = widen(packs[0]);
+        unrolled<Tile::kWidth>([&](int i) {
+          const int r = i % kRows;
+          add(weight(gap(logits[i], origins[r]), logarithmic), logarithmic && logits[i] == max[r], sums[i],
+              ties[r]);
+        });
+      });
+      if (logarithmic) {
+        ties = lanes.sum(ties);
+        unit = drop();
+      }
+    });
+    const auto sum = lanes.sum(sums);
+    return generate<kRows>([&](int r) { return state(max[r], sum[r], unit, ties[r]); });
+  }
+
+  /// The state of a row in registers. It leaves there what complete() needs, so that each element takes one
+  /// exponential.
+  template <class Held, class Form>
+  [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form logarithmic) const {
+    auto& values = held.values[0];
+    W max = padding();
+    held.each([&](int i) { max = larger(max, values[i]); });
+    max = held.lanes.max(Values<W, 1>{max})[0];
+    const W from = origin(max);
+    float ties = 0;
+    const W sum = held.sum([&](int i, W& partial) {
+      const bool apart = logarithmic && values[i] == max;
+      const W below = gap(values[i], from);
+      const W term = weight(below, logarithmic);
+      add(term, apart, partial, ties);
+      values[i] = logarithmic ? below : term;
+    });
+    return logarithmic ? state(max, sum, drop(), held.lanes.sum(Values<W, 1>{W(ties)})[0])
+                       : state(max, sum, 1, 0);
+  }
+
+  /// Ends the reduction. The one thread that is the row's `owner` writes what has one value a row.
+  template <class Form>
+  SOFTLY_DEVICE Ending finish(State total, Form logarithmic, bool owner) const {
+    if constexpr (R == Reader::general) total = with_sink(total);
+    Ending ending = this->ending(total, logarithmic, op_.empty_factor);
+    if (logarithmic && op_.reduces && owner) write_reduction(total, -ending.factor);
+    if (R != Reader::masked && !logarithmic && op_.problem.has(core::kUpstream)) {
+      // Lanes without a row may ask too.
+      ending.factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
+                         options.factors.gradient);
+    }
+    return ending;
+  }
+
+  OptionsOf<W, R> options;
+
+ private:
+  /// The state of the whole row: a bad scale spoils it, and the sink joins it.
+  [[nodiscard]] SOFTLY_DEVICE State with_sink(State total) const {
+    if (options.factors.bad()) total.rest = kNan<W>;
+    const W sink = options.sink();
+    if (sink == padding()) return total;
+    const State own = isnan(sink) ? State{padding(), sink} : State{sink, 0};
+    return merge(Team{1}, 2, [&](int i) { return i == 0 ? total : own; });
+  }
+
+  SOFTLY_DEVICE void write_reduction(const State& total, W log_sum) const {
+    W value = op_.problem.pass == core::Pass::log_total ? log_sum : this->logsumexp(total, log_sum);
+    if constexpr (R == Reader::general) {
+      if (op_.problem.pass == core::Pass::sink_share) {
+        const W share = weight(gap(options.sink(), origin(total.max)), false) * reciprocal(1 + total.rest);
+        value = options.sink() == padding() ? 0 : total.max == kInfinity<W> ? kNan<W> : share;
+      }
+    }
+    op_.with_output_type([&](auto type) {
+      *row_start<decltype(type)>(op_.problem, core::kOutput, index_) = decltype(type)(value);
+    });
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE const detail::Scale<W>& scale() const { return options.factors.gap; }
+  [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const {
+    return R == Reader::general ? value * scale().boost : value;
+  }
+  [[nodiscard]] SOFTLY_DEVICE W lift() const { return op_.lift; }
+  [[nodiscard]] SOFTLY_DEVICE W drop() const { return op_.drop; }
+
+  const Forward& op_;
+  int64_t index_;
+};
+
+}  // namespace softly::cuda

@@ -1,0 +1,11 @@
+// The merge of split rows, for softmax, its siblings and their gradients.
+#include "cuda/rows/merge.cuh"
+
+namespace softly::cuda {
+
+void launch_merges(Launch& call) {
+  // The general reader's merge is right for the others too.
+  with_operation<Reader::general>(call.problem, [&](const auto& op) { launch_merges(op, call); });
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,89 @@
+// What is the CUDA losses' own: rows over several blocks or launches, bad ids, and scratch memory.
+#include "harness/operand.hpp"
+#include "losses/fixture.hpp"
+
+namespace softly::test {
+namespace {
+
+class LossesOnCuda : public Losses {};
+
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(LossesOnCuda, cuda_settings);
+
+TEST_P(LossesOnCuda, RowsOfSeveralBlocksOrLaunchesAreRightByEachRoute) {
+  for (const int64_t length : {70001, 1100003}) {
+    const int64_t rows = length < 100000 ? 3 : 1;
+    LossCall mean = with_options(loss_of(rows, length));
+    mean.reduction = Reduction::mean;
+    mean.upstream = {};
+    for (const LossCall& call : {mean, stats_of(rows, length, 2)}) {
+      check(variants(call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.from_state = true; }));
+    }
+  }
+}
+
+TEST_P(LossesOnCuda, ATotalOfManyRowsTakesSeveralLevels) {
+  LossCall call = loss_of(20000, 3);
+  call.reduction = Reduction::mean;
+  call.upstream = {};
+  call.weight = random_factors(3, 0);
+  check(call);
+}
+
+TEST_P(LossesOnCuda, AnIdThatIsNoClassSpoilsOnlyItsOwnRow) {
+  for (const int64_t length : {5, 3000}) {
+    for (const int64_t bad : {length, int64_t{-1}, int64_t{1} << 40}) {
+      LossCall greedy = stats_of(2, length);
+      greedy.temperature = {0, 0};
+      for (LossCall call : {with_options(loss_of(2, length)), stats_of(2, length), greedy}) {
+        for (const Shape& shards : {Shape{}, Shape{2, length}}) {
+          call.shards = shards;
+          call.ids[0] = 0;
+          LossValues wanted = values(call);
+          wanted.result[0] = kNan;
+          std::fill_n(wanted.gradient.begin(), length, kNan);
+          call.ids[0] = bad;
+          const LossValues got = values(call);
+          EXPECT_TRUE(same_values(got.result, wanted.result)) << bad << " of " << length;
+          EXPECT_TRUE(same_values(got.gradient, wanted.gradient)) << bad << " of " << length;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(LossesOnCuda, ATotalTakesTheCallersScratchAndRowsAloneNeedNone) {
+  const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
+  const Operand logits(backend(), dtype(), {100, 2}, Row(200, 0));
+  const Operand target(backend(), Dtype::i32, {100}, Row(100, 1));
+  Operand loss(backend(), working, {});
+  const LossArrays arrays{logits.view(), target.view(), loss.view()};
+  EXPECT_EQ(cross_entropy_scratch_size(arrays), 0);
+  const StatsArrays planned{
+      {nullptr, dtype(), {100, 2}}, {nullptr, Dtype::i32, {100}}, View(nullptr, working, {100})};
+  EXPECT_EQ(token_stats_scratch_size(planned, {}, Cuda{}), 0);
+
+  const size_t bytes = cross_entropy_scratch_size(arrays, {}, Cuda{});
+  EXPECT_EQ(bytes, 100 * format_of(working).bytes);
+  const Allocation scratch(backend(), bytes);
+  const auto run = [&](size_t size) {
+    cross_entropy(arrays, {}, Cuda{.scratch = scratch.bytes().data(), .scratch_size = size});
+  };
+  EXPECT_THROW(run(bytes - 1), Error);
+  run(bytes);
+  EXPECT_NEAR(loss.collect()[0], std::log(2), 1e-6);
+}
+
+TEST_P(LossesOnCuda, ASmallCallOfEachKindIsCleanUnderTheSanitizer) {
+  for (const int64_t length : {37, 1031, 70001}) {
+    LossCall stats = with_options(stats_of(3, length, 2));
+    stats.temperature[1] = 0;
+    for (LossCall call : {loss_of(3, length), stats}) {
+      call.logits = call.gradient = {.placement = Placement::flush_end};
+      check(variants(
+          call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.shards = {c.length()}; }));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace softly::test
