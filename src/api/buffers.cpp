@@ -37,7 +37,7 @@ class StandIns {
     array = &copies_[operand];
   }
 
-  void restore(core::Problem& problem) const {
+  void restore(core::RowProblem& problem) const {
     for (int operand = 0; operand < core::kOperandCount; ++operand)
       problem.array[operand].data = given_[operand];
   }
@@ -59,9 +59,9 @@ class StandIns {
 
 }  // namespace
 
-std::optional<core::Problem> describe_in_buffers(Operation operation, const softly_array* x,
-                                                 const softly_array* out, const softly_options& given,
-                                                 core::Purpose purpose) {
+std::optional<core::RowProblem> describe_in_buffers(Operation operation, const softly_array* x,
+                                                    const softly_array* out, const softly_options& given,
+                                                    core::Purpose purpose) {
   softly_options options = given;
   StandIns stand_ins(out, purpose);
   stand_ins.replace(core::kInput, "x", x);

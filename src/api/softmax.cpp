@@ -51,7 +51,7 @@ struct ForwardCall {
     if (in_buffers) check_target(target);  // only a whole Vulkan target vouches for what `data` points to
     const auto describer = in_buffers ? describe_in_buffers : core::describe;
     auto problem = describer(check_operation(operation), x, out, kOptions.read(options), purpose);
-    use(problem ? core::Job{{&*problem, 1}} : core::Job{}, 0);
+    use(problem ? core::SoftmaxProblem{{&*problem, 1}} : core::SoftmaxProblem{}, 0);
   }
 };
 
@@ -64,13 +64,13 @@ struct GradientCall {
     refuse_vulkan(target, "a gradient");
     auto passes = core::describe_gradient(check_operation(operation), kGradient.require(gradient),
                                           kOptions.read(options), purpose);
-    use(core::Job{passes.passes, passes.temporary_bytes}, passes.main);
+    use(core::SoftmaxProblem{passes.passes, passes.temporary_bytes}, passes.main);
   }
 };
 
 softly_status run(const auto& call, const softly_target* target) {
   return guarded([&] {
-    call.describe(target, Purpose::run, [&](const core::Job& job, size_t /*main*/) {
+    call.describe(target, Purpose::run, [&](const core::SoftmaxProblem& job, size_t /*main*/) {
       const auto [backend, settings] = check_target(target);
       if (!job.passes.empty()) backend.run(job, settings);
     });
@@ -79,7 +79,7 @@ softly_status run(const auto& call, const softly_target* target) {
 
 softly_status explain(const auto& call, const softly_target* target, const char** text) {
   return guarded([&] {
-    call.describe(target, Purpose::plan, [&](const core::Job& job, size_t main) {
+    call.describe(target, Purpose::plan, [&](const core::SoftmaxProblem& job, size_t main) {
       const auto [backend, settings] = check_target(target);
       if (job.passes.empty()) return give_text(text, "nothing; the result is empty");
       const std::string others =
@@ -91,7 +91,7 @@ softly_status explain(const auto& call, const softly_target* target, const char*
 
 softly_status scratch_size(const auto& call, const softly_target* target, size_t* bytes) {
   return guarded([&] {
-    call.describe(target, Purpose::plan, [&](const core::Job& job, size_t /*main*/) {
+    call.describe(target, Purpose::plan, [&](const core::SoftmaxProblem& job, size_t /*main*/) {
       const auto [backend, settings] = check_target(target);
       give_size(bytes, backend.scratch_size(job, settings));
     });

@@ -9,7 +9,7 @@ namespace {
 
 /// Appends those of `dims` that `belongs` picks as one group, merging neighbours. Returns their joint extent.
 template <class Predicate>
-int64_t append_group(Problem& problem, std::span<const Dim> dims, Predicate belongs) {
+int64_t append_group(RowProblem& problem, std::span<const Dim> dims, Predicate belongs) {
   const int first = problem.rank;
   int64_t size = 1;
   for (const Dim& dim : dims) {
@@ -51,7 +51,7 @@ class SortedDims {
 
 }  // namespace
 
-void arrange(Problem& problem, const Settings& settings, const Operands& operands, const Axes& axes) {
+void arrange(RowProblem& problem, const Settings& settings, const Operands& operands, const Axes& axes) {
   static_cast<Settings&>(problem) = settings;
   for (int o = 0; o < kOperandCount; ++o) {
     problem.array[o] =

@@ -12,7 +12,7 @@ namespace softly::core {
 using Operands = std::array<const Layout*, kOperandCount>;
 
 /// Fills in all of `problem`.
-void arrange(Problem& problem, const Settings& settings, const Operands& operands, const Axes& axes);
+void arrange(RowProblem& problem, const Settings& settings, const Operands& operands, const Axes& axes);
 
 /// Whether every operand reaches the start of `slower`'s next step by running off the end of `faster`.
 template <int Operands>

@@ -10,13 +10,13 @@
 namespace softly::core {
 
 /// The passes of one call, to run in order, and the memory in which they hand results to each other.
-struct Job {
-  std::span<Problem> passes;
+struct SoftmaxProblem {
+  std::span<RowProblem> passes;
   size_t temporary_bytes = 0;  // a multiple of 16
 
   /// Points the temporary operands into `memory`, which is aligned to 16 bytes.
   void place_temporaries(std::byte* memory) const {
-    for (Problem& pass : passes) {
+    for (RowProblem& pass : passes) {
       for (Array& array : pass.array) {
         if (array.temporary) array.data = memory + reinterpret_cast<uintptr_t>(array.data);
       }
@@ -33,13 +33,13 @@ struct BackendFunctions {
   void (*check)(const softly_target& target);
 
   /// Checks and allocates for every pass before it runs the first.
-  void (*run)(const Job& job, const softly_target& target);
+  void (*run)(const SoftmaxProblem& job, const softly_target& target);
 
   /// "strategy (layout); sizes". The part before the semicolon changes only at the planner's thresholds,
   /// which is how the tests find them.
-  std::string (*explain)(const Problem& problem, const softly_target& target);
+  std::string (*explain)(const RowProblem& problem, const softly_target& target);
 
-  size_t (*scratch_size)(const Job& job, const softly_target& target);
+  size_t (*scratch_size)(const SoftmaxProblem& job, const softly_target& target);
 };
 
 }  // namespace softly::core

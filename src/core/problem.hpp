@@ -138,7 +138,7 @@ struct Settings {
 ///
 /// A kernel with no options can take a smaller form, with only the first operands.
 template <int Operands>
-struct BasicProblem : Settings {
+struct BasicRowProblem : Settings {
   int64_t length;  // elements in a row; 0 only if the pass reduces
   int64_t rows;    // outer * inner, at least 1
   int64_t inner;   // 1 when the row is the input's fastest axis
@@ -194,25 +194,25 @@ struct BasicProblem : Settings {
 };
 
 using Dim = BasicDim<kOperandCount>;
-using Problem = BasicProblem<kOperandCount>;
+using RowProblem = BasicRowProblem<kOperandCount>;
 
 /// Whether kept_span() may be less than the whole row.
-SOFTLY_INLINE bool has_spans(const Problem& problem) {
+SOFTLY_INLINE bool has_spans(const RowProblem& problem) {
   return problem.causal || problem.has(kLengths) || problem.lengths != Settings::kAnyLength;
 }
 
-SOFTLY_INLINE bool has_sink(const Problem& problem) {
+SOFTLY_INLINE bool has_sink(const RowProblem& problem) {
   return problem.has(kSink) || problem.sink != Settings::kNoSink;
 }
 
 /// Whether the logits are formed, scale and all, before their maximum is taken. Otherwise the scale waits
 /// until that has been subtracted, which rounds less.
-SOFTLY_INLINE bool rounds_logits(const Problem& problem) {
+SOFTLY_INLINE bool rounds_logits(const RowProblem& problem) {
   return problem.softcap > 0 || problem.has(kBias) || has_sink(problem);
 }
 
 /// Whether anything is asked beyond one scale for all rows.
-inline bool has_options(const Problem& problem) {
+inline bool has_options(const RowProblem& problem) {
   for (int operand = kPlainOperandCount; operand < kOperandCount; ++operand) {
     if (problem.has(Operand(operand))) return true;
   }

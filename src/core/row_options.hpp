@@ -35,7 +35,7 @@ SOFTLY_INLINE double row_real(const AnyProblem& problem, Operand operand, int64_
 }
 
 /// The same for a count.
-SOFTLY_INLINE int64_t row_count(const Problem& problem, Operand operand, int64_t row, int64_t number) {
+SOFTLY_INLINE int64_t row_count(const RowProblem& problem, Operand operand, int64_t row, int64_t number) {
   return problem.has(operand) ? read_count(problem.array[operand], problem.row_offset(operand, row)) : number;
 }
 
@@ -54,7 +54,7 @@ struct Span {
 };
 
 /// What `lengths`, `causal` and `window` keep of a row. The rest must not be read.
-SOFTLY_INLINE Span kept_span(const Problem& problem, int64_t row) {
+SOFTLY_INLINE Span kept_span(const RowProblem& problem, int64_t row) {
   uint64_t begin = 0;
   const int64_t length = row_count(problem, kLengths, row, problem.lengths);
   uint64_t end = length < 0 ? 0 : length > problem.length ? problem.length : length;

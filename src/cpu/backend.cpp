@@ -12,12 +12,12 @@ namespace {
 
 /// A huge scale could lift a flushed difference of two elements to where it matters, and any scale above 1 a
 /// flushed gradient.
-bool needs_subnormals(const core::Problem& problem) {
+bool needs_subnormals(const core::RowProblem& problem) {
   if (problem.pass == core::Pass::sum) return false;
   return problem.has(core::kScale) || std::abs(problem.scale) > (problem.is_gradient() ? 1 : 0x1p60);
 }
 
-Subnormals subnormals_for(std::span<const core::Problem> passes) {
+Subnormals subnormals_for(std::span<const core::RowProblem> passes) {
   return std::ranges::any_of(passes, needs_subnormals) ? Subnormals::keep : Subnormals::flush;
 }
 
@@ -32,7 +32,7 @@ std::string info() {
 
 void check(const softly_target& /*target*/) { current_instruction_set(); }
 
-void run(const core::Job& job, const softly_target& /*target*/) {
+void run(const core::SoftmaxProblem& job, const softly_target& /*target*/) {
   const Subnormals subnormals = subnormals_for(job.passes);
   const FloatMode mode(subnormals);
   const InstructionSet& set = current_instruction_set();
@@ -40,7 +40,7 @@ void run(const core::Job& job, const softly_target& /*target*/) {
 
   // The passes take turns with one scratch. Planning them backwards leaves the plan of the first, which is
   // mostly the only one.
-  Plan plan{};
+  SoftmaxPlan plan{};
   size_t scratch_bytes = 0;
   for (size_t pass = job.passes.size(); pass-- > 0;) {
     plan = make_plan(job.passes[pass], machine);
@@ -58,14 +58,14 @@ void run(const core::Job& job, const softly_target& /*target*/) {
   }
 }
 
-std::string explain_call(const core::Problem& problem, const softly_target& /*target*/) {
+std::string explain_call(const core::RowProblem& problem, const softly_target& /*target*/) {
   const FloatMode mode(Subnormals::keep);
   const InstructionSet& set = current_instruction_set();
   return core::text(explain(make_plan(problem, machine_for(set))), ", ", set.name);
 }
 
 /// The CPU takes no scratch from the caller.
-size_t scratch_size(const core::Job& /*job*/, const softly_target& /*target*/) { return 0; }
+size_t scratch_size(const core::SoftmaxProblem& /*job*/, const softly_target& /*target*/) { return 0; }
 
 }  // namespace
 

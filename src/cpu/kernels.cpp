@@ -3,7 +3,7 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-void run(const Job& job);
+void run(const SoftmaxJob& job);
 void sample(const SampleJob& job);
 void run_loss(const LossJob& job);
 void run_segments(const SegmentJob& job);

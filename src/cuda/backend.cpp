@@ -14,7 +14,7 @@ namespace softly::cuda {
 namespace {
 
 using core::fail;
-using core::Problem;
+using core::RowProblem;
 
 std::string info() {
   std::vector<DeviceFacts> devices;
@@ -38,7 +38,7 @@ void check_target(const softly_target& target) {
   }
 }
 
-void check_operands(const Problem& pass, const Context& context) {
+void check_operands(const RowProblem& pass, const Context& context) {
   constexpr std::array<const char*, core::kOperandCount> kNames{
       "x",          "out",     "out_gradient", "",     "x", "bias", "where", "scale",
       "bias_scale", "lengths", "query_start",  "sink", ""};
@@ -55,24 +55,24 @@ void check_operands(const Problem& pass, const Context& context) {
 }
 
 /// A plan asks only for a temporary's alignment, which placing it does not change.
-std::vector<Plan> plan_all(const core::Job& job, const Limits& limits) {
-  std::vector<Plan> plans;
+std::vector<RowPlan> plan_all(const core::SoftmaxProblem& job, const Limits& limits) {
+  std::vector<RowPlan> plans;
   plans.reserve(job.passes.size());
-  for (const Problem& pass : job.passes) plans.push_back(plan(pass, limits));
+  for (const RowProblem& pass : job.passes) plans.push_back(plan(pass, limits));
   return plans;
 }
 
 /// The temporaries come first, and the passes take turns with the rest.
-size_t scratch_bytes(const core::Job& job, const std::vector<Plan>& plans) {
+size_t scratch_bytes(const core::SoftmaxProblem& job, const std::vector<RowPlan>& plans) {
   size_t most = 0;
-  for (const Plan& one : plans) most = std::max(most, one.scratch_bytes);
+  for (const RowPlan& one : plans) most = std::max(most, one.scratch_bytes);
   return job.temporary_bytes + most;
 }
 
-void run(const core::Job& job, const softly_target& target) {
+void run(const core::SoftmaxProblem& job, const softly_target& target) {
   const Context context(target);
-  for (const Problem& pass : job.passes) check_operands(pass, context);
-  const std::vector<Plan> plans = plan_all(job, context.limits);
+  for (const RowProblem& pass : job.passes) check_operands(pass, context);
+  const std::vector<RowPlan> plans = plan_all(job, context.limits);
   const Scratch scratch(scratch_bytes(job, plans), context);
   job.place_temporaries(scratch.data());
   for (size_t i = 0; i < plans.size(); ++i)
@@ -85,11 +85,11 @@ const core::BackendFunctions kBackend{.info = info,
                                       .check = check_target,
                                       .run = run,
                                       .explain =
-                                          [](const Problem& problem, const softly_target& target) {
+                                          [](const RowProblem& problem, const softly_target& target) {
                                             return explain(problem, plan(problem, Context(target).limits));
                                           },
                                       .scratch_size =
-                                          [](const core::Job& job, const softly_target& target) {
+                                          [](const core::SoftmaxProblem& job, const softly_target& target) {
                                             return scratch_bytes(job, plan_all(job, Context(target).limits));
                                           }};
 

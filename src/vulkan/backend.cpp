@@ -9,7 +9,7 @@ namespace softly::vulkan {
 namespace {
 
 using core::fail;
-using core::Problem;
+using core::RowProblem;
 
 std::string info() { return Instance().describe_devices(); }
 
@@ -20,13 +20,13 @@ void check_target(const softly_target& target) {
   }
 }
 
-Plan plan_for(const Problem& problem, const softly_target& target, uint64_t offsets = 0) {
+SoftmaxPlan plan_for(const RowProblem& problem, const softly_target& target, uint64_t offsets = 0) {
   const Context& context = target.recording->context();
   context.check_types(problem.array[core::kInput].dtype, problem.array[core::kOutput].dtype);
   return make_plan(problem, context.properties().limits(), offsets);
 }
 
-softly_vulkan_data find_scratch(const Plan& plan, const softly_target& target) {
+softly_vulkan_data find_scratch(const SoftmaxPlan& plan, const softly_target& target) {
   if (plan.scratch_bytes == 0) return {};
   if (!target.scratch) return target.recording->take_scratch(plan.scratch_bytes);
   const auto& given = *static_cast<const softly_vulkan_data*>(target.scratch);
@@ -45,13 +45,13 @@ softly_vulkan_data find_scratch(const Plan& plan, const softly_target& target) {
 
 // The entry points let only the three operations through, and each of those is one pass.
 
-void run(const core::Job& job, const softly_target& target) {
+void run(const core::SoftmaxProblem& job, const softly_target& target) {
   if (!target.stream) {
     fail(SOFTLY_BAD_VALUE,
          "target.stream is NULL; on vulkan it must be a VkCommandBuffer that is being recorded");
   }
-  const Problem& problem = job.passes.front();
-  const Plan plan = plan_for(problem, target, offsets_of(problem));
+  const RowProblem& problem = job.passes.front();
+  const SoftmaxPlan plan = plan_for(problem, target, offsets_of(problem));
   check_bounds(problem);
   Context& context = target.recording->context();
   const auto dispatches =
@@ -60,11 +60,11 @@ void run(const core::Job& job, const softly_target& target) {
                            dispatches);
 }
 
-std::string explain_pass(const Problem& problem, const softly_target& target) {
+std::string explain_pass(const RowProblem& problem, const softly_target& target) {
   return explain(plan_for(problem, target), problem);
 }
 
-size_t scratch_size(const core::Job& job, const softly_target& target) {
+size_t scratch_size(const core::SoftmaxProblem& job, const softly_target& target) {
   return job.passes.empty() ? 0 : plan_for(job.passes.front(), target).scratch_bytes;
 }
 

@@ -17,8 +17,8 @@ enum class Task : uint8_t {
   rescale
 };
 
-// A call is arranged as a Problem, whose operands have these meanings. Those after kGradient have a value or
-// a list for each row, and any but kLogits may be absent.
+// A call is arranged as a RowProblem, whose operands have these meanings. Those after kGradient have a value
+// or a list for each row, and any but kLogits may be absent.
 constexpr Operand kLogits = kInput;
 constexpr Operand kGradient = kOutput;
 constexpr auto kUpstream = Operand(2);  // the gradient of kResult
@@ -37,7 +37,7 @@ static_assert(kLogsumexp < kOperandCount);
 /// The elements of a state. They describe u, which is the logit after the scale's sign, or after the scale
 /// and the cap, and t = (u - max) * rate, for which a class has the weight 2^t. A back end may keep the
 /// weights and their moment multiplied by a constant. CUDA gives two fields other uses, in its state.cuh,
-/// and a greedy row's state is in loss_greedy.hpp.
+/// and a greedy row's state is in core/losses/greedy.hpp.
 enum StateField : uint8_t {
   kStateMax,
   kStateRate,
@@ -67,7 +67,7 @@ SOFTLY_INLINE double checked_temperature(double temperature) {
 SOFTLY_INLINE double tempering_slope(double temperature) { return temperature == 0 ? 0 : 1 / temperature; }
 
 /// Of the Settings, only `scale` and `softcap` count. A row is along one axis, and `rows` may be 0.
-struct LossProblem : Problem {
+struct LossProblem : RowProblem {
   Task task;
   Reduction reduction;
   bool along_last_axis;  // a row's bits are then the sampler's, however it lies in memory

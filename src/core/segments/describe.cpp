@@ -71,7 +71,7 @@ class Describer {
     SegmentProblem problem;
     problem.segments = {offsets_.count - 1, input_.extents[0], counts_of(offsets_),
                         order_ ? counts_of(*order_) : Counts{{}, 0}};
-    Problem& pass = problem.pass;
+    RowProblem& pass = problem.pass;
     arrange(pass, settings, operands_, Axes().set(0));
     problem.heads = pass.rows;
     if (__builtin_mul_overflow(problem.heads, problem.segments.count, &pass.rows)) {

@@ -33,7 +33,7 @@ struct Segments {
 /// `pass` has a row for each head of each segment, at segment * heads + head, and dims[0] steps through all
 /// the items. In an operand that has a value for each item, a head starts at row_offset(operand, head).
 struct SegmentProblem {
-  Problem pass;
+  RowProblem pass;
   Segments segments;
   int64_t heads;
 };

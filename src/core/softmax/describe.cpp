@@ -20,8 +20,8 @@ void check_same_type(const Layout& array, const Layout& like) {
        "'s type ", name_of(like.dtype));
 }
 
-std::optional<Problem> describe(Operation operation, const softly_array* x, const softly_array* out,
-                                const softly_options& options, Purpose purpose) {
+std::optional<RowProblem> describe(Operation operation, const softly_array* x, const softly_array* out,
+                                   const softly_options& options, Purpose purpose) {
   const Layout input = check_layout("x", x);
   Layout output = check_layout("out", out);
   const Rows rows{input, check_axes(options, input.rank)};
@@ -40,7 +40,7 @@ std::optional<Problem> describe(Operation operation, const softly_array* x, cons
   Operands operands = checked.operands();
   operands[kInput] = &input;
   operands[kOutput] = &output;
-  Problem problem;
+  RowProblem problem;
   arrange(problem, checked.settings(), operands, rows.axes);
   return problem;
 }

@@ -1,4 +1,4 @@
-// From the caller's arguments to a Problem.
+// From the caller's arguments to a RowProblem.
 #pragma once
 
 #include <optional>
@@ -13,12 +13,12 @@ namespace softly::core {
 enum class Purpose : uint8_t { run, plan };
 
 /// Checks every argument. Returns nothing when the result has no elements.
-std::optional<Problem> describe(Operation operation, const softly_array* x, const softly_array* out,
-                                const softly_options& options, Purpose purpose);
+std::optional<RowProblem> describe(Operation operation, const softly_array* x, const softly_array* out,
+                                   const softly_options& options, Purpose purpose);
 
 /// The passes of a gradient, in order.
 struct GradientPasses {
-  std::vector<Problem> passes;
+  std::vector<RowProblem> passes;
   size_t temporary_bytes = 0;
   size_t main = 0;  // the pass that writes x_gradient, if that has elements
 };

@@ -18,7 +18,7 @@ namespace softly::cpu::SOFTLY_ISA {
 
 /// What the losses and the sampler build these operations from.
 // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
-constexpr core::Problem kNoOptions{};
+constexpr core::RowProblem kNoOptions{};
 
 /// The mergeable (max, sum) reduction that all three operations end.
 ///
@@ -41,7 +41,7 @@ class Reduction {
 
   std::conditional_t<kPerRow, Bundle<W, kRowNumberCount>, RowNumbers<W>> numbers{};
 
-  explicit Reduction(const core::Problem& problem) : empty_is_zero_(problem.empty_is_zero) {
+  explicit Reduction(const core::RowProblem& problem) : empty_is_zero_(problem.empty_is_zero) {
     if constexpr (!kPerRow) numbers = row_numbers<W>(problem, problem.scale, problem.sink);
   }
 
@@ -150,7 +150,7 @@ struct Logsumexp : Reduction<W, true, kPerRow> {
   static constexpr bool kReduces = true;
   static constexpr bool kKeepsTerms = false;
 
-  explicit Logsumexp(const core::Problem& problem)
+  explicit Logsumexp(const core::RowProblem& problem)
       : Base(problem), gives_share_(problem.pass == core::Pass::sink_share) {}
 
   [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::Summary& elements) const {

@@ -16,14 +16,14 @@ template <class W>
 using RowNumbers = Scalars<W, kRowNumberCount>;
 
 template <class W>
-SOFTLY_INLINE RowNumbers<W> row_numbers(const core::Problem& problem, double scale, double sink) {
+SOFTLY_INLINE RowNumbers<W> row_numbers(const core::RowProblem& problem, double scale, double sink) {
   const auto split = detail::split_scale<W>(rounds_logits(problem) ? 1 : scale);
   return {split.shrink, split.boost, split.slope, split.shrink * split.slope2, saturated<W>(sink)};
 }
 
 /// A scale that is not finite becomes a sink of NaN, which spoils the row whatever it holds or excludes.
 template <class W>
-[[gnu::noinline]] RowNumbers<W> read_row_numbers(const core::Problem& problem, int64_t row) {
+[[gnu::noinline]] RowNumbers<W> read_row_numbers(const core::RowProblem& problem, int64_t row) {
   const double scale = core::row_real(problem, core::kScale, row, problem.scale);
   if (!__builtin_isfinite(scale) || !__builtin_isfinite(core::row_real(problem, core::kBiasScale, row, 1))) {
     return row_numbers<W>(problem, 1, kNan<double>);
@@ -35,14 +35,14 @@ template <class W>
 
 /// `op` with one row in all its lanes.
 template <class Op>
-SOFTLY_INLINE Op for_row(Op op, const core::Problem& problem, int64_t row) {
+SOFTLY_INLINE Op for_row(Op op, const core::RowProblem& problem, int64_t row) {
   if constexpr (Op::kPerRow) op.numbers = splat_each(read_row_numbers<typename Op::W>(problem, row));
   return op;
 }
 
 /// `op` with a row in each lane, from `row` on.
 template <class Op>
-SOFTLY_INLINE Op for_strip(Op op, const core::Problem& problem, int64_t row) {
+SOFTLY_INLINE Op for_strip(Op op, const core::RowProblem& problem, int64_t row) {
   if constexpr (Op::kPerRow) {
     op.numbers = in_lanes(row, problem.rows - row,
                           [&](int64_t each) { return read_row_numbers<typename Op::W>(problem, each); });

@@ -29,7 +29,7 @@ struct Patch {
 
 /// A block of an operand with contiguous rows, where it lies.
 template <class T>
-SOFTLY_INLINE Lines<T> lines_in_place(const core::Problem& problem, core::Operand operand,
+SOFTLY_INLINE Lines<T> lines_in_place(const core::RowProblem& problem, core::Operand operand,
                                       const Block& block) {
   return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, block.row) + block.first,
           problem.dims[1].stride[operand]};
@@ -42,7 +42,7 @@ SOFTLY_INLINE int64_t run_length(const core::Dim& dim, int64_t index, int64_t wa
 }
 
 template <class Visit>
-SOFTLY_INLINE void for_each_patch(const core::Problem& problem, core::Operand operand, const Block& block,
+SOFTLY_INLINE void for_each_patch(const core::RowProblem& problem, core::Operand operand, const Block& block,
                                   bool across, Visit visit) {
   const core::Dim& batch = problem.dims[problem.axis_rank];
   const core::Dim& axis = problem.dims[0];
@@ -154,7 +154,7 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
 
 /// Copies `lines` to a block of an operand.
 template <class W>
-[[gnu::noinline]] void scatter(const core::Problem& problem, core::Operand operand, const Block& block,
+[[gnu::noinline]] void scatter(const core::RowProblem& problem, core::Operand operand, const Block& block,
                                bool across, Lines<W> lines, bool stream) {
   for_each_patch(problem, operand, block, across, [&](const Patch& patch) {
     with_elements<W>(problem.array[operand],
@@ -172,7 +172,7 @@ SOFTLY_INLINE float round_to_odd(double value) {
 
 /// Writes one value for each of `rows` rows to an operand of any float type.
 template <class W>
-[[gnu::noinline]] void scatter_per_row(const core::Problem& problem, core::Operand operand, int64_t row,
+[[gnu::noinline]] void scatter_per_row(const core::RowProblem& problem, core::Operand operand, int64_t row,
                                        int64_t rows, W* values) {
   const core::Array& array = problem.array[operand];
   if (is_worked_in<W>(array))

@@ -39,7 +39,7 @@ class Sum : public Total<W> {
  public:
   static constexpr bool kReduces = true;
 
-  explicit Sum(const core::Problem& problem)
+  explicit Sum(const core::RowProblem& problem)
       : weighted_(problem.has(core::kScale)), scale_(factor<W>(problem.scale)) {}
 
   [[nodiscard]] SOFTLY_INLINE Bundle<W, 1> terms(const Bundle<W, 2>& pair, Vec<W> /*max*/) const {
@@ -62,7 +62,7 @@ class Gradient : public Total<W> {
   using Ending = Bundle<W, 1>;  // the total
   static constexpr bool kReduces = false;
 
-  explicit Gradient(const core::Problem& problem)
+  explicit Gradient(const core::RowProblem& problem)
       : scale_(finishes_gradient(problem) ? 1 : W(problem.scale)),
         mark_(excludes(problem) ? kExcluded<W> : kNan<W>) {}
 
@@ -85,7 +85,7 @@ class Gradient : public Total<W> {
 
 /// Writes a gradient's totals if they are wanted. Lane 0 is `row`, and `rows` counts those from it on.
 template <class Op>
-SOFTLY_INLINE void record_totals(const core::Problem& problem, int64_t row, int64_t rows,
+SOFTLY_INLINE void record_totals(const core::RowProblem& problem, int64_t row, int64_t rows,
                                  const typename Op::Summary& summary) {
   using W = typename Op::W;
   if constexpr (!Op::kNeedsMax && !Op::kReduces) {

@@ -9,9 +9,9 @@
 namespace softly::cpu {
 
 /// A planned call, ready to run.
-struct Job {
-  const core::Problem& problem;
-  const Plan& plan;
+struct SoftmaxJob {
+  const core::RowProblem& problem;
+  const SoftmaxPlan& plan;
   Team team;
   std::byte* scratch;  // aligned to a cache line
 };
@@ -23,7 +23,7 @@ struct SegmentJob;
 struct InstructionSet {
   const char* name;
   int vector_bytes;
-  void (*run)(const Job& job);
+  void (*run)(const SoftmaxJob& job);
   void (*sample)(const SampleJob& job);
   void (*run_loss)(const LossJob& job);
   void (*run_segments)(const SegmentJob& job);

@@ -50,7 +50,7 @@ class LogProbabilities {
   static constexpr int32_t kLength = tuning::kPieceVectors * kWidth;  // of one of log_softmax's pieces
   static_assert(kPiece % kLength == 0 && kLength % kBlock == 0);
 
-  static Op with_scale(core::Problem problem, double scale) {
+  static Op with_scale(core::RowProblem problem, double scale) {
     problem.scale = scale;
     return Op(problem);
   }

@@ -162,7 +162,7 @@ class Tile {
     for (int head = 0; head < width_; ++head) value_of(core::kOutput, segment, head) = lanes[head];
   }
 
-  const core::Problem& pass_;
+  const core::RowProblem& pass_;
   Op op_;
   int64_t heads_;
   int64_t first_head_;
@@ -233,7 +233,7 @@ void run_operation(const SegmentJob& job) {
 template <class T>
 void run_type(const SegmentJob& job) {
   using W = Work<T>;
-  const core::Problem& pass = job.problem.pass;
+  const core::RowProblem& pass = job.problem.pass;
   const bool logarithmic = pass.operation == Operation::log_softmax;
   if (pass.reduces()) return run_operation<Logsumexp<W>, T>(job);
   if (pass.from_result())

@@ -10,18 +10,18 @@
 namespace softly::cpu::SOFTLY_ISA {
 
 template <class T>
-SOFTLY_INLINE T* region(const Job& job, int thread, Region which) {
+SOFTLY_INLINE T* region(const SoftmaxJob& job, int thread, Region which) {
   return reinterpret_cast<T*>(job.scratch + thread * job.plan.thread_bytes + job.plan.region_offset[which]);
 }
 
 /// All of a group's rows, from end to end.
-SOFTLY_INLINE Block whole_group(const Job& job, int64_t group) {
+SOFTLY_INLINE Block whole_group(const SoftmaxJob& job, int64_t group) {
   const int64_t row = group * job.plan.group_rows;
   return {row, smaller(job.plan.group_rows, job.problem.rows - row), 0, job.problem.length};
 }
 
 /// One piece of each of those rows.
-SOFTLY_INLINE Block piece_of(const Job& job, const Block& rows, int64_t piece) {
+SOFTLY_INLINE Block piece_of(const SoftmaxJob& job, const Block& rows, int64_t piece) {
   const int64_t first = piece * job.plan.piece_length;
   return {rows.row, rows.rows, first, smaller(job.plan.piece_length, job.problem.length - first)};
 }
@@ -31,7 +31,7 @@ SOFTLY_INLINE Block piece_of(const Job& job, const Block& rows, int64_t piece) {
 template <class T>
 class InPlace {
  public:
-  SOFTLY_INLINE InPlace(const core::Problem& problem, core::Operand operand)
+  SOFTLY_INLINE InPlace(const core::RowProblem& problem, core::Operand operand)
       : uneven_((problem.evenly_spaced >> operand & 1) != 0 ? nullptr : &problem),
         operand_(operand),
         rows_{static_cast<T*>(problem.array[operand].data), problem.dims[1].stride[operand]} {}
@@ -43,26 +43,27 @@ class InPlace {
   }
 
  private:
-  const core::Problem* uneven_;
+  const core::RowProblem* uneven_;
   core::Operand operand_;
   Lines<T> rows_;
 };
 
 template <class W>
-SOFTLY_INLINE KeptBlock<W> kept_block(const Job& job, int thread, const Block& block) {
+SOFTLY_INLINE KeptBlock<W> kept_block(const SoftmaxJob& job, int thread, const Block& block) {
   return {job.problem, job.plan, block, region<core::Span>(job, thread, kSpans)};
 }
 
 /// Gathers a block of the input and turns it into logits.
 template <class W>
-[[gnu::noinline]] void stage_input(const Job& job, int thread, const Block& block, W* lines) {
+[[gnu::noinline]] void stage_input(const SoftmaxJob& job, int thread, const Block& block, W* lines) {
   const KeptBlock<W> kept = kept_block<W>(job, thread, block);
   Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
 }
 
 /// Gathers a block of the input and of its partner.
 template <class W>
-[[gnu::noinline]] void stage_pairs(const Job& job, int thread, const Block& block, W* first, W* second) {
+[[gnu::noinline]] void stage_pairs(const SoftmaxJob& job, int thread, const Block& block, W* first,
+                                   W* second) {
   const KeptBlock<W> kept = kept_block<W>(job, thread, block);
   const auto stage = [&](core::Operand operand, W* lines, W if_excluded) {
     kept.gather(operand, lines);
@@ -74,7 +75,8 @@ template <class W>
 
 /// Finishes a block's results, if they are a gradient that needs it, and scatters them.
 template <class W>
-[[gnu::noinline]] void unstage_output(const Job& job, int thread, const Block& block, Lines<W> results) {
+[[gnu::noinline]] void unstage_output(const SoftmaxJob& job, int thread, const Block& block,
+                                      Lines<W> results) {
   if (finishes_gradient(job.problem)) {
     const KeptBlock<W> kept = kept_block<W>(job, thread, block);
     Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).finish_gradient(results.data);
@@ -89,7 +91,7 @@ class Reader {
   using W = Work<In>;
   using Source = Lines<In>;
 
-  Reader(const Job& job, int thread)
+  Reader(const SoftmaxJob& job, int thread)
       : job_(job),
         thread_(thread),
         direct_(job.plan.direct_input),
@@ -117,7 +119,7 @@ class Reader {
   }
 
  private:
-  const Job& job_;
+  const SoftmaxJob& job_;
   int thread_;
   bool direct_;
   InPlace<In> input_;
@@ -130,7 +132,7 @@ class PairReader {
  public:
   using Source = PairedLines<W>;
 
-  PairReader(const Job& job, int thread)
+  PairReader(const SoftmaxJob& job, int thread)
       : job_(job),
         thread_(thread),
         partner_(partner(job.problem)),
@@ -156,7 +158,7 @@ class PairReader {
   }
 
  private:
-  const Job& job_;
+  const SoftmaxJob& job_;
   int thread_;
   core::Operand partner_;
   InPlace<W> first_;
@@ -170,7 +172,7 @@ class Writer {
   using W = Work<Out>;
   using Element = Out;
 
-  Writer(const Job& job, int thread)
+  Writer(const SoftmaxJob& job, int thread)
       : job_(job),
         thread_(thread),
         direct_(job.plan.direct_output),
@@ -208,7 +210,7 @@ class Writer {
   }
 
  private:
-  const Job& job_;
+  const SoftmaxJob& job_;
   int thread_;
   bool direct_;
   bool streams_;

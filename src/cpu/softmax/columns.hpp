@@ -15,7 +15,7 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class Op, class Reader, class Writer>
 class Columns {
  public:
-  Columns(const Job& job, const Share& share)
+  Columns(const SoftmaxJob& job, const Share& share)
       : job_(job),
         share_(share),
         op_(job.problem),
@@ -100,7 +100,7 @@ class Columns {
     writer_.write(block, lines);
   }
 
-  const Job& job_;
+  const SoftmaxJob& job_;
   Share share_;
   Op op_;
   Reader reader_;

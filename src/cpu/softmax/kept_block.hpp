@@ -15,7 +15,7 @@ class KeptBlock {
   using View = Lines<const W>;
 
   /// `spans` has room for the block's rows.
-  KeptBlock(const core::Problem& problem, const Plan& plan, const Block& block, core::Span* spans)
+  KeptBlock(const core::RowProblem& problem, const SoftmaxPlan& plan, const Block& block, core::Span* spans)
       : problem_(problem),
         block_(block),
         across_(plan.across),
@@ -196,7 +196,7 @@ class KeptBlock {
     }
   }
 
-  const core::Problem& problem_;
+  const core::RowProblem& problem_;
   Block block_;
   bool across_;
   bool numbers_vary_;  // from row to row

@@ -12,16 +12,16 @@ namespace {
 
 /// With everything inlined, a kernel's members become registers that no store to an array can change.
 template <class Kernel>
-[[gnu::flatten]] void run_kernel(const Job& job, const Share& share) {
+[[gnu::flatten]] void run_kernel(const SoftmaxJob& job, const Share& share) {
   Kernel(job, share).run();
 }
 
 template <class Op, class In, class Out>
-void run_strategy(const Job& job) {
+void run_strategy(const SoftmaxJob& job) {
   using R = std::conditional_t<Op::kNeedsMax, Reader<In>, PairReader<In>>;
   using Wr = Writer<Out>;
   static_assert(sizeof(typename Op::Summary) <= size_t{kSummaryVectors} * kVectorBytes);
-  const auto by_groups = [&](void (*kernel)(const Job&, const Share&)) {
+  const auto by_groups = [&](void (*kernel)(const SoftmaxJob&, const Share&)) {
     run_shares(job.team, job.plan.groups, [&](const Share& share) { kernel(job, share); });
   };
   const Strategy strategy = job.plan.strategy;
@@ -40,14 +40,14 @@ void run_strategy(const Job& job) {
 }
 
 template <class Op, class In>
-void run_elementwise(const Job& job) {
+void run_elementwise(const SoftmaxJob& job) {
   const bool keeps_type =
       job.plan.direct_output && core::size_of(job.problem.array[core::kOutput].dtype) == sizeof(In);
   keeps_type ? run_strategy<Op, In, In>(job) : run_strategy<Op, In, Work<In>>(job);
 }
 
 template <class In, bool kPerRow = false>
-void run_operation(const Job& job) {
+void run_operation(const SoftmaxJob& job) {
   using W = Work<In>;
   if (job.problem.reduces()) return run_strategy<Logsumexp<W, kPerRow>, In, W>(job);
   if (job.problem.operation == Operation::log_softmax)
@@ -57,7 +57,7 @@ void run_operation(const Job& job) {
 
 /// For an input that is staged, or has the working type already.
 template <class W>
-void run_pass(const Job& job) {
+void run_pass(const SoftmaxJob& job) {
   if (job.problem.pass == core::Pass::sum) return run_strategy<Sum<W>, W, W>(job);
   if (job.problem.from_result()) {
     return job.problem.operation == Operation::softmax ? run_strategy<Gradient<W, false>, W, W>(job)
@@ -68,7 +68,7 @@ void run_pass(const Job& job) {
 
 }  // namespace
 
-void run(const Job& job) {
+void run(const SoftmaxJob& job) {
   const Dtype dtype = job.problem.array[core::kInput].dtype;
   if (dtype == Dtype::f64) return run_pass<double>(job);
   if (dtype == Dtype::f32 || !job.plan.direct_input) return run_pass<float>(job);

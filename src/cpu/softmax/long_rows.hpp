@@ -13,11 +13,11 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// kStaged is !Plan::direct_input. Testing that in the loop costs rows that are read directly 5%.
+/// kStaged is !SoftmaxPlan::direct_input. Testing that in the loop costs rows that are read directly 5%.
 template <class Op, class Reader, class Writer, bool kStaged>
 class LongRows {
  public:
-  LongRows(const Job& job, const Share& share)
+  LongRows(const SoftmaxJob& job, const Share& share)
       : job_(job),
         share_(share),
         op_(job.problem),
@@ -175,7 +175,7 @@ class LongRows {
     });
   }
 
-  const Job& job_;
+  const SoftmaxJob& job_;
   Share share_;
   Op op_;
   Reader reader_;

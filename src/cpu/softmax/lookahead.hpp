@@ -11,7 +11,7 @@ namespace softly::cpu::SOFTLY_ISA {
 class Lookahead {
  public:
   /// `block` may be empty. Its rows are taken to be evenly spaced, and their spans to move forwards.
-  [[gnu::noinline]] void aim(const core::Problem& problem, const Block& block) {
+  [[gnu::noinline]] void aim(const core::RowProblem& problem, const Block& block) {
     count_ = 0;
     if (block.count == 0) return;
     core::Span span = core::kept_span(problem, block.row);
@@ -61,7 +61,7 @@ template <class W>
 class TileLookahead {
  public:
   /// `block` may be empty. It is left alone if parts of it are excluded, or its lines are not runs.
-  SOFTLY_INLINE TileLookahead(const core::Problem& problem, const Block& block) {
+  SOFTLY_INLINE TileLookahead(const core::RowProblem& problem, const Block& block) {
     if (block.rows == 0 || has_spans(problem) || problem.dims[problem.axis_rank].stride[core::kInput] != 1)
       return;
     const int64_t size = core::size_of(problem.array[core::kInput].dtype);

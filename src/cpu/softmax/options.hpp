@@ -12,7 +12,7 @@ template <class W>
 class Options {
  public:
   /// `spare` is a further staged block, for the bias or for softcap's x.
-  Options(const core::Problem& problem, const KeptBlock<W>& block, W* spare)
+  Options(const core::RowProblem& problem, const KeptBlock<W>& block, W* spare)
       : problem_(problem), block_(block), spare_(spare) {}
 
   /// Stages what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
@@ -142,7 +142,7 @@ class Options {
     block_.update(lines, numbers_of, biased, input, bias);
   }
 
-  const core::Problem& problem_;
+  const core::RowProblem& problem_;
   const KeptBlock<W>& block_;
   W* spare_;
 };

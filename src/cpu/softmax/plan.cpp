@@ -25,7 +25,7 @@ int64_t count_of(int64_t value, int64_t unit) {
 
 class Planner {
  public:
-  Planner(const core::Problem& problem, const Machine& machine)
+  Planner(const core::RowProblem& problem, const Machine& machine)
       : problem_(problem),
         vector_bytes_(machine.vector_bytes),
         work_bytes_(std::max(core::size_of(problem.array[kInput].dtype), 4)),
@@ -46,7 +46,7 @@ class Planner {
     plan_.stream = !problem.reduces() && result_bytes_ >= tuning::kStreamBytes;
   }
 
-  Plan plan() {
+  SoftmaxPlan plan() {
     const int64_t short_vectors = plan_.stream ? tuning::kShortStreamedRowVectors : tuning::kShortRowVectors;
     if (plan_.across) {
       choose_columns();
@@ -188,14 +188,14 @@ class Planner {
     }
   }
 
-  const core::Problem& problem_;
+  const core::RowProblem& problem_;
   int64_t vector_bytes_;
   int64_t work_bytes_;    // of one element in the working type
   int64_t output_bytes_;  // of one element
   int64_t lanes_;
   int64_t result_bytes_;
   int64_t budget_;  // for scratch
-  Plan plan_{};
+  SoftmaxPlan plan_{};
 };
 
 const char* name_of(Strategy strategy) {
@@ -211,11 +211,11 @@ const char* name_of(Strategy strategy) {
 
 }  // namespace
 
-Plan make_plan(const core::Problem& problem, const Machine& machine) {
+SoftmaxPlan make_plan(const core::RowProblem& problem, const Machine& machine) {
   return Planner(problem, machine).plan();
 }
 
-std::string explain(const Plan& plan) {
+std::string explain(const SoftmaxPlan& plan) {
   return core::text(name_of(plan.strategy), " (", plan.pieces > 1 ? "in pieces, " : "",
                     plan.direct_input ? "direct" : "staged", " input, ",
                     plan.direct_output ? "direct" : "staged", " output", plan.stream ? ", streamed" : "",

@@ -2,7 +2,7 @@
 //
 // A row is cut into pieces, whose length depends only on the vector's, and every strategy adds up a piece and
 // merges the pieces in the same order. So one choice alone affects the bits: whether lanes run along a row or
-// across rows. It follows from Problem::inner.
+// across rows. It follows from RowProblem::inner.
 #pragma once
 
 #include <cstddef>
@@ -36,7 +36,7 @@ enum Region : uint8_t {
 /// Room for any operation's summary.
 constexpr int kSummaryVectors = 3;
 
-struct Plan {
+struct SoftmaxPlan {
   Strategy strategy;
   bool across;  // lanes hold different rows
   int threads;
@@ -66,9 +66,9 @@ struct Plan {
   size_t shared_bytes;  // the parts' summaries, which follow the last thread's scratch
 };
 
-Plan make_plan(const core::Problem& problem, const Machine& machine);
+SoftmaxPlan make_plan(const core::RowProblem& problem, const Machine& machine);
 
 /// "strategy (layout); sizes".
-std::string explain(const Plan& plan);
+std::string explain(const SoftmaxPlan& plan);
 
 }  // namespace softly::cpu

@@ -14,7 +14,7 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class Op, class Reader, class Writer>
 class ShortRows {
  public:
-  ShortRows(const Job& job, const Share& share)
+  ShortRows(const SoftmaxJob& job, const Share& share)
       : job_(job),
         share_(share),
         op_(job.problem),
@@ -188,7 +188,7 @@ class ShortRows {
     streams ? streamer_.commit(block.rows * length_ * int64_t{sizeof(Out)}) : writer_.close(block);
   }
 
-  const Job& job_;
+  const SoftmaxJob& job_;
   Share share_;
   Op op_;
   Reader reader_;

@@ -18,7 +18,7 @@ class Split {
  public:
   using Summary = typename Op::Summary;
 
-  Split(const Job& job, int thread)
+  Split(const SoftmaxJob& job, int thread)
       : job_(job),
         op_(job.problem),
         reader_(job, thread),
@@ -50,7 +50,7 @@ class Split {
 
   /// Merges the summaries of all of a group's parts, ready for finish().
   void merge(int64_t group, const Summary* summaries) const {
-    const Plan& plan = job_.plan;
+    const SoftmaxPlan& plan = job_.plan;
     const Block rows = whole_group(job_, group);
     for (int64_t strip = 0; strip < strips_in(rows); ++strip) {
       const Op op = op_for(rows, strip);
@@ -127,7 +127,7 @@ class Split {
     }
   }
 
-  const Job& job_;
+  const SoftmaxJob& job_;
   Op op_;
   Reader reader_;
   Writer writer_;
@@ -136,9 +136,9 @@ class Split {
 };
 
 template <class Op, class Reader, class Writer, class Step>
-void split(const Job& job) {
+void split(const SoftmaxJob& job) {
   using Worker = Split<Op, Reader, Writer, Step>;
-  const Plan& plan = job.plan;
+  const SoftmaxPlan& plan = job.plan;
   if (plan.parts == 1) {
     return run_shares(job.team, plan.groups, [&](const Share& share) {
       const Worker worker(job, share.thread);

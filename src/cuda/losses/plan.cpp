@@ -33,11 +33,11 @@ int choose_lanes(const LossProblem& rows) {
   return rows.length <= tuning::longest_short_row(element_size(rows)) ? lanes_for(rows.length, kWarp) : 0;
 }
 
-Plan plan_staged(const LossProblem& rows, const Limits& limits) {
-  core::Problem plain = rows;  // NOLINT(cppcoreguidelines-slicing)
+RowPlan plan_staged(const LossProblem& rows, const Limits& limits) {
+  core::RowProblem plain = rows;  // NOLINT(cppcoreguidelines-slicing)
   static_cast<core::Settings&>(plain) = {.operation = Operation::logsumexp};
   std::fill(plain.array + 1, std::end(plain.array), core::Array{});
-  Plan plan = plan_long_rows(plain, limits);
+  RowPlan plan = plan_long_rows(plain, limits);
 
   // A loss's state is larger.
   auto& shape = std::get<StagedRows>(plan.strategy);
@@ -73,7 +73,7 @@ LossPlan plan_loss(const LossProblem& problem, const Limits& limits) {
   return plan;
 }
 
-RescalePlan plan_rescale(const core::Problem& problem) {
+RescalePlan plan_rescale(const core::RowProblem& problem) {
   const int lanes = problem.inner > 1 ? 1 : lanes_for(problem.length, LossPlan::kThreads);
   const int64_t wanted = ceil_div<int64_t>(kRescaleThreads / lanes, problem.rows);
   const int64_t length =

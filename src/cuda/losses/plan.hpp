@@ -21,7 +21,7 @@ struct LossPlan {
   /// A team of so many reads a row where it lies. With 0, rows are staged as in `staged`, and cut like
   /// log_softmax's.
   int lanes;
-  Plan staged;
+  RowPlan staged;
 
   /// The gradient needs a divisor that only the device knows.
   bool finds_divisor;
@@ -43,6 +43,6 @@ struct RescalePlan {
   int piece_length;
 };
 
-RescalePlan plan_rescale(const core::Problem& problem);
+RescalePlan plan_rescale(const core::RowProblem& problem);
 
 }  // namespace softly::cuda

@@ -204,7 +204,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, Op::kGeneral || sizeof(t
 
 template <class Op>
 void launch_phases(const Op& op, const LossLaunch& call) {
-  const Plan& plan = call.plan.staged;
+  const RowPlan& plan = call.plan.staged;
   const Phase first = op.problem.has(kFromState) ? Phase::finish : plan.split ? Phase::reduce : Phase::whole;
   Launch launch{
       call,

@@ -23,7 +23,7 @@ struct LossState {
   W gaps;    // the sum of t * the class's weight
   W mass;    // and the sum of those weights
 
-  // A greedy row has only a leader, in the fields that loss_greedy.hpp names.
+  // A greedy row has only a leader, in the fields that core/losses/greedy.hpp names.
   static SOFTLY_DEVICE LossState of(const Leader<W>& leader) {
     return {{leader.logit, 0}, 0, leader.id_high, leader.id_low};
   }

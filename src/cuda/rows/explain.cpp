@@ -5,7 +5,7 @@
 namespace softly::cuda {
 namespace {
 
-using core::Problem;
+using core::RowProblem;
 using core::text;
 
 std::string count(int64_t number, const char* noun) {
@@ -22,14 +22,14 @@ const char* name_of(Reader reader) {
   return reader == Reader::plain ? "" : reader == Reader::masked ? ", masked" : ", general";
 }
 
-std::string pieces_of(const Plan& plan) {
+std::string pieces_of(const RowPlan& plan) {
   if (!plan.split) return plan.pieces > 1 ? text("clusters of ", plan.pieces) : "one block";
   int merges = 1;
-  for (int64_t most = Plan::kFanIn; most < plan.pieces; most *= Plan::kFanIn) ++merges;
+  for (int64_t most = RowPlan::kFanIn; most < plan.pieces; most *= RowPlan::kFanIn) ++merges;
   return count(merges, "merge");
 }
 
-std::string layout_of(const RegisterRows& shape, const Plan& /*plan*/) {
+std::string layout_of(const RegisterRows& shape, const RowPlan& /*plan*/) {
   return text("register rows (", count(shape.lanes, "lane"), " of ", count(shape.packs, "pack"), ");");
 }
 
@@ -37,24 +37,24 @@ const char* name_of(const Tile& tile) {
   return tile.flat ? "flat" : tile.contiguous ? "in runs" : "by element";
 }
 
-std::string layout_of(const TiledRows& shape, const Plan& /*plan*/) {
+std::string layout_of(const TiledRows& shape, const RowPlan& /*plan*/) {
   return text("tiled rows (", count(shape.lanes, "lane"), " of ", shape.slots, " elements, read ",
               name_of(shape.inputs[0]), " with ", name_of(shape.copy), ", written ", name_of(shape.output),
               "); ", count(shape.turns, "turn"), ",");
 }
 
-std::string layout_of(const StagedRows& shape, const Plan& plan) {
+std::string layout_of(const StagedRows& shape, const RowPlan& plan) {
   return text(plan.split ? "split" : "staged", " rows (", count(shape.parts, "team"), " of ", shape.lanes,
               " lanes, ", pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ",
               shape.part_length, " elements a team,");
 }
 
-std::string layout_of(const HeldRows& shape, const Plan& plan) {
+std::string layout_of(const HeldRows& shape, const RowPlan& plan) {
   return text("held rows (", count(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
               shape.cut.part_length, " elements a warp,");
 }
 
-std::string layout_of(const TiledColumns& shape, const Plan& plan) {
+std::string layout_of(const TiledColumns& shape, const RowPlan& plan) {
   return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
               " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
               shape.kept_only ? "where kept" : text(name_of(shape.inputs[0]), " with ", name_of(shape.copy)),
@@ -62,24 +62,24 @@ std::string layout_of(const TiledColumns& shape, const Plan& plan) {
               shape.width * shape.tables, " elements a tile,");
 }
 
-std::string layout_of(const SpreadColumns& /*shape*/, const Plan& /*plan*/) {
+std::string layout_of(const SpreadColumns& /*shape*/, const RowPlan& /*plan*/) {
   return "spread columns (a block each);";
 }
 
-std::string layout_of(const StagedColumns& shape, const Plan& plan) {
+std::string layout_of(const StagedColumns& shape, const RowPlan& plan) {
   return text(plan.split ? "split" : "staged", " columns (", shape.across, " threads across and ",
               plan.threads / shape.across, " down, ", pieces_of(plan), ", read ",
               shape.aligned_input ? "in packs" : "by element", ", written ",
               shape.aligned_output ? "in packs" : "by element", "); ", count(shape.turns, "turn"), ",");
 }
 
-std::string layout_of(const Sum& shape, const Plan& /*plan*/) {
+std::string layout_of(const Sum& shape, const RowPlan& /*plan*/) {
   return text("sums (", count(shape.down, "thread"), " each);");
 }
 
 }  // namespace
 
-std::string explain(const Problem& problem, const Plan& plan) {
+std::string explain(const RowProblem& problem, const RowPlan& plan) {
   return text(std::visit([&](const auto& shape) { return layout_of(shape, plan); }, plan.strategy), " ",
               count(plan.groups * plan.pieces, "block"), " of ", plan.threads, " threads and ",
               plan.shared_bytes, " shared bytes for ", count(problem.rows, "row"), " of ", problem.length,

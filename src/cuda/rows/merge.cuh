@@ -7,22 +7,22 @@ namespace softly::cuda {
 
 constexpr int kMergeThreads = 128;
 
-/// Each warp merges up to Plan::kFanIn states. The level that leaves one a row leaves its ending instead.
+/// Each warp merges up to RowPlan::kFanIn states. The level that leaves one a row leaves its ending instead.
 template <class Op>
-__global__ void merge_loss_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
-                                  int to_count) {
+__global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
+                                   int to_count) {
   using State = typename Op::State;
-  __shared__ State fetched[kMergeThreads / kWarp][Plan::kFanIn];
+  __shared__ State fetched[kMergeThreads / kWarp][RowPlan::kFanIn];
   const Team team{kWarp};
   const int64_t warp = int64_t(blockIdx.x) * (kMergeThreads / kWarp) + threadIdx.x / kWarp;
   const int64_t index = warp / to_count;
   if (index >= op.problem.rows) return;
-  const int first = int(warp - index * to_count) * Plan::kFanIn;
-  const int count = min(Plan::kFanIn, from_count - first);
+  const int first = int(warp - index * to_count) * RowPlan::kFanIn;
+  const int count = min(RowPlan::kFanIn, from_count - first);
 
   // Each lane fetches the states that it merges, all at once.
   State* const states = fetched[threadIdx.x / kWarp];
-  unrolled<Plan::kFanIn / kWarp>([&](int turn) {
+  unrolled<RowPlan::kFanIn / kWarp>([&](int turn) {
     const int i = turn * kWarp + team.rank();
     states[i] = from[index * from_count + first + min(i, count - 1)];
   });
@@ -42,9 +42,9 @@ void launch_merges(const Op& op, Launch& call) {
   Pieces& pieces = call.pieces;
   for (;;) {
     auto* const level = static_cast<typename Op::State*>(pieces.scratch);
-    const int merged = core::ceil_div(pieces.states_per_row, Plan::kFanIn);
+    const int merged = core::ceil_div(pieces.states_per_row, RowPlan::kFanIn);
     const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kMergeThreads / kWarp);
-    enqueue(merge_loss_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
+    enqueue(merge_piece_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
     if (merged == 1) break;
     pieces.scratch = level + call.problem.rows * pieces.states_per_row;
     pieces.states_per_row = merged;

@@ -23,12 +23,12 @@ struct OperationBase {
   static constexpr int kStreams = Streams;
 
   // A launch takes longer the more arguments it has, so the plain form leaves the options' arrays out.
-  core::BasicProblem<kOptions ? core::kOperandCount : core::kPlainOperandCount> problem;
+  core::BasicRowProblem<kOptions ? core::kOperandCount : core::kPlainOperandCount> problem;
   Factors<W> factors;
   AddressRange readable[Streams];
   bool reduces;
 
-  explicit OperationBase(const core::Problem& whole)
+  explicit OperationBase(const core::RowProblem& whole)
       : factors(whole, rounds_logits(whole), whole.scale, whole.bias_scale), reduces(whole.reduces()) {
     static_cast<core::Settings&>(problem) = whole;
     problem.length = whole.length;

@@ -49,7 +49,7 @@ struct Line {
   const E* start;
   int64_t stride;
 
-  SOFTLY_DEVICE Line(const core::Problem& problem, Operand operand, int64_t row, int64_t first)
+  SOFTLY_DEVICE Line(const core::RowProblem& problem, Operand operand, int64_t row, int64_t first)
       : start(nullptr), stride(problem.dims[0].stride[operand]) {
     if (problem.has(operand)) start = row_start<const E>(problem, operand, row) + first * stride;
   }
@@ -83,7 +83,7 @@ class RowOptions {
   using RowFactors = std::conditional_t<R == Reader::general, Factors<W>, const Factors<W>&>;
 
  public:
-  SOFTLY_DEVICE RowOptions(const core::Problem& problem, const Factors<W>& shared, int64_t row)
+  SOFTLY_DEVICE RowOptions(const core::RowProblem& problem, const Factors<W>& shared, int64_t row)
       : factors(factors_of(problem, shared, row)), problem_(problem), row_(row) {}
 
   [[nodiscard]] SOFTLY_DEVICE core::Span span() const { return core::kept_span(problem_, row_); }
@@ -156,7 +156,7 @@ class RowOptions {
   RowFactors factors;
 
  private:
-  static SOFTLY_DEVICE RowFactors factors_of(const core::Problem& problem, const Factors<W>& shared,
+  static SOFTLY_DEVICE RowFactors factors_of(const core::RowProblem& problem, const Factors<W>& shared,
                                              int64_t row) {
     if constexpr (R == Reader::general) {
       if (problem.has(core::kScale) || problem.has(core::kBiasScale)) {
@@ -202,15 +202,15 @@ class RowOptions {
     });
   }
 
-  const core::Problem& problem_;
+  const core::RowProblem& problem_;
   int64_t row_;
 };
 
 /// What stands in for RowOptions in the plain form.
 template <class W>
 struct NoOptions {
-  template <class Problem>
-  SOFTLY_DEVICE NoOptions(const Problem& /*problem*/, const Factors<W>& shared, int64_t /*row*/)
+  template <class RowProblem>
+  SOFTLY_DEVICE NoOptions(const RowProblem& /*problem*/, const Factors<W>& shared, int64_t /*row*/)
       : factors(shared) {}
 
   const Factors<W>& factors;

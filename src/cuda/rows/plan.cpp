@@ -9,15 +9,15 @@
 
 namespace softly::cuda {
 
-using core::Problem;
+using core::RowProblem;
 
-bool is_general(const Problem& problem) {
+bool is_general(const RowProblem& problem) {
   return core::has_options(problem) ||
          !(work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()
                                    : detail::split_scale<float>(problem.scale).plain());
 }
 
-bool steps_in_packs(const Problem& problem, core::Operand operand, int along) {
+bool steps_in_packs(const RowProblem& problem, core::Operand operand, int along) {
   const core::Array& array = problem.array[operand];
   auto bits = reinterpret_cast<uintptr_t>(array.data);
   for (int d = 0; d < problem.rank; ++d) {
@@ -26,15 +26,15 @@ bool steps_in_packs(const Problem& problem, core::Operand operand, int along) {
   return bits % 16 == 0;
 }
 
-void make_split(Plan& plan, const Problem& problem) {
+void make_split(RowPlan& plan, const RowProblem& problem) {
   plan.split = true;
   int64_t states = plan.pieces;
-  for (int64_t level = states; level > Plan::kFanIn; states += level)
-    level = core::ceil_div<int64_t>(level, Plan::kFanIn);
+  for (int64_t level = states; level > RowPlan::kFanIn; states += level)
+    level = core::ceil_div<int64_t>(level, RowPlan::kFanIn);
   plan.scratch_bytes = size_t(problem.rows * states * state_size(problem));
 }
 
-bool aligned_alike(const Problem& problem) {
+bool aligned_alike(const RowProblem& problem) {
   const auto address = [&](core::Operand operand) {
     return reinterpret_cast<uintptr_t>(problem.array[operand].data);
   };
@@ -46,7 +46,7 @@ bool aligned_alike(const Problem& problem) {
   return bits % 16 == 0 && output_size(problem) == element_size(problem);
 }
 
-AddressRange address_range(const Problem& problem, core::Operand operand) {
+AddressRange address_range(const RowProblem& problem, core::Operand operand) {
   const int size = core::size_of(problem.array[operand].dtype);
   const auto data = reinterpret_cast<uintptr_t>(problem.array[operand].data);
   AddressRange range{data, data + size};
@@ -55,7 +55,7 @@ AddressRange address_range(const Problem& problem, core::Operand operand) {
   return range;
 }
 
-static Plan plan_sum(const Problem& problem) {
+static RowPlan plan_sum(const RowProblem& problem) {
   // Threads go across a sector of columns at least, and across a line of them when there are plenty.
   const int across = problem.inner == 1 ? 1 : problem.rows >= tuning::kPlentyOfSums ? kWarp : 8;
   const auto wanted = std::bit_ceil(uint64_t(problem.length / tuning::kTermsPerThread));
@@ -66,7 +66,7 @@ static Plan plan_sum(const Problem& problem) {
           .groups = core::ceil_div<int64_t>(problem.rows, threads / down)};
 }
 
-Plan plan(const Problem& problem, const Limits& limits) {
+RowPlan plan(const RowProblem& problem, const Limits& limits) {
   if (problem.pass == core::Pass::sum) return plan_sum(problem);
   if (problem.inner > 1) {
     const bool staged = tuning::stages_columns(problem.inner * element_size(problem)) && !is_general(problem);

@@ -109,7 +109,7 @@ struct Sum {
   int down;  // threads a row
 };
 
-struct Plan {
+struct RowPlan {
   std::variant<RegisterRows, TiledRows, StagedRows, HeldRows, TiledColumns, SpreadColumns, StagedColumns, Sum>
       strategy;
   Reader reader = Reader::plain;
@@ -125,9 +125,9 @@ struct Plan {
   size_t scratch_bytes = 0;
 };
 
-Plan plan(const core::Problem& problem, const Limits& limits);
+RowPlan plan(const core::RowProblem& problem, const Limits& limits);
 
-std::string explain(const core::Problem& problem, const Plan& plan);
+std::string explain(const core::RowProblem& problem, const RowPlan& plan);
 
 /// With scales up to this, a quarter of x * scale + bias * bias_scale cannot overflow.
 constexpr double kLargestTameScale = 2;
@@ -141,6 +141,6 @@ struct AddressRange {
 };
 
 /// From an operand's lowest byte to its highest. All of it lies in the operand's allocation.
-AddressRange address_range(const core::Problem& problem, core::Operand operand);
+AddressRange address_range(const core::RowProblem& problem, core::Operand operand);
 
 }  // namespace softly::cuda

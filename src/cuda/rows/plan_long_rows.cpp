@@ -9,19 +9,19 @@ namespace softly::cuda {
 namespace {
 
 using core::ceil_div;
-using core::Problem;
+using core::RowProblem;
 
 /// Rounded 16-bit logits need a tile of their own.
-bool widens(const Problem& problem) {
+bool widens(const RowProblem& problem) {
   return rounds_logits(problem) && !problem.from_result() && element_size(problem) < work_size(problem);
 }
 
 /// The shared memory that one element takes while its row is staged.
-int staged_size(const Problem& problem) {
+int staged_size(const RowProblem& problem) {
   return stream_count(problem) * element_size(problem) + (widens(problem) ? work_size(problem) : 0);
 }
 
-Reader reader_of(const Problem& problem) {
+Reader reader_of(const RowProblem& problem) {
   if (!is_general(problem)) return Reader::plain;
   const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestTameScale; };
   const bool one_scale = !problem.has(core::kScale) && !problem.has(core::kBiasScale) &&
@@ -32,13 +32,13 @@ Reader reader_of(const Problem& problem) {
 }
 
 /// Whether the type and the options suit HeldRows.
-bool holdable(const Problem& problem) {
+bool holdable(const RowProblem& problem) {
   const Dtype bias = problem.array[core::kBias].dtype;
   return reader_of(problem) == Reader::masked && element_size(problem) == 2 && !has_spans(problem) &&
          (!problem.has(core::kBias) || bias == problem.array[core::kInput].dtype || bias == Dtype::f32);
 }
 
-bool all_in_whole_packs(const Problem& problem) {
+bool all_in_whole_packs(const RowProblem& problem) {
   const auto packed = [&](core::Operand operand) {
     return !problem.has(operand) || (problem.contiguous_rows(operand) && steps_in_packs(problem, operand, 0));
   };
@@ -52,7 +52,7 @@ struct RowCut {
   bool split;
 };
 
-RowCut cut_row(const Problem& problem, const Limits& limits) {
+RowCut cut_row(const RowProblem& problem, const Limits& limits) {
   constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
   // Rows that may be held in registers are cut as if widened, into parts that fit there.
   const int size =
@@ -77,7 +77,7 @@ RowCut cut_row(const Problem& problem, const Limits& limits) {
 
 }  // namespace
 
-Plan plan_long_rows(const Problem& problem, const Limits& limits) {
+RowPlan plan_long_rows(const RowProblem& problem, const Limits& limits) {
   const bool small_team =
       is_general(problem) && problem.length <= tuning::longest_small_team_row(staged_size(problem));
   const int lanes = small_team ? tuning::kSmallTeam : kWarp;
@@ -105,7 +105,7 @@ Plan plan_long_rows(const Problem& problem, const Limits& limits) {
       .states_offset = states_offset,
       .tiles_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
       .copy = small_team ? thread_copy(limits) : best_copy(limits)};
-  Plan plan{
+  RowPlan plan{
       .strategy = shape,
       .reader = small_team ? Reader::general : reader_of(problem),
       .threads = threads,

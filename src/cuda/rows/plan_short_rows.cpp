@@ -13,21 +13,21 @@ namespace {
 
 using core::ceil_div;
 using core::Operand;
-using core::Problem;
+using core::RowProblem;
 
-bool whole_aligned_packs(const Problem& problem) {
+bool whole_aligned_packs(const RowProblem& problem) {
   return problem.length > 0 && problem.length * element_size(problem) % 16 == 0 &&
          all_streams(problem, [&](Operand operand) {
            return problem.contiguous_rows(operand) && steps_in_packs(problem, operand, 0);
          });
 }
 
-bool dense(const Problem& problem, Operand operand) {
+bool dense(const RowProblem& problem, Operand operand) {
   return problem.rank == 2 && problem.contiguous_rows(operand) &&
          (problem.rows == 1 || problem.dims[1].stride[operand] == problem.length);
 }
 
-Plan plan_register_rows(const Problem& problem) {
+RowPlan plan_register_rows(const RowProblem& problem) {
   const auto packs = unsigned(problem.length * element_size(problem) / 16);
   const RegisterRows shape = tuning::register_layout(int(std::bit_ceil(packs)), element_size(problem));
   const int threads = tuning::kShortRowThreads * (shape.packs == 1 ? 2 : 1);
@@ -60,7 +60,7 @@ void spread_teams(TiledRows& shape, int size) {
   }
 }
 
-Tile tile_of(const Problem& problem, Operand operand, int lanes, Copy copy) {
+Tile tile_of(const RowProblem& problem, Operand operand, int lanes, Copy copy) {
   const int bytes = int(problem.length) * core::size_of(problem.array[operand].dtype);
   if (dense(problem, operand))
     return {.offset = 0, .pitch = bytes, .contiguous = true, .flat = true, .movers = kWarp};
@@ -73,7 +73,7 @@ Tile tile_of(const Problem& problem, Operand operand, int lanes, Copy copy) {
           .movers = contiguous && copy == Copy::bulk ? 1 : lanes};
 }
 
-Plan plan_tiled_rows(const Problem& problem, Copy copy) {
+RowPlan plan_tiled_rows(const RowProblem& problem, Copy copy) {
   const int length = int(problem.length);
   const int size = element_size(problem);
   const auto [lanes, slots] = tuning::tiled_layout(int(std::bit_ceil(unsigned(length))), size);
@@ -113,7 +113,7 @@ Plan plan_tiled_rows(const Problem& problem, Copy copy) {
           .groups = ceil_div<int64_t>(problem.rows, int64_t{warps} * teams * shape.turns)};
 }
 
-bool better_in_registers(const Problem& problem) {
+bool better_in_registers(const RowProblem& problem) {
   const int size = element_size(problem);
   const auto length = unsigned(problem.length);
   const int capacity = int(std::bit_ceil(length));
@@ -124,7 +124,7 @@ bool better_in_registers(const Problem& problem) {
 
 }  // namespace
 
-Plan plan_short_rows(const Problem& problem, const Limits& limits) {
+RowPlan plan_short_rows(const RowProblem& problem, const Limits& limits) {
   if (whole_aligned_packs(problem) && better_in_registers(problem)) return plan_register_rows(problem);
   return plan_tiled_rows(problem, best_copy(limits));
 }

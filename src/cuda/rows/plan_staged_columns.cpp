@@ -10,9 +10,9 @@ namespace softly::cuda {
 namespace {
 
 using core::ceil_div;
-using core::Problem;
+using core::RowProblem;
 
-bool aligned_packs(const Problem& problem, core::Operand operand) {
+bool aligned_packs(const RowProblem& problem, core::Operand operand) {
   return adjacent_columns(problem, operand) &&
          across_table(problem).extent * element_size(problem) % 16 == 0 &&
          steps_in_packs(problem, operand, problem.axis_rank);
@@ -20,7 +20,7 @@ bool aligned_packs(const Problem& problem, core::Operand operand) {
 
 }  // namespace
 
-Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
+RowPlan plan_staged_columns(const RowProblem& problem, const Limits& limits) {
   const int size = element_size(problem);
   const int64_t length = problem.length;
   const int streams = stream_count(problem);
@@ -58,11 +58,11 @@ Plan plan_staged_columns(const Problem& problem, const Limits& limits) {
                             .endings_offset = tile_bytes + warps_down * one_state_each,
                             .prefetch = prefetches ? tuning::kPrefetchBlocks / int(pieces) : 0,
                             .copy = thread_copy(limits)};
-  Plan plan{.strategy = shape,
-            .threads = threads,
-            .shared_bytes = shape.endings_offset + one_state_each,
-            .groups = ceil_div<int64_t>(problem.rows, columns),
-            .pieces = pieces};
+  RowPlan plan{.strategy = shape,
+               .threads = threads,
+               .shared_bytes = shape.endings_offset + one_state_each,
+               .groups = ceil_div<int64_t>(problem.rows, columns),
+               .pieces = pieces};
   if (split) make_split(plan, problem);
   return plan;
 }

@@ -11,27 +11,27 @@ namespace {
 
 using core::ceil_div;
 using core::Operand;
-using core::Problem;
+using core::RowProblem;
 
 /// Whether each table is one run.
-bool dense_table(const Problem& problem, Operand operand) {
+bool dense_table(const RowProblem& problem, Operand operand) {
   return adjacent_columns(problem, operand) &&
          problem.dims[0].stride[operand] == across_table(problem).extent;
 }
 
 /// Whether all the tables are one run.
-bool dense_tables(const Problem& problem, Operand operand) {
+bool dense_tables(const RowProblem& problem, Operand operand) {
   return dense_table(problem, operand) && problem.rank == 3 &&
          problem.dims[2].stride[operand] == problem.length * across_table(problem).extent;
 }
 
-int piece_length_of(const Problem& problem) {
+int piece_length_of(const RowProblem& problem) {
   const bool whole = problem.length <= tuning::kLongestTiledColumn;
   return whole ? int(problem.length) : tuning::split_length(element_size(problem), problem.inner);
 }
 
 /// The columns that a tile should have.
-int wanted_columns(const Problem& problem, int piece_length) {
+int wanted_columns(const RowProblem& problem, int piece_length) {
   const int column_bytes = piece_length * element_size(problem) * stream_count(problem);
   const auto fitting = [&](int bytes) { return int(std::bit_floor(unsigned(bytes / column_bytes))); };
   const int64_t table_width = across_table(problem).extent;
@@ -42,7 +42,7 @@ int wanted_columns(const Problem& problem, int piece_length) {
                                                         fitting(tuning::kLargestTileBytes)));
 }
 
-Tile tile_of(const Problem& problem, Operand operand, int width, int threads) {
+Tile tile_of(const RowProblem& problem, Operand operand, int width, int threads) {
   const int size = core::size_of(problem.array[operand].dtype);
   const int bytes = width * size;
   if (width == across_table(problem).extent && dense_table(problem, operand)) {
@@ -62,7 +62,7 @@ Tile tile_of(const Problem& problem, Operand operand, int width, int threads) {
 }
 
 /// Lays out the tiles in shared memory, and returns its size.
-int allot_tiles(TiledColumns& shape, const Problem& problem) {
+int allot_tiles(TiledColumns& shape, const RowProblem& problem) {
   int end = 0;
   const auto allot = [&](Tile& tile) {
     tile.offset = end;
@@ -77,7 +77,7 @@ int allot_tiles(TiledColumns& shape, const Problem& problem) {
   return end + 8;
 }
 
-Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, int columns) {
+RowPlan plan_tiles(const RowProblem& problem, const Limits& limits, int piece_length, int columns) {
   const int size = element_size(problem);
   const int64_t table_width = across_table(problem).extent;
   const int64_t pieces = ceil_div<int64_t>(problem.length, piece_length);
@@ -114,7 +114,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
   if (problem.rows == width && !shape.kept_only && std::ranges::all_of(shape.inputs, &Tile::flat))
     shape.prefetch = tuning::kPrefetchBytes / shared_bytes;
 
-  Plan plan{
+  RowPlan plan{
       .strategy = shape,
       .reader = is_general(problem) ? Reader::general : Reader::plain,
       .threads = threads,
@@ -127,7 +127,7 @@ Plan plan_tiles(const Problem& problem, const Limits& limits, int piece_length, 
 
 }  // namespace
 
-Plan plan_tiled_columns(const Problem& problem, const Limits& limits) {
+RowPlan plan_tiled_columns(const RowProblem& problem, const Limits& limits) {
   const int piece_length = piece_length_of(problem);
   if (piece_length == problem.length && problem.rows <= tuning::kMostSpreadColumns &&
       problem.axis_rank == 1 && !is_general(problem)) {
@@ -135,7 +135,7 @@ Plan plan_tiled_columns(const Problem& problem, const Limits& limits) {
   }
   for (int columns = wanted_columns(problem, piece_length);;
        columns = int(std::bit_floor(unsigned(columns - 1)))) {
-    const Plan plan = plan_tiles(problem, limits, piece_length, columns);
+    const RowPlan plan = plan_tiles(problem, limits, piece_length, columns);
     if (plan.shared_bytes <= tuning::most_shared_bytes(limits) || columns == 1) return plan;
   }
 }

@@ -5,10 +5,10 @@
 
 namespace softly::cuda {
 
-Plan plan_short_rows(const core::Problem& problem, const Limits& limits);
-Plan plan_long_rows(const core::Problem& problem, const Limits& limits);
-Plan plan_staged_columns(const core::Problem& problem, const Limits& limits);
-Plan plan_tiled_columns(const core::Problem& problem, const Limits& limits);
+RowPlan plan_short_rows(const core::RowProblem& problem, const Limits& limits);
+RowPlan plan_long_rows(const core::RowProblem& problem, const Limits& limits);
+RowPlan plan_staged_columns(const core::RowProblem& problem, const Limits& limits);
+RowPlan plan_tiled_columns(const core::RowProblem& problem, const Limits& limits);
 
 /// The copy engine cuts a copy at the lines of shared memory, so a tile that starts between two splits
 /// sectors.
@@ -16,17 +16,17 @@ constexpr int kLineBytes = 128;
 
 using core::round_up;
 
-inline int element_size(const core::Problem& problem) {
+inline int element_size(const core::RowProblem& problem) {
   return core::size_of(problem.array[core::kInput].dtype);
 }
-inline int work_size(const core::Problem& problem) { return element_size(problem) == 8 ? 8 : 4; }
-inline int state_size(const core::Problem& problem) {
+inline int work_size(const core::RowProblem& problem) { return element_size(problem) == 8 ? 8 : 4; }
+inline int state_size(const core::RowProblem& problem) {
   return (problem.from_result() ? 1 : 2) * work_size(problem);
 }
-inline int stream_count(const core::Problem& problem) { return problem.from_result() ? 2 : 1; }
+inline int stream_count(const core::RowProblem& problem) { return problem.from_result() ? 2 : 1; }
 inline core::Operand stream(int index) { return index == 0 ? core::kInput : core::kUpstream; }
 
-inline int output_size(const core::Problem& problem) {
+inline int output_size(const core::RowProblem& problem) {
   return core::size_of(problem.array[core::kOutput].dtype);
 }
 
@@ -39,33 +39,35 @@ constexpr Copy best_copy(const Limits& limits) {
 }
 
 /// Whether each element of the output lies as far past a multiple of 16 bytes as its input does.
-bool aligned_alike(const core::Problem& problem);
+bool aligned_alike(const core::RowProblem& problem);
 
 /// Whether the problem needs the kernels that have the options.
-bool is_general(const core::Problem& problem);
+bool is_general(const core::RowProblem& problem);
 
 template <class Test>
-bool all_inputs(const core::Problem& problem, Test test) {
+bool all_inputs(const core::RowProblem& problem, Test test) {
   return test(core::kInput) && (!problem.from_result() || test(core::kUpstream));
 }
 
 /// Whether `test(operand)` holds for every operand that has an element for each of the input's.
 template <class Test>
-bool all_streams(const core::Problem& problem, Test test) {
+bool all_streams(const core::RowProblem& problem, Test test) {
   return all_inputs(problem, test) && (problem.reduces() || test(core::kOutput));
 }
 
 /// Whether an operand starts on a multiple of 16 bytes, and every dim but `along` steps by one.
-bool steps_in_packs(const core::Problem& problem, core::Operand operand, int along);
+bool steps_in_packs(const core::RowProblem& problem, core::Operand operand, int along);
 
 /// The fastest inner dim: the columns of one table.
-inline const core::Dim& across_table(const core::Problem& problem) { return problem.dims[problem.axis_rank]; }
+inline const core::Dim& across_table(const core::RowProblem& problem) {
+  return problem.dims[problem.axis_rank];
+}
 
-inline bool adjacent_columns(const core::Problem& problem, core::Operand operand) {
+inline bool adjacent_columns(const core::RowProblem& problem, core::Operand operand) {
   return problem.axis_rank == 1 && across_table(problem).stride[operand] == 1;
 }
 
 /// Marks a plan as split, and sizes its scratch memory.
-void make_split(Plan& plan, const core::Problem& problem);
+void make_split(RowPlan& plan, const core::RowProblem& problem);
 
 }  // namespace softly::cuda

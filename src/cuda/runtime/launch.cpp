@@ -8,7 +8,7 @@ namespace softly::cuda {
 
 /// Kernels count blocks and pieces in an int, and round up to whole merges.
 void check_blocks(int64_t rows, int64_t length, int64_t blocks) {
-  if (blocks <= std::numeric_limits<int>::max() - Plan::kFanIn) return;
+  if (blocks <= std::numeric_limits<int>::max() - RowPlan::kFanIn) return;
   core::fail(SOFTLY_BAD_VALUE, "the call has ", rows, " rows of ", length, ", which takes ", blocks,
              " blocks; one CUDA call allows fewer than 2^31");
 }
@@ -29,7 +29,7 @@ void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, c
   check(cudaLaunchKernelExC(&launch.config, kernel, arguments), "launching a kernel");
 }
 
-void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
+void execute(const core::RowProblem& problem, const RowPlan& plan, const Limits& limits, void* scratch,
              cudaStream_t stream) {
   check_blocks(problem.rows, problem.length, plan.groups * plan.pieces);
   Launch call{{problem, limits, stream},

@@ -23,13 +23,13 @@ struct Pieces {
 
 /// Where a problem's kernels go.
 struct Queue {
-  const core::Problem& problem;
+  const core::RowProblem& problem;
   const Limits& limits;
   cudaStream_t stream;
 };
 
 struct Launch : Queue {
-  const Plan& plan;
+  const RowPlan& plan;
   Pieces pieces;
 };
 
@@ -47,7 +47,7 @@ void launch(const Sum& shape, const Launch& call);
 void launch_merges(Launch& call);
 
 /// Enqueues all the launches of a plan. `scratch` has plan.scratch_bytes.
-void execute(const core::Problem& problem, const Plan& plan, const Limits& limits, void* scratch,
+void execute(const core::RowProblem& problem, const RowPlan& plan, const Limits& limits, void* scratch,
              cudaStream_t stream);
 
 /// A kernel built like the others, for asking the driver which code it runs and what it allows.

@@ -77,7 +77,7 @@ void sample(const SampleProblem& problem, const softly_target& target) {
   check_blocks(problem.rows, problem.length, grid.blocks);
 
   if (const auto pass = log_total_pass(problem)) {
-    const Plan reduction = plan(*pass, context.limits);
+    const RowPlan reduction = plan(*pass, context.limits);
     const Scratch scratch(reduction.scratch_bytes, context);
     execute(*pass, reduction, context.limits, scratch.data(), context.stream);
   }

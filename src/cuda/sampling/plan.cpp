@@ -71,11 +71,11 @@ SamplePlan plan_sampling(const SampleProblem& problem, const Limits& limits) {
   return plan;
 }
 
-std::optional<core::Problem> log_total_pass(const SampleProblem& problem) {
+std::optional<core::RowProblem> log_total_pass(const SampleProblem& problem) {
   if (problem.logprobs != Logprobs::raw || !has_logprobs(problem) || problem.length == 0) return std::nullopt;
   const Role carrier = log_total_carrier(problem);
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
-  core::Problem pass{};
+  core::RowProblem pass{};
   pass.operation = Operation::logsumexp;
   pass.pass = core::Pass::log_total;
   pass.length = problem.length;

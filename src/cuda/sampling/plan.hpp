@@ -78,6 +78,6 @@ SOFTLY_INLINE core::Role log_total_carrier(const core::SampleProblem& problem) {
 }
 
 /// That pass, if the call needs it.
-std::optional<core::Problem> log_total_pass(const core::SampleProblem& problem);
+std::optional<core::RowProblem> log_total_pass(const core::SampleProblem& problem);
 
 }  // namespace softly::cuda

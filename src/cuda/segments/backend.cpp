@@ -17,7 +17,7 @@ void check_lists(const core::Segments& segments, const Context& context) {
 }  // namespace
 
 void run(const core::SegmentProblem& problem, const softly_target& target) {
-  const core::Problem& pass = problem.pass;
+  const core::RowProblem& pass = problem.pass;
   const core::Segments& segments = problem.segments;
   if (problem.heads == 0 || (pass.reduces() ? segments.count : segments.items) == 0) return;
   const Context context(target);

@@ -195,7 +195,7 @@ void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const
 }  // namespace
 }  // namespace segments
 
-void launch_segments(const core::Problem& pass, const SegmentPlan& plan, std::byte* scratch,
+void launch_segments(const core::RowProblem& pass, const SegmentPlan& plan, std::byte* scratch,
                      const Limits& limits, cudaStream_t stream) {
   segments::Lists lists{};
   if (plan.most_pieces > 0) {
@@ -205,7 +205,7 @@ void launch_segments(const core::Problem& pass, const SegmentPlan& plan, std::by
     check(cudaMemsetAsync(lists.count, 0, sizeof *lists.count, stream), "clearing the list of pieces");
   }
   // The operation's rounding follows its length, which for a segment must not depend on the others.
-  core::Problem any_length = pass;
+  core::RowProblem any_length = pass;
   any_length.length = INT32_MAX;
   const Queue call{pass, limits, stream};
   with_operation<Reader::plain>(any_length, [&](const auto& op) {

@@ -6,7 +6,7 @@
 
 namespace softly::cuda {
 
-void launch_segments(const core::Problem& pass, const SegmentPlan& plan, std::byte* scratch,
+void launch_segments(const core::RowProblem& pass, const SegmentPlan& plan, std::byte* scratch,
                      const Limits& limits, cudaStream_t stream);
 
 size_t grouping_scratch_size(const core::Segments& segments);

@@ -11,7 +11,7 @@ namespace softly::cuda {
 /// Calls `body(op)` with the problem's operation, for reader R. Only the forward operation has a masked
 /// reader.
 template <Reader R, class Body>
-void with_operation(const core::Problem& problem, Body body) {
+void with_operation(const core::RowProblem& problem, Body body) {
   with_element_type(problem.array[core::kInput].dtype, [&](auto type) {
     if constexpr (R != Reader::masked) {
       if (problem.from_result()) return body(Backward<decltype(type), R>(problem));

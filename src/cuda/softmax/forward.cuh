@@ -22,7 +22,7 @@ struct Forward : OperationBase<T, R, 1> {
   W empty_factor;  // for a row with nothing above -inf
   bool logarithmic;
 
-  explicit Forward(const core::Problem& problem)
+  explicit Forward(const core::RowProblem& problem)
       : OperationBase<T, R, 1>(problem),
         lift(W(64 - __builtin_clzll(problem.length | 1))),
         drop(1 / W(uint64_t{1} << int(lift))),

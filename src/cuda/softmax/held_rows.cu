@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
     held_rows(const __grid_constant__ Op op, const HeldRows shape, const Pieces pieces) {
   using T = typename Op::Element;
   using Added = std::conditional_t<std::is_void_v<Bias>, T, Bias>;
-  const core::Problem& problem = op.problem;
+  const core::RowProblem& problem = op.problem;
   const RowTeam<Op, kWarp> place(op, shape.cut, pieces);
   const typename Op::Row row(op, place.row);
   const int64_t first = place.first + WarpCrew::rank() * kPackLength;

@@ -19,8 +19,8 @@ struct Patch {
   int columns;
   int piece;
 
-  template <class Problem>
-  SOFTLY_DEVICE Patch(const Problem& problem, const TiledColumns& shape, const Pieces& pieces) {
+  template <class RowProblem>
+  SOFTLY_DEVICE Patch(const RowProblem& problem, const TiledColumns& shape, const Pieces& pieces) {
     const BlockPlace block = BlockPlace::groups_first(pieces);
     const int64_t table_width = problem.dims[problem.axis_rank].extent;
     const int set = shape.strips == 1 ? block.group : int(unsigned(block.group) / shape.strips);
@@ -36,10 +36,10 @@ struct Patch {
 };
 
 /// A block's patch in one operand, and its tile in shared memory.
-template <class T, class Problem>
+template <class T, class RowProblem>
 class ColumnTile {
  public:
-  SOFTLY_DEVICE ColumnTile(const Problem& problem, Operand operand, const Tile& tile, const Patch& patch)
+  SOFTLY_DEVICE ColumnTile(const RowProblem& problem, Operand operand, const Tile& tile, const Patch& patch)
       : problem_(problem),
         operand_(operand),
         tile_(tile),
@@ -106,7 +106,7 @@ class ColumnTile {
                                        tile_.contiguous, scattered};
   }
 
-  const Problem& problem_;
+  const RowProblem& problem_;
   Operand operand_;
   const Tile& tile_;
   const Patch& patch_;

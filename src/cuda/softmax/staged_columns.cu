@@ -36,8 +36,8 @@ struct Strip {
   }
 
   /// Calls `body(turn, address)` with each pack of an operand in which they are adjacent and aligned.
-  template <class E, int Unroll, class Problem, class Body>
-  SOFTLY_DEVICE void each_pack(const Problem& problem, Operand operand, Body body) const {
+  template <class E, int Unroll, class RowProblem, class Body>
+  SOFTLY_DEVICE void each_pack(const RowProblem& problem, Operand operand, Body body) const {
     const int64_t stride = problem.dims[0].stride[operand];
     E* address = row_start<E>(problem, operand, row) + first * stride;
 #pragma unroll(Unroll)
@@ -45,8 +45,8 @@ struct Strip {
   }
 
   /// Calls `body(turn, address)` with each element of column `column` in any operand.
-  template <class E, class Problem, class Body>
-  SOFTLY_DEVICE void each_element(const Problem& problem, Operand operand, int column, Body body) const {
+  template <class E, class RowProblem, class Body>
+  SOFTLY_DEVICE void each_element(const RowProblem& problem, Operand operand, int column, Body body) const {
     E* const top = row_start<E>(problem, operand, row + column);
 #pragma unroll 1
     for (int turn = 0; turn < turns; ++turn)

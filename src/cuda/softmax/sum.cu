@@ -32,7 +32,7 @@ SOFTLY_DEVICE void write_real(const core::Array& array, int64_t offset, double v
 
 template <class W>
 __global__ void __launch_bounds__(Sum::kMostThreads)
-    sum_rows(const __grid_constant__ core::Problem problem, const Sum shape) {
+    sum_rows(const __grid_constant__ core::RowProblem problem, const Sum shape) {
   constexpr int kBatch = 4;  // loads in flight
   __shared__ W partials[Sum::kMostThreads];
   const int thread = int(threadIdx.x);

@@ -203,18 +203,18 @@ template <class Op, int Slots>
 __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slots))
     tiled_columns(const __grid_constant__ Op op, const __grid_constant__ TiledColumns shape,
                   const Pieces pieces) {
-  using Problem = decltype(op.problem);
-  const Problem& problem = op.problem;
+  using RowProblem = decltype(op.problem);
+  const RowProblem& problem = op.problem;
   const Patch patch(problem, shape, pieces);
   const bool writes = !op.reduces && pieces.phase != Phase::reduce;
   const auto output = [&](auto type) {
-    return ColumnTile<decltype(type), Problem>(problem, core::kOutput, shape.output, patch);
+    return ColumnTile<decltype(type), RowProblem>(problem, core::kOutput, shape.output, patch);
   };
 
   const Loader<BlockCrew> loader(shape.copy, {shared_memory<uint64_t>(shape.barrier_offset)});
   const auto input_starts = generate<Op::kStreams>([&](int s) {
-    const ColumnTile<const typename Op::Element, Problem> input(problem, Op::input(s), shape.inputs[s],
-                                                                patch);
+    const ColumnTile<const typename Op::Element, RowProblem> input(problem, Op::input(s), shape.inputs[s],
+                                                                   patch);
     if constexpr (Op::kOptions) {
       if (shape.kept_only) {
         input.load_kept(shape);

@@ -11,7 +11,7 @@ namespace {
 /// A warp's rows in one operand, and their tile in shared memory.
 template <class T>
 struct RowTile {
-  const core::BasicProblem<core::kPlainOperandCount>& problem;
+  const core::BasicRowProblem<core::kPlainOperandCount>& problem;
   Operand operand;
   const Tile& tile;
   int room;  // the warp's shared memory

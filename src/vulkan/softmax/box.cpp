@@ -17,13 +17,13 @@ int64_t Box::count(Dims dims) const {
                          std::multiplies());
 }
 
-Box whole_box(const core::Problem& problem) {
+Box whole_box(const core::RowProblem& problem) {
   Box box{};
   for (int d = 0; d < problem.rank; ++d) box.extent[d] = problem.dims[d].extent;
   return box;
 }
 
-Reach reach_of(const core::Problem& problem, core::Operand operand, const Box& box) {
+Reach reach_of(const core::RowProblem& problem, core::Operand operand, const Box& box) {
   Reach reach{};
   for (int d = 0; d < problem.rank; ++d) {
     const int64_t stride = problem.dims[d].stride[operand];
@@ -33,7 +33,7 @@ Reach reach_of(const core::Problem& problem, core::Operand operand, const Box& b
   return {reach.origin, reach.origin + reach.lowest, reach.origin + reach.highest};
 }
 
-void fit_bytes(Box& box, Dims dims, const core::Problem& problem, std::span<const core::Operand> operands,
+void fit_bytes(Box& box, Dims dims, const core::RowProblem& problem, std::span<const core::Operand> operands,
                int64_t bytes) {
   for (const core::Operand operand : operands) {
     if (!problem.has(operand)) continue;

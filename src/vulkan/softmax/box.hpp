@@ -19,8 +19,8 @@ struct Dims {
   int end;
 };
 
-inline Dims row_dims(const core::Problem& problem) { return {0, problem.axis_rank}; }
-inline Dims batch_dims(const core::Problem& problem) { return {problem.axis_rank, problem.rank}; }
+inline Dims row_dims(const core::RowProblem& problem) { return {0, problem.axis_rank}; }
+inline Dims batch_dims(const core::RowProblem& problem) { return {problem.axis_rank, problem.rank}; }
 
 struct Box {
   Indices first;
@@ -29,7 +29,7 @@ struct Box {
   [[nodiscard]] int64_t count(Dims dims) const;
 };
 
-Box whole_box(const core::Problem& problem);
+Box whole_box(const core::RowProblem& problem);
 
 /// Where a box lies in an operand, in elements from the operand's first.
 struct Reach {
@@ -38,11 +38,11 @@ struct Reach {
   int64_t highest;
 };
 
-Reach reach_of(const core::Problem& problem, core::Operand operand, const Box& box);
+Reach reach_of(const core::RowProblem& problem, core::Operand operand, const Box& box);
 
 /// Shortens `dims` of `box`, to powers of two, until it spans at most `bytes` of each of `operands`. It must
 /// do so when they all have extent 1.
-void fit_bytes(Box& box, Dims dims, const core::Problem& problem, std::span<const core::Operand> operands,
+void fit_bytes(Box& box, Dims dims, const core::RowProblem& problem, std::span<const core::Operand> operands,
                int64_t bytes);
 
 /// Shortens the slowest of `dims` until they hold at most `most` elements.

@@ -12,7 +12,7 @@ namespace {
 
 using core::ceil_div;
 using core::Operand;
-using core::Problem;
+using core::RowProblem;
 
 constexpr std::array<const char*, kArrayCount> kNames{
     "x", "out", "bias", "where", "scale", "bias_scale", "lengths", "query_start", "sink"};
@@ -20,7 +20,7 @@ constexpr std::array<const char*, kArrayCount> kNames{
 /// kHeadroom in shaders/row.glsl.
 constexpr int kHeadroom = 24;
 
-const softly_vulkan_data& data_of(const Problem& problem, Operand operand) {
+const softly_vulkan_data& data_of(const RowProblem& problem, Operand operand) {
   return *static_cast<const softly_vulkan_data*>(problem.array[operand].data);
 }
 
@@ -32,7 +32,7 @@ struct Bytes {
 };
 
 /// What the shader touches of a box. It reads the options in whole words.
-Bytes bytes_of(const Problem& problem, Operand operand, const Box& box) {
+Bytes bytes_of(const RowProblem& problem, Operand operand, const Box& box) {
   const Reach reach = reach_of(problem, operand, box);
   const auto offset = int64_t(data_of(problem, operand).offset);
   const int64_t size = core::size_of(problem.array[operand].dtype);
@@ -42,7 +42,7 @@ Bytes bytes_of(const Problem& problem, Operand operand, const Box& box) {
 }
 
 /// Whether there is an array, and a box with rows of `length` touches it.
-bool touches(const Problem& problem, size_t slot, int64_t length) {
+bool touches(const RowProblem& problem, size_t slot, int64_t length) {
   const bool per_element = slot < kStreamCount && !(kSlots[slot] == core::kOutput && problem.reduces());
   return problem.has(kSlots[slot]) && (length > 0 || !per_element);
 }
@@ -56,7 +56,7 @@ Wide widen(double value) {
 Shift to_shift(__int128 value) { return {uint32_t(value), uint32_t(value >> 32), uint32_t(value >> 64), 0}; }
 
 /// What all of a problem's dispatches share.
-Parameters shared_parameters(const Problem& problem, const Plan& plan) {
+Parameters shared_parameters(const RowProblem& problem, const SoftmaxPlan& plan) {
   Parameters p{};
   p.axis_rank = problem.axis_rank;
   p.interleaved = plan.teams.interleaved;
@@ -82,7 +82,8 @@ Parameters shared_parameters(const Problem& problem, const Plan& plan) {
 
 class Builder {
  public:
-  Builder(const Problem& problem, const Plan& plan, const Limits& limits, const softly_vulkan_data& scratch)
+  Builder(const RowProblem& problem, const SoftmaxPlan& plan, const Limits& limits,
+          const softly_vulkan_data& scratch)
       : problem_(problem), plan_(plan), limits_(limits), scratch_(scratch) {}
 
   std::vector<Dispatch> build() && {
@@ -189,11 +190,11 @@ class Builder {
   void bind_states(Dispatch& dispatch) const {
     const auto begin = int64_t(scratch_.offset);
     dispatch.bindings.back() = binding_for(scratch_.buffer, begin, begin + int64_t(plan_.scratch_bytes));
-    dispatch.parameters.first_state = (begin - dispatch.bindings.back().offset) / Plan::kStateBytes;
+    dispatch.parameters.first_state = (begin - dispatch.bindings.back().offset) / SoftmaxPlan::kStateBytes;
   }
 
-  const Problem& problem_;
-  const Plan& plan_;
+  const RowProblem& problem_;
+  const SoftmaxPlan& plan_;
   const Limits& limits_;
   const softly_vulkan_data& scratch_;
   std::vector<Dispatch> dispatches_;
@@ -201,12 +202,12 @@ class Builder {
 
 }  // namespace
 
-uint64_t offsets_of(const Problem& problem) {
+uint64_t offsets_of(const RowProblem& problem) {
   const uint64_t input = problem.length > 0 ? data_of(problem, core::kInput).offset : 0;
   return problem.reduces() ? input : input | data_of(problem, core::kOutput).offset;
 }
 
-void check_bounds(const Problem& problem) {
+void check_bounds(const RowProblem& problem) {
   for (size_t slot = 0; slot < kArrayCount; ++slot) {
     if (!touches(problem, slot, problem.length)) continue;
     const Bytes bytes = bytes_of(problem, kSlots[slot], whole_box(problem));
@@ -218,8 +219,8 @@ void check_bounds(const Problem& problem) {
   }
 }
 
-std::vector<Dispatch> make_dispatches(const Problem& problem, const Plan& plan, const Limits& limits,
-                                      const softly_vulkan_data& scratch) {
+std::vector<Dispatch> make_dispatches(const RowProblem& problem, const SoftmaxPlan& plan,
+                                      const Limits& limits, const softly_vulkan_data& scratch) {
   return Builder(problem, plan, limits, scratch).build();
 }
 

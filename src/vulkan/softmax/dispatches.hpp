@@ -24,13 +24,13 @@ struct Dispatch {
 };
 
 /// As make_plan() takes them.
-uint64_t offsets_of(const core::Problem& problem);
+uint64_t offsets_of(const core::RowProblem& problem);
 
 /// Each of the problem's arrays has a softly_vulkan_data as its `data`. Fails if one leaves its buffer.
-void check_bounds(const core::Problem& problem);
+void check_bounds(const core::RowProblem& problem);
 
 /// They must run one after another. `scratch` matters only to a plan that needs some.
-std::vector<Dispatch> make_dispatches(const core::Problem& problem, const Plan& plan, const Limits& limits,
-                                      const softly_vulkan_data& scratch);
+std::vector<Dispatch> make_dispatches(const core::RowProblem& problem, const SoftmaxPlan& plan,
+                                      const Limits& limits, const softly_vulkan_data& scratch);
 
 }  // namespace softly::vulkan

@@ -10,7 +10,7 @@ namespace softly::vulkan {
 namespace {
 
 using core::ceil_div;
-using core::Problem;
+using core::RowProblem;
 
 /// Shaders count a dispatch's positions, rows and workgroups in 32 bits.
 constexpr int64_t kMostInDispatch = 1 << 30;
@@ -23,19 +23,21 @@ int lanes_for(int64_t wanted, int most) {
 }
 
 /// The plain kernel takes the scales that has_tame_slope() in logits.glsl would pass.
-bool is_general(const Problem& problem) {
+bool is_general(const RowProblem& problem) {
   return core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59;
 }
 
-int size_in(const Problem& problem, core::Operand operand) {
+int size_in(const RowProblem& problem, core::Operand operand) {
   return core::size_of(problem.array[operand].dtype);
 }
 
 /// The most that a lane holds.
-int packs_of(const Problem& problem) { return is_general(problem) ? tuning::kFewPacks : tuning::kManyPacks; }
+int packs_of(const RowProblem& problem) {
+  return is_general(problem) ? tuning::kFewPacks : tuning::kManyPacks;
+}
 
 /// For segments of `length`.
-Teams choose_teams(const Problem& problem, int64_t length, const Limits& limits) {
+Teams choose_teams(const RowProblem& problem, int64_t length, const Limits& limits) {
   const int64_t packs = ceil_div<int64_t>(length, 4);
   const int64_t wanted = ceil_div<int64_t>(packs, packs_of(problem));
   if (problem.inner > 1) {
@@ -56,7 +58,7 @@ Teams choose_teams(const Problem& problem, int64_t length, const Limits& limits)
 }
 
 /// Whether the rows of an array are runs of whole packs of 16 bytes, given that the first starts with one.
-bool in_wide_packs(const Problem& problem, core::Operand operand) {
+bool in_wide_packs(const RowProblem& problem, core::Operand operand) {
   int64_t strides = 0;
   for (int d = problem.axis_rank; d < problem.rank; ++d) strides |= problem.dims[d].stride[operand];
   return problem.contiguous_rows(operand) && strides * size_in(problem, operand) % 16 == 0;
@@ -64,7 +66,7 @@ bool in_wide_packs(const Problem& problem, core::Operand operand) {
 
 /// The quickest kernel for those teams. `aligned` says that bindings hold whole rows, and that x and out
 /// start at multiples of 16 bytes.
-Kernel choose_kernel(const Problem& problem, const Teams& teams, const Limits& limits, bool aligned) {
+Kernel choose_kernel(const RowProblem& problem, const Teams& teams, const Limits& limits, bool aligned) {
   const Form plain = problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
   Kernel kernel{problem.array[core::kInput].dtype,
                 problem.array[core::kOutput].dtype,
@@ -101,7 +103,7 @@ std::vector<Kernel> kernels_for(Dtype input, Dtype output, const Limits& limits)
   return kernels;
 }
 
-Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
+SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t offsets) {
   const Dims row = row_dims(problem);
   const Dims batch = batch_dims(problem);
   const Box whole = whole_box(problem);
@@ -117,14 +119,14 @@ Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
   Box written = read;
   fit_bytes(written, row, problem, kSlots, room / 2);
 
-  Plan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
+  SoftmaxPlan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
   plan.teams = choose_teams(problem, read.count(row), limits);
   plan.kernel.packs = packs_of(problem);
   each_tile(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
   plan.split = plan.pieces > 1 || written.extent != read.extent;
   plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kPartsPerLane), tuning::kFewThreads);
 
-  const int64_t row_bytes = plan.split ? plan.states_per_row() * Plan::kStateBytes : 0;
+  const int64_t row_bytes = plan.split ? plan.states_per_row() * SoftmaxPlan::kStateBytes : 0;
   const auto take_batch = [&](Box& to, const Box& from) {
     std::copy(from.extent.begin() + batch.first, from.extent.begin() + batch.end,
               to.extent.begin() + batch.first);
@@ -138,7 +140,7 @@ Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
   take_batch(read, written);
   if (row_bytes > room) {
     core::fail(SOFTLY_BAD_VALUE, "x has rows of ", problem.length, " elements in ", plan.pieces,
-               " pieces; this vulkan device can merge at most ", room / Plan::kStateBytes);
+               " pieces; this vulkan device can merge at most ", room / SoftmaxPlan::kStateBytes);
   }
   plan.kernel =
       choose_kernel(problem, plan.teams, limits, offsets % 16 == 0 && written.count(row) == problem.length);
@@ -148,7 +150,7 @@ Plan make_plan(const Problem& problem, const Limits& limits, uint64_t offsets) {
   return plan;
 }
 
-std::string explain(const Plan& plan, const Problem& problem) {
+std::string explain(const SoftmaxPlan& plan, const RowProblem& problem) {
   constexpr std::array kAccessNames{"wide", "strided", "scattered"};
   int64_t rounds = 1;
   for (int d = problem.axis_rank; d < problem.rank; ++d)

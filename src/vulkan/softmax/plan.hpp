@@ -47,7 +47,7 @@ struct Teams {
 /// A row that is not one piece is split: a first reading leaves each piece's state in scratch memory, a
 /// dispatch merges them, and a second reading writes. A dispatch binds a box: some rows of the batch, and a
 /// segment of each.
-struct Plan {
+struct SoftmaxPlan {
   static constexpr int64_t kStateBytes = 8;
 
   Kernel kernel;
@@ -70,9 +70,9 @@ struct Plan {
 
 /// The problem is a forward pass, and its input is not f64. `offsets` is the OR of the bytes at which x and
 /// out start in their buffers, which chooses only the kernel's access.
-Plan make_plan(const core::Problem& problem, const Limits& limits, uint64_t offsets);
+SoftmaxPlan make_plan(const core::RowProblem& problem, const Limits& limits, uint64_t offsets);
 
 /// See core::BackendFunctions::explain.
-std::string explain(const Plan& plan, const core::Problem& problem);
+std::string explain(const SoftmaxPlan& plan, const core::RowProblem& problem);
 
 }  // namespace softly::vulkan

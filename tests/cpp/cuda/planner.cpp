@@ -12,7 +12,7 @@
 namespace softly::test {
 namespace {
 
-using cuda::Plan;
+using cuda::RowPlan;
 
 constexpr std::array kDevices{cuda::kTuring, cuda::kAmpere, cuda::kHopper, cuda::kSmallGreenContext,
                               cuda::kDesktopBlackwell};
@@ -29,7 +29,7 @@ struct Table {
   bool biased = false;
   bool gradient = false;
 
-  [[nodiscard]] core::Problem problem() const {
+  [[nodiscard]] core::RowProblem problem() const {
     alignas(16) static std::array<std::byte, 128> memory;
     const Shape shape{outer, length, inner};
     const ConstView x(memory.data() + offset * core::size_of(dtype), dtype, shape);
@@ -48,7 +48,7 @@ struct Table {
     return core::describe(Operation::softmax, &c_x, &c_out, options, core::Purpose::plan).value();
   }
 
-  [[nodiscard]] Plan plan(const cuda::Limits& limits = cuda::kHopper) const {
+  [[nodiscard]] RowPlan plan(const cuda::Limits& limits = cuda::kHopper) const {
     return cuda::plan(problem(), limits);
   }
   [[nodiscard]] std::string explain(const cuda::Limits& limits = cuda::kHopper) const {
@@ -75,7 +75,7 @@ std::vector<Table> random_tables() {
 
 /// The numbers of a plan that set the order of additions. The short rows' two kernels share one order, and so
 /// do the tiled and the spread columns.
-std::vector<int64_t> order_of_additions(const Plan& plan) {
+std::vector<int64_t> order_of_additions(const RowPlan& plan) {
   const auto* held = std::get_if<cuda::HeldRows>(&plan.strategy);
   if (const auto* rows = held ? &held->cut : std::get_if<cuda::StagedRows>(&plan.strategy)) {
     return {rows->lanes, rows->parts, rows->part_length, plan.pieces, int64_t{plan.split}};
@@ -113,7 +113,7 @@ TEST(CudaPlanner, ADeviceWithoutClustersSplitsRowsSooner) {
 TEST(CudaPlanner, NoPlanAsksMoreThanItsDeviceHas) {
   for (const Table& table : random_tables()) {
     for (const cuda::Limits& limits : kDevices) {
-      const Plan plan = table.plan(limits);
+      const RowPlan plan = table.plan(limits);
       const std::string words = table.explain(limits);
       ASSERT_LE(plan.shared_bytes,
                 cuda::tuning::most_shared_bytes(limits) * (plan.pieces > 1 && !plan.split ? 1 : 2))

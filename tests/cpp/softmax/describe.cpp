@@ -11,8 +11,8 @@
 namespace softly::test {
 namespace {
 
-std::optional<core::Problem> problem_of(const Call& call, Operation operation = Operation::softmax) {
-  std::optional<core::Problem> problem;
+std::optional<core::RowProblem> problem_of(const Call& call, Operation operation = Operation::softmax) {
+  std::optional<core::RowProblem> problem;
   const auto describe = [&](auto x, auto out, const softly_options* options, auto /*target*/) {
     problem = core::describe(operation, x, out, *options, core::Purpose::plan);
     return SOFTLY_OK;
@@ -24,7 +24,7 @@ std::optional<core::Problem> problem_of(const Call& call, Operation operation = 
 
 /// "row dims | inner dims | outer dims", each as extent(input stride,output stride).
 std::string dims_of(const Call& call, Operation operation = Operation::softmax) {
-  const std::optional<core::Problem> problem = problem_of(call, operation);
+  const std::optional<core::RowProblem> problem = problem_of(call, operation);
   if (!problem) return "nothing";
   int outer = problem->axis_rank;
   for (int64_t inner = 1; inner < problem->inner; ++outer) inner *= problem->dims[outer].extent;
@@ -91,7 +91,7 @@ TEST(Describe, OnlyAResultWithElementsIsAProblem) {
 }
 
 TEST(Describe, CountsAndOffsetsSpanAllOfAGroupsDims) {
-  const std::optional<core::Problem> problem = problem_of({kF32, {2, 3, 5, 7}, {.axes = {{0, 2}}}});
+  const std::optional<core::RowProblem> problem = problem_of({kF32, {2, 3, 5, 7}, {.axes = {{0, 2}}}});
   if (!problem) FAIL();
   EXPECT_EQ(std::tuple(problem->length, problem->rows, problem->inner), std::tuple(10, 21, 7));
   EXPECT_EQ(problem->element_offset(core::kInput, 8), 105 + 3 * 7);
