@@ -18,13 +18,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;$<$<BOOL:${SOFTLY_WERROR}>:-Werror>>")
 
 # All of the library, with its private headers. The shared library, the Python module and the tests link it.
-file(GLOB front_end CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp)
+file(GLOB_RECURSE front_end CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp)
 add_library(softly_internal STATIC ${front_end})
 target_include_directories(softly_internal PUBLIC include src)
 target_compile_definitions(softly_internal PRIVATE SOFTLY_VERSION="${PROJECT_VERSION}")
 include(src/cpu/build.cmake)
 include(src/cuda/build.cmake)
 include(src/vulkan/build.cmake)
+target_compile_definitions(softly_internal PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:SOFTLY_HAS_CUDA=$<BOOL:${SOFTLY_HAS_CUDA}>;\
+SOFTLY_HAS_VULKAN=$<BOOL:${SOFTLY_HAS_VULKAN}>>")
 
 if(NOT (SKBUILD AND PROJECT_IS_TOP_LEVEL))  # softly's own wheel has only the Python module
   include(cmake/library.cmake)

@@ -123,6 +123,14 @@ softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
                                               const softly_stats_options* options,
                                               const softly_target* target, size_t* bytes);
 
+/* What such a call would do, as for softly_explain(). */
+softly_status softly_explain_cross_entropy(const softly_loss_arrays* arrays,
+                                           const softly_loss_options* options, const softly_target* target,
+                                           const char** text);
+softly_status softly_explain_token_stats(const softly_stats_arrays* arrays,
+                                         const softly_stats_options* options, const softly_target* target,
+                                         const char** text);
+
 /* The elements in the state of a row that has `ids` tokens. A row of cross-entropy has one. It is -1 for a
  * count that no array can have. */
 int64_t softly_loss_state_length(int64_t ids);

@@ -160,6 +160,21 @@ inline size_t token_stats_scratch_size(const StatsArrays& arrays, const StatsOpt
   return bytes;
 }
 
+/// How such a call would run, for people.
+inline std::string explain_cross_entropy(const LossArrays& arrays, const LossOptions& options = {},
+                                         const Target& target = {}) {
+  const char* text = nullptr;
+  detail::call_loss(softly_explain_cross_entropy, arrays, options, target.c_target(), &text);
+  return text;
+}
+
+inline std::string explain_token_stats(const StatsArrays& arrays, const StatsOptions& options = {},
+                                       const Target& target = {}) {
+  const char* text = nullptr;
+  detail::call_loss(softly_explain_token_stats, arrays, options, target.c_target(), &text);
+  return text;
+}
+
 /// The elements in the state of a row that has `ids` tokens.
 inline int64_t loss_state_length(int64_t ids = 1) { return softly_loss_state_length(ids); }
 

@@ -80,6 +80,11 @@ softly_status softly_sample_scratch_size(const softly_array* logits, const softl
                                          const softly_details* details, const softly_sampling* sampling,
                                          const softly_target* target, size_t* bytes);
 
+/* What such a call would do, as for softly_explain(). */
+softly_status softly_explain_sample(const softly_array* logits, const softly_array* tokens,
+                                    const softly_details* details, const softly_sampling* sampling,
+                                    const softly_target* target, const char** text);
+
 #ifdef __cplusplus
 }
 #endif

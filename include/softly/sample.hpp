@@ -118,4 +118,14 @@ inline size_t sample_scratch_size(const ConstView& logits, const View& tokens, c
   return bytes;
 }
 
+/// How such a call would run, for people.
+inline std::string explain_sample(const ConstView& logits, const View& tokens, const Details& details = {},
+                                  const Sampling& sampling = {}, const Target& target = {}) {
+  detail::SampleArguments c;
+  const char* text = nullptr;
+  detail::check(softly_explain_sample(c.array(logits), c.array(tokens), c.details(details),
+                                      c.sampling(sampling), target.c_target(), &text));
+  return text;
+}
+
 }  // namespace softly

@@ -57,6 +57,13 @@ softly_status softly_group_segments_scratch_size(const softly_array* index, cons
                                                  const softly_array* order, const softly_target* target,
                                                  size_t* bytes);
 
+/* What such a call would do, as for softly_explain(). */
+softly_status softly_explain_segments(const softly_array* x, const softly_segments* segments,
+                                      const softly_target* target, const char** text);
+softly_status softly_explain_group_segments(const softly_array* index, const softly_array* offsets,
+                                            const softly_array* order, const softly_target* target,
+                                            const char** text);
+
 #ifdef __cplusplus
 }
 #endif

@@ -95,4 +95,21 @@ inline size_t group_segments_scratch_size(const ConstView& index, const View& of
   return bytes;
 }
 
+/// How any operation or gradient on such an x would run, for people.
+inline std::string explain_segments(const ConstView& x, const Segments& segments, const Target& target = {}) {
+  detail::SegmentArguments c;
+  const char* text = nullptr;
+  detail::check(softly_explain_segments(c.array(x), c.segments(segments), target.c_target(), &text));
+  return text;
+}
+
+inline std::string explain_group_segments(const ConstView& index, const View& offsets, const View& order,
+                                          const Target& target = {}) {
+  detail::CArrays<3> c;
+  const char* text = nullptr;
+  detail::check(softly_explain_group_segments(c.array(index), c.array(offsets), c.array(order),
+                                              target.c_target(), &text));
+  return text;
+}
+
 }  // namespace softly

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 
-#include "core/overlap.hpp"
+#include "core/arrays.hpp"
 #include "core/problem.hpp"
 #include "staging.hpp"
 
@@ -224,18 +224,16 @@ void Call::launch(Launch run, Launch plan) {
 void Call::launch_staged(Launch run, Launch plan) {
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
-  const auto layout = [](const Slot& slot) {
-    return core::check_layout(slot.name, &slot.view, core::Holds::anything);
-  };
-  for (const std::optional<Slot>& written : slots()) {
-    if (written->role != Role::written) continue;
-    core::check_distinct_elements(layout(*written));
-    for (const std::optional<Slot>& other : slots()) {
-      if (&other == &written) continue;
-      (&other == slots_.data() ? core::check_same_or_apart : core::check_apart)(layout(*other),
-                                                                                layout(*written));
+  core::Arrays arrays;
+  for (const std::optional<Slot>& slot : slots()) {
+    if (slot->role == Role::read) {
+      arrays.read(slot->name, &slot->view, core::Holds::anything);
+    } else {
+      core::Arrays::Entry& output = arrays.written(slot->name, &slot->view, core::Holds::anything);
+      arrays.allow_in_place(output, arrays.entries().front());
     }
   }
+  arrays.check_addresses();
 
   // What the back end refuses is refused before anything is copied.
   std::list<Array> planned;

@@ -12,8 +12,6 @@
 namespace softly::python {
 namespace {
 
-constexpr std::array kFamilies{softmax_entries, loss_entries, sampling_entries, segment_entries};
-
 PyObject* exception_for(softly_status status) {
   switch (status) {
     case SOFTLY_BAD_TYPE: return PyExc_TypeError;

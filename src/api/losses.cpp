@@ -1,10 +1,6 @@
-// The C entry points of cross-entropy and token statistics: check, describe, and hand over to a back end.
-#include "api/boundary.hpp"
-#include "api/target.hpp"
+// The C entry points of cross-entropy and token statistics.
+#include "api/call.hpp"
 #include "core/losses/describe.hpp"
-#include "cpu/losses/backend.hpp"
-#include "cpu/runtime/float_mode.hpp"
-#include "cuda/losses/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -44,49 +40,25 @@ constexpr Growing<softly_stats_arrays> kStatsArrays{
                  nullptr, nullptr, nullptr, nullptr}};
 
 namespace loss = core::loss;
-using core::Purpose;
 
-loss::LossProblem describe(const softly_loss_arrays* arrays, const softly_loss_options* options,
-                           Purpose purpose) {
-  return loss::describe(kLossArrays.require(arrays), kLossOptions.read(options), purpose);
+auto described(const softly_loss_arrays* arrays, const softly_loss_options* options) {
+  return [=](core::Arrays& list) {
+    return loss::describe(kLossArrays.require(arrays), kLossOptions.read(options), list);
+  };
 }
 
-loss::LossProblem describe(const softly_stats_arrays* arrays, const softly_stats_options* options,
-                           Purpose purpose) {
-  return loss::describe(kStatsArrays.require(arrays), kStatsOptions.read(options), purpose);
-}
-
-/// Calls `body(problem, target)` with the problem that `describe_call` gives.
-softly_status with_problem(const softly_target* target, auto describe_call, auto body) {
-  return guarded([&] {
-    refuse_vulkan(target, "a loss");
-    // The checks need it as much as the kernels do, since they round the temperature.
-    const cpu::FloatMode mode(cpu::Subnormals::keep);
-    const loss::LossProblem problem = describe_call();
-    body(problem, check_target(target).settings);
-  });
-}
-
-softly_status run(const softly_target* target, auto describe_call) {
-  return with_problem(
-      target, describe_call, [](const loss::LossProblem& problem, const softly_target& where) {
-        where.backend == SOFTLY_CUDA ? cuda::run_loss(problem, where) : cpu::run_loss(problem);
-      });
-}
-
-softly_status scratch_size(const auto* arrays, const auto* options, const softly_target* target,
-                           size_t* bytes) {
-  return with_problem(
-      target, [&] { return describe(arrays, options, Purpose::plan); },
-      [&](const loss::LossProblem& problem, const softly_target& where) {
-        give_size(bytes, where.backend == SOFTLY_CUDA ? cuda::loss_scratch_size(problem, where) : 0);
-      });
+auto described(const softly_stats_arrays* arrays, const softly_stats_options* options) {
+  return [=](core::Arrays& list) {
+    return loss::describe(kStatsArrays.require(arrays), kStatsOptions.read(options), list);
+  };
 }
 
 }  // namespace
 }  // namespace softly::api
 
 using namespace softly::api;
+using softly::core::Arrays;
+using softly::table::kLosses;
 
 softly_status softly_default_loss_options(softly_loss_options* options, size_t size) {
   return guarded([&] { kLossOptions.fill(options, size); });
@@ -106,24 +78,36 @@ softly_status softly_default_stats_arrays(softly_stats_arrays* arrays, size_t si
 
 softly_status softly_cross_entropy(const softly_loss_arrays* arrays, const softly_loss_options* options,
                                    const softly_target* target) {
-  return run(target, [&] { return describe(arrays, options, Purpose::run); });
+  return run(kLosses, target, described(arrays, options));
 }
 
 softly_status softly_token_stats(const softly_stats_arrays* arrays, const softly_stats_options* options,
                                  const softly_target* target) {
-  return run(target, [&] { return describe(arrays, options, Purpose::run); });
+  return run(kLosses, target, described(arrays, options));
 }
 
 softly_status softly_cross_entropy_scratch_size(const softly_loss_arrays* arrays,
                                                 const softly_loss_options* options,
                                                 const softly_target* target, size_t* bytes) {
-  return scratch_size(arrays, options, target, bytes);
+  return scratch_size(kLosses, target, bytes, described(arrays, options));
 }
 
 softly_status softly_token_stats_scratch_size(const softly_stats_arrays* arrays,
                                               const softly_stats_options* options,
                                               const softly_target* target, size_t* bytes) {
-  return scratch_size(arrays, options, target, bytes);
+  return scratch_size(kLosses, target, bytes, described(arrays, options));
+}
+
+softly_status softly_explain_cross_entropy(const softly_loss_arrays* arrays,
+                                           const softly_loss_options* options, const softly_target* target,
+                                           const char** text) {
+  return explain(kLosses, target, text, described(arrays, options));
+}
+
+softly_status softly_explain_token_stats(const softly_stats_arrays* arrays,
+                                         const softly_stats_options* options, const softly_target* target,
+                                         const char** text) {
+  return explain(kLosses, target, text, described(arrays, options));
 }
 
 int64_t softly_loss_state_length(int64_t ids) {
@@ -133,11 +117,13 @@ int64_t softly_loss_state_length(int64_t ids) {
 
 softly_status softly_merge_loss_states(const softly_array* states, const softly_array* merged,
                                        const softly_target* target) {
-  return run(target, [&] { return loss::describe_merge(states, merged); });
+  return run(kLosses, target, [&](Arrays& list) { return loss::describe_merge(states, merged, list); });
 }
 
 softly_status softly_rescale_loss_gradient(const softly_array* logits_gradient, int32_t axis,
                                            const softly_real_per_row* assumed,
                                            const softly_real_per_row* actual, const softly_target* target) {
-  return run(target, [&] { return loss::describe_rescale(logits_gradient, axis, assumed, actual); });
+  return run(kLosses, target, [&](Arrays& list) {
+    return loss::describe_rescale(logits_gradient, axis, assumed, actual, list);
+  });
 }

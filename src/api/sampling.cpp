@@ -1,10 +1,6 @@
-// The C entry points of sampling: check, describe, and hand over to a back end.
-#include "api/boundary.hpp"
-#include "api/target.hpp"
+// The C entry points of sampling.
+#include "api/call.hpp"
 #include "core/sampling/describe.hpp"
-#include "cpu/runtime/float_mode.hpp"
-#include "cpu/sampling/backend.hpp"
-#include "cuda/sampling/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -31,71 +27,49 @@ constexpr Growing<softly_details> kDetails{
     .name = "details",
     .defaults = {sizeof(softly_details), SOFTLY_LOGPROBS_RAW, nullptr, nullptr, nullptr, nullptr, nullptr}};
 
-struct SampleCall {
-  const softly_array* logits;
-  const softly_array* tokens;
-  const softly_details* details;
-  const softly_sampling* sampling;
-  const softly_target* target;
-
-  /// Calls `body(problem, target)`, unless the batch is empty.
-  void describe(core::Purpose purpose, auto body) const {
-    refuse_vulkan(target, "sampling");
-    // The checks need it as much as the kernels do, since they round the parameters.
-    const cpu::FloatMode mode(cpu::Subnormals::keep);
-    const auto problem =
-        core::describe_sampling(logits, tokens, kDetails.read(details), kSampling.read(sampling), purpose);
-    const softly_target settings = check_target(target).settings;
-    if (problem) body(*problem, settings);
-  }
-
-  void run() const {
-    describe(core::Purpose::run, [](const core::SampleProblem& problem, const softly_target& where) {
-      where.backend == SOFTLY_CUDA ? cuda::sample(problem, where) : cpu::sample(problem);
-    });
-  }
-
-  [[nodiscard]] size_t scratch_size() const {
-    size_t bytes = 0;
-    describe(core::Purpose::plan, [&](const core::SampleProblem& problem, const softly_target& where) {
-      if (where.backend == SOFTLY_CUDA) bytes = cuda::sample_scratch_size(problem, where);
-    });
-    return bytes;
-  }
-};
+auto described(const softly_array* logits, const softly_array* tokens, const softly_details* details,
+               const softly_sampling* sampling) {
+  return [=](core::Arrays& arrays) {
+    return core::describe_sampling(logits, tokens, kDetails.read(details), kSampling.read(sampling), arrays);
+  };
+}
 
 }  // namespace
 }  // namespace softly::api
 
-using softly::api::guarded;
-using softly::api::SampleCall;
+using namespace softly::api;
+namespace table = softly::table;
 
 softly_status softly_default_sampling(softly_sampling* sampling, size_t size) {
-  return guarded([&] { softly::api::kSampling.fill(sampling, size); });
+  return guarded([&] { kSampling.fill(sampling, size); });
 }
 
 softly_status softly_default_details(softly_details* details, size_t size) {
-  return guarded([&] { softly::api::kDetails.fill(details, size); });
+  return guarded([&] { kDetails.fill(details, size); });
 }
 
 softly_status softly_sample(const softly_array* logits, const softly_array* tokens,
                             const softly_sampling* sampling, const softly_target* target) {
-  return guarded([&] { SampleCall{logits, tokens, nullptr, sampling, target}.run(); });
+  return run(table::kSampling, target, described(logits, tokens, nullptr, sampling));
 }
 
 softly_status softly_sample_details(const softly_array* logits, const softly_array* tokens,
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target) {
-  return guarded([&] {
-    softly::api::kDetails.require(details);
-    SampleCall{logits, tokens, details, sampling, target}.run();
+  return run(table::kSampling, target, [&](softly::core::Arrays& arrays) {
+    kDetails.require(details);
+    return described(logits, tokens, details, sampling)(arrays);
   });
 }
 
 softly_status softly_sample_scratch_size(const softly_array* logits, const softly_array* tokens,
                                          const softly_details* details, const softly_sampling* sampling,
                                          const softly_target* target, size_t* bytes) {
-  return guarded([&] {
-    softly::api::give_size(bytes, SampleCall{logits, tokens, details, sampling, target}.scratch_size());
-  });
+  return scratch_size(table::kSampling, target, bytes, described(logits, tokens, details, sampling));
+}
+
+softly_status softly_explain_sample(const softly_array* logits, const softly_array* tokens,
+                                    const softly_details* details, const softly_sampling* sampling,
+                                    const softly_target* target, const char** text) {
+  return explain(table::kSampling, target, text, described(logits, tokens, details, sampling));
 }

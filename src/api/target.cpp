@@ -3,8 +3,6 @@
 
 #include "api/boundary.hpp"
 #include "cpu/backend.hpp"
-#include "cuda/backend.hpp"
-#include "vulkan/backend.hpp"
 
 namespace softly::api {
 namespace {
@@ -18,29 +16,24 @@ constexpr Growing<softly_target> kTarget{.name = "target",
                                                       .scratch_size = 0,
                                                       .recording = nullptr}};
 
-const core::BackendFunctions& find_backend(int32_t backend) {
-  if (backend == SOFTLY_CPU) return cpu::kBackend;
-  if (backend == SOFTLY_CUDA) return cuda::kBackend;
-  if (backend == SOFTLY_VULKAN) return vulkan::kBackend;
+int32_t check_backend(int32_t backend) {
+  if (backend >= 0 && backend < std::ssize(table::kBackends)) return backend;
   core::fail(SOFTLY_BAD_VALUE, "backend is ", backend,
              "; it must be SOFTLY_CPU, SOFTLY_CUDA or SOFTLY_VULKAN");
 }
 
 }  // namespace
 
-softly_target read_target(const softly_target* target) { return kTarget.read(target); }
-
-void refuse_vulkan(const softly_target* target, const char* what) {
-  if (read_target(target).backend != SOFTLY_VULKAN) return;
-  core::fail(SOFTLY_UNAVAILABLE, what,
-             " is unavailable on the vulkan back end, which has only softmax, log_softmax and logsumexp");
+softly_target read_target(const softly_target* target) {
+  const softly_target settings = kTarget.read(target);
+  check_backend(settings.backend);
+  return settings;
 }
 
-CheckedTarget check_target(const softly_target* target) {
-  const softly_target settings = read_target(target);
-  const core::BackendFunctions& backend = find_backend(settings.backend);
-  backend.check(settings);
-  return {backend, settings};
+void refuse(const char* what, const softly_target& target) {
+  if (!table::kIsBuilt[target.backend]) table::kBackends[target.backend]->info();  // which throws its reason
+  core::fail(SOFTLY_UNAVAILABLE, what, " is unavailable on the ", table::kNames[target.backend],
+             " back end, which has no kernels for it");
 }
 
 }  // namespace softly::api
@@ -52,7 +45,9 @@ softly_status softly_default_target(softly_target* target, size_t size) {
 }
 
 softly_status softly_backend_info(int32_t backend, const char** text) {
-  return guarded([&] { softly::api::give_text(text, softly::api::find_backend(backend).info()); });
+  return guarded([&] {
+    softly::api::give_text(text, softly::table::kBackends[softly::api::check_backend(backend)]->info());
+  });
 }
 
 softly_status softly_set_num_threads(int32_t count) {

@@ -1,21 +1,14 @@
-// From the caller's target to the back end that serves it.
+// The caller's target, which names the back end that is to serve a call.
 #pragma once
 
 #include "core/backend.hpp"
 
 namespace softly::api {
 
-struct CheckedTarget {
-  const core::BackendFunctions& backend;
-  softly_target settings;
-};
-
-/// In both, `target` may be null for the default. Reading it asks nothing of its back end.
+/// `target` may be null for the default. The result's `backend` is a softly_backend.
 softly_target read_target(const softly_target* target);
-CheckedTarget check_target(const softly_target* target);
 
-/// For the calls that Vulkan lacks. It comes before their other checks, which would take buffers for
-/// addresses.
-void refuse_vulkan(const softly_target* target, const char* what);
+/// Says why the target's back end has no cell for `what`.
+[[noreturn]] void refuse(const char* what, const softly_target& target);
 
 }  // namespace softly::api

@@ -3,6 +3,7 @@
 
 #include <softly/error.hpp>
 
+#include <cstdint>
 #include <sstream>
 #include <string>
 
@@ -14,6 +15,11 @@ std::string text(const Parts&... parts) {
   stream.imbue(std::locale::classic());
   (stream << ... << parts);
   return stream.str();
+}
+
+/// "1 row", or "2 rows".
+inline std::string counted(int64_t number, const char* noun) {
+  return text(number, " ", noun, number == 1 ? "" : "s");
 }
 
 /// A message names the argument, what was given and what is allowed.

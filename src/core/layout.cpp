@@ -96,10 +96,10 @@ Layout check_layout(const char* name, const softly_array* array, Holds holds) {
   return layout;
 }
 
-void check_data(const Layout& array) {
-  if (array.count > 0 && !array.data) {
-    fail(SOFTLY_BAD_VALUE, array.name, " has ", array.count, " elements but its data is NULL");
-  }
+void check_same_type(const Layout& array, const Layout& like) {
+  if (array.dtype == like.dtype) return;
+  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; it must have ", like.name,
+       "'s type ", name_of(like.dtype));
 }
 
 std::string list_text(std::span<const int64_t> values) {

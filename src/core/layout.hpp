@@ -30,8 +30,7 @@ struct Layout {
 /// into it, even in bytes, comes near overflowing.
 Layout check_layout(const char* name, const softly_array* array, Holds holds = Holds::reals);
 
-/// Fails if the array has elements but no address.
-void check_data(const Layout& array);
+void check_same_type(const Layout& array, const Layout& like);
 
 /// "[2, 3]".
 std::string list_text(std::span<const int64_t> values);

@@ -1,4 +1,5 @@
-// A checked call as every back end sees it: outer x axis x inner. Plain data, so a kernel can take it whole.
+// One pass over rows as every back end sees it: outer x axis x inner. Plain data, so a kernel can take it
+// whole. Softmax's calls are made of such passes, and losses and segments build on them.
 #pragma once
 
 #include <softly/detail/host_device.hpp>

@@ -1,15 +1,11 @@
-// The CPU back end.
+// The CPU back end's settings: its threads and its instruction set.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/backend.hpp"
-
 namespace softly::cpu {
-
-extern const core::BackendFunctions kBackend;
 
 /// `count` is not negative; 0 restores OpenMP's default.
 void set_num_threads(int count);

@@ -14,8 +14,7 @@ function(softly_add_instruction_set name vector_bytes)
   set(target softly_cpu_${name})
   add_library(${target} OBJECT ${cpu_kernels})
   target_include_directories(${target} PRIVATE include src)
-  target_compile_definitions(${target} PRIVATE
-    SOFTLY_ISA=${name} SOFTLY_ISA_NAME="${name}" SOFTLY_VECTOR_BYTES=${vector_bytes})
+  target_compile_definitions(${target} PRIVATE SOFTLY_ISA=${name} SOFTLY_VECTOR_BYTES=${vector_bytes})
   if(NOT name STREQUAL portable)
     target_compile_definitions(${target} PRIVATE SOFTLY_INTRINSICS="cpu/simd/${name}.hpp")
   endif()
@@ -25,7 +24,6 @@ function(softly_add_instruction_set name vector_bytes)
   # GCC otherwise emits the exponentials of a loop one after another on x86, which costs up to a quarter.
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   target_sources(softly_internal PRIVATE $<TARGET_OBJECTS:${target}>)
-  set_property(SOURCE src/cpu/runtime/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_${name})
 endfunction()
 
 softly_add_instruction_set(portable 16)

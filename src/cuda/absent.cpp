@@ -1,10 +1,8 @@
 // Stands in for the CUDA back end in a build without it: everything says why it is unavailable.
+#include "core/backend.hpp"
 #include "core/error.hpp"
 #include "cuda/backend.hpp"
-#include "cuda/losses/backend.hpp"
 #include "cuda/runtime/memory.hpp"
-#include "cuda/sampling/backend.hpp"
-#include "cuda/segments/backend.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -17,24 +15,8 @@ Result absent(Arguments... /*unused*/) {
 
 }  // namespace
 
-const core::BackendFunctions kBackend{absent, absent, absent, absent, absent};
+const core::Backend kBackend{absent, absent, absent};
 
-void sample(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
-size_t sample_scratch_size(const core::SampleProblem& /*problem*/, const softly_target& /*target*/) {
-  return absent<size_t>();
-}
-void run_loss(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
-size_t loss_scratch_size(const core::loss::LossProblem& /*problem*/, const softly_target& /*target*/) {
-  return absent<size_t>();
-}
-void run(const core::SegmentProblem& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
-size_t scratch_size(const core::SegmentProblem& /*problem*/, const softly_target& /*target*/) {
-  return absent<size_t>();
-}
-void run(const core::Grouping& /*problem*/, const softly_target& /*target*/) { absent<void>(); }
-size_t scratch_size(const core::Grouping& /*problem*/, const softly_target& /*target*/) {
-  return absent<size_t>();
-}
 void skip_memory_checks() {}
 void pose_as(const std::optional<Limits>& /*limits*/) {}
 void* allocate(int /*device*/, size_t /*bytes*/) { return absent<void*>(); }

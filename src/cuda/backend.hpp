@@ -1,14 +1,11 @@
-// The CUDA back end.
+// What the tests and the Python module may ask of the CUDA back end.
 #pragma once
 
 #include <optional>
 
-#include "core/backend.hpp"
 #include "cuda/runtime/limits.hpp"
 
 namespace softly::cuda {
-
-extern const core::BackendFunctions kBackend;
 
 /// Makes every later call plan as if its device were no better than `limits`; nullopt undoes it. This is how
 /// the tests run an older GPU's code paths on a newer one.

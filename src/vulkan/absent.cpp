@@ -1,4 +1,5 @@
 // Stands in for the Vulkan back end in a build without it: everything says why it is unavailable.
+#include "core/backend.hpp"
 #include "core/error.hpp"
 #include "vulkan/backend.hpp"
 #include "vulkan/runtime/host.hpp"
@@ -15,7 +16,7 @@ Result not_built(Arguments... /*unused*/) {
 
 }  // namespace
 
-const core::BackendFunctions kBackend{not_built, not_built, not_built, not_built, not_built};
+const core::Backend kBackend{not_built, not_built, not_built};
 
 softly_vulkan_context* create_context(const softly_vulkan_device& /*device*/) {
   return not_built<softly_vulkan_context*>();

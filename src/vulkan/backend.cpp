@@ -1,6 +1,9 @@
-// Checks a call against its device, plans it and records it.
+// What the Vulkan back end does for every family: its devices, contexts and recordings, and a call's buffers.
 #include "vulkan/backend.hpp"
 
+#include <utility>
+
+#include "core/backend.hpp"
 #include "core/error.hpp"
 #include "vulkan/runtime/instance.hpp"
 #include "vulkan/runtime/recording.hpp"
@@ -9,7 +12,6 @@ namespace softly::vulkan {
 namespace {
 
 using core::fail;
-using core::RowProblem;
 
 std::string info() { return Instance().describe_devices(); }
 
@@ -20,57 +22,26 @@ void check_target(const softly_target& target) {
   }
 }
 
-SoftmaxPlan plan_for(const RowProblem& problem, const softly_target& target, uint64_t offsets = 0) {
-  const Context& context = target.recording->context();
-  context.check_types(problem.array[core::kInput].dtype, problem.array[core::kOutput].dtype);
-  return make_plan(problem, context.properties().limits(), offsets);
-}
-
-softly_vulkan_data find_scratch(const SoftmaxPlan& plan, const softly_target& target) {
-  if (plan.scratch_bytes == 0) return {};
-  if (!target.scratch) return target.recording->take_scratch(plan.scratch_bytes);
-  const auto& given = *static_cast<const softly_vulkan_data*>(target.scratch);
-  if (!given.buffer || given.offset % 16 != 0 || given.offset > given.buffer_size ||
-      target.scratch_size > given.buffer_size - given.offset) {
-    fail(SOFTLY_BAD_VALUE, "scratch has ", target.scratch_size, " bytes at offset ", given.offset,
-         given.buffer ? core::text(" of ", given.buffer_size) : " of no buffer",
-         "; it must lie inside a buffer, at a multiple of 16");
+/// Overlap is found from addresses, so each array's `data` gives way to one that stands for its offset.
+void check_memory(core::Arrays& arrays, const softly_target& /*target*/) {
+  constexpr uint64_t kStartOfBuffer = uint64_t{1} << 60;  // no array reaches from here to 0
+  constexpr uint64_t kLargestOffset = uint64_t{1} << 56;
+  for (core::Arrays::Entry& array : arrays.entries()) {
+    const auto* const data = static_cast<const softly_vulkan_data*>(std::exchange(array.data, nullptr));
+    if (!data || !data->buffer) continue;
+    if (data->offset % core::size_of(array.dtype) != 0 || data->offset > kLargestOffset) {
+      fail(SOFTLY_BAD_VALUE, array.name, " is at offset ", data->offset,
+           "; it must be inside its buffer, at a multiple of ", core::size_of(array.dtype), " bytes");
+    }
+    array.buffer = data->buffer;
+    array.data = reinterpret_cast<void*>(kStartOfBuffer + data->offset);
   }
-  if (target.scratch_size < plan.scratch_bytes) {
-    fail(SOFTLY_BAD_VALUE, "scratch_size is ", target.scratch_size, "; this call needs ", plan.scratch_bytes,
-         " bytes");
-  }
-  return given;
-}
-
-// The entry points let only the three operations through, and each of those is one pass.
-
-void run(const core::SoftmaxProblem& job, const softly_target& target) {
-  if (!target.stream) {
-    fail(SOFTLY_BAD_VALUE,
-         "target.stream is NULL; on vulkan it must be a VkCommandBuffer that is being recorded");
-  }
-  const RowProblem& problem = job.passes.front();
-  const SoftmaxPlan plan = plan_for(problem, target, offsets_of(problem));
-  check_bounds(problem);
-  Context& context = target.recording->context();
-  const auto dispatches =
-      make_dispatches(problem, plan, context.properties().limits(), find_scratch(plan, target));
-  target.recording->record(static_cast<VkCommandBuffer>(target.stream), context.pipeline(plan.kernel),
-                           dispatches);
-}
-
-std::string explain_pass(const RowProblem& problem, const softly_target& target) {
-  return explain(plan_for(problem, target), problem);
-}
-
-size_t scratch_size(const core::SoftmaxProblem& job, const softly_target& target) {
-  return job.passes.empty() ? 0 : plan_for(job.passes.front(), target).scratch_bytes;
+  arrays.check_addresses();
 }
 
 }  // namespace
 
-const core::BackendFunctions kBackend{info, check_target, run, explain_pass, scratch_size};
+const core::Backend kBackend{info, check_target, check_memory};
 
 softly_vulkan_context* create_context(const softly_vulkan_device& device) {
   return new softly_vulkan_context(device);

@@ -3,13 +3,11 @@
 
 #include <softly/vulkan.h>
 
-#include "core/backend.hpp"
+#include <softly/view.hpp>
 
 namespace softly::vulkan {
 
 /// Each array of its passes has a softly_vulkan_data as its `data`.
-extern const core::BackendFunctions kBackend;
-
 /// What vulkan.h declares, once the arguments are checked.
 softly_vulkan_context* create_context(const softly_vulkan_device& device);
 void prepare(softly_vulkan_context* context, Dtype input, Dtype output);

@@ -193,6 +193,16 @@ int main(void) {
            const softly_target*);
   FUNCTION(softly_status, softly_sample_details, const softly_array*, const softly_array*,
            const softly_details*, const softly_sampling*, const softly_target*);
+  FUNCTION(softly_status, softly_explain_cross_entropy, const softly_loss_arrays*, const softly_loss_options*,
+           const softly_target*, const char**);
+  FUNCTION(softly_status, softly_explain_token_stats, const softly_stats_arrays*, const softly_stats_options*,
+           const softly_target*, const char**);
+  FUNCTION(softly_status, softly_explain_sample, const softly_array*, const softly_array*,
+           const softly_details*, const softly_sampling*, const softly_target*, const char**);
+  FUNCTION(softly_status, softly_explain_segments, const softly_array*, const softly_segments*,
+           const softly_target*, const char**);
+  FUNCTION(softly_status, softly_explain_group_segments, const softly_array*, const softly_array*,
+           const softly_array*, const softly_target*, const char**);
   FUNCTION(softly_status, softly_sample_scratch_size, const softly_array*, const softly_array*,
            const softly_details*, const softly_sampling*, const softly_target*, size_t*);
   FUNCTION(softly_status, softly_default_loss_options, softly_loss_options*, size_t);

@@ -10,4 +10,6 @@ std::span<const Entry> loss_entries();
 std::span<const Entry> sampling_entries();
 std::span<const Entry> segment_entries();
 
+inline constexpr std::array kFamilies{softmax_entries, loss_entries, sampling_entries, segment_entries};
+
 }  // namespace softly::python

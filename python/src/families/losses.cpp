@@ -75,9 +75,7 @@ nb::object cross_entropy(Call& call) {
   return call.finish(
       [&](const softly_target* on) { return softly_cross_entropy(&arrays, &options, on); },
       [&](const softly_target* on, const char** text) {
-        size_t bytes = 0;
-        *text = "";
-        return softly_cross_entropy_scratch_size(&arrays, &options, on, &bytes);
+        return softly_explain_cross_entropy(&arrays, &options, on, text);
       },
       {{"logits_gradient", "logits"}, {"loss_gradient", in_place ? "gradient_scale" : "loss_gradient"}});
 }
@@ -106,9 +104,7 @@ nb::object token_stats(Call& call) {
   }
   return call.finish([&](const softly_target* on) { return softly_token_stats(&arrays, &options, on); },
                      [&](const softly_target* on, const char** text) {
-                       size_t bytes = 0;
-                       *text = "";
-                       return softly_token_stats_scratch_size(&arrays, &options, on, &bytes);
+                       return softly_explain_token_stats(&arrays, &options, on, text);
                      });
 }
 

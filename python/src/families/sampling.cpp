@@ -106,10 +106,7 @@ nb::object sample(Call& call) {
                          : softly_sample(logits, tokens, &settings, on);
       },
       [&](const softly_target* on, const char** text) {
-        size_t bytes = 0;
-        *text = "";
-        return softly_sample_scratch_size(logits, tokens, kDetailed ? &details : nullptr, &settings, on,
-                                          &bytes);
+        return softly_explain_sample(logits, tokens, kDetailed ? &details : nullptr, &settings, on, text);
       },
       {{"tokens ", "out "}});
 }

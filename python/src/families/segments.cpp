@@ -29,9 +29,7 @@ nb::object segment(Call& call) {
                                      : kOperations[size_t(operation)](x, out, &segments, on);
       },
       [&](const softly_target* on, const char** text) {
-        size_t bytes = 0;
-        *text = "";
-        return softly_segment_scratch_size(x, &segments, on, &bytes);
+        return softly_explain_segments(x, &segments, on, text);
       });
 }
 
@@ -44,9 +42,7 @@ nb::object group_segments(Call& call) {
   return call.finish(
       [&](const softly_target* on) { return softly_group_segments(index, offsets, order, on); },
       [&](const softly_target* on, const char** text) {
-        size_t bytes = 0;
-        *text = "";
-        return softly_group_segments_scratch_size(index, offsets, order, on, &bytes);
+        return softly_explain_group_segments(index, offsets, order, on, text);
       });
 }
 

@@ -38,13 +38,13 @@ LossProblem blank(Task task) {
 }
 
 /// Returns the number that stands for a per-row gradient when it has no array.
-double take_upstream(CheckedArrays& checked, Operand operand, const char* name,
+double take_upstream(LossOperands& operands, Operand operand, const char* name,
                      const softly_real_per_row& given, Reduction reduction) {
   if (!given.array) return check_range(name, given.value, -DBL_MAX, DBL_MAX, "finite");
-  const Layout array = checked.read(name, given.array);
+  const Layout array = operands.read(name, given.array);
   const bool reduced = reduction != Reduction::none;
-  checked.give(operand,
-               checked.rows().check_per_row(reduced ? check_scalar(array, " for a mean or a sum") : array));
+  operands.give(operand,
+                operands.rows().check_per_row(reduced ? check_scalar(array, " for a mean or a sum") : array));
   return 0;
 }
 
@@ -59,11 +59,11 @@ void take_vocabulary(LossProblem& problem, int64_t length, int64_t start, int64_
 }
 
 /// What both calls have, once their ids are known. `has_results` says whether any is to be written.
-void take_common(LossProblem& problem, CheckedArrays& checked, const auto& arrays, const auto& options,
+void take_common(LossProblem& problem, LossOperands& operands, const auto& arrays, const auto& options,
                  bool has_results) {
   problem.ignore_index = options.ignore_index;
-  take_vocabulary(problem, checked.row_length(), options.vocab_start, options.vocab_size);
-  checked.take_gradient(arrays.logits_gradient);
+  take_vocabulary(problem, operands.row_length(), options.vocab_start, options.vocab_size);
+  operands.take_gradient(arrays.logits_gradient);
   const bool ends = has_results || arrays.logits_gradient;
   if (!ends && !arrays.to_state) {
     fail(SOFTLY_BAD_VALUE, "arrays has nothing to write; give a result, logits_gradient or to_state");
@@ -76,11 +76,11 @@ void take_common(LossProblem& problem, CheckedArrays& checked, const auto& array
          " classes; a shard's results and gradient need the merged state as from_state");
   }
   const int64_t length = kStatePicked + problem.ids;
-  if (arrays.to_state) checked.give_lists(kToState, checked.written("to_state", arrays.to_state), length);
+  if (arrays.to_state) operands.give_lists(kToState, operands.written("to_state", arrays.to_state), length);
   if (arrays.from_state) {
-    const Layout state = checked.read("from_state", arrays.from_state);
-    checked.check_working_type(state);
-    checked.give_lists(kFromState, state, length);
+    const Layout state = operands.read("from_state", arrays.from_state);
+    operands.check_working_type(state);
+    operands.give_lists(kFromState, state, length);
   }
 }
 
@@ -93,7 +93,7 @@ void take_weight(LossProblem& problem, const Layout& weight) {
   problem.weight_stride = weight.strides[0];
 }
 
-void take_divisor(LossProblem& problem, CheckedArrays& checked, const softly_scalar& divisor) {
+void take_divisor(LossProblem& problem, LossOperands& operands, const softly_scalar& divisor) {
   if (problem.reduction != Reduction::mean) {
     fail(SOFTLY_BAD_VALUE, "divisor is given, but the reduction is not the mean; only the mean divides");
   }
@@ -104,22 +104,23 @@ void take_divisor(LossProblem& problem, CheckedArrays& checked, const softly_sca
   }
   const bool counts = divisor.array->dtype == SOFTLY_I32 || divisor.array->dtype == SOFTLY_I64;
   const Layout array =
-      check_scalar(checked.read("divisor", divisor.array, counts ? Holds::counts : Holds::reals));
+      check_scalar(operands.read("divisor", divisor.array, counts ? Holds::counts : Holds::reals));
   problem.divisor_array = {array.data, array.dtype};
 }
 
-void take_loss(LossProblem& problem, CheckedArrays& checked, const Layout& loss) {
-  if (problem.reduction == Reduction::none) return checked.give(kResult, checked.rows().check_one_each(loss));
+void take_loss(LossProblem& problem, LossOperands& operands, const Layout& loss) {
+  if (problem.reduction == Reduction::none)
+    return operands.give(kResult, operands.rows().check_one_each(loss));
   problem.total = {check_scalar(loss, " for a mean or a sum").data, loss.dtype};
 }
 
-void take_temperature(LossProblem& problem, CheckedArrays& checked, const softly_real_per_row& temperature) {
+void take_temperature(LossProblem& problem, LossOperands& operands, const softly_real_per_row& temperature) {
   if (temperature.array) {
-    const Layout array = checked.read("temperature", temperature.array);
-    return checked.give(kTemperature, checked.rows().check_per_row(array));
+    const Layout array = operands.read("temperature", temperature.array);
+    return operands.give(kTemperature, operands.rows().check_per_row(array));
   }
-  problem.temperature = checked.rows().x.dtype == Dtype::f64 ? checked_temperature<double>(temperature.value)
-                                                             : checked_temperature<float>(temperature.value);
+  problem.temperature = operands.rows().x.dtype == Dtype::f64 ? checked_temperature<double>(temperature.value)
+                                                              : checked_temperature<float>(temperature.value);
   if (std::isnan(problem.temperature)) {
     fail(SOFTLY_BAD_VALUE, "temperature is ", temperature.value, "; it must be from 0 to 1e30");
   }
@@ -139,55 +140,54 @@ std::optional<int64_t> check_tokens(const Layout& tokens, const Rows& rows) {
 
 }  // namespace
 
-LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options& options, Purpose purpose) {
+LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options& options, Arrays& list) {
   LossProblem problem = blank(Task::cross_entropy);
-  CheckedArrays checked(check_layout("logits", arrays.logits), options.axis);
-  checked.give(kIds, checked.rows().check_one_each(checked.read("target", arrays.target, Holds::counts)));
+  LossOperands operands(list.read("logits", arrays.logits), options.axis, list);
+  operands.give(kIds, operands.rows().check_one_each(operands.read("target", arrays.target, Holds::counts)));
   problem.ids = 1;
   if (options.reduction < SOFTLY_REDUCTION_MEAN || options.reduction > SOFTLY_REDUCTION_NONE) {
     fail(SOFTLY_BAD_VALUE, "reduction is ", options.reduction,
          "; it must be a softly_reduction: mean, sum or none");
   }
   problem.reduction = Reduction{options.reduction};
-  take_common(problem, checked, arrays, options, arrays.loss != nullptr);
-  if (arrays.loss) take_loss(problem, checked, checked.written("loss", arrays.loss));
+  take_common(problem, operands, arrays, options, arrays.loss != nullptr);
+  if (arrays.loss) take_loss(problem, operands, operands.written("loss", arrays.loss));
   problem.upstream =
-      take_upstream(checked, kUpstream, "loss_gradient", arrays.loss_gradient, problem.reduction);
-  if (options.weight) take_weight(problem, checked.read("weight", options.weight));
-  if (options.divisor) take_divisor(problem, checked, *options.divisor);
+      take_upstream(operands, kUpstream, "loss_gradient", arrays.loss_gradient, problem.reduction);
+  if (options.weight) take_weight(problem, operands.read("weight", options.weight));
+  if (options.divisor) take_divisor(problem, operands, *options.divisor);
   problem.label_smoothing = check_range("label_smoothing", options.label_smoothing, 0, 1, "from 0 to 1");
   problem.z_loss = check_not_negative("z_loss", options.z_loss);
   const double scale =
       check_range("scale", options.scale, -kLargestScale, kLargestScale, "from -1e30 to 1e30");
   const double softcap = check_not_negative("softcap", options.softcap);
-  checked.finish(problem, {.scale = scale, .softcap = softcap}, purpose);
+  operands.finish(problem, {.scale = scale, .softcap = softcap});
   return problem;
 }
 
-LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_options& options,
-                     Purpose purpose) {
+LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_options& options, Arrays& list) {
   LossProblem problem = blank(Task::token_stats);
-  CheckedArrays checked(check_layout("logits", arrays.logits), -1);
-  const Layout tokens = checked.read("tokens", arrays.tokens, Holds::counts);
-  const std::optional<int64_t> listed = check_tokens(tokens, checked.rows());
+  LossOperands operands(list.read("logits", arrays.logits), -1, list);
+  const Layout tokens = operands.read("tokens", arrays.tokens, Holds::counts);
+  const std::optional<int64_t> listed = check_tokens(tokens, operands.rows());
   const auto give_per_row = [&](Operand operand, const Layout& array) {
-    checked.give(operand, checked.rows().check_one_each(array));
+    operands.give(operand, operands.rows().check_one_each(array));
   };
   const auto give_per_token = [&](Operand operand, const Layout& array) {
     const Layout like_tokens = Rows{tokens, {}}.check_same_shape(array);
-    listed ? checked.give_lists(operand, like_tokens, *listed) : give_per_row(operand, like_tokens);
+    listed ? operands.give_lists(operand, like_tokens, *listed) : give_per_row(operand, like_tokens);
   };
   const auto upstream = [&](const char* name, const softly_array* array) {
-    if (arrays.logits_gradient) return checked.read(name, array);
+    if (arrays.logits_gradient) return operands.read(name, array);
     fail(SOFTLY_BAD_VALUE, name, " is given without logits_gradient; give both or neither");
   };
 
   give_per_token(kIds, tokens);
   problem.ids = listed.value_or(1);
-  take_common(problem, checked, arrays, options, arrays.logprob || arrays.entropy || arrays.logsumexp);
-  if (arrays.logprob) give_per_token(kResult, checked.written("logprob", arrays.logprob));
-  if (arrays.entropy) give_per_row(kEntropy, checked.written("entropy", arrays.entropy));
-  if (arrays.logsumexp) give_per_row(kLogsumexp, checked.written("logsumexp", arrays.logsumexp));
+  take_common(problem, operands, arrays, options, arrays.logprob || arrays.entropy || arrays.logsumexp);
+  if (arrays.logprob) give_per_token(kResult, operands.written("logprob", arrays.logprob));
+  if (arrays.entropy) give_per_row(kEntropy, operands.written("entropy", arrays.entropy));
+  if (arrays.logsumexp) give_per_row(kLogsumexp, operands.written("logsumexp", arrays.logsumexp));
   if (arrays.logprob_gradient) {
     give_per_token(kUpstream, upstream("logprob_gradient", arrays.logprob_gradient));
   }
@@ -197,13 +197,13 @@ LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_optio
   if (arrays.logsumexp_gradient) {
     give_per_row(kLogsumexpUpstream, upstream("logsumexp_gradient", arrays.logsumexp_gradient));
   }
-  take_temperature(problem, checked, options.temperature);
-  checked.finish(problem, {.softcap = check_not_negative("softcap", options.softcap)}, purpose);
+  take_temperature(problem, operands, options.temperature);
+  operands.finish(problem, {.softcap = check_not_negative("softcap", options.softcap)});
   return problem;
 }
 
-LossProblem describe_merge(const softly_array* states, const softly_array* merged) {
-  const Layout all = check_layout("states", states);
+LossProblem describe_merge(const softly_array* states, const softly_array* merged, Arrays& list) {
+  const Layout all = list.read("states", states);
   if (size_of(all.dtype) == 2) {
     fail(SOFTLY_BAD_TYPE, "states has type ", name_of(all.dtype), "; it must be f32 or f64");
   }
@@ -214,26 +214,25 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
   // Without its last axis, each of its elements starts a state.
   Layout starts = all;
   const int last = --starts.rank;
-  CheckedArrays checked(starts, 0);
-  const Layout result = checked.written("merged", merged);
+  LossOperands operands(starts, 0, list);
+  const Layout result = operands.written("merged", merged);
   if (!std::ranges::equal(result.shape(), all.shape().subspan(1))) {
     fail(SOFTLY_BAD_VALUE, "merged has shape ", list_text(result.shape()), "; for states of shape ",
          list_text(all.shape()), " it must have shape ", list_text(all.shape().subspan(1)));
   }
-  checked.give_lists(kToState, result, all.extents[last]);
-  checked.read("states", states);
+  operands.give_lists(kToState, result, all.extents[last]);
 
   LossProblem problem = blank(Task::merge);
   problem.ids = all.extents[last] - kStatePicked;
-  checked.finish(problem, {});
+  operands.finish(problem, {});
   problem.step[kLogits] = all.strides[last];
   return problem;
 }
 
 LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const softly_real_per_row* assumed,
-                             const softly_real_per_row* actual) {
-  CheckedArrays checked(check_layout("logits_gradient", gradient), axis);
-  checked.take_gradient(gradient);
+                             const softly_real_per_row* actual, Arrays& list) {
+  LossOperands operands(list.read("logits_gradient", gradient), axis, list);
+  operands.take_gradient(gradient);
   if (!assumed || !actual) {
     fail(SOFTLY_BAD_VALUE, assumed ? "actual" : "assumed",
          " is NULL; it must point to a softly_real_per_row");
@@ -242,10 +241,10 @@ LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const s
     fail(SOFTLY_BAD_VALUE, "assumed is 0; it must be another number, since a gradient of 0 holds nothing");
   }
   LossProblem problem = blank(Task::rescale);
-  problem.classes = checked.row_length();
-  problem.assumed = take_upstream(checked, kAssumed, "assumed", *assumed, Reduction::none);
-  problem.upstream = take_upstream(checked, kUpstream, "actual", *actual, Reduction::none);
-  checked.finish(problem, {});
+  problem.classes = operands.row_length();
+  problem.assumed = take_upstream(operands, kAssumed, "assumed", *assumed, Reduction::none);
+  problem.upstream = take_upstream(operands, kUpstream, "actual", *actual, Reduction::none);
+  operands.finish(problem, {});
   return problem;
 }
 

@@ -10,7 +10,6 @@
 
 #include "core/arrange.hpp"
 #include "core/error.hpp"
-#include "core/overlap.hpp"
 #include "core/rows.hpp"
 
 namespace softly::core {
@@ -41,9 +40,10 @@ Layout with_an_axis(Layout array) {
 
 class Describer {
  public:
-  Describer(SampleProblem& problem, const softly_array* logits)
+  Describer(SampleProblem& problem, const softly_array* logits, Arrays& arrays)
       : problem_(problem),
-        logits_(check_layout("logits", logits, Holds::logits)),
+        arrays_(arrays),
+        logits_(arrays_.read("logits", logits, Holds::logits)),
         lifted_(with_an_axis(logits_)),
         last_(lifted_.rank - 1),
         rows_{lifted_, Axes().set(last_)} {
@@ -63,8 +63,8 @@ class Describer {
     take(Role::repetition_penalty, "repetition_penalty", sampling.repetition_penalty);
     take(Role::frequency_penalty, "frequency_penalty", sampling.frequency_penalty);
     take(Role::presence_penalty, "presence_penalty", sampling.presence_penalty);
-    if (sampling.bias) give(Role::bias) = rows_.check_broadcast(check_layout("bias", sampling.bias));
-    if (sampling.allowed) take_allowed(check_layout("allowed", sampling.allowed, Holds::flags_or_words));
+    if (sampling.bias) give(Role::bias) = rows_.check_broadcast(arrays_.read("bias", sampling.bias));
+    if (sampling.allowed) take_allowed(arrays_.read("allowed", sampling.allowed, Holds::flags_or_words));
     if (sampling.prompt) take_ids(Role::prompt, "prompt", sampling.prompt);
     if (sampling.history) take_ids(Role::history, "history", sampling.history);
   }
@@ -94,7 +94,7 @@ class Describer {
 
   void take_tokens(const softly_array* tokens, int64_t invalid_token) {
     const Layout& layout = give(Role::tokens) =
-        rows_.check_one_each(check_output("tokens", tokens, Holds::counts));
+        rows_.check_one_each(arrays_.written("tokens", tokens, Holds::counts));
     if (layout.dtype == Dtype::i32 && !std::in_range<int32_t>(invalid_token)) {
       fail(SOFTLY_BAD_VALUE, "invalid_token is ", invalid_token, "; it must fit in the tokens' type, i32");
     }
@@ -110,33 +110,22 @@ class Describer {
     problem_.logprobs = Logprobs(details.logprobs);
     problem_.top_n = 0;
     if (details.logprob)
-      give(Role::logprob) = rows_.check_one_each(check_output("logprob", details.logprob, Holds::f32));
+      give(Role::logprob) = rows_.check_one_each(arrays_.written("logprob", details.logprob, Holds::f32));
     if (details.rank)
-      give(Role::rank) = rows_.check_one_each(check_output("rank", details.rank, Holds::counts));
+      give(Role::rank) = rows_.check_one_each(arrays_.written("rank", details.rank, Holds::counts));
     if (details.top_tokens)
-      take_top(Role::top_tokens, check_output("top_tokens", details.top_tokens, Holds::counts));
+      take_top(Role::top_tokens, arrays_.written("top_tokens", details.top_tokens, Holds::counts));
     if (details.top_logprobs)
-      take_top(Role::top_logprobs, check_output("top_logprobs", details.top_logprobs, Holds::f32));
+      take_top(Role::top_logprobs, arrays_.written("top_logprobs", details.top_logprobs, Holds::f32));
     if (details.probs) {
-      give(Role::probs) =
-          with_an_axis(Rows{logits_, {}}.check_same_shape(check_output("probs", details.probs, Holds::f32)));
-    }
-  }
-
-  /// The outputs come last among the roles, so each meets every other array once.
-  void check_memory() const {
-    for (int role = 0; role < kRoles; ++role) {
-      if (!given_[role]) continue;
-      check_data(arrays_[role]);
-      for (int other = 0; Role(role) >= Role::tokens && other < role; ++other) {
-        if (given_[other]) check_apart(arrays_[other], arrays_[role]);
-      }
+      give(Role::probs) = with_an_axis(
+          Rows{logits_, {}}.check_same_shape(arrays_.written("probs", details.probs, Holds::f32)));
     }
   }
 
   void arrange() {
     for (int role = 0; role < kRoles; ++role) {
-      const Layout& array = arrays_[role];
+      const Layout& array = lined_up_[role];
       problem_.lists[role] =
           given_[role] ? List{{array.data, array.dtype}, array.extents[last_], array.strides[last_]} : List{};
     }
@@ -145,7 +134,7 @@ class Describer {
       if (lifted_.extents[d] == 1) continue;
       BasicDim<kRoles> dim{lifted_.extents[d], {}};
       for (int role = 0; role < kRoles; ++role)
-        dim.stride[role] = given_[role] ? arrays_[role].strides[d] : 0;
+        dim.stride[role] = given_[role] ? lined_up_[role].strides[d] : 0;
       append(dim);
     }
     if (problem_.rank == 0) append({1, {}});
@@ -156,19 +145,13 @@ class Describer {
 
   Layout& give(Role role) {
     given_[int(role)] = true;
-    return arrays_[int(role)];
-  }
-
-  static Layout check_output(const char* name, const softly_array* array, Holds holds) {
-    const Layout layout = check_layout(name, array, holds);
-    check_distinct_elements(layout);
-    return layout;
+    return lined_up_[int(role)];
   }
 
   void take(Role role, const char* name, const softly_real_per_row& given) {
     problem_.reals[int(role)] = float(given.value);
     if (given.array) {
-      give(role) = rows_.check_per_row(check_layout(name, given.array));
+      give(role) = rows_.check_per_row(arrays_.read(name, given.array));
     } else if (!is_allowed(role, float(given.value))) {
       fail(SOFTLY_BAD_VALUE, name, " is ", std::setprecision(9), given.value, "; it must be ",
            allowed_values(role));
@@ -177,7 +160,7 @@ class Describer {
 
   void take(Role role, const char* name, const softly_count_per_row& given) {
     problem_.counts[int(role) - kRealRoles] = given.value;
-    if (given.array) give(role) = rows_.check_per_row(check_layout(name, given.array, Holds::counts));
+    if (given.array) give(role) = rows_.check_per_row(arrays_.read(name, given.array, Holds::counts));
   }
 
   void take_allowed(const Layout& allowed) {
@@ -196,7 +179,7 @@ class Describer {
   }
 
   void take_ids(Role role, const char* name, const softly_array* array) {
-    const Layout& table = give(role) = rows_.check_table(check_layout(name, array, Holds::counts));
+    const Layout& table = give(role) = rows_.check_table(arrays_.read(name, array, Holds::counts));
     if (table.extents[last_] > kLongestTable) {
       fail(SOFTLY_BAD_VALUE, name, " has lists of ", table.extents[last_], " ids; at most ", kLongestTable,
            " are allowed");
@@ -225,7 +208,7 @@ class Describer {
     Layout& index = give(Role::draw_index) = {"the draws", nullptr, kAbsent, false, lifted_.rank, 0, {}, {}};
     int64_t count = 1;
     for (int d = last_ - 1; d >= 0; --d) {
-      if (given_[int(Role::seed)] && arrays_[int(Role::seed)].extents[d] != 1) continue;
+      if (given_[int(Role::seed)] && lined_up_[int(Role::seed)].extents[d] != 1) continue;
       index.strides[d] = count;
       count *= lifted_.extents[d];
     }
@@ -241,26 +224,26 @@ class Describer {
   }
 
   SampleProblem& problem_;
+  Arrays& arrays_;
   Layout logits_;
   Layout lifted_;  // the same, with at least one axis
   int last_;
   Rows rows_;
   std::bitset<kRoles> given_;
-  std::array<Layout, kRoles> arrays_;  // at the rank of lifted_; only those given are set
+  std::array<Layout, kRoles> lined_up_;  // at the rank of lifted_; only those given are set
 };
 
 }  // namespace
 
 std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
                                                const softly_details& details, const softly_sampling& sampling,
-                                               Purpose purpose) {
+                                               Arrays& arrays) {
   SampleProblem problem;
-  Describer describer(problem, logits);
+  Describer describer(problem, logits, arrays);
   describer.take_tokens(tokens, sampling.invalid_token);
   describer.take_parameters(sampling);
   describer.take_draws(sampling);
   describer.take_details(details);
-  if (purpose == Purpose::run) describer.check_memory();
   if (problem.rows == 0) return std::nullopt;
   describer.arrange();
   return problem;

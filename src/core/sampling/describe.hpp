@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "core/arrays.hpp"
 #include "core/sampling/problem.hpp"
-#include "core/softmax/describe.hpp"
 
 namespace softly::core {
 
@@ -12,6 +12,6 @@ namespace softly::core {
 /// must be in the default floating-point mode.
 std::optional<SampleProblem> describe_sampling(const softly_array* logits, const softly_array* tokens,
                                                const softly_details& details, const softly_sampling& sampling,
-                                               Purpose purpose);
+                                               Arrays& arrays);
 
 }  // namespace softly::core

@@ -4,21 +4,18 @@
 
 #include "core/arrange.hpp"
 #include "core/error.hpp"
-#include "core/overlap.hpp"
 
 namespace softly::core {
 namespace {
 
 Counts counts_of(const Layout& list) { return {{list.data, list.dtype}, list.strides[0]}; }
 
-Layout check_offsets(const softly_array* array) {
-  const Layout offsets = check_layout("offsets", array, Holds::counts);
+Layout check_offsets(const Layout& offsets) {
   if (offsets.rank == 1 && offsets.count > 0) return offsets;
   fail(SOFTLY_BAD_VALUE, "offsets has shape ", list_text(offsets.shape()), "; it must be [segments + 1]");
 }
 
-Layout check_order(const softly_array* array, int64_t items) {
-  const Layout order = check_layout("order", array, Holds::counts);
+Layout check_order(const Layout& order, int64_t items) {
   if (order.rank == 1 && order.count == items) return order;
   fail(SOFTLY_BAD_VALUE, order.name, " has shape ", list_text(order.shape()), "; it must have shape [", items,
        "], one for each item");
@@ -26,11 +23,12 @@ Layout check_order(const softly_array* array, int64_t items) {
 
 class Describer {
  public:
-  Describer(const Layout& input, const softly_segments& segments)
-      : input_(input), offsets_(check_offsets(segments.offsets)) {
+  Describer(const Layout& input, const softly_segments& segments, Arrays& arrays)
+      : input_(input), offsets_(check_offsets(arrays.read("offsets", segments.offsets, Holds::counts))) {
     if (input.rank == 0)
       fail(SOFTLY_BAD_VALUE, input.name, " has shape []; it must be [items] or [items, heads...]");
-    if (segments.order) order_ = check_order(segments.order, input.extents[0]);
+    if (segments.order)
+      order_ = check_order(arrays.read("order", segments.order, Holds::counts), input.extents[0]);
     operands_[kInput] = &input_;
   }
   Describer(const Describer&) = delete;
@@ -48,23 +46,6 @@ class Describer {
     }
     operands_[operand] = &array;
     if (!per_item) per_segment_ = operand;
-  }
-
-  void check_memory() const {
-    const Layout& output = *operands_[kOutput];
-    check_data(output);
-    check_distinct_elements(output);
-    for (const Operand operand : {kInput, kUpstream}) {
-      if (!operands_[operand]) continue;
-      check_data(*operands_[operand]);
-      const bool alike = per_segment_ != operand && per_segment_ != kOutput;
-      (alike ? check_same_or_apart : check_apart)(*operands_[operand], output);
-    }
-    for (const Layout* list : {&offsets_, order_ ? &*order_ : nullptr}) {
-      if (!list) continue;
-      check_data(*list);
-      check_apart(*list, output);
-    }
   }
 
   [[nodiscard]] SegmentProblem finish(const Settings& settings) const {
@@ -105,53 +86,49 @@ class Describer {
 }  // namespace
 
 SegmentProblem describe_segments(Operation operation, const softly_array* x, const softly_array* out,
-                                 const softly_segments& segments) {
-  Describer describer(check_layout("x", x), segments);
-  const Layout output = check_layout("out", out);
-  describer.give(kOutput, output, operation != Operation::logsumexp);
-  describer.check_memory();
+                                 const softly_segments& segments, Arrays& arrays) {
+  const Arrays::Entry& input = arrays.read("x", x);
+  Describer describer(input, segments, arrays);
+  Arrays::Entry& output = arrays.written("out", out);
+  const bool per_item = operation != Operation::logsumexp;
+  describer.give(kOutput, output, per_item);
+  if (per_item) arrays.allow_in_place(output, input);
   return describer.finish({.operation = operation});
 }
 
-SegmentProblem describe_segment_gradient(Operation operation, const softly_gradient& arrays,
-                                         const softly_segments& segments) {
-  if (arrays.bias_gradient || arrays.sink_gradient) {
-    fail(SOFTLY_BAD_VALUE, arrays.bias_gradient ? "bias" : "sink",
+SegmentProblem describe_segment_gradient(Operation operation, const softly_gradient& gradient,
+                                         const softly_segments& segments, Arrays& arrays) {
+  if (gradient.bias_gradient || gradient.sink_gradient) {
+    fail(SOFTLY_BAD_VALUE, gradient.bias_gradient ? "bias" : "sink",
          "_gradient is given; for segments it must be NULL");
   }
   const bool from_result = operation != Operation::logsumexp;
-  Describer describer(from_result ? check_layout("out", arrays.out) : check_layout("x", arrays.x), segments);
-  const Layout upstream = check_layout("out_gradient", arrays.out_gradient);
-  const Layout output = check_layout("x_gradient", arrays.x_gradient);
+  const Arrays::Entry& input = from_result ? arrays.read("out", gradient.out) : arrays.read("x", gradient.x);
+  Describer describer(input, segments, arrays);
+  const Arrays::Entry& upstream = arrays.read("out_gradient", gradient.out_gradient);
+  Arrays::Entry& output = arrays.written("x_gradient", gradient.x_gradient);
   describer.give(kUpstream, upstream, from_result);
   describer.give(kOutput, output, true);
-  describer.check_memory();
+  arrays.allow_in_place(output, input);
+  if (from_result) arrays.allow_in_place(output, upstream);
   return describer.finish({.operation = operation, .pass = Pass::gradient});
 }
 
-SegmentProblem describe_segment_input(const softly_array* x, const softly_segments& segments) {
-  return Describer(check_layout("x", x), segments).finish({});
+SegmentProblem describe_segment_input(const softly_array* x, const softly_segments& segments,
+                                      Arrays& arrays) {
+  return Describer(arrays.read("x", x), segments, arrays).finish({});
 }
 
 Grouping describe_grouping(const softly_array* index, const softly_array* offsets, const softly_array* order,
-                           Purpose purpose) {
-  const Layout ids = check_layout("index", index, Holds::counts);
+                           Arrays& arrays) {
+  const Layout ids = arrays.read("index", index, Holds::counts);
   if (ids.rank != 1)
     fail(SOFTLY_BAD_VALUE, "index has shape ", list_text(ids.shape()), "; it must be [items]");
-  const Layout starts = check_offsets(offsets);
-  const Layout items = check_order(order, ids.count);
+  const Layout starts = check_offsets(arrays.written("offsets", offsets, Holds::counts));
+  const Layout items = check_order(arrays.written("order", order, Holds::counts), ids.count);
   if (std::max(ids.count, starts.count - 1) > INT32_MAX) {
     fail(SOFTLY_BAD_VALUE, "index has ", ids.count, " items in ", starts.count - 1,
          " segments; grouping takes at most ", INT32_MAX, " of each");
-  }
-  if (purpose == Purpose::run) {
-    check_data(ids);
-    for (const Layout* written : {&starts, &items}) {
-      check_data(*written);
-      check_distinct_elements(*written);
-      check_apart(ids, *written);
-    }
-    check_apart(starts, items);
   }
   return {counts_of(ids), {starts.count - 1, ids.count, counts_of(starts), counts_of(items)}};
 }

@@ -2,7 +2,6 @@
 #include "core/softmax/describe.hpp"
 
 #include "core/error.hpp"
-#include "core/overlap.hpp"
 #include "core/softmax/options.hpp"
 
 namespace softly::core {
@@ -14,27 +13,16 @@ void check_output_type(const Layout& x, const Layout& out) {
        " it must be ", name_of(x.dtype), narrow ? " or f32" : "");
 }
 
-void check_same_type(const Layout& array, const Layout& like) {
-  if (array.dtype == like.dtype) return;
-  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; it must have ", like.name,
-       "'s type ", name_of(like.dtype));
-}
-
 std::optional<RowProblem> describe(Operation operation, const softly_array* x, const softly_array* out,
-                                   const softly_options& options, Purpose purpose) {
-  const Layout input = check_layout("x", x);
-  Layout output = check_layout("out", out);
+                                   const softly_options& options, Arrays& arrays) {
+  const Arrays::Entry& input = arrays.read("x", x);
+  Arrays::Entry& written = arrays.written("out", out);
+  arrays.allow_in_place(written, input);
   const Rows rows{input, check_axes(options, input.rank)};
-  const CheckedOptions checked(operation, options, rows);
+  const CheckedOptions checked(operation, options, rows, arrays);
+  Layout& output = written;
   check_output_type(input, output);
-  check_distinct_elements(output);
   output = operation == Operation::logsumexp ? rows.check_one_each(output) : rows.check_same_shape(output);
-  if (purpose == Purpose::run) {
-    check_data(input);
-    check_data(output);
-    check_same_or_apart(input, output);
-    checked.check_memory(output);
-  }
   if (output.count == 0) return std::nullopt;
 
   Operands operands = checked.operands();

@@ -1,20 +1,17 @@
-// From the caller's arguments to a RowProblem.
+// From the caller's arguments to the passes of softmax, log_softmax, logsumexp or one of their gradients.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "core/layout.hpp"
-#include "core/problem.hpp"
+#include "core/arrays.hpp"
+#include "core/softmax/problem.hpp"
 
 namespace softly::core {
 
-/// A call that only plans never touches the elements, so their addresses may be null or overlap.
-enum class Purpose : uint8_t { run, plan };
-
 /// Checks every argument. Returns nothing when the result has no elements.
 std::optional<RowProblem> describe(Operation operation, const softly_array* x, const softly_array* out,
-                                   const softly_options& options, Purpose purpose);
+                                   const softly_options& options, Arrays& arrays);
 
 /// The passes of a gradient, in order.
 struct GradientPasses {
@@ -23,12 +20,10 @@ struct GradientPasses {
   size_t main = 0;  // the pass that writes x_gradient, if that has elements
 };
 
-GradientPasses describe_gradient(Operation operation, const softly_gradient& arrays,
-                                 const softly_options& options, Purpose purpose);
+GradientPasses describe_gradient(Operation operation, const softly_gradient& gradient,
+                                 const softly_options& options, Arrays& arrays);
 
 /// Fails unless an operation on `x` may give `out` its type.
 void check_output_type(const Layout& x, const Layout& out);
-
-void check_same_type(const Layout& array, const Layout& like);
 
 }  // namespace softly::core

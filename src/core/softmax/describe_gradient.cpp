@@ -1,64 +1,47 @@
 // Describes a gradient as passes that each have one output. x's takes one. The bias's is a sum of the logits'
 // gradient, and the sink's a sum of two numbers a row, each kept in temporary memory meanwhile.
 #include "core/error.hpp"
-#include "core/overlap.hpp"
 #include "core/softmax/describe.hpp"
 #include "core/softmax/options.hpp"
 
 namespace softly::core {
 namespace {
 
-std::optional<Layout> check_if_given(const char* name, const softly_array* array) {
-  return array ? std::optional(check_layout(name, array)) : std::nullopt;
-}
+using Entry = Arrays::Entry;
 
-const Layout& require(const std::optional<Layout>& array, const char* name, const char* reason) {
+const Layout& require(const Layout* array, const char* name, const char* reason) {
   if (!array) fail(SOFTLY_BAD_VALUE, name, " is NULL; it is needed ", reason);
   return *array;
 }
 
 class Describer {
  public:
-  Describer(Operation operation, const softly_gradient& arrays, const softly_options& options)
+  Describer(Operation operation, const softly_gradient& given, const softly_options& options, Arrays& arrays)
       : from_result_(operation != Operation::logsumexp),
-        x_(check_if_given("x", arrays.x)),
-        out_(check_if_given("out", arrays.out)),
+        x_(given.x ? &arrays.read("x", given.x) : nullptr),
+        out_(given.out ? &arrays.read("out", given.out) : nullptr),
         input_(from_result_ ? require(out_, "out", "by softmax and log_softmax")
                             : require(x_, "x", "by logsumexp")),
         rows_{input_, check_axes(options, input_.rank)},
-        options_(operation, options, rows_),
-        upstream_(check_layout("out_gradient", arrays.out_gradient)),
-        x_gradient_(rows_.check_same_shape(check_layout("x_gradient", arrays.x_gradient))),
-        bias_gradient_(check_if_given("bias_gradient", arrays.bias_gradient)),
-        sink_gradient_(check_if_given("sink_gradient", arrays.sink_gradient)) {
+        options_(operation, options, rows_, arrays),
+        upstream_(arrays.read("out_gradient", given.out_gradient)),
+        x_gradient_(arrays.written("x_gradient", given.x_gradient)) {
+    for (const Entry* input : std::array<const Entry*, 3>{x_, out_, &upstream_}) {
+      if (input) arrays.allow_in_place(x_gradient_, *input);
+    }
+    const Layout like_x = rows_.check_same_shape(x_gradient_);
     if (options.softcap > 0) require(x_, "x", "with softcap");
-    if (x_) check_same_type(x_gradient_, rows_.check_same_shape(*x_));
+    if (x_) check_same_type(like_x, rows_.check_same_shape(*x_));
     if (from_result_) {
-      check_output_type(x_gradient_, input_);
+      check_output_type(like_x, input_);
       check_same_type(rows_.check_same_shape(upstream_), input_);
     } else {
-      upstream_ = rows_.check_one_each(upstream_);
+      static_cast<Layout&>(upstream_) = rows_.check_one_each(upstream_);
     }
-    check_distinct_elements(x_gradient_);
-    if (bias_gradient_) check_bias_gradient(*bias_gradient_, options);
-    if (sink_gradient_) check_sink_gradient(*sink_gradient_, options);
-  }
-
-  void check_memory() const {
-    std::vector<const Layout*> earlier{&upstream_};
-    for (const std::optional<Layout>* input : {&x_, &out_}) {
-      if (*input) earlier.push_back(&**input);
-    }
-    for (const Layout* input : earlier) check_data(*input);
-    const auto check_output = [&](const Layout& output, auto check_overlap) {
-      check_data(output);
-      options_.check_memory(output);
-      for (const Layout* array : earlier) check_overlap(*array, output);
-      earlier.push_back(&output);
-    };
-    check_output(x_gradient_, check_same_or_apart);
-    if (bias_gradient_) check_output(*bias_gradient_, check_apart);
-    if (sink_gradient_) check_output(*sink_gradient_, check_apart);
+    if (given.bias_gradient)
+      take_bias_gradient(arrays.written("bias_gradient", given.bias_gradient), options);
+    if (given.sink_gradient)
+      take_sink_gradient(arrays.written("sink_gradient", given.sink_gradient), options);
   }
 
   /// x's pass may overwrite any input, so it comes after all that read them.
@@ -86,18 +69,17 @@ class Describer {
   }
 
  private:
-  void check_bias_gradient(Layout& gradient, const softly_options& options) const {
+  void take_bias_gradient(const Layout& gradient, const softly_options& options) {
     if (!options.bias) fail(SOFTLY_BAD_VALUE, "bias_gradient is given without a bias; it must be NULL");
-    check_distinct_elements(gradient);
-    gradient = rows_.check_broadcast(Rows{check_layout("bias", options.bias), {}}.check_same_shape(gradient));
+    bias_gradient_ =
+        rows_.check_broadcast(Rows{check_layout("bias", options.bias), {}}.check_same_shape(gradient));
   }
 
-  void check_sink_gradient(Layout& gradient, const softly_options& options) const {
+  void take_sink_gradient(const Layout& gradient, const softly_options& options) {
     require(x_, "x", "for sink_gradient");
-    check_distinct_elements(gradient);
     const softly_array number{nullptr, SOFTLY_F64, 0, nullptr, nullptr};
     const Layout sink = check_layout("sink", options.sink.array ? options.sink.array : &number);
-    gradient = rows_.check_per_row(Rows{sink, {}}.check_same_shape(gradient));
+    sink_gradient_ = rows_.check_per_row(Rows{sink, {}}.check_same_shape(gradient));
   }
 
   /// A dense array of the working type, in `like`'s shape.
@@ -160,13 +142,13 @@ class Describer {
   }
 
   bool from_result_;
-  std::optional<Layout> x_;
-  std::optional<Layout> out_;
+  const Entry* x_;
+  const Entry* out_;
   const Layout& input_;
   Rows rows_;
   CheckedOptions options_;
-  Layout upstream_;
-  Layout x_gradient_;
+  Entry& upstream_;
+  Entry& x_gradient_;
   std::optional<Layout> bias_gradient_;
   std::optional<Layout> sink_gradient_;
   GradientPasses result_;
@@ -174,11 +156,9 @@ class Describer {
 
 }  // namespace
 
-GradientPasses describe_gradient(Operation operation, const softly_gradient& arrays,
-                                 const softly_options& options, Purpose purpose) {
-  Describer describer(operation, arrays, options);
-  if (purpose == Purpose::run) describer.check_memory();
-  return describer.passes();
+GradientPasses describe_gradient(Operation operation, const softly_gradient& gradient,
+                                 const softly_options& options, Arrays& arrays) {
+  return Describer(operation, gradient, options, arrays).passes();
 }
 
 }  // namespace softly::core

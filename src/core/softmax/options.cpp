@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "core/error.hpp"
-#include "core/overlap.hpp"
 
 namespace softly::core {
 namespace {
@@ -27,11 +26,13 @@ Number CheckedOptions::take_per_row(Operand operand, const char* name, const Per
                                     const Rows& rows) {
   if (!given.array) return given.value;
   give(operand) = rows.check_per_row(
-      check_layout(name, given.array, std::is_integral_v<Number> ? Holds::counts : Holds::reals));
+      arrays_.read(name, given.array, std::is_integral_v<Number> ? Holds::counts : Holds::reals));
   return neutral;
 }
 
-CheckedOptions::CheckedOptions(Operation operation, const softly_options& options, const Rows& rows) {
+CheckedOptions::CheckedOptions(Operation operation, const softly_options& options, const Rows& rows,
+                               Arrays& arrays)
+    : arrays_(arrays) {
   settings_.operation = operation;
   take_logit_options(options, rows);
   take_exclusions(options, rows);
@@ -48,7 +49,7 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
   settings_.softcap = check_finite("softcap", options.softcap);
   if (options.softcap < 0) fail(SOFTLY_BAD_VALUE, "softcap is ", options.softcap, "; it must be positive");
   if (options.bias) {
-    give(kBias) = rows.check_broadcast(check_layout("bias", options.bias));
+    give(kBias) = rows.check_broadcast(arrays_.read("bias", options.bias));
   } else if (options.bias_scale.array || options.bias_scale.value != 1) {
     fail(SOFTLY_BAD_VALUE, "bias_scale is given without a bias; give both or neither");
   }
@@ -58,7 +59,7 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
 }
 
 void CheckedOptions::take_exclusions(const softly_options& options, const Rows& rows) {
-  if (options.where) give(kWhere) = rows.check_broadcast(check_layout("where", options.where, Holds::flags));
+  if (options.where) give(kWhere) = rows.check_broadcast(arrays_.read("where", options.where, Holds::flags));
   if (gives_lengths(options) && rows.axes.count() > 1) {
     fail(SOFTLY_BAD_VALUE, "lengths is given for rows that span ", rows.axes.count(),
          " axes; it needs rows along one");
@@ -101,21 +102,12 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
 
 Layout& CheckedOptions::give(Operand operand) {
   given_[operand] = true;
-  return arrays_[operand];
-}
-
-void CheckedOptions::check_memory(const Layout& output) const {
-  if (given_.none()) return;
-  for (const Layout* array : operands()) {
-    if (!array) continue;
-    check_data(*array);
-    check_apart(*array, output);
-  }
+  return lined_up_[operand];
 }
 
 Operands CheckedOptions::operands() const {
   Operands operands{};
-  for (int o = 0; o < kOperandCount; ++o) operands[o] = given_[o] ? &arrays_[o] : nullptr;
+  for (int o = 0; o < kOperandCount; ++o) operands[o] = given_[o] ? &lined_up_[o] : nullptr;
   return operands;
 }
 

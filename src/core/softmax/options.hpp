@@ -4,15 +4,13 @@
 #include <bitset>
 
 #include "core/arrange.hpp"
+#include "core/arrays.hpp"
 
 namespace softly::core {
 
 class CheckedOptions {
  public:
-  CheckedOptions(Operation operation, const softly_options& options, const Rows& rows);
-
-  /// Checks that each array has an address, and shares no memory with `output`.
-  void check_memory(const Layout& output) const;
+  CheckedOptions(Operation operation, const softly_options& options, const Rows& rows, Arrays& arrays);
 
   /// Those of the forward pass.
   [[nodiscard]] const Settings& settings() const { return settings_; }
@@ -30,10 +28,11 @@ class CheckedOptions {
   Number take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
                       const Rows& rows);
 
+  Arrays& arrays_;
   Settings settings_;
   std::bitset<kOperandCount> given_;
   /// Only those given are set: clearing them all would slow a small call.
-  std::array<Layout, kOperandCount> arrays_;
+  std::array<Layout, kOperandCount> lined_up_;
 };
 
 }  // namespace softly::core

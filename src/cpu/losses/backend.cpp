@@ -1,9 +1,8 @@
 // All that concerns the whole batch: its ids, the mean's divisor and the sum of the rows' losses.
-#include "cpu/losses/backend.hpp"
-
 #include <algorithm>
 #include <array>
 
+#include "core/backend.hpp"
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/losses/plan.hpp"
@@ -98,7 +97,7 @@ double run_rows(const LossProblem& problem, double divisor) {
     // As in log_softmax, whose bits the log-probabilities have.
     const FloatMode mode(Subnormals::flush);
     const Team team{plan.threads, Subnormals::flush};
-    set.run_loss({problem, plan, team, divisor, scratch, row_losses, smoothing, weights_vary});
+    run_kernels(set, LossJob{problem, plan, team, divisor, scratch, row_losses, smoothing, weights_vary});
   }
   return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
 }
@@ -110,10 +109,22 @@ void run_in(const LossProblem& problem) {
   if (problem.total.dtype != core::kAbsent) *static_cast<W*>(problem.total.data) = W(sum / divisor);
 }
 
-}  // namespace
-
-void run_loss(const LossProblem& problem) {
+/// Checks the ids before it writes anything.
+void run(const LossProblem& problem, const softly_target& /*target*/) {
   problem.array[kLogits].dtype == Dtype::f64 ? run_in<double>(problem) : run_in<float>(problem);
 }
+
+std::string explain(const LossProblem& problem, const softly_target& /*target*/) {
+  if (problem.rows == 0) return "nothing; there are no rows";
+  const InstructionSet& set = current_instruction_set();
+  const LossPlan plan = plan_loss(problem, {set.vector_bytes, get_num_threads()});
+  return core::text(plan.across ? "losses with a row in each lane" : "losses along rows", " (",
+                    plan.stream ? "streamed" : "cached", " gradient); rows at a time: ", plan.group_rows,
+                    ", piece length: ", plan.piece_length, ", threads: ", plan.threads, ", ", set.name);
+}
+
+}  // namespace
+
+const core::Cell<LossProblem> kLosses{run, explain};
 
 }  // namespace softly::cpu

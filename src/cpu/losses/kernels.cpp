@@ -1,5 +1,6 @@
 // Shares a call's groups among threads, and runs its task on each. Compiled once per instruction set.
 #include "cpu/losses/endings.hpp"
+#include "cpu/runtime/instruction_set.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 namespace losses {
@@ -123,7 +124,8 @@ void run_task(const LossJob& job) {
 }  // namespace
 }  // namespace losses
 
-void run_loss(const LossJob& job) {
+template <>
+void run(const LossJob& job) {
   const bool wide = job.problem.array[core::loss::kLogits].dtype == Dtype::f64;
   wide ? losses::run_task<double>(job) : losses::run_task<float>(job);
 }

@@ -1,5 +1,6 @@
 #include "cpu/runtime/instruction_set.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 
@@ -9,26 +10,31 @@
 namespace softly::cpu {
 namespace {
 
+constexpr std::array<InstructionSet, 4> kSets{{{InstructionSet::kPortable, "portable", 16},
+                                               {InstructionSet::kAvx2, "avx2", 32},
+                                               {InstructionSet::kAvx512, "avx512", 64},
+                                               {InstructionSet::kNeon, "neon", 16}}};
+
 std::atomic<const InstructionSet*> chosen{nullptr};
 
-/// Best first. The features asked for match the flags in build.cmake.
+/// Best first. The features asked for, and the vectors' sizes, match those in build.cmake.
 std::vector<const InstructionSet*> available() {
   std::vector<const InstructionSet*> sets;
-#ifdef SOFTLY_HAS_avx2
+#ifdef __x86_64__
   __builtin_cpu_init();
   // Clang cannot ask about F16C, which every processor with these two has.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-      sets.push_back(&avx512::kInstructionSet);
+      sets.push_back(&kSets[InstructionSet::kAvx512]);
     }
-    sets.push_back(&avx2::kInstructionSet);
+    sets.push_back(&kSets[InstructionSet::kAvx2]);
   }
 #endif
-#ifdef SOFTLY_HAS_neon
-  sets.push_back(&neon::kInstructionSet);
+#ifdef __aarch64__
+  sets.push_back(&kSets[InstructionSet::kNeon]);
 #endif
-  sets.push_back(&portable::kInstructionSet);
+  sets.push_back(&kSets[InstructionSet::kPortable]);
   return sets;
 }
 

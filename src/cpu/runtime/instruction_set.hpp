@@ -1,49 +1,38 @@
-// The kernels of each instruction set, and the choice among them.
+// The instruction sets that the kernels are compiled for, and the choice among them.
 #pragma once
 
-#include <cstddef>
-
-#include "cpu/runtime/threads.hpp"
-#include "cpu/softmax/plan.hpp"
+#include <cstdint>
 
 namespace softly::cpu {
 
-/// A planned call, ready to run.
-struct SoftmaxJob {
-  const core::RowProblem& problem;
-  const SoftmaxPlan& plan;
-  Team team;
-  std::byte* scratch;  // aligned to a cache line
-};
-
-struct SampleJob;
-struct LossJob;
-struct SegmentJob;
-
 struct InstructionSet {
+  enum Kind : uint8_t { kPortable, kAvx2, kAvx512, kNeon };
+
+  Kind kind;
   const char* name;
   int vector_bytes;
-  void (*run)(const SoftmaxJob& job);
-  void (*sample)(const SampleJob& job);
-  void (*run_loss)(const LossJob& job);
-  void (*run_segments)(const SegmentJob& job);
 };
 
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.
 const InstructionSet& current_instruction_set();
 
-// Each is defined by one compilation of kernels.cpp.
-namespace avx512 {
-extern const InstructionSet kInstructionSet;
-}
-namespace avx2 {
-extern const InstructionSet kInstructionSet;
-}
-namespace neon {
-extern const InstructionSet kInstructionSet;
-}
-namespace portable {
-extern const InstructionSet kInstructionSet;
+// A family's kernels.cpp is compiled once for each instruction set, and specialises `run` for its own job.
+// clang-format off
+namespace portable { template <class Job> void run(const Job& job); }
+namespace avx2 { template <class Job> void run(const Job& job); }
+namespace avx512 { template <class Job> void run(const Job& job); }
+namespace neon { template <class Job> void run(const Job& job); }
+// clang-format on
+
+template <class Job>
+void run_kernels([[maybe_unused]] const InstructionSet& set, const Job& job) {
+#if defined(__x86_64__)
+  if (set.kind == InstructionSet::kAvx512) return avx512::run(job);
+  if (set.kind == InstructionSet::kAvx2) return avx2::run(job);
+#elif defined(__aarch64__)
+  if (set.kind == InstructionSet::kNeon) return neon::run(job);
+#endif
+  portable::run(job);
 }
 
 }  // namespace softly::cpu

@@ -1,19 +1,31 @@
-#include "cpu/sampling/backend.hpp"
-
+// Plans a call to the sampler, and runs it in one allocation.
+#include "core/backend.hpp"
+#include "core/error.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/sampling/plan.hpp"
 
 namespace softly::cpu {
+namespace {
 
-void sample(const core::SampleProblem& problem) {
-  const InstructionSet& set = current_instruction_set();
+void run(const core::SampleProblem& problem, const softly_target& /*target*/) {
   const SamplePlan plan = plan_sampling(problem, get_num_threads());
 
   // The one allocation, and so the last thing that can throw.
   const Scratch memory(plan.scratch_bytes());
-  set.sample({problem, plan, {plan.threads, Subnormals::keep}, memory.data()});
+  run_kernels(current_instruction_set(),
+              SampleJob{problem, plan, {plan.threads, Subnormals::keep}, memory.data()});
 }
+
+std::string explain(const core::SampleProblem& problem, const softly_target& /*target*/) {
+  const SamplePlan plan = plan_sampling(problem, get_num_threads());
+  return core::text("sampling (", plan.parts > 1 ? "threads share each row" : "each thread takes whole rows",
+                    "); threads: ", plan.threads, ", ", current_instruction_set().name);
+}
+
+}  // namespace
+
+const core::Cell<core::SampleProblem> kSampling{run, explain};
 
 }  // namespace softly::cpu

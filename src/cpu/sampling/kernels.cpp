@@ -1,4 +1,5 @@
 // Takes each row from its logits to its token. Compiled once per instruction set.
+#include "cpu/runtime/instruction_set.hpp"
 #include "cpu/sampling/report.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -21,7 +22,8 @@ void sample_row(Row& row, int64_t index) {
 }  // namespace
 }  // namespace sampling
 
-void sample(const SampleJob& job) {
+template <>
+void run(const SampleJob& job) {
   const Team team{job.plan.threads / job.plan.parts, job.team.subnormals};
   run_shares(team, job.problem.rows, [&](const Share& share) {
     sampling::Row row(job, share.thread);

@@ -1,12 +1,11 @@
 // Checks the values that describe segments, and shares the segments among threads.
-#include "cpu/segments/backend.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
 #include <utility>
 #include <vector>
 
+#include "core/backend.hpp"
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/rows/tuning.hpp"
@@ -75,12 +74,15 @@ Runs cut_into_runs(const core::Segments& segments, int across) {
   return runs;
 }
 
-}  // namespace
-
-void run(const core::SegmentProblem& problem) {
-  const InstructionSet& set = current_instruction_set();
+/// The heads that a vector holds.
+int heads_across(const core::SegmentProblem& problem, const InstructionSet& set) {
   const int lanes = set.vector_bytes / (problem.pass.array[core::kInput].dtype == Dtype::f64 ? 8 : 4);
-  const int across = int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
+  return int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
+}
+
+void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
+  const InstructionSet& set = current_instruction_set();
+  const int across = heads_across(problem, set);
   const Runs runs = cut_into_runs(problem.segments, across);
   core::SegmentProblem simplest = problem;
   core::Counts& order = simplest.segments.order;
@@ -89,19 +91,19 @@ void run(const core::SegmentProblem& problem) {
   if (order.given()) check_order(order, problem.segments.items);
 
   const FloatMode mode(Subnormals::flush);
-  set.run_segments({simplest,
-                    {get_num_threads(), Subnormals::flush},
-                    across,
-                    core::ceil_div<int64_t>(problem.heads, across),
-                    runs.starts.data(),
-                    std::ssize(runs.starts) - 1,
-                    runs.huge.data(),
-                    std::ssize(runs.huge)});
+  run_kernels(set, SegmentJob{simplest,
+                              {get_num_threads(), Subnormals::flush},
+                              across,
+                              core::ceil_div<int64_t>(problem.heads, across),
+                              runs.starts.data(),
+                              std::ssize(runs.starts) - 1,
+                              runs.huge.data(),
+                              std::ssize(runs.huge)});
 }
 
 /// Counting gives the offsets. They say where each segment's items go, so one more pass is a stable sort, in
 /// a fifteenth of std::stable_sort's time.
-void run(const core::Grouping& grouping) {
+void run(const core::Grouping& grouping, const softly_target& /*target*/) {
   const core::Segments segments = grouping.segments;
   const core::Counts index = grouping.index;
   std::vector<int32_t> next(segments.count + 1);
@@ -121,5 +123,22 @@ void run(const core::Grouping& grouping) {
   for (int64_t item = 0; item < segments.items; ++item)
     segments.order.set(sorted ? item : next[index[item]]++, item);
 }
+
+std::string explain(const core::SegmentProblem& problem, const softly_target& /*target*/) {
+  const InstructionSet& set = current_instruction_set();
+  return core::text("segments (", core::counted(heads_across(problem, set), "head"), " in a vector, ",
+                    problem.segments.order.given() ? "gathered" : "adjacent", " items); ",
+                    core::counted(problem.segments.count, "segment"), ", threads: at most ",
+                    get_num_threads(), ", ", set.name);
+}
+
+std::string explain(const core::Grouping& grouping, const softly_target& /*target*/) {
+  return core::text("counting sort (one thread); ", core::counted(grouping.segments.items, "item"));
+}
+
+}  // namespace
+
+const core::Cell<core::SegmentProblem> kSegments{run, explain};
+const core::Cell<core::Grouping> kGrouping{run, explain};
 
 }  // namespace softly::cpu

@@ -244,7 +244,8 @@ void run_type(const SegmentJob& job) {
 }  // namespace
 }  // namespace segments
 
-void run_segments(const SegmentJob& job) {
+template <>
+void run(const SegmentJob& job) {
   switch (job.problem.pass.array[core::kInput].dtype) {
     case Dtype::f16: return segments::run_type<F16>(job);
     case Dtype::bf16: return segments::run_type<Bf16>(job);

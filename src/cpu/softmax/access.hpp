@@ -4,8 +4,8 @@
 #pragma once
 
 #include "cpu/rows/totals.hpp"
-#include "cpu/runtime/instruction_set.hpp"
 #include "cpu/softmax/options.hpp"
+#include "cpu/softmax/plan.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 

@@ -68,6 +68,7 @@ void run_pass(const SoftmaxJob& job) {
 
 }  // namespace
 
+template <>
 void run(const SoftmaxJob& job) {
   const Dtype dtype = job.problem.array[core::kInput].dtype;
   if (dtype == Dtype::f64) return run_pass<double>(job);

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/problem.hpp"
+#include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
 
@@ -70,5 +71,13 @@ SoftmaxPlan make_plan(const core::RowProblem& problem, const Machine& machine);
 
 /// "strategy (layout); sizes".
 std::string explain(const SoftmaxPlan& plan);
+
+/// A planned pass, ready to run.
+struct SoftmaxJob {
+  const core::RowProblem& problem;
+  const SoftmaxPlan& plan;
+  Team team;
+  std::byte* scratch;  // aligned to a cache line
+};
 
 }  // namespace softly::cpu

@@ -1,8 +1,5 @@
-// Checks a call of the losses against its device, plans it, and launches it.
-#include "cuda/losses/backend.hpp"
-
-#include <array>
-
+// Plans a call of the losses, and launches it.
+#include "core/backend.hpp"
 #include "cuda/losses/launch.hpp"
 #include "cuda/runtime/context.hpp"
 #include "cuda/runtime/scratch.hpp"
@@ -12,40 +9,8 @@ namespace {
 
 using namespace core::loss;
 
-void check_arrays(const LossProblem& problem, const Context& context) {
-  constexpr std::array<const char*, core::kOperandCount> kNames{"logits",
-                                                                "logits_gradient",
-                                                                "a result's gradient",
-                                                                "entropy_gradient",
-                                                                "logsumexp_gradient",
-                                                                "the array of ids",
-                                                                "temperature",
-                                                                "assumed",
-                                                                "from_state",
-                                                                "to_state",
-                                                                "the result",
-                                                                "entropy",
-                                                                "logsumexp"};
-  const auto check = [&](const char* name, const core::Array& array, bool has_elements) {
-    if (array.dtype != core::kAbsent && has_elements) context.check_reachable(name, array.data);
-  };
-  for (int operand = 0; operand < core::kOperandCount; ++operand) {
-    const bool per_class = operand == kLogits || operand == kGradient;
-    const bool per_id =
-        problem.task == Task::token_stats && (operand == kIds || operand == kUpstream || operand == kResult);
-    check(kNames[operand], problem.array[operand],
-          problem.rows > 0 && (per_class ? problem.length > 0 : !per_id || problem.ids > 0));
-  }
-  check("weight", problem.weight, problem.vocab_size > 0);
-  check("divisor", problem.divisor_array, true);
-  check("loss", problem.total, true);
-}
-
-}  // namespace
-
-void run_loss(const LossProblem& problem, const softly_target& target) {
+void run(const LossProblem& problem, const softly_target& target) {
   const Context context(target);
-  check_arrays(problem, context);
   if (problem.task == Task::merge || problem.task == Task::rescale) {
     if (problem.rows == 0 || problem.length == 0) return;
     return (problem.task == Task::merge ? launch_state_merge : launch_rescale)(problem, context.limits,
@@ -60,8 +25,21 @@ void run_loss(const LossProblem& problem, const softly_target& target) {
   if (problem.total.dtype != core::kAbsent) launch_batch_sums(call, true);
 }
 
-size_t loss_scratch_size(const LossProblem& problem, const softly_target& target) {
+// These two are asked only of cross_entropy and token_stats.
+
+std::string explain_call(const LossProblem& problem, const softly_target& target) {
+  const LossPlan plan = plan_loss(problem, Context(target).limits);
+  if (plan.lanes == 0) return "losses of " + explain(plan.classes, plan.staged);
+  return core::text("losses of rows read where they lie (", core::counted(plan.lanes, "lane"), " each); ",
+                    core::counted(problem.rows, "row"), " of ", problem.classes);
+}
+
+size_t scratch_size(const LossProblem& problem, const softly_target& target) {
   return plan_loss(problem, Context(target).limits).scratch_bytes;
 }
+
+}  // namespace
+
+const core::Cell<LossProblem> kLosses{run, explain_call, scratch_size};
 
 }  // namespace softly::cuda

@@ -5,12 +5,9 @@
 namespace softly::cuda {
 namespace {
 
+using core::counted;
 using core::RowProblem;
 using core::text;
-
-std::string count(int64_t number, const char* noun) {
-  return text(number, " ", noun, number == 1 ? "" : "s");
-}
 
 const char* name_of(Copy copy) {
   return copy == Copy::bulk           ? "bulk copies"
@@ -26,11 +23,11 @@ std::string pieces_of(const RowPlan& plan) {
   if (!plan.split) return plan.pieces > 1 ? text("clusters of ", plan.pieces) : "one block";
   int merges = 1;
   for (int64_t most = RowPlan::kFanIn; most < plan.pieces; most *= RowPlan::kFanIn) ++merges;
-  return count(merges, "merge");
+  return counted(merges, "merge");
 }
 
 std::string layout_of(const RegisterRows& shape, const RowPlan& /*plan*/) {
-  return text("register rows (", count(shape.lanes, "lane"), " of ", count(shape.packs, "pack"), ");");
+  return text("register rows (", counted(shape.lanes, "lane"), " of ", counted(shape.packs, "pack"), ");");
 }
 
 const char* name_of(const Tile& tile) {
@@ -38,25 +35,25 @@ const char* name_of(const Tile& tile) {
 }
 
 std::string layout_of(const TiledRows& shape, const RowPlan& /*plan*/) {
-  return text("tiled rows (", count(shape.lanes, "lane"), " of ", shape.slots, " elements, read ",
+  return text("tiled rows (", counted(shape.lanes, "lane"), " of ", shape.slots, " elements, read ",
               name_of(shape.inputs[0]), " with ", name_of(shape.copy), ", written ", name_of(shape.output),
-              "); ", count(shape.turns, "turn"), ",");
+              "); ", counted(shape.turns, "turn"), ",");
 }
 
 std::string layout_of(const StagedRows& shape, const RowPlan& plan) {
-  return text(plan.split ? "split" : "staged", " rows (", count(shape.parts, "team"), " of ", shape.lanes,
+  return text(plan.split ? "split" : "staged", " rows (", counted(shape.parts, "team"), " of ", shape.lanes,
               " lanes, ", pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ",
               shape.part_length, " elements a team,");
 }
 
 std::string layout_of(const HeldRows& shape, const RowPlan& plan) {
-  return text("held rows (", count(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
+  return text("held rows (", counted(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
               shape.cut.part_length, " elements a warp,");
 }
 
 std::string layout_of(const TiledColumns& shape, const RowPlan& plan) {
-  return text(plan.split ? "split " : "", "tiled columns (", count(shape.lanes, "lane"), " of ", shape.slots,
-              " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
+  return text(plan.split ? "split " : "", "tiled columns (", counted(shape.lanes, "lane"), " of ",
+              shape.slots, " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
               shape.kept_only ? "where kept" : text(name_of(shape.inputs[0]), " with ", name_of(shape.copy)),
               ", written ", name_of(shape.output), "); ", shape.piece_length, " by ",
               shape.width * shape.tables, " elements a tile,");
@@ -70,19 +67,19 @@ std::string layout_of(const StagedColumns& shape, const RowPlan& plan) {
   return text(plan.split ? "split" : "staged", " columns (", shape.across, " threads across and ",
               plan.threads / shape.across, " down, ", pieces_of(plan), ", read ",
               shape.aligned_input ? "in packs" : "by element", ", written ",
-              shape.aligned_output ? "in packs" : "by element", "); ", count(shape.turns, "turn"), ",");
+              shape.aligned_output ? "in packs" : "by element", "); ", counted(shape.turns, "turn"), ",");
 }
 
 std::string layout_of(const Sum& shape, const RowPlan& /*plan*/) {
-  return text("sums (", count(shape.down, "thread"), " each);");
+  return text("sums (", counted(shape.down, "thread"), " each);");
 }
 
 }  // namespace
 
 std::string explain(const RowProblem& problem, const RowPlan& plan) {
   return text(std::visit([&](const auto& shape) { return layout_of(shape, plan); }, plan.strategy), " ",
-              count(plan.groups * plan.pieces, "block"), " of ", plan.threads, " threads and ",
-              plan.shared_bytes, " shared bytes for ", count(problem.rows, "row"), " of ", problem.length,
+              counted(plan.groups * plan.pieces, "block"), " of ", plan.threads, " threads and ",
+              plan.shared_bytes, " shared bytes for ", counted(problem.rows, "row"), " of ", problem.length,
               plan.split ? text(", ", plan.scratch_bytes, " bytes of scratch") : "");
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using core::fail;
 
-bool callers_know_their_memory = false;
+bool skips_memory_checks = false;
 
 /// A green context has only some of the device's multiprocessors, and may allow smaller clusters.
 Limits ask_limits(CUcontext context, cudaStream_t stream) {
@@ -79,7 +79,6 @@ bool Context::capturing() const {
 }
 
 void Context::check_reachable(const char* name, const void* data) const {
-  if (callers_know_their_memory) return;
   const int ordinal = device.ordinal();
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, data), "asking about memory");
@@ -94,7 +93,9 @@ void Context::check_reachable(const char* name, const void* data) const {
   }
 }
 
-void skip_memory_checks() { callers_know_their_memory = true; }
+void skip_memory_checks() { skips_memory_checks = true; }
+
+bool callers_know_their_memory() { return skips_memory_checks; }
 
 void pose_as(const std::optional<Limits>& limits) { known_limits().pose(limits); }
 

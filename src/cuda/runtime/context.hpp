@@ -22,4 +22,7 @@ class Context {
   Limits limits;
 };
 
+/// Whether skip_memory_checks() has been called.
+bool callers_know_their_memory();
+
 }  // namespace softly::cuda

@@ -1,12 +1,10 @@
-// Checks a call to the sampler against its device and its stream, plans it, and launches it.
-#include "cuda/sampling/backend.hpp"
-
+// Checks a call to the sampler against its stream, plans it, and launches it.
 #include <softly/detail/weight.hpp>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
+#include "core/backend.hpp"
 #include "cuda/runtime/context.hpp"
 #include "cuda/runtime/launch.hpp"
 #include "cuda/runtime/scratch.hpp"
@@ -17,35 +15,6 @@ namespace {
 
 using core::Role;
 using core::SampleProblem;
-
-void check_arrays(const SampleProblem& problem, const Context& context) {
-  constexpr std::array<const char*, core::kRoles> kNames{"temperature",
-                                                         "top_p",
-                                                         "min_p",
-                                                         "repetition_penalty",
-                                                         "frequency_penalty",
-                                                         "presence_penalty",
-                                                         "uniform",
-                                                         "top_k",
-                                                         "seed",
-                                                         "step",
-                                                         "logits",
-                                                         "bias",
-                                                         "allowed",
-                                                         "prompt",
-                                                         "history",
-                                                         "",
-                                                         "tokens",
-                                                         "logprob",
-                                                         "rank",
-                                                         "top_tokens",
-                                                         "top_logprobs",
-                                                         "probs"};
-  for (int role = 0; role < core::kRoles; ++role) {
-    const core::List& list = problem.lists[role];
-    if (problem.has(Role(role)) && list.length > 0) context.check_reachable(kNames[role], list.data);
-  }
-}
 
 /// A graph replays its kernel's arguments, so only arrays can make its draws differ. Seeds stay as they are.
 void refuse_repeating_capture(const SampleProblem& problem, const Context& context) {
@@ -65,11 +34,8 @@ bool has_details(const SampleProblem& problem) {
                              [](const core::List& list) { return list.dtype != core::kAbsent; });
 }
 
-}  // namespace
-
-void sample(const SampleProblem& problem, const softly_target& target) {
+void run(const SampleProblem& problem, const softly_target& target) {
   const Context context(target);
-  check_arrays(problem, context);
   refuse_repeating_capture(problem, context);
   SampleJob job{plan_sampling(problem, context.limits), problem};
   // The product cannot overflow, since each row has a token in memory.
@@ -86,9 +52,20 @@ void sample(const SampleProblem& problem, const softly_target& target) {
                 context.stream, arguments);
 }
 
-size_t sample_scratch_size(const SampleProblem& problem, const softly_target& target) {
+std::string explain_call(const SampleProblem& problem, const softly_target& target) {
+  const SamplePlan plan = plan_sampling(problem, Context(target).limits);
+  return core::text("sampling (", plan.holds_all() ? "staged once" : "staged for each pass", "); ",
+                    core::counted(plan.blocks, "block"), " of ", plan.threads, " threads and ",
+                    plan.shared_bytes, " shared bytes for each of ", core::counted(problem.rows, "row"));
+}
+
+size_t scratch_size(const SampleProblem& problem, const softly_target& target) {
   const auto pass = log_total_pass(problem);
   return pass ? plan(*pass, Context(target).limits).scratch_bytes : 0;
 }
+
+}  // namespace
+
+const core::Cell<SampleProblem> kSampling{run, explain_call, scratch_size};
 
 }  // namespace softly::cuda

@@ -17,7 +17,8 @@ core::RowProblem problem_of(Operation operation, Dtype dtype, const Shape& shape
   softly_options options;
   detail::check(softly_default_options(&options, sizeof options));
   options.axis = axis;
-  return core::describe(operation, c.array(x), c.array(out), options, core::Purpose::plan).value();
+  return core::describe(operation, c.array(x), c.array(out), options, *std::make_unique<core::Arrays>())
+      .value();
 }
 
 template <class Check>

@@ -43,9 +43,11 @@ struct Table {
     if (biased) options.bias = &c_x;
     if (gradient) {
       const softly_gradient arrays{sizeof arrays, nullptr, &c_out, &c_out, &c_x, nullptr, nullptr};
-      return core::describe_gradient(Operation::softmax, arrays, options, core::Purpose::plan).passes.at(0);
+      return core::describe_gradient(Operation::softmax, arrays, options, *std::make_unique<core::Arrays>())
+          .passes.at(0);
     }
-    return core::describe(Operation::softmax, &c_x, &c_out, options, core::Purpose::plan).value();
+    return core::describe(Operation::softmax, &c_x, &c_out, options, *std::make_unique<core::Arrays>())
+        .value();
   }
 
   [[nodiscard]] RowPlan plan(const cuda::Limits& limits = cuda::kHopper) const {

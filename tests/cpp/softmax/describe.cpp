@@ -14,7 +14,7 @@ namespace {
 std::optional<core::RowProblem> problem_of(const Call& call, Operation operation = Operation::softmax) {
   std::optional<core::RowProblem> problem;
   const auto describe = [&](auto x, auto out, const softly_options* options, auto /*target*/) {
-    problem = core::describe(operation, x, out, *options, core::Purpose::plan);
+    problem = core::describe(operation, x, out, *options, *std::make_unique<core::Arrays>());
     return SOFTLY_OK;
   };
   detail::call(describe, call.x_view(nullptr), call.out_view({operation, call.dtype}, nullptr), call.options,
