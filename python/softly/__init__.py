@@ -5,10 +5,11 @@ from types import ModuleType as _ModuleType
 
 from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
+from softly._explain import explain
 from softly._losses import TokenStats, cross_entropy, token_stats
 from softly._sampling import SampleDetails, sample, sample_details
 from softly._segments import Segments, group_segments, segment_log_softmax, segment_logsumexp, segment_softmax
-from softly._softmax import explain, log_softmax, logsumexp, softmax
+from softly._softmax import log_softmax, logsumexp, softmax
 
 __all__ = [
     "SampleDetails",

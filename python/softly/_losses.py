@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
+from softly._backends import Backend
 from softly._frameworks import Array, is_tensor, uncompiled
 from softly._ops.losses import CROSS_ENTROPY, TOKEN_STATS
 from softly._ops.op import Call, run
@@ -38,6 +39,7 @@ def cross_entropy(
     divisor: float | Array | None = None,
     inplace_gradient: bool = False,
     gradient_scale: float | Array | None = None,
+    backend: Backend | None = None,
 ) -> Array:
     """-log_softmax(z)[target] of each row, reduced, where z is `logits` after the options.
 
@@ -55,11 +57,12 @@ def cross_entropy(
         softcap: A positive c, which then gives c * tanh(z / c).
         divisor: Replaces the mean's own, as when gradients accumulate. A number, or an array of one element.
         inplace_gradient: Overwrites `logits` with their gradient, in the same read. Where autograd records
-            the call, this is a permission, which is used when it is safe, and `backward` hands that memory on.
-            Under `no_grad` a tensor is left alone.
+            the call, this is a permission, which is used when it is safe, and `backward` hands that memory
+            on. Under `no_grad` a tensor is left alone.
         gradient_scale: The gradient that the loss is expected to get, such as a loss scale: a number other
             than 0, or an array. It multiplies the gradient in place before that is rounded. If `backward`
             brings another, it takes one more pass. Default 1, but float16 tensors wait for `backward`.
+        backend: As for `softmax`.
 
     Returns:
         The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
@@ -78,6 +81,7 @@ def cross_entropy(
         softcap,
         divisor,
     )
+    call["backend"] = backend
     if not is_in_place(inplace_gradient, gradient_scale):
         return run(CROSS_ENTROPY, call)[0]
     if not is_tensor(logits):
@@ -96,6 +100,7 @@ def token_stats(
     temperature: float | Array = 1.0,
     softcap: float | None = None,
     ignore_index: int = -100,
+    backend: Backend | None = None,
 ) -> TokenStats:
     """The log-probabilities of tokens, with each row's entropy and logsumexp, in one read.
 
@@ -106,11 +111,14 @@ def token_stats(
             broadcasts against the rows. At 0 a row is greedy, as in `sample`.
         softcap: A positive c, which gives c * tanh(logits / c).
         ignore_index: This token has log-probability 0, and adds nothing to the gradient.
+        backend: As for `softmax`.
 
     Returns:
         A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
     """
-    return TokenStats(*run(TOKEN_STATS, stats_call(logits, tokens, temperature, softcap, ignore_index))[:3])
+    call = stats_call(logits, tokens, temperature, softcap, ignore_index)
+    call["backend"] = backend
+    return TokenStats(*run(TOKEN_STATS, call)[:3])
 
 
 def loss_call(

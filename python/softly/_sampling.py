@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
+from softly._backends import Backend
 from softly._frameworks import Array
 from softly._ops.op import run
 from softly._ops.sampling import SAMPLE, SAMPLE_DETAILS
@@ -33,6 +34,7 @@ class _Settings(TypedDict, total=False):
     seed: int | Array | None
     step: int | Array | None
     invalid_token: int
+    backend: Backend | None
 
 
 class SampleDetails(NamedTuple):
@@ -83,6 +85,7 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         step: Goes with `seed`, and has its range. Each step gives new draws. Under CUDA graph capture,
             it or `uniform` must be an array.
         invalid_token: For a row with a NaN, nothing allowed, or a bad value in a per-row array. Default -1.
+        backend: As for `softmax`.
 
     Returns:
         `out` if given, or else a new int64 array of the same kind as `logits`, without the last axis. JAX

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from softly._backends import Backend
 from softly._frameworks import Array
 from softly._ops.op import run
 from softly._ops.segments import GROUP_SEGMENTS, SEGMENT
@@ -21,6 +22,7 @@ def segment_softmax(
     order: Array | None = None,
     index: Array | None = None,
     num_segments: int | None = None,
+    backend: Backend | None = None,
 ) -> Array:
     """The softmax of each segment along axis 0, for each head. Give `offsets`, or else `index`.
 
@@ -30,11 +32,12 @@ def segment_softmax(
         order: With `offsets`, the item at each of their positions, as `group_segments` gives it.
         index: Each item's segment, in any order. It is grouped anew in each call.
         num_segments: Needed with `index`.
+        backend: As for `softmax`.
 
     Returns:
         An array of x's shape and type. On PyTorch tensors it is differentiable.
     """
-    return _run("softmax", x, offsets, order, index, num_segments)
+    return _run("softmax", x, offsets, order, index, num_segments, backend)
 
 
 def segment_log_softmax(
@@ -44,9 +47,10 @@ def segment_log_softmax(
     order: Array | None = None,
     index: Array | None = None,
     num_segments: int | None = None,
+    backend: Backend | None = None,
 ) -> Array:
     """The logarithm of `segment_softmax`, which describes the arguments."""
-    return _run("log_softmax", x, offsets, order, index, num_segments)
+    return _run("log_softmax", x, offsets, order, index, num_segments, backend)
 
 
 def segment_logsumexp(
@@ -56,22 +60,26 @@ def segment_logsumexp(
     order: Array | None = None,
     index: Array | None = None,
     num_segments: int | None = None,
+    backend: Backend | None = None,
 ) -> Array:
     """Each segment's logsumexp, as [segments, heads...], and -inf for an empty one. See `segment_softmax`."""
-    return _run("logsumexp", x, offsets, order, index, num_segments)
+    return _run("logsumexp", x, offsets, order, index, num_segments, backend)
 
 
-def group_segments(index: Array, num_segments: int) -> Segments:
+def group_segments(index: Array, num_segments: int, *, backend: Backend | None = None) -> Segments:
     """Groups items by their segment, and keeps their order within it. Many calls can then share the result.
 
     Args:
         index: [items] in int32 or int64, each from 0 to `num_segments` - 1.
         num_segments: How many there are, with the empty ones.
+        backend: As for `softmax`.
     """
-    return Segments(*run(GROUP_SEGMENTS, {"index": index, "num_segments": num_segments}))
+    return Segments(*run(GROUP_SEGMENTS, {"index": index, "num_segments": num_segments, "backend": backend}))
 
 
-def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segments: int | None) -> Any:
+def _run(
+    operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segments: int | None, backend: Any
+) -> Any:
     if (offsets is None) == (index is None):
         raise TypeError("offsets or index says what the segments are; give exactly one of them")
     if index is None:
@@ -82,8 +90,15 @@ def _run(operation: str, x: Any, offsets: Any, order: Any, index: Any, num_segme
     elif num_segments is None:
         raise TypeError("num_segments is None; with index it must be an integer")
     else:
-        offsets, order = group_segments(index, num_segments)
-    call = {"x": x, "operation": operation, "offsets": offsets, "order": order, "upstream": None}
+        offsets, order = group_segments(index, num_segments, backend=backend)
+    call = {
+        "x": x,
+        "operation": operation,
+        "offsets": offsets,
+        "order": order,
+        "upstream": None,
+        "backend": backend,
+    }
     try:
         return run(SEGMENT, call)[0]
     except (TypeError, ValueError) as error:

@@ -3,7 +3,6 @@
 from types import EllipsisType
 from typing import Any, Literal
 
-from softly import _core
 from softly._backends import Backend
 from softly._frameworks import Array, Axis
 from softly._ops.op import Call, run
@@ -119,32 +118,6 @@ def logsumexp(
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
     return run(SOFTMAX, _call(x, "logsumexp", axis, out, dtype, empty, backend, keepdims, options))[0]
-
-
-def explain(
-    x: Array,
-    axis: Axis = -1,
-    *,
-    operation: Literal["softmax", "log_softmax", "logsumexp"] = "softmax",
-    keepdims: bool = False,
-    out: Array | None = None,
-    dtype: object = None,
-    scale: float | Array = 1.0,
-    softcap: float | None = None,
-    bias: Array | None = None,
-    bias_scale: float | Array = 1.0,
-    where: Array | None = None,
-    lengths: int | Array | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    query_start: int | Array | None = None,
-    sink: float | Array | None = None,
-    empty: _Empty = None,
-    backend: Backend | None = None,
-) -> str:
-    """Say how `operation` would run with these arguments, without running it. The wording may change."""
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _core.explain(SOFTMAX, _call(x, operation, axis, out, dtype, empty, backend, keepdims, options))
 
 
 def _call(

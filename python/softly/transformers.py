@@ -15,6 +15,7 @@ _FIXED = {
     "axis": (-1, "the vocabulary is the last axis"),
     "divisor": (None, "num_items_in_batch gives the divisor"),
     "inplace_gradient": (False, "a model returns its logits, and may read them after its loss"),
+    "backend": (None, "a loss runs where its logits are"),
     "gradient_scale": (None, "it goes only with inplace_gradient"),
 }
 

@@ -47,10 +47,14 @@ nb::object enter_in(const nb::tuple& op, const nb::dict& arguments) {
   return enter(op, arguments, Py_None, kMode);
 }
 
-/// Runs at once, unless PyTorch may have to see the call.
+/// Runs at once, unless the call is only being explained, or PyTorch may have to see it.
 nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
   const InsideCall inside;
-  const nb::handle route = torch_route_for(arguments);
+  static nb::handle probe;  // set under the GIL, since the import may let another thread in
+  if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
+  const nb::handle first = arguments.size() == 0 ? Py_None : (*arguments.begin()).second;
+  if (first.type().is(probe)) return first.attr("receive")(op, arguments);
+  const nb::handle route = framework_of(first).is_torch() ? torch_route_for(arguments) : nb::handle();
   return route.is_valid() ? route(op, arguments) : enter_in<Mode::run>(op, arguments);
 }
 

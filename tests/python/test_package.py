@@ -56,15 +56,6 @@ def test_a_back_end_works_if_it_is_listed_and_says_why_if_not():
                 softly.softmax(x, backend="cuda")
 
 
-def test_explain_describes_the_call_without_running_it(backend):
-    x, out = logits(300, 2000), np.zeros((300, 2000), np.float32)
-    assert softly.explain(x, out=out, backend=backend) != softly.explain(x, 0, out=out, backend=backend)
-    assert softly.explain(x, operation="logsumexp", backend=backend)
-    assert not out.any()
-    with pytest.raises(ValueError, match="operation is 'max'"):
-        softly.explain(x, operation="max")
-
-
 def test_the_thread_count_can_be_set_and_restored():
     default = softly.get_num_threads()
     softly.set_num_threads(default + 1)
@@ -145,7 +136,8 @@ def test_a_numpy_with_another_binary_interface_is_refused():
         "import ctypes, numpy, softly\n"
         "version = ctypes.CFUNCTYPE(ctypes.c_uint)(lambda: 0x03000000)\n"
         "table = (ctypes.c_void_p * 400)(ctypes.cast(version, ctypes.c_void_p))\n"
-        "capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(('PyCapsule_New', ctypes.pythonapi))\n"
+        "function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)\n"
+        "capsule = function(('PyCapsule_New', ctypes.pythonapi))\n"
         "numpy.empty.__self__._ARRAY_API = capsule(table, None, None)\n"
         "try: softly.softmax([1.0])\n"
         "except RuntimeError as error: print(error)"

@@ -1,8 +1,8 @@
 """The ops of cross_entropy and token_stats.
 
 A call with `wants_state` also gives each row's state, and one with `wants_state="only"` nothing else. A call
-that is given a `state` takes its results from that. With `gradient_scale`, cross_entropy overwrites the logits
-with their gradient, and a gradient with `out` is written there.
+that is given a `state` takes its results from that. With `gradient_scale`, cross_entropy overwrites the
+logits with their gradient, and a gradient with `out` is written there.
 """
 
 from softly import _core

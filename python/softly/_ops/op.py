@@ -44,6 +44,12 @@ class Op(NamedTuple):
     arguments: str = ""
 
 
+class Probe(NamedTuple):
+    """Stands in for a call's first array. The binding hands the call to `receive`, and does not run it."""
+
+    receive: Callable[[Op, Call], Any]
+
+
 def shape_of(array: Any) -> tuple[int, ...]:
     """Beside a NumPy array, a list may stand for one."""
     return tuple(array.shape) if hasattr(array, "shape") else np.shape(array)

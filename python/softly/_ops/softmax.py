@@ -43,7 +43,7 @@ def _gradient_results(call: Call) -> dict[str, Result | None]:
 
 SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}")
 
-# `out` is the result of SOFTMAX, and `upstream` its gradient. An array that the gradient does not read is None.
+# `out` is the result of SOFTMAX, and `upstream` its gradient. An array that is not read is None.
 SOFTMAX_GRADIENT = Op(
     "softmax_gradient",
     _gradient_results,

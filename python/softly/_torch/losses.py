@@ -146,7 +146,7 @@ def _through_cap(gradient: Any, x: Any, scale: float, softcap: float | None) -> 
 
 
 def _unreduced(batch: Batch) -> Call | None:
-    """The call that gives every sample's rows their losses. There is none for a bad call that it would hide."""
+    """The call that gives every sample's rows their losses. None if it would hide a bad call."""
     call, rank = batch.call, batch.rank("logits")
     divisor = call["divisor"]
     if isinstance(divisor, torch.Tensor):

@@ -53,7 +53,7 @@ class Operator:
         return all(isinstance(call[name], torch.Tensor) for name in required)
 
     def takes(self, call: Call) -> bool:
-        """Whether each argument has its declared type. The dispatcher would convert it, or reword its error."""
+        """Whether each argument has its declared type. The dispatcher would convert or refuse it."""
         return all(_is_of(*pair) for pair in zip(self._kinds, self.arguments_of(call), strict=True))
 
     def arguments_of(self, call: Call) -> list[Any]:

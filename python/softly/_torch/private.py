@@ -34,7 +34,7 @@ def _has(*names: str) -> bool:
     return all(_FOUND[name] is not None for name in names)
 
 
-# The binding reads the names of this block. Unless it has all of its questions, every call takes the dispatcher.
+# The binding reads the names of this block. If one of the first five is missing, calls take the dispatcher.
 CAN_ASK = _has("is_transforming", "is_tracing", "dispatch_mode_count", "has_storage", "dual_level")
 # Each gives something true while it stands between a call and the tensors' memory.
 INTERCEPTORS = (_FOUND["is_transforming"], _FOUND["is_tracing"], _FOUND["dispatch_mode_count"])

@@ -59,7 +59,7 @@ def route(op: Op, call: Call) -> Results:
 
 
 def compiled(op: Op, call: Call) -> Results:
-    """The same, as torch.compile traces it. A call that no operator can hold ends the graph, and runs eagerly."""
+    """The same, as torch.compile traces it. A call that no operator can hold ends the graph."""
     rules = _RULES[op.name]
     if rules.operator is not None and rules.operator.has_tensors(call):
         prepared = rules.prepared(call)

@@ -102,7 +102,7 @@ class GradientRules(Rules):
 
 
 def _vjp(function: Callable[..., Results], tensors: Sequence[Any], upstreams: Sequence[Any]) -> Any:
-    """torch.func refuses to run under saved-tensor hooks, and autograd alone cannot see through its levels."""
+    """torch.func refuses to run under saved-tensor hooks, and autograd cannot see through its levels."""
     if private.is_transforming() or not private.hooks_saved_tensors():
         return torch.func.vjp(function, *tensors)[1](tuple(upstreams))
     again = torch.is_grad_enabled()

@@ -141,7 +141,7 @@ def _like_x(call: Call) -> Any:
 
 
 def _batched(batch: Batch, rank: int) -> Call | None:
-    """One call for samples of `rank` axes. There is none for a bad call that the new axis would make right."""
+    """One call for samples of `rank` axes. None for a bad call that the new axis would make right."""
     call = batch.call
     reads_two_axes = call["causal"] or call["window"] is not None
     if (reads_two_axes and rank < 2) or not all(-rank <= axis < rank for axis in call["axis"]):

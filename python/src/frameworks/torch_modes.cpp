@@ -79,7 +79,6 @@ bool is_intercepted(const nb::dict& arguments) {
 }
 
 nb::handle torch_route_for(const nb::dict& arguments) {
-  if (arguments.size() == 0 || !framework_of((*arguments.begin()).second).is_torch()) return {};
   const Questions& ask = questions();
   const bool is_watched =
       is_mode_intercepting(ask) ||

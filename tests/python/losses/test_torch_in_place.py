@@ -74,7 +74,8 @@ def gradient_or_error(objective, device):
     try:
         objective(x).backward()
     except RuntimeError as error:
-        assert "modified by an inplace operation" in str(error)
+        if "modified by an inplace operation" not in str(error):
+            raise
         return None
     assert torch.equal(x, before)
     return x.grad

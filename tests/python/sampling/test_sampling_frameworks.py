@@ -97,7 +97,7 @@ def test_a_trace_that_would_repeat_one_draw_is_refused():
     for trace in (lambda x: torch.jit.trace(draw, x), make_fx(draw)):
         with pytest.raises(TypeError, match="logits is being traced"):
             trace(FLAT)
-    with pytest.raises(ValueError, match="inside torch.func and vmap, give seed and step"):
+    with pytest.raises(ValueError, match=r"inside torch\.func and vmap, give seed and step"):
         torch.vmap(draw)(FLAT)
 
 
