@@ -50,8 +50,8 @@ int64_t check_ids(const LossProblem& problem) {
 /// The sum of term(row) for first <= row < end, by a tree that follows from those two alone.
 template <class Term>
 double sum_rows(int64_t first, int64_t end, const Term& term) {  // NOLINT(misc-no-recursion): it halves
-  constexpr int64_t kLongestRun = 64;
-  if (const int64_t middle = first + (end - first) / 2; end - first > kLongestRun) {
+  constexpr int64_t kLeafRows = 64;
+  if (const int64_t middle = first + (end - first) / 2; end - first > kLeafRows) {
     return sum_rows(first, middle, term) + sum_rows(middle, end, term);
   }
   std::array<double, 4> sums{};
@@ -96,8 +96,8 @@ double run_rows(const LossProblem& problem, double divisor) {
   {
     // As in log_softmax, whose bits the log-probabilities have.
     const FloatMode mode(Subnormals::flush);
-    const Team team{plan.threads, Subnormals::flush};
-    run_kernels(set, LossJob{problem, plan, team, divisor, scratch, row_losses, smoothing, weights_vary});
+    const Workers workers{plan.threads, Subnormals::flush};
+    run_kernels(set, LossJob{problem, plan, workers, divisor, scratch, row_losses, smoothing, weights_vary});
   }
   return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
 }

@@ -21,11 +21,11 @@ struct Coefficients {
 /// The source of that formula's values. A lane that is not live gives 0, whatever it holds.
 template <class W, bool kAcross>
 struct DenseGradient {
-  Strip<W, kAcross> strip;
+  LaneSet<W, kAcross> set;
   Vec<W> max, rate, level, tilt, smoothing, live;
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t i, auto part) const {
-    const auto [u, weight] = strip.get(i, part).at;
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t i, auto mask) const {
+    const auto [u, weight] = set.get(i, mask).at;
     const Vec<W> t = exponent_of(u, max, rate);
     const Vec<W> gradient = multiply_add(exp2(t), multiply_add(tilt, t, level), -smoothing * weight);
     if constexpr (kAcross) return live == 0 ? Vec<W>{} : gradient;
@@ -34,26 +34,26 @@ struct DenseGradient {
 };
 
 template <class W, bool kAcross>
-[[gnu::flatten, gnu::noinline]] void form_dense_gradient(const Tiles<W, kAcross>& tiles, const Block tile,
+[[gnu::flatten, gnu::noinline]] void form_dense_gradient(const Tiles<W, kAcross>& tiles, const Tile tile,
                                                          const States<W>& states, const Coefficients<W>& row,
                                                          const Numbers<W>& live) {
-  using Strip = Strip<W, kAcross>;
+  using LaneSet = LaneSet<W, kAcross>;
   const Lines<W> u = tiles.read(tile);
-  for (int64_t r = tile.row; r < tile.row + tile.rows; r += Strip::kRows) {
+  for (int64_t r = tile.row; r < tile.row + tile.rows; r += LaneSet::kRows) {
     W* const to = tiles.place(tiles.work(), tile, r, tile.first);
     if (tiles.skips(r)) {
       __builtin_memset(to, 0, tile.count * sizeof(W));
       continue;
     }
-    const DenseGradient<W, kAcross> gradient{tiles.strip(u, tile, r),
-                                             Strip::of(states.field[kStateMax], r),
-                                             Strip::of(states.field[kStateRate], r),
-                                             Strip::of(row.level, r),
-                                             Strip::of(row.tilt, r),
-                                             Strip::of(row.smoothing, r),
-                                             Strip::of(live, r)};
-    sweep(Strip::step(), Write<DenseGradient<W, kAcross>, W>{gradient, to, gradient.strip.end},
-          tiles.ahead(tile, r));
+    const DenseGradient<W, kAcross> gradient{tiles.lane_set(u, tile, r),
+                                             LaneSet::of(states.field[kStateMax], r),
+                                             LaneSet::of(states.field[kStateRate], r),
+                                             LaneSet::of(row.level, r),
+                                             LaneSet::of(row.tilt, r),
+                                             LaneSet::of(row.smoothing, r),
+                                             LaneSet::of(live, r)};
+    sweep(LaneSet::step(), Write<DenseGradient<W, kAcross>, W>{gradient, to, gradient.set.end},
+          tiles.prefetcher(tile, r));
   }
 }
 
@@ -61,7 +61,7 @@ template <class W, bool kAcross>
 template <class W, bool kAcross, class AddShares>
 void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const States<W>& states,
                     const Coefficients<W>& coefficients, const Numbers<W>& live, AddShares add_shares) {
-  tiles.for_each(0, job.problem.classes, [&](const Block& tile) {
+  tiles.for_each(0, job.problem.classes, [&](const Tile& tile) {
     form_dense_gradient(tiles, tile, states, coefficients, live);
     add_shares(tile);
     if (const Shaping<W> shaping = tiles.shaping(); shaping.caps()) {
@@ -73,8 +73,7 @@ void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const St
   });
   if (job.problem.classes == job.problem.length) return;
   __builtin_memset(tiles.work().data, 0, job.plan.tile_bytes);
-  tiles.for_each(job.problem.classes, job.problem.length,
-                 [&](const Block& padding) { tiles.write(padding); });
+  tiles.for_each(job.problem.classes, job.problem.length, [&](const Tile& padding) { tiles.write(padding); });
 }
 
 }  // namespace softly::cpu::SOFTLY_ISA::losses

@@ -55,7 +55,7 @@ template <class W>
   for (int64_t r = 0; r < group.rows(); ++r) {
     if (!tiles.skips(r)) set_leader(states, r, Leader<W>::none());
   }
-  tiles.for_each(0, problem.classes, [&](const Block& tile) {
+  tiles.for_each(0, problem.classes, [&](const Tile& tile) {
     const Lines<W> u = tiles.read(tile);
     for (int64_t r = tile.row; r < tile.row + tile.rows; ++r) {
       if (tiles.skips(r)) continue;

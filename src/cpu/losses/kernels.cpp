@@ -1,5 +1,5 @@
 // Shares a call's groups among threads, and runs its task on each. Compiled once per instruction set.
-#include "cpu/losses/endings.hpp"
+#include "cpu/losses/scoring.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -76,12 +76,12 @@ class Rescaling {
       differs |= !agrees;
     }
     if (!differs) return;
-    tiles_.for_each(0, problem_.length, [&](const Block& tile) {
+    tiles_.for_each(0, problem_.length, [&](const Tile& tile) {
       const Lines<W> work = tiles_.gather(tile, tiles_.work());
       tiles_.update(tile, [&](int64_t i, int64_t r) {
         const Vec<W> gradient = work.get(i, Whole{});
-        return gradient == 0 ? Strip<W, kAcross>::of(of_zero_, r)
-                             : gradient * Strip<W, kAcross>::of(ratio_, r);
+        return gradient == 0 ? LaneSet<W, kAcross>::of(of_zero_, r)
+                             : gradient * LaneSet<W, kAcross>::of(ratio_, r);
       });
       tiles_.write(tile);
     });
@@ -102,7 +102,7 @@ template <class Worker>
 void share_groups(const LossJob& job) {
   const LossPlan& plan = job.plan;
   int64_t next = 0;
-  run_shares(job.team, job.team.threads, [&](const Share& share) {
+  run_shares(job.workers, job.workers.threads, [&](const Share& share) {
     Worker worker(job, share.thread);
     for (int64_t first = 0;
          (first = __atomic_fetch_add(&next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
@@ -118,7 +118,7 @@ void run_task(const LossJob& job) {
   if (job.problem.task == Task::rescale) {
     return job.plan.across ? share_groups<Rescaling<W, true>>(job) : share_groups<Rescaling<W, false>>(job);
   }
-  job.plan.across ? share_groups<Endings<W, true>>(job) : share_groups<Endings<W, false>>(job);
+  job.plan.across ? share_groups<Scoring<W, true>>(job) : share_groups<Scoring<W, false>>(job);
 }
 
 }  // namespace

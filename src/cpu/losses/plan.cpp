@@ -44,10 +44,10 @@ LossPlan plan_loss(const core::loss::LossProblem& problem, const Machine& machin
   plan.table_groups = ceil_div(table_rows, plan.group_rows);
   plan.groups = problem.rows / table_rows * plan.table_groups;
 
-  const int64_t strips = plan.across ? plan.tile_rows / lanes : plan.tile_rows;
-  const int64_t cascade_bytes = strips * plan.levels * kStatePicked * machine.vector_bytes;
+  const int64_t lane_sets = plan.across ? plan.tile_rows / lanes : plan.tile_rows;
+  const int64_t tree_bytes = lane_sets * plan.levels * kStatePicked * machine.vector_bytes;
   plan.tile_bytes = (plan.across ? count : plan.tile_rows) * plan.pitch * work_bytes;
-  plan.thread_bytes = 2 * plan.tile_bytes + cascade_bytes;
+  plan.thread_bytes = 2 * plan.tile_bytes + tree_bytes;
 
   const int64_t budget =
       std::max(tuning::kScratchBytes, elements * element_bytes / tuning::kResultBytesPerScratchByte);

@@ -38,7 +38,7 @@ LossPlan plan_loss(const core::loss::LossProblem& problem, const Machine& machin
 struct LossJob {
   const core::loss::LossProblem& problem;
   const LossPlan& plan;
-  Team team;
+  Workers workers;
   double divisor;      // of the sum of the rows' losses
   std::byte* scratch;  // aligned to a cache line
   void* row_losses;    // written, if the problem has a total

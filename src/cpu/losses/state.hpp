@@ -8,7 +8,7 @@ namespace softly::cpu::SOFTLY_ISA::losses {
 
 /// The fields before kStatePicked.
 template <class W>
-using State = Bundle<W, kStatePicked>;
+using LossState = Bundle<W, kStatePicked>;
 
 /// t, which is kept finite, so that its product with a weight of 0 is 0.
 template <class V>
@@ -22,7 +22,7 @@ struct Weights : LogSoftmax<W> {
   using Base = LogSoftmax<W>;
   using Sums = Bundle<W, kWithMoment ? 3 : 2>;
 
-  struct Summary {
+  struct State {
     Vec<W> max;
     Sums sums;
   };
@@ -56,24 +56,24 @@ struct Gaps {
 template <class W>
 class Merger : LogSoftmax<W, true> {
  public:
-  using Summary = State<W>;
+  using State = LossState<W>;
 
   SOFTLY_INLINE explicit Merger(Vec<W> rate) : Base(kNoOptions) {
     this->numbers.at[kBoost] = splat<W>(1);
     this->numbers.at[kRate] = rate;
   }
 
-  [[nodiscard, gnu::noinline]] State<W> merge(const State<W>& a, const State<W>& b) const {
-    const auto both = Base::merge(summary_of(a), summary_of(b));
+  [[nodiscard, gnu::noinline]] LossState<W> merge(const LossState<W>& a, const LossState<W>& b) const {
+    const auto both = Base::merge(softmax_state(a), softmax_state(b));
     const auto a_leads = a.at[kStateMax] > b.at[kStateMax];
-    const State<W> other = State<W>::of([&](int i) { return a_leads ? b.at[i] : a.at[i]; });
+    const LossState<W> other = LossState<W>::of([&](int i) { return a_leads ? b.at[i] : a.at[i]; });
     const Vec<W> other_max = other.at[kStateMax];
 
     // Each t and each gap of the state with the lower maximum falls by the same amount.
-    const Vec<W> other_total = other.at[kStateWeights] * Base::kUnlift + other.at[kStateTies];
-    const Vec<W> other_moment = other.at[kStateMoment] * Base::kUnlift +
+    const Vec<W> other_total = other.at[kStateWeights] * Base::kUndoPrescale + other.at[kStateTies];
+    const Vec<W> other_moment = other.at[kStateMoment] * Base::kUndoPrescale +
                                 other_total * exponent_of(other_max, both.max, this->number(kRate));
-    State<W> sum = a + b;
+    LossState<W> sum = a + b;
     sum.at[kStateMax] = both.max;
     sum.at[kStateRate] = this->number(kRate);
     sum.at[kStateWeights] = both.sums.at[0];
@@ -85,7 +85,7 @@ class Merger : LogSoftmax<W, true> {
     return sum;
   }
 
-  SOFTLY_INLINE static typename LogSoftmax<W, true>::Summary summary_of(const State<W>& state) {
+  SOFTLY_INLINE static typename LogSoftmax<W, true>::State softmax_state(const LossState<W>& state) {
     return {state.at[kStateMax], {state.at[kStateWeights], state.at[kStateTies]}};
   }
 
@@ -98,11 +98,11 @@ template <class W>
 struct States {
   Numbers<W> field[kStatePicked];
 
-  [[nodiscard]] SOFTLY_INLINE State<W> lanes(int64_t r) const {
-    return State<W>::of([&](int i) { return field[i].lanes(r); });
+  [[nodiscard]] SOFTLY_INLINE LossState<W> lanes(int64_t r) const {
+    return LossState<W>::of([&](int i) { return field[i].lanes(r); });
   }
 
-  SOFTLY_INLINE void set_lanes(int64_t r, const State<W>& state) {
+  SOFTLY_INLINE void set_lanes(int64_t r, const LossState<W>& state) {
     for_each_index<kStatePicked>([&](int i) { field[i].set_lanes(r, state.at[i]); });
   }
 
@@ -121,10 +121,10 @@ class Distribution : LogSoftmax<W, true> {
  public:
   using V = Vec<W>;
 
-  [[gnu::noinline]] Distribution(const State<W>& state, const Bundle<W, kRowNumberCount>& row_numbers)
+  [[gnu::noinline]] Distribution(const LossState<W>& state, const Bundle<W, kRowNumberCount>& row_numbers)
       : Base(kNoOptions), state_(state) {
     this->numbers = row_numbers;
-    ending_ = this->ending(Merger<W>::summary_of(state));
+    ending_ = this->ending(Merger<W>::softmax_state(state));
   }
 
   [[nodiscard]] SOFTLY_INLINE V logprob(V u) const { return this->result(ending_, u); }
@@ -132,12 +132,12 @@ class Distribution : LogSoftmax<W, true> {
   [[nodiscard, gnu::noinline]] V logsumexp() const {
     Logsumexp<W, true> operation(kNoOptions);
     operation.numbers = this->numbers;
-    return operation.result(Merger<W>::summary_of(state_));
+    return operation.result(Merger<W>::softmax_state(state_));
   }
 
   /// The mean of max - z.
   [[nodiscard]] SOFTLY_INLINE V mean_gap() const {
-    return state_.at[kStateMoment] * (-Base::kUnlift / kLog2e<W>) / total();
+    return state_.at[kStateMoment] * (-Base::kUndoPrescale / kLog2e<W>) / total();
   }
 
   [[nodiscard]] SOFTLY_INLINE V entropy() const { return mean_gap() - ending_.at[1]; }
@@ -150,7 +150,7 @@ class Distribution : LogSoftmax<W, true> {
 
   /// The sum of the weights less 1, without the cancellation. It is NaN where the log-probabilities are.
   [[nodiscard]] SOFTLY_INLINE V excess() const {
-    const V excess = state_.at[kStateWeights] * Base::kUnlift + (state_.at[kStateTies] - 1);
+    const V excess = state_.at[kStateWeights] * Base::kUndoPrescale + (state_.at[kStateTies] - 1);
     return ending_.at[1] <= 0 ? excess : splat(kNan<W>);
   }
 
@@ -163,7 +163,7 @@ class Distribution : LogSoftmax<W, true> {
  private:
   using Base = LogSoftmax<W, true>;
 
-  State<W> state_;
+  LossState<W> state_;
   typename Base::Ending ending_;
 };
 

@@ -46,17 +46,17 @@ class Shaping {
 };
 
 /// A pass that asks for logits that are soon to be read, `step` bytes further at each vector.
-struct Ahead {
+struct LogitPrefetcher {
   const void* data;
   int64_t offset;
   int64_t step;
 
-  SOFTLY_INLINE void visit(int64_t i, auto /*part*/) { visit_many<1>(i, 0); }
+  SOFTLY_INLINE void visit(int64_t i, auto /*mask*/) { visit_many<1>(i, 0); }
 
   template <int kCount>
   SOFTLY_INLINE void visit_many(int64_t /*i*/, int64_t /*step*/) {
 #pragma GCC unroll 4
-    for (int k = 0; k < kCount; ++k) prefetch(data, offset + k * step);
+    for (int k = 0; k < kCount; ++k) prefetch_line(data, offset + k * step);
     offset += kCount * step;
   }
 };
@@ -64,7 +64,7 @@ struct Ahead {
 /// A strip is what a sweep covers: one row, or with kAcross as many columns as a vector has lanes. As a
 /// source, it gives pairs of u and the class's weight.
 template <class W, bool kAcross>
-struct Strip {
+struct LaneSet {
   static constexpr int64_t kRows = kAcross ? kLanes<W> : 1;
 
   Lines<W> u;
@@ -84,13 +84,13 @@ struct Strip {
     return kAcross ? numbers.lanes(r) : splat(numbers.at[r]);
   }
 
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t i, Whole part) const {
-    return {u.get(i, part), kAcross ? splat(weights[uint32_t(i) / kColumnPitch]) : load(weights + i, part)};
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t i, Whole mask) const {
+    return {u.get(i, mask), kAcross ? splat(weights[uint32_t(i) / kColumnPitch]) : load(weights + i, mask)};
   }
 
   /// The other lanes are 0, which joins no sum.
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t i, First part) const {
-    return {load_first(u.data + i, part, Vec<W>{}), load_first(weights + i, part, Vec<W>{})};
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t i, First mask) const {
+    return {load_first(u.data + i, mask, Vec<W>{}), load_first(weights + i, mask, Vec<W>{})};
   }
 };
 
@@ -98,7 +98,7 @@ struct Strip {
 template <class W, bool kAcross>
 class Tiles {
  public:
-  using Strip = losses::Strip<W, kAcross>;
+  using LaneSet = losses::LaneSet<W, kAcross>;
 
   /// Along rows, those for which `live` is 0 are never read.
   Tiles(const Group<W>& group, const Numbers<W>& live, int thread)
@@ -126,25 +126,25 @@ class Tiles {
     const LossPlan& plan = job_.plan;
     for (int64_t r = 0; r < group_.rows(); r += plan.tile_rows) {
       for (int64_t p = first; p < end; p += plan.piece_length) {
-        visit(Block{r, smaller(plan.tile_rows, group_.rows() - r), p, smaller(plan.piece_length, end - p)});
+        visit(Tile{r, smaller(plan.tile_rows, group_.rows() - r), p, smaller(plan.piece_length, end - p)});
       }
     }
   }
 
   /// Copies the tile's logits, as they are, to one of the two staged tiles.
-  [[nodiscard, gnu::noinline]] Lines<W> gather(const Block& tile, Lines<W> to) const {
+  [[nodiscard, gnu::noinline]] Lines<W> gather(const Tile& tile, Lines<W> to) const {
     for (int64_t r = tile.row, past = r, end = r + tile.rows; r < end; r = ++past) {
       while (past < end && !skips(past)) ++past;
       if (past == r) continue;
-      const Patch patch = patch_of(kLogits, tile, r, past - r);
+      const Rect rect = rect_of(kLogits, tile, r, past - r);
       with_elements<W>(problem_.array[kLogits],
-                       [&](auto* data) { gather_patch(data + patch.offset, patch, to); });
+                       [&](auto* data) { gather_rect(data + rect.offset, rect, to); });
     }
     return to;
   }
 
   /// The tile's u, where it lies or else in work().
-  [[nodiscard, gnu::noinline]] Lines<W> read(const Block& tile) const {
+  [[nodiscard, gnu::noinline]] Lines<W> read(const Tile& tile) const {
     if (direct_) {
       return {static_cast<W*>(problem_.array[kLogits].data) + offset(kLogits, tile.row, tile.first),
               group_.stride(kLogits)};
@@ -161,20 +161,19 @@ class Tiles {
   [[nodiscard]] Lines<W> raw() const { return raw_; }
 
   /// In a staged tile, where the strip that starts at row `r` lies, or an element of that row.
-  [[nodiscard]] SOFTLY_INLINE static W* place(Lines<W> lines, const Block& tile, int64_t r,
-                                              int64_t position) {
+  [[nodiscard]] SOFTLY_INLINE static W* place(Lines<W> lines, const Tile& tile, int64_t r, int64_t position) {
     return kAcross ? lines.at(position - tile.first, r - tile.row).data
                    : lines.at(r - tile.row, position - tile.first).data;
   }
 
-  [[nodiscard]] SOFTLY_INLINE Strip strip(Lines<W> u, const Block& tile, int64_t r) const {
+  [[nodiscard]] SOFTLY_INLINE LaneSet lane_set(Lines<W> u, const Tile& tile, int64_t r) const {
     return {{place(u, tile, r, tile.first)},
             static_cast<const W*>(job_.smoothing) + (job_.weights_vary ? tile.first : 0),
             kAcross ? tile.count * kColumnPitch : tile.count};
   }
 
   /// Asks for what a strip will cover in the next tile, or along rows, for what lies a piece further on.
-  [[nodiscard]] SOFTLY_INLINE Ahead ahead(const Block& tile, int64_t r) const {
+  [[nodiscard]] SOFTLY_INLINE LogitPrefetcher prefetcher(const Tile& tile, int64_t r) const {
     const int64_t step = problem_.dims[0].stride[kLogits];
     int64_t next = offset(kLogits, r, tile.first) + (step == 1 ? job_.plan.piece_length : 0);
     if constexpr (kAcross) {
@@ -187,7 +186,7 @@ class Tiles {
 
   /// Sets each vector of work() that holds some of the tile to value(its offset, its strip's first row).
   template <class Value>
-  SOFTLY_INLINE void update(const Block& tile, Value value) const {
+  SOFTLY_INLINE void update(const Tile& tile, Value value) const {
     const Lines<W> work = work_;
     const int64_t columns = kAcross ? tile.rows : tile.count;
     for (int64_t line = 0, lines = kAcross ? tile.count : tile.rows; line < lines; ++line) {
@@ -200,10 +199,10 @@ class Tiles {
   }
 
   /// Rounds work() into the tile of the gradient.
-  [[gnu::noinline]] void write(const Block& tile) const {
-    const Patch patch = patch_of(kGradient, tile, tile.row, tile.rows);
+  [[gnu::noinline]] void write(const Tile& tile) const {
+    const Rect rect = rect_of(kGradient, tile, tile.row, tile.rows);
     with_elements<W>(problem_.array[kGradient],
-                     [&](auto* data) { scatter_patch(work_, patch, data + patch.offset, job_.plan.stream); });
+                     [&](auto* data) { scatter_rect(work_, rect, data + rect.offset, job_.plan.stream); });
   }
 
  private:
@@ -212,7 +211,7 @@ class Tiles {
   }
 
   /// Of `rows` of the tile's rows, from `r` on.
-  [[nodiscard]] Patch patch_of(Operand operand, const Block& tile, int64_t r, int64_t rows) const {
+  [[nodiscard]] Rect rect_of(Operand operand, const Tile& tile, int64_t r, int64_t rows) const {
     const int64_t start = offset(operand, r, tile.first);
     const int64_t along = problem_.dims[0].stride[operand];
     if (kAcross) return {start, 0, r - tile.row, tile.count, rows, along, group_.stride(operand)};

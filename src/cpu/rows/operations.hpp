@@ -6,7 +6,7 @@
 //   kPerRow              whether it must be fitted to the rows in its lanes (see row_numbers.hpp)
 //   terms(element, max)  what an element adds to the Sums of a piece whose maximum is `max`
 //   merge(a, b)          the Summary of two pieces together
-//   kReduces             whether a row has one result, which is then result(summary). Otherwise:
+//   kOneResult             whether a row has one result, which is then result(summary). Otherwise:
 //   ending(summary)      what result(ending, value) needs to know of the row
 //   kKeepsTerms          whether that `value` is the element's first term, and not the element. If so,
 //                        rebase() fits the ending to the maximum that a piece's terms were taken against.
@@ -26,7 +26,7 @@ constexpr core::RowProblem kNoOptions{};
 /// maximum apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing
 /// above -inf needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
 template <class Real, bool kCountsTies, bool kHasRowNumbers>
-class Reduction {
+class OnlineSoftmax {
  public:
   using W = Real;
   using V = Vec<W>;
@@ -34,14 +34,14 @@ class Reduction {
   static constexpr bool kNeedsMax = true;
   static constexpr bool kPerRow = kHasRowNumbers;
 
-  struct Summary {
+  struct State {
     V max;
     Sums sums;
   };
 
   std::conditional_t<kPerRow, Bundle<W, kRowNumberCount>, RowNumbers<W>> numbers{};
 
-  explicit Reduction(const core::RowProblem& problem) : empty_is_zero_(problem.empty_is_zero) {
+  explicit OnlineSoftmax(const core::RowProblem& problem) : empty_is_zero_(problem.empty_is_zero) {
     if constexpr (!kPerRow) numbers = row_numbers<W>(problem, problem.scale, problem.sink);
   }
 
@@ -54,7 +54,7 @@ class Reduction {
     }
   }
 
-  [[nodiscard]] SOFTLY_INLINE Summary merge(const Summary& a, const Summary& b) const {
+  [[nodiscard]] SOFTLY_INLINE State merge(const State& a, const State& b) const {
     const auto a_leads = a.max > b.max;
     const V max = larger(a.max, b.max);
     const V other_max = a_leads ? b.max : a.max;
@@ -63,7 +63,7 @@ class Reduction {
     const V factor = weight(other_max, max);
     if constexpr (kCountsTies) {
       const auto tie = other_max == max;
-      const V weights = tie ? other.at[0] : (other.at[0] * kUnlift + other.at[1]) * factor;
+      const V weights = tie ? other.at[0] : (other.at[0] * kUndoPrescale + other.at[1]) * factor;
       return {max, lead + Sums{weights, tie ? other.at[1] : V{}}};
     } else {
       return {max, lead + Sums{other.at[0] * factor}};
@@ -71,15 +71,15 @@ class Reduction {
   }
 
  protected:
-  /// The log forms' weights are 2^kLift times too large. Beside a lone maximum, many weights that would be
-  /// subnormal, and so flushed, can add up to a logarithm that is not.
-  static constexpr int kLift = kCountsTies ? 60 : 0;
-  static constexpr W kUnlift = 1 / W(uint64_t{1} << kLift);
+  /// The log forms' weights are 2^kPrescaleBits times too large. Beside a lone maximum, many weights that
+  /// would be subnormal, and so flushed, can add up to a logarithm that is not.
+  static constexpr int kPrescaleBits = kCountsTies ? 60 : 0;
+  static constexpr W kUndoPrescale = 1 / W(uint64_t{1} << kPrescaleBits);
 
   [[nodiscard]] SOFTLY_INLINE V number(RowNumber which) const { return numbers.at[which] - V{}; }
 
   /// The sink is one more piece, of one element, and the last to be merged.
-  [[nodiscard]] SOFTLY_INLINE Summary with_sink(const Summary& row) const {
+  [[nodiscard]] SOFTLY_INLINE State with_sink(const State& row) const {
     if constexpr (!kPerRow) return row;
     const V max = larger(number(kSinkLogit), splat(Format<W>::kLowest));
     return merge(row, {max, terms(number(kSinkLogit), max)});
@@ -87,28 +87,29 @@ class Reduction {
 
   /// exp(z - max), lifted. The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
   [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const {
-    return exp2<kLift>(boost(element - max) * number(kRate));
+    return exp2<kPrescaleBits>(boost(element - max) * number(kRate));
   }
 
   [[nodiscard]] SOFTLY_INLINE V boost(V v) const { return kPerRow ? v * number(kBoost) : v; }
 
   /// The logarithm of the sum of all weights, or `if_empty` where there are none.
   SOFTLY_INLINE static V log_total(const Sums& sums, W if_empty) {
-    return sums.at[0] + sums.at[1] == 0 ? splat(if_empty) : log1p(sums.at[0] * kUnlift + (sums.at[1] - 1));
+    return sums.at[0] + sums.at[1] == 0 ? splat(if_empty)
+                                        : log1p(sums.at[0] * kUndoPrescale + (sums.at[1] - 1));
   }
 
   bool empty_is_zero_;
 };
 
 template <class W, bool kPerRow = false>
-struct Softmax : Reduction<W, false, kPerRow> {
-  using Base = Reduction<W, false, kPerRow>;
+struct Softmax : OnlineSoftmax<W, false, kPerRow> {
+  using Base = OnlineSoftmax<W, false, kPerRow>;
   using Base::Base;
   using Ending = Bundle<W, 1>;  // what to multiply a weight by
-  static constexpr bool kReduces = false;
+  static constexpr bool kOneResult = false;
   static constexpr bool kKeepsTerms = true;
 
-  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& row) const {
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::State& row) const {
     const auto all = this->with_sink(row);
     const Vec<W> total = all.sums.at[0];
     const Ending ending{total == 0 ? splat(this->empty_is_zero_ ? 0 : kNan<W>) : 1 / total};
@@ -125,14 +126,14 @@ struct Softmax : Reduction<W, false, kPerRow> {
 };
 
 template <class W, bool kPerRow = false>
-struct LogSoftmax : Reduction<W, true, kPerRow> {
-  using Base = Reduction<W, true, kPerRow>;
+struct LogSoftmax : OnlineSoftmax<W, true, kPerRow> {
+  using Base = OnlineSoftmax<W, true, kPerRow>;
   using Base::Base;
   using Ending = Bundle<W, 2>;  // -max * shrink and -log(sum), apart: their sum would lose the smaller
-  static constexpr bool kReduces = false;
+  static constexpr bool kOneResult = false;
   static constexpr bool kKeepsTerms = false;
 
-  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::Summary& elements) const {
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::State& elements) const {
     const auto row = this->with_sink(elements);
     const Vec<W> log_total = Base::log_total(row.sums, this->empty_is_zero_ ? 0 : kNan<W>);
     return {-row.max * this->number(kShrink), row.max == kInfinity<W> ? splat(kNan<W>) : -log_total};
@@ -145,15 +146,15 @@ struct LogSoftmax : Reduction<W, true, kPerRow> {
 };
 
 template <class W, bool kPerRow = false>
-struct Logsumexp : Reduction<W, true, kPerRow> {
-  using Base = Reduction<W, true, kPerRow>;
-  static constexpr bool kReduces = true;
+struct Logsumexp : OnlineSoftmax<W, true, kPerRow> {
+  using Base = OnlineSoftmax<W, true, kPerRow>;
+  static constexpr bool kOneResult = true;
   static constexpr bool kKeepsTerms = false;
 
   explicit Logsumexp(const core::RowProblem& problem)
       : Base(problem), gives_share_(problem.pass == core::Pass::sink_share) {}
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::Summary& elements) const {
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Base::State& elements) const {
     const auto row = this->with_sink(elements);
     if (kPerRow && gives_share_) return sink_share(row);
     return multiply_add(this->boost(row.max * this->number(kShrink)), this->number(kSlope),
@@ -161,10 +162,10 @@ struct Logsumexp : Reduction<W, true, kPerRow> {
   }
 
  private:
-  [[nodiscard]] SOFTLY_INLINE Vec<W> sink_share(const typename Base::Summary& row) const {
+  [[nodiscard]] SOFTLY_INLINE Vec<W> sink_share(const typename Base::State& row) const {
     const Vec<W> sink = this->number(kSinkLogit);
-    const Vec<W> total = row.sums.at[0] * Base::kUnlift + row.sums.at[1];
-    const Vec<W> share = this->weight(sink, row.max) / total * Base::kUnlift;
+    const Vec<W> total = row.sums.at[0] * Base::kUndoPrescale + row.sums.at[1];
+    const Vec<W> share = this->weight(sink, row.max) / total * Base::kUndoPrescale;
     return sink == -kInfinity<W> ? Vec<W>{} : row.max == kInfinity<W> ? splat(kNan<W>) : share;
   }
 

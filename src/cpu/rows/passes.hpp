@@ -21,19 +21,19 @@ struct Lines {
     return {data + line * pitch + offset, pitch};
   }
 
-  template <class Part>
-  [[nodiscard]] SOFTLY_INLINE Vec<T> get(int64_t offset, Part part) const {
-    return load(data + offset, part);
+  template <class Mask>
+  [[nodiscard]] SOFTLY_INLINE Vec<T> get(int64_t offset, Mask mask) const {
+    return load(data + offset, mask);
   }
 
-  template <class Part>
-  SOFTLY_INLINE void put(int64_t offset, Part part, Vec<T> v) const {
-    store(data + offset, part, v);
+  template <class Mask>
+  SOFTLY_INLINE void put(int64_t offset, Mask mask, Vec<T> v) const {
+    store(data + offset, mask, v);
   }
 
   /// Asks for the element `distance` past `offset`.
-  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
-    prefetch(data + offset, distance * int64_t{sizeof(T)});
+  SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
+    prefetch_line(data + offset, distance * int64_t{sizeof(T)});
   }
 };
 
@@ -46,19 +46,19 @@ struct PairedLines : Lines<W> {
     return {Lines<W>::at(line, offset), second.at(line, offset)};
   }
 
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole part) const {
-    return {Lines<W>::get(offset, part), second.get(offset, part)};
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole mask) const {
+    return {Lines<W>::get(offset, mask), second.get(offset, mask)};
   }
 
   /// The other lanes are 0, which joins no sum.
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First part) const {
-    return {load_first(this->data + offset, part, Vec<W>{}),
-            load_first(second.data + offset, part, Vec<W>{})};
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First mask) const {
+    return {load_first(this->data + offset, mask, Vec<W>{}),
+            load_first(second.data + offset, mask, Vec<W>{})};
   }
 
-  SOFTLY_INLINE void expect(int64_t offset, int64_t distance) const {
-    Lines<W>::expect(offset, distance);
-    second.expect(offset, distance);
+  SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
+    Lines<W>::prefetch(offset, distance);
+    second.prefetch(offset, distance);
   }
 };
 
@@ -67,12 +67,12 @@ template <class W>
 struct Constant {
   W value;
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*part*/) const { return splat(value); }
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*mask*/) const { return splat(value); }
 };
 
 /// Where terms go that are not kept.
 struct Nowhere {
-  SOFTLY_INLINE void put(int64_t /*offset*/, auto /*part*/, auto /*v*/) const {}
+  SOFTLY_INLINE void put(int64_t /*offset*/, auto /*mask*/, auto /*v*/) const {}
 };
 
 /// The steps of a sweep: along adjacent elements, or down whole vectors.
@@ -91,9 +91,9 @@ struct FindMax {
   int64_t end;
   typename Op::V max = splat(Format<typename Op::W>::kLowest);
 
-  template <class Part>
-  SOFTLY_INLINE void visit(int64_t i, Part part) {
-    if constexpr (Op::kNeedsMax) max = larger(source.get(i, part), max);
+  template <class Mask>
+  SOFTLY_INLINE void visit(int64_t i, Mask mask) {
+    if constexpr (Op::kNeedsMax) max = larger(source.get(i, mask), max);
   }
 
   // A NaN may hide its neighbours here, which is harmless: it makes the whole row NaN.
@@ -121,10 +121,10 @@ struct SumTerms {
   bool one_by_one;  // as ShortRows adds, for a piece that short
   Sums sums{};
 
-  template <class Part>
-  SOFTLY_INLINE void visit(int64_t i, Part part) {
-    const Sums terms = op.terms(source.get(i, part), max);
-    if constexpr (Op::kKeepsTerms) kept.put(i, part, terms.at[0]);
+  template <class Mask>
+  SOFTLY_INLINE void visit(int64_t i, Mask mask) {
+    const Sums terms = op.terms(source.get(i, mask), max);
+    if constexpr (Op::kKeepsTerms) kept.put(i, mask, terms.at[0]);
     sums = sums + terms;
   }
 
@@ -176,13 +176,13 @@ struct Write {
     skip(head);
   }
 
-  template <class Part>
-  SOFTLY_INLINE void visit(int64_t i, Part part) {
-    const Vec<Out> v = source.get(start + i, part);
-    if (std::is_same_v<Part, Whole> && streams) {
-      store_past_cache(to + start + i, narrow<Out>(v));
+  template <class Mask>
+  SOFTLY_INLINE void visit(int64_t i, Mask mask) {
+    const Vec<Out> v = source.get(start + i, mask);
+    if (std::is_same_v<Mask, Whole> && streams) {
+      store_non_temporal(to + start + i, narrow<Out>(v));
     } else {
-      store(to + start + i, part, v);
+      store(to + start + i, mask, v);
     }
   }
 
@@ -192,7 +192,7 @@ struct Write {
     Out* const first = to + start + i;
     for_each_index<kCount>([&](int k) { many[k] = narrow<Out>(source.get(start + i + k * step, Whole{})); });
     if (streams) {
-      for_each_index<kCount>([&](int k) { store_past_cache(first + k * step, many[k]); });
+      for_each_index<kCount>([&](int k) { store_non_temporal(first + k * step, many[k]); });
     } else {
       for_each_index<kCount>([&](int k) { __builtin_memcpy(first + k * step, &many[k], sizeof many[k]); });
     }
@@ -206,9 +206,9 @@ struct Results {
   typename Op::Ending ending;
   Source values;
 
-  template <class Part>
-  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
-    return op.result(ending, values.get(i, part));
+  template <class Mask>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Mask mask) const {
+    return op.result(ending, values.get(i, mask));
   }
 };
 
@@ -231,25 +231,25 @@ SOFTLY_INLINE auto terms_or_elements(const Terms& terms, const Elements& element
 
 /// The source of the first terms, for a strategy that has no room to keep them.
 template <class Op, class Source>
-struct TermsAgain {
+struct RecomputedTerms {
   Op op;
   Source source;
   typename Op::V max;
 
-  template <class Part>
-  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Part part) const {
-    return op.terms(source.get(i, part), max).at[0];
+  template <class Mask>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Mask mask) const {
+    return op.terms(source.get(i, mask), max).at[0];
   }
 };
 
 /// Asks for kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
 /// drops the calls to it, so this must not stand alone in a lambda.
 template <int kCount, class Source>
-SOFTLY_INLINE void expect_vectors(const Source& source, int64_t i, int64_t step) {
+SOFTLY_INLINE void prefetch_vectors(const Source& source, int64_t i, int64_t step) {
   constexpr int kVectorsPerLine =
       tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
 #pragma GCC unroll 8
-  for (int k = 0; k < kCount; k += kVectorsPerLine) source.expect(0, i + k * step);
+  for (int k = 0; k < kCount; k += kVectorsPerLine) source.prefetch(0, i + k * step);
 }
 
 /// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do
@@ -260,14 +260,14 @@ struct Prefetch {
   int64_t end;
   int64_t distance;
 
-  template <class Part>
-  SOFTLY_INLINE void visit(int64_t i, Part /*part*/) {
-    source.expect(i, distance);
+  template <class Mask>
+  SOFTLY_INLINE void visit(int64_t i, Mask /*mask*/) {
+    source.prefetch(i, distance);
   }
 
   template <int kCount>
   SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
-    expect_vectors<kCount>(source, i + distance, step);
+    prefetch_vectors<kCount>(source, i + distance, step);
   }
 };
 

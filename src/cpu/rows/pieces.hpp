@@ -14,8 +14,8 @@ SOFTLY_INLINE typename Op::V piece_max(Step step, const Source& source, int64_t 
 
 /// Runs the first two passes. `beside` are further passes to run in the second's loop.
 template <class Op, class Step, class Source, class Kept, class... Passes>
-SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, const Source& source, int64_t end,
-                                                   const Kept& kept, Passes&&... beside) {
+SOFTLY_INLINE typename Op::State reduce_piece(const Op& op, Step step, const Source& source, int64_t end,
+                                              const Kept& kept, Passes&&... beside) {
   auto sum = sum_of_terms(op, step, source, end, piece_max<Op>(step, source, end), kept);
   sweep(step, sum, beside...);
   return {sum.max, std::is_same_v<Step, Down> ? sum.sums : sum.sums.total()};
@@ -24,13 +24,13 @@ SOFTLY_INLINE typename Op::Summary summarize_piece(const Op& op, Step step, cons
 /// The last pass of a piece whose terms were not kept. They are formed again, against the piece's own maximum
 /// as before, so that the results have the bits that kept terms give.
 template <class Op, class Step, class Source, class Out>
-SOFTLY_INLINE auto write_afresh(const Op& op, const typename Op::Summary& row,
-                                const typename Op::Ending& ending, Step step, const Source& source, Out* to,
-                                int64_t end) {
+SOFTLY_INLINE auto write_recomputed(const Op& op, const typename Op::State& row,
+                                    const typename Op::Ending& ending, Step step, const Source& source,
+                                    Out* to, int64_t end) {
   if constexpr (Op::kKeepsTerms) {
     const auto max = piece_max<Op>(step, source, end);
-    return write_results(op, op.rebase(ending, row.max, max), TermsAgain<Op, Source>{op, source, max}, to,
-                         end);
+    return write_results(op, op.rebase(ending, row.max, max), RecomputedTerms<Op, Source>{op, source, max},
+                         to, end);
   } else {
     return write_results(op, ending, source, to, end);
   }

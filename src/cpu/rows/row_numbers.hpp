@@ -42,7 +42,7 @@ SOFTLY_INLINE Op for_row(Op op, const core::RowProblem& problem, int64_t row) {
 
 /// `op` with a row in each lane, from `row` on.
 template <class Op>
-SOFTLY_INLINE Op for_strip(Op op, const core::RowProblem& problem, int64_t row) {
+SOFTLY_INLINE Op for_lane_set(Op op, const core::RowProblem& problem, int64_t row) {
   if constexpr (Op::kPerRow) {
     op.numbers = in_lanes(row, problem.rows - row,
                           [&](int64_t each) { return read_row_numbers<typename Op::W>(problem, each); });

@@ -9,7 +9,7 @@ namespace softly::cpu::SOFTLY_ISA {
 
 /// `count` elements from position `first` on, in each of `rows` rows. A staged block has a line for each row,
 /// or for each position if lanes run across rows.
-struct Block {
+struct Tile {
   int64_t row;
   int64_t rows;
   int64_t first;
@@ -17,7 +17,7 @@ struct Block {
 };
 
 /// A rectangle of a block that is evenly spaced in the array.
-struct Patch {
+struct Rect {
   int64_t offset;  // in the array
   int64_t line;    // in the staged block
   int64_t column;
@@ -30,30 +30,30 @@ struct Patch {
 /// A block of an operand with contiguous rows, where it lies.
 template <class T>
 SOFTLY_INLINE Lines<T> lines_in_place(const core::RowProblem& problem, core::Operand operand,
-                                      const Block& block) {
-  return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, block.row) + block.first,
+                                      const Tile& tile) {
+  return {static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, tile.row) + tile.first,
           problem.dims[1].stride[operand]};
 }
 
 /// How many of the `wanted` steps from `index` on stay in one run of `dim`, the fastest of its group.
-SOFTLY_INLINE int64_t run_length(const core::Dim& dim, int64_t index, int64_t wanted) {
+SOFTLY_INLINE int64_t even_steps(const core::Dim& dim, int64_t index, int64_t wanted) {
   if (index + wanted <= dim.extent) return wanted;
   return smaller(wanted, dim.extent - index % dim.extent);
 }
 
 template <class Visit>
-SOFTLY_INLINE void for_each_patch(const core::RowProblem& problem, core::Operand operand, const Block& block,
-                                  bool across, Visit visit) {
+SOFTLY_INLINE void for_each_rect(const core::RowProblem& problem, core::Operand operand, const Tile& tile,
+                                 bool across, Visit visit) {
   const core::Dim& batch = problem.dims[problem.axis_rank];
   const core::Dim& axis = problem.dims[0];
-  for (int64_t r = 0, rows = 0; r < block.rows; r += rows) {
-    rows = run_length(batch, block.row + r, block.rows - r);
-    const int64_t start = problem.row_offset(operand, block.row + r);
-    for (int64_t p = 0, count = 0; p < block.count; p += count) {
-      count = block.count == 1 ? 1 : run_length(axis, block.first + p, block.count - p);
-      const int64_t offset = start + problem.element_offset(operand, block.first + p);
-      visit(across ? Patch{offset, p, r, count, rows, axis.stride[operand], batch.stride[operand]}
-                   : Patch{offset, r, p, rows, count, batch.stride[operand], axis.stride[operand]});
+  for (int64_t r = 0, rows = 0; r < tile.rows; r += rows) {
+    rows = even_steps(batch, tile.row + r, tile.rows - r);
+    const int64_t start = problem.row_offset(operand, tile.row + r);
+    for (int64_t p = 0, count = 0; p < tile.count; p += count) {
+      count = tile.count == 1 ? 1 : even_steps(axis, tile.first + p, tile.count - p);
+      const int64_t offset = start + problem.element_offset(operand, tile.first + p);
+      visit(across ? Rect{offset, p, r, count, rows, axis.stride[operand], batch.stride[operand]}
+                   : Rect{offset, r, p, rows, count, batch.stride[operand], axis.stride[operand]});
     }
   }
 }
@@ -75,40 +75,40 @@ SOFTLY_INLINE void with_elements(const core::Array& array, Function function) {
 }
 
 template <class T>
-SOFTLY_INLINE int64_t lines_to_prefetch(const Patch& patch) {
-  return tuning::kPrefetchLines + uint32_t{tuning::kPrefetchBytes / sizeof(T)} / uint32_t(patch.columns);
+SOFTLY_INLINE int64_t lines_to_prefetch(const Rect& rect) {
+  return tuning::kPrefetchLines + uint32_t{tuning::kPrefetchBytes / sizeof(T)} / uint32_t(rect.columns);
 }
 
 template <class T>
-void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
+void gather_rect(const T* from, const Rect& rect, Lines<Work<T>> to) {
   constexpr int kStep = kLanes<T>;
-  const int64_t columns = patch.columns;
-  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
+  const int64_t columns = rect.columns;
+  const int64_t lines_ahead = lines_to_prefetch<T>(rect);
   const int64_t whole = columns / kStep * kStep;
   const First tail{int(columns - whole)};
   // A partial store is slow, so a tail spills into columns that are yet to be filled if the line has room.
-  const bool room = patch.column + whole + kStep <= to.pitch;
-  for (int64_t line = 0; line < patch.lines; ++line) {
-    const Lines<const T> source = Lines<const T>{from, patch.line_stride}.at(line);
-    Work<T>* const target = to.at(patch.line + line, patch.column).data;
-    if (patch.column_stride == 1) {
+  const bool room = rect.column + whole + kStep <= to.pitch;
+  for (int64_t line = 0; line < rect.lines; ++line) {
+    const Lines<const T> source = Lines<const T>{from, rect.line_stride}.at(line);
+    Work<T>* const target = to.at(rect.line + line, rect.column).data;
+    if (rect.column_stride == 1) {
       const int64_t ahead = lines_ahead * source.pitch;
       for (int64_t i = 0; i < whole; i += kStep) {
-        source.expect(i, ahead);
+        source.prefetch(i, ahead);
         store(target + i, Whole{}, source.get(i, Whole{}));
       }
-      source.expect(columns - 1, ahead);
+      source.prefetch(columns - 1, ahead);
       if (tail.count == 0) continue;
       const Vec<T> v = source.get(whole, tail);
       room ? store(target + whole, Whole{}, v) : store(target + whole, tail, v);
     } else if constexpr (sizeof(T) > 2) {
-      for (int64_t i = 0; i < columns; ++i) target[i] = source.data[i * patch.column_stride];
+      for (int64_t i = 0; i < columns; ++i) target[i] = source.data[i * rect.column_stride];
     } else {
       for (int64_t i = 0; i < columns; i += kStep) {
         const int count = int(smaller<int64_t>(kStep, columns - i));
         Halves v{};
         for (int lane = 0; lane < count; ++lane)
-          v[lane] = uint16_t(source.data[(i + lane) * patch.column_stride]);
+          v[lane] = uint16_t(source.data[(i + lane) * rect.column_stride]);
         count == kStep ? store(target + i, Whole{}, widen<T>(v)) : store(target + i, tail, widen<T>(v));
       }
     }
@@ -116,37 +116,37 @@ void gather_patch(const T* from, const Patch& patch, Lines<Work<T>> to) {
 }
 
 template <class T>
-void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) {
+void scatter_rect(Lines<Work<T>> from, const Rect& rect, T* to, bool stream) {
   using W = Work<T>;
   constexpr int kStep = kLanes<T>;
-  const int64_t columns = patch.columns;
-  const int64_t lines_ahead = lines_to_prefetch<T>(patch);
+  const int64_t columns = rect.columns;
+  const int64_t lines_ahead = lines_to_prefetch<T>(rect);
   stream = stream && columns * int64_t{sizeof(T)} >= tuning::kShortestStreamBytes;
-  for (int64_t line = 0; line < patch.lines; ++line) {
-    const Lines<W> source = from.at(patch.line + line, patch.column);
-    const Lines<T> target = Lines<T>{to, patch.line_stride}.at(line);
-    if (patch.column_stride == 1) {
+  for (int64_t line = 0; line < rect.lines; ++line) {
+    const Lines<W> source = from.at(rect.line + line, rect.column);
+    const Lines<T> target = Lines<T>{to, rect.line_stride}.at(line);
+    if (rect.column_stride == 1) {
       const int64_t ahead = lines_ahead * target.pitch;
       Write<Lines<W>, T> write{source, target.data, columns};
       if (stream) {
         if (reinterpret_cast<uintptr_t>(target.data) % tuning::kCacheLine != 0) {
-          target.expect(0, ahead);
-          target.expect(columns - 1, ahead);
+          target.prefetch(0, ahead);
+          target.prefetch(columns - 1, ahead);
         }
         write.align();
         write.streams = true;
         sweep(Along<W>{}, write);
       } else {
-        target.expect(columns - 1, ahead);
+        target.prefetch(columns - 1, ahead);
         sweep(Along<W>{}, write, Prefetch<Lines<T>>{target, columns, ahead});
       }
     } else if constexpr (sizeof(T) > 2) {
-      for (int64_t i = 0; i < columns; ++i) target.data[i * patch.column_stride] = source.data[i];
+      for (int64_t i = 0; i < columns; ++i) target.data[i * rect.column_stride] = source.data[i];
     } else {
       for (int64_t i = 0; i < columns; i += kStep) {
         const int count = int(smaller<int64_t>(kStep, columns - i));
         const Halves v = narrow<T>(count == kStep ? source.get(i, Whole{}) : source.get(i, First{count}));
-        for (int lane = 0; lane < count; ++lane) target.data[(i + lane) * patch.column_stride] = T(v[lane]);
+        for (int lane = 0; lane < count; ++lane) target.data[(i + lane) * rect.column_stride] = T(v[lane]);
       }
     }
   }
@@ -154,11 +154,11 @@ void scatter_patch(Lines<Work<T>> from, const Patch& patch, T* to, bool stream) 
 
 /// Copies `lines` to a block of an operand.
 template <class W>
-[[gnu::noinline]] void scatter(const core::RowProblem& problem, core::Operand operand, const Block& block,
+[[gnu::noinline]] void scatter(const core::RowProblem& problem, core::Operand operand, const Tile& tile,
                                bool across, Lines<W> lines, bool stream) {
-  for_each_patch(problem, operand, block, across, [&](const Patch& patch) {
+  for_each_rect(problem, operand, tile, across, [&](const Rect& rect) {
     with_elements<W>(problem.array[operand],
-                     [&](auto* data) { scatter_patch(lines, patch, data + patch.offset, stream); });
+                     [&](auto* data) { scatter_rect(lines, rect, data + rect.offset, stream); });
   });
 }
 

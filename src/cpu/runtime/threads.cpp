@@ -33,11 +33,11 @@ int get_num_threads() {
   return std::min(requested > 0 ? requested : omp_get_max_threads(), kMostThreads);
 }
 
-void run_shares(const Team& team, int64_t tasks, ShareFunction work, const void* context) {
-  if (team.threads == 1) return run_share({0, 0, tasks}, work, context);
-#pragma omp parallel num_threads(team.threads)
+void run_shares(const Workers& workers, int64_t tasks, ShareFunction work, const void* context) {
+  if (workers.threads == 1) return run_share({0, 0, tasks}, work, context);
+#pragma omp parallel num_threads(workers.threads)
   {
-    const FloatMode mode(team.subnormals);
+    const FloatMode mode(workers.subnormals);
     const int thread = omp_get_thread_num();
     const int count = omp_get_num_threads();  // fewer than asked for inside another parallel region
     const auto start = [&](int64_t t) { return tasks / count * t + std::min(t, tasks % count); };

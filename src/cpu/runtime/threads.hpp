@@ -14,7 +14,7 @@ struct Share {
   int64_t end;
 };
 
-struct Team {
+struct Workers {
   int threads;  // the most to use; 1 stays on the calling thread
   Subnormals subnormals;
 };
@@ -23,15 +23,15 @@ using ShareFunction = void (*)(const void* context, const Share& share) noexcept
 
 /// Calls `work` once on each thread that gets a task, in the library's floating-point mode, which the calling
 /// thread must be in already. Returns when every store that they made is visible, streamed ones included.
-void run_shares(const Team& team, int64_t tasks, ShareFunction work, const void* context);
+void run_shares(const Workers& workers, int64_t tasks, ShareFunction work, const void* context);
 
 /// The same for work(share). Each lambda has its own instance, so instruction sets never share one.
 template <class Function>
-void run_shares(const Team& team, int64_t tasks, const Function& work) {
+void run_shares(const Workers& workers, int64_t tasks, const Function& work) {
   const ShareFunction call = [](const void* context, const Share& share) noexcept {
     (*static_cast<const Function*>(context))(share);
   };
-  run_shares(team, tasks, call, &work);
+  run_shares(workers, tasks, call, &work);
 }
 
 }  // namespace softly::cpu

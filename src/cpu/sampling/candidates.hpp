@@ -25,21 +25,21 @@ struct Candidates {
   }
 
   /// Adds the tokens of a block that pass `low` and not `past`. There is room for the whole block.
-  void add_between(const Bar& low, const Bar& past, int32_t block, const float* values) {
-    const int32_t first = block * kBlock;
+  void add_between(const Threshold& low, const Threshold& past, int32_t piece, const float* values) {
+    const int32_t first = piece * kPieceLength;
     float* const new_z = z + size;
     int32_t* const new_ids = ids + size;
     int32_t count = 0;
-    if (low.splits(block) || past.splits(block)) {
-      count = find_chosen<kBlock>(values, first, new_ids, [low, past, first](Floats v, int offset) {
+    if (low.splits(piece) || past.splits(piece)) {
+      count = find_chosen<kPieceLength>(values, first, new_ids, [low, past, first](Floats v, int offset) {
         const Ints own = kLaneNumbers + (first + offset);
         return lanes_between(v, low.for_ids(own), past.for_ids(own));
       });
     } else {
-      const Floats least = splat(low.for_block(block));
-      const Floats beyond = splat(past.for_block(block));
-      count = find_chosen<kBlock>(values, first, new_ids,
-                                  [=](Floats v, int /*offset*/) { return lanes_between(v, least, beyond); });
+      const Floats least = splat(low.for_piece(piece));
+      const Floats beyond = splat(past.for_piece(piece));
+      count = find_chosen<kPieceLength>(
+          values, first, new_ids, [=](Floats v, int /*offset*/) { return lanes_between(v, least, beyond); });
     }
     for (int32_t i = 0; i < count; ++i) new_z[i] = values[new_ids[i] - first];
     size += count;
@@ -61,25 +61,25 @@ struct Candidates {
 
   /// How many are listed from `least` up.
   [[nodiscard]] int32_t count_from(RankKey least) const {
-    const Bar bar(least);
+    const Threshold threshold(least);
     Ints count{};
-    for (int32_t i = 0; i < size; i += kWidth) count = passes(bar, i) ? count + 1 : count;
+    for (int32_t i = 0; i < size; i += kWidth) count = passes(threshold, i) ? count + 1 : count;
     return sum_of_lanes(count);
   }
 
   /// Takes their weight from the tokens under `least`.
   void drop_below(RankKey least) const {
-    const Bar bar(least);
+    const Threshold threshold(least);
     for (int32_t i = 0; i < size; i += kWidth) {
-      store(weights + i, Whole{}, passes(bar, i) ? load(weights + i, Whole{}) : Floats{});
+      store(weights + i, Whole{}, passes(threshold, i) ? load(weights + i, Whole{}) : Floats{});
     }
   }
 
   /// Which of the vector of tokens from `i` on pass.
-  [[nodiscard]] SOFTLY_INLINE Ints passes(const Bar& bar, int32_t i) const {
+  [[nodiscard]] SOFTLY_INLINE Ints passes(const Threshold& threshold, int32_t i) const {
     Ints some_ids;
     __builtin_memcpy(&some_ids, ids + i, sizeof some_ids);
-    return load(z + i, Whole{}) >= bar.for_ids(some_ids);
+    return load(z + i, Whole{}) >= threshold.for_ids(some_ids);
   }
 
   /// The first key in rank at which the running amount reaches `target`, which is from 1 to the total.

@@ -46,9 +46,9 @@ struct Draw {
 };
 
 inline Draw draw_greedily(const Row& row) {
-  int32_t block = 0;
-  while (row.max_of(block) != row.max()) ++block;
-  row.list_block(block, detail::rank_key(row.max(), detail::kLastId));
+  int32_t piece = 0;
+  while (row.max_of(piece) != row.max()) ++piece;
+  row.list_piece(piece, detail::rank_key(row.max(), detail::kLastId));
   const RankKey first = row.candidates().key(0);
   return {detail::id_in(first), first, 0};
 }
@@ -74,7 +74,7 @@ class Kept {
     cutoff_ = find_cutoff(row_, weight_, {row_.from(cutoff_.key), target, before});
     list_.drop_below(cutoff_.key);
     for (int32_t i = 0; !cutoff_.listed && i < list_.size; ++i) {
-      row_.sums()[list_.ids[i] / kBlock] += Weight::of(list_, i);
+      row_.sums()[list_.ids[i] / kPieceLength] += Weight::of(list_, i);
     }
   }
 
@@ -88,9 +88,9 @@ class Kept {
     const uint64_t kept = total();
     uint64_t point = chance.point(kept);
     if (!cutoff_.listed) {
-      int32_t block = 0;
-      for (const uint64_t* sums = row_.sums(); sums[block] <= point; ++block) point -= sums[block];
-      row_.list_block(block, cutoff_.key);
+      int32_t piece = 0;
+      for (const uint64_t* sums = row_.sums(); sums[piece] <= point; ++piece) point -= sums[piece];
+      row_.list_piece(piece, cutoff_.key);
       weight_.prepare(list_);
     }
     int32_t i = 0;
@@ -113,7 +113,7 @@ class Kept {
       return row_.measure(weight_, cutoff_.key);
     }
     uint64_t sum = 0;
-    for (int32_t block = 0; block < row_.blocks(); ++block) sum += row_.sums()[block];
+    for (int32_t piece = 0; piece < row_.pieces(); ++piece) sum += row_.sums()[piece];
     return sum;
   }
 

@@ -24,8 +24,8 @@ void sample_row(Row& row, int64_t index) {
 
 template <>
 void run(const SampleJob& job) {
-  const Team team{job.plan.threads / job.plan.parts, job.team.subnormals};
-  run_shares(team, job.problem.rows, [&](const Share& share) {
+  const Workers workers{job.plan.threads / job.plan.parts, job.workers.subnormals};
+  run_shares(workers, job.problem.rows, [&](const Share& share) {
     sampling::Row row(job, share.thread);
     for (int64_t index = share.first; index < share.end; ++index) sampling::sample_row(row, index);
   });

@@ -7,7 +7,7 @@
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
 using detail::RankKey;
-using tuning::sampling::kBlock;
+using tuning::sampling::kPieceLength;
 
 /// The keys with low <= key <= high.
 struct Range {
@@ -19,9 +19,9 @@ struct Range {
 
 /// The tokens from some key up, as the least z that passes. That is higher by one float for the ids after the
 /// key's own, so it is the same throughout every block but one.
-class Bar {
+class Threshold {
  public:
-  explicit Bar(RankKey key)
+  explicit Threshold(RankKey key)
       : tie_(detail::logit_in(key)),
         above_(detail::logit_at(detail::level_in(key) + 1)),
         id_(detail::id_in(key)) {}
@@ -31,18 +31,18 @@ class Bar {
   }
 
   /// That of the block's first token, which is its lowest.
-  [[nodiscard]] float for_block(int32_t block) const { return block * kBlock <= id_ ? tie_ : above_; }
+  [[nodiscard]] float for_piece(int32_t piece) const { return piece * kPieceLength <= id_ ? tie_ : above_; }
 
   /// Whether the bar may rise within the block.
-  [[nodiscard]] bool splits(int32_t block) const { return block == id_ / kBlock; }
+  [[nodiscard]] bool splits(int32_t piece) const { return piece == id_ / kPieceLength; }
 
   /// Copies a block, with -inf for the tokens that do not pass.
-  void filter(int32_t block, const float* z, float* to) const {
-    const Bar bar = *this;  // a copy that no store can change
-    for (int i = 0; i < kBlock; i += kWidth) {
+  void filter(int32_t piece, const float* z, float* to) const {
+    const Threshold threshold = *this;  // a copy that no store can change
+    for (int i = 0; i < kPieceLength; i += kWidth) {
       const Floats v = load(z + i, Whole{});
       store(to + i, Whole{},
-            v >= bar.for_ids(kLaneNumbers + (block * kBlock + i)) ? v : splat(kMinusInfinity));
+            v >= threshold.for_ids(kLaneNumbers + (piece * kPieceLength + i)) ? v : splat(kMinusInfinity));
     }
   }
 

@@ -1,7 +1,7 @@
 // A row's log-probabilities, from the reduction of log_softmax itself.
 #pragma once
 
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/operations.hpp"
 #include "cpu/rows/pieces.hpp"
 #include "cpu/sampling/row.hpp"
@@ -21,17 +21,17 @@ class LogProbabilities {
       : op_(with_scale(kNoOptions, 1.0 / temperature)),
         sign_(detail::split_scale<float>(1.0 / temperature).sign),
         least_(least) {
-    Op::Summary levels[detail::kIdBits];
-    const Cascade<Op> cascade{levels};
+    Op::State levels[detail::kIdBits];
+    const MergeTree<Op> tree{levels};
     const int32_t pieces = core::ceil_div(row.length(), kLength);
     for (int32_t piece = 0; piece < pieces; ++piece) {
       const int32_t count = smaller(kLength, row.length() - piece * kLength);
       alignas(tuning::kCacheLine) float kept[kLength];
       const bool as_read = least == kAll && sign_ == 1;
       if (!as_read) copy_kept(row, piece * kLength, count, kept);
-      add_piece(cascade, piece, as_read ? row.read(piece * kLength, count) : kept, count);
+      add_piece(tree, piece, as_read ? row.read(piece * kLength, count) : kept, count);
     }
-    finish(cascade, pieces);
+    finish(tree, pieces);
   }
 
   /// Turns the z of `count` tokens into their log-probabilities. `values` ends in a whole vector.
@@ -48,7 +48,7 @@ class LogProbabilities {
  private:
   using Op = LogSoftmax<float>;
   static constexpr int32_t kLength = tuning::kPieceVectors * kWidth;  // of one of log_softmax's pieces
-  static_assert(kPiece % kLength == 0 && kLength % kBlock == 0);
+  static_assert(kTileLength % kLength == 0 && kLength % kPieceLength == 0);
 
   static Op with_scale(core::RowProblem problem, double scale) {
     problem.scale = scale;
@@ -56,23 +56,23 @@ class LogProbabilities {
   }
 
   void copy_kept(const Row& row, int32_t first, int32_t count, float* to) const {
-    const Bar bar(larger(least_, detail::kLeastKey));
-    for (int32_t i = 0; i < count; i += kBlock)
-      bar.filter((first + i) / kBlock, row.read(first + i, kBlock), to + i);
+    const Threshold threshold(larger(least_, detail::kLeastKey));
+    for (int32_t i = 0; i < count; i += kPieceLength)
+      threshold.filter((first + i) / kPieceLength, row.read(first + i, kPieceLength), to + i);
     for (int32_t i = 0; sign_ != 1 && i < count; ++i) to[i] *= sign_;
   }
 
   // Only the reduction may flush, since staging in that mode would change z.
 
-  [[gnu::flatten, gnu::noinline]] void add_piece(Cascade<Op> cascade, int32_t piece, const float* z,
+  [[gnu::flatten, gnu::noinline]] void add_piece(MergeTree<Op> tree, int32_t piece, const float* z,
                                                  int32_t count) const {
     const FloatMode mode(Subnormals::flush);
-    cascade.add(op_, piece, summarize_piece(op_, Along<float>{}, Lines<const float>{z, 0}, count, Nowhere{}));
+    tree.add(op_, piece, reduce_piece(op_, Along<float>{}, Lines<const float>{z, 0}, count, Nowhere{}));
   }
 
-  [[gnu::noinline]] void finish(Cascade<Op> cascade, int32_t pieces) {
+  [[gnu::noinline]] void finish(MergeTree<Op> tree, int32_t pieces) {
     const FloatMode mode(Subnormals::flush);
-    ending_ = op_.ending(cascade.total(op_, pieces));
+    ending_ = op_.ending(tree.total(op_, pieces));
   }
 
   Op op_;

@@ -60,18 +60,18 @@ struct Four {
 
   // The right side is a Four or a number.
   SOFTLY_INLINE Four operator+(const auto& b) const {
-    return of([&](int i) { return at[i] + part(b, i); });
+    return of([&](int i) { return at[i] + operand(b, i); });
   }
   SOFTLY_INLINE Four operator-(const auto& b) const {
-    return of([&](int i) { return at[i] - part(b, i); });
+    return of([&](int i) { return at[i] - operand(b, i); });
   }
   SOFTLY_INLINE Four operator*(const auto& b) const {
-    return of([&](int i) { return at[i] * part(b, i); });
+    return of([&](int i) { return at[i] * operand(b, i); });
   }
 
  private:
-  static SOFTLY_INLINE Floats part(const Four& four, int i) { return four.at[i]; }
-  static SOFTLY_INLINE float part(float number, int /*i*/) { return number; }
+  static SOFTLY_INLINE Floats operand(const Four& four, int i) { return four.at[i]; }
+  static SOFTLY_INLINE float operand(float number, int /*i*/) { return number; }
 };
 
 SOFTLY_INLINE Four load_four(const float* from) {

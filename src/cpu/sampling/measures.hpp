@@ -1,7 +1,7 @@
 // What tokens amount to: 1 each for top_k and a rank, or their weights for top_p and the draw.
 //
 // A measure gives the passes:
-//   of_block(z, least)   the amount of a block's tokens with z >= least
+//   of_piece(z, least)   the amount of a block's tokens with z >= least
 //   ignores(max)         whether a block with this maximum amounts to nothing
 //   prepare(candidates)  which readies a finished list for the two below, and for its own searches
 //   of(candidates, i)    one listed token's amount
@@ -13,10 +13,10 @@
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
 struct Count {
-  static uint64_t of_block(const float* z, float least) {
+  static uint64_t of_piece(const float* z, float least) {
     Ints count{};
 #pragma GCC unroll 4
-    for (int i = 0; i < kBlock; i += kWidth) count = load(z + i, Whole{}) >= least ? count + 1 : count;
+    for (int i = 0; i < kPieceLength; i += kWidth) count = load(z + i, Whole{}) >= least ? count + 1 : count;
     return sum_of_lanes(count);
   }
 
@@ -43,7 +43,7 @@ class WeightSum {
   }
 
  private:
-  static_assert(int64_t{kBlock} << 20 <= INT32_MAX);
+  static_assert(int64_t{kPieceLength} << 20 <= INT32_MAX);
   Ints highs_{};
   Ints lows_{};
 };
@@ -51,9 +51,9 @@ class WeightSum {
 struct Weight {
   detail::Weigher weigher;
 
-  [[nodiscard, gnu::flatten]] uint64_t of_block(const float* z, float least) const {
+  [[nodiscard, gnu::flatten]] uint64_t of_piece(const float* z, float least) const {
     WeightSum sum;
-    for (int i = 0; i < kBlock; i += Four::kTokens) {
+    for (int i = 0; i < kPieceLength; i += Four::kTokens) {
       const Four weights = weigher.unrounded<FourMath>(load_four(z + i));
 #pragma GCC unroll 4
       for (int k = 0; k < 4; ++k)
@@ -73,9 +73,9 @@ struct Weight {
 
   static uint64_t total(const Candidates& list) {
     uint64_t total = 0;
-    for (int32_t first = 0; first < list.size; first += kBlock) {
+    for (int32_t first = 0; first < list.size; first += kPieceLength) {
       WeightSum sum;
-      for (int32_t i = first; i < smaller(first + kBlock, list.size); i += kWidth)
+      for (int32_t i = first; i < smaller(first + kPieceLength, list.size); i += kWidth)
         sum.add(load(list.weights + i, Whole{}));
       total += sum.total();
     }

@@ -3,16 +3,16 @@
 
 #include "cpu/sampling/measures.hpp"
 #include "cpu/sampling/plan.hpp"
-#include "cpu/sampling/window.hpp"
+#include "cpu/sampling/reader.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
 /// The maximum of a block's numbers. Turns a lane of `canary` to NaN if, and only if, the block has a NaN.
-SOFTLY_INLINE float block_max(const float* z, Floats& canary) {
+SOFTLY_INLINE float piece_max(const float* z, Floats& canary) {
   Four max = FourMath::constant(kMinusInfinity);
   Four squares = FourMath::constant(1);  // no infinities can cancel among these
 #pragma GCC unroll 4
-  for (int i = 0; i < kBlock; i += Four::kTokens) {
+  for (int i = 0; i < kPieceLength; i += Four::kTokens) {
     const Four v = load_four(z + i);
     max = FourMath::larger(v, max);
     squares = Four::of([&](int k) { return multiply_add(v.at[k], v.at[k], squares.at[k]); });
@@ -36,48 +36,50 @@ struct Findings {
 
 /// Row describes the passes. Each leaves what it finds here.
 struct Part {
-  Ids ids;
+  IdRange ids;
   Tables tables;
-  Window window;
+  Reader reader;
   Candidates candidates;
   float max = 0;
   bool has_nan = false;
   Findings findings{};
 
-  [[nodiscard]] int32_t first_block() const { return ids.begin / kBlock; }
-  [[nodiscard]] int32_t end_block() const { return core::ceil_div(ids.end, kBlock); }
-  [[nodiscard]] SOFTLY_INLINE const float* read(int32_t block) { return window.read(block * kBlock, kBlock); }
+  [[nodiscard]] int32_t first_piece() const { return ids.begin / kPieceLength; }
+  [[nodiscard]] int32_t end_piece() const { return core::ceil_div(ids.end, kPieceLength); }
+  [[nodiscard]] SOFTLY_INLINE const float* read(int32_t piece) {
+    return reader.read(piece * kPieceLength, kPieceLength);
+  }
 
   void find_maxima() {
     Floats canary{};
     max = kMinusInfinity;
-    for (int32_t block = first_block(), end = end_block(); block < end; ++block) {
-      tables.maxima[block] = block_max(read(block), canary);
-      max = larger(tables.maxima[block], max);
+    for (int32_t piece = first_piece(), end = end_piece(); piece < end; ++piece) {
+      tables.maxima[piece] = piece_max(read(piece), canary);
+      max = larger(tables.maxima[piece], max);
     }
     has_nan = __builtin_isnan(fold(canary, Add{})[0]);
   }
 
   template <class Measure>
   void measure_from(const Measure& measure, RankKey least) {
-    const Bar bar(least);
+    const Threshold threshold(least);
     findings.above = 0;
-    for (int32_t block = first_block(), end = end_block(); block < end; ++block)
-      measure_block(measure, bar, block);
+    for (int32_t piece = first_piece(), end = end_piece(); piece < end; ++piece)
+      measure_piece(measure, threshold, piece);
   }
 
   template <class Measure>
   void examine(const Measure& measure, Range range) {
-    const Bar low(range.low);
-    const Bar past(range.high + 1);
+    const Threshold low(range.low);
+    const Threshold past(range.high + 1);
     findings = {0, 0, true};
     candidates.size = 0;
-    for (int32_t block = first_block(), end = end_block(); block < end; ++block) {
-      tables.sums[block] = 0;
-      if (tables.maxima[block] < low.for_block(block)) continue;
-      measure_block(measure, past, block);
-      if (candidates.size + kBlock > candidates.capacity) spill(measure, range);
-      candidates.add_between(low, past, block, read(block));
+    for (int32_t piece = first_piece(), end = end_piece(); piece < end; ++piece) {
+      tables.sums[piece] = 0;
+      if (tables.maxima[piece] < low.for_piece(piece)) continue;
+      measure_piece(measure, past, piece);
+      if (candidates.size + kPieceLength > candidates.capacity) spill(measure, range);
+      candidates.add_between(low, past, piece, read(piece));
     }
   }
 
@@ -94,13 +96,13 @@ struct Part {
     candidates.size = 0;
   }
 
-  void poll(Range range, int poll_bits) {
+  void subsample(Range range, int stratum_bits) {
     Candidates list = candidates;  // a copy that no store can change
     list.size = 0;
-    for (int32_t run = ids.begin >> poll_bits; run << poll_bits < ids.end; ++run) {
-      const int32_t id = polled_token(run, poll_bits);
+    for (int32_t stratum = ids.begin >> stratum_bits; stratum << stratum_bits < ids.end; ++stratum) {
+      const int32_t id = subsampled_token(stratum, stratum_bits);
       if (id >= ids.begin && id < ids.end)
-        list.offer(*window.read(id, 1), id, range);  // no range holds a NaN
+        list.offer(*reader.read(id, 1), id, range);  // no range holds a NaN
     }
     candidates.size = list.size;
     findings.listed = true;
@@ -108,18 +110,18 @@ struct Part {
 
  private:
   template <class Measure>
-  SOFTLY_INLINE void measure_block(const Measure& measure, const Bar& bar, int32_t block) {
+  SOFTLY_INLINE void measure_piece(const Measure& measure, const Threshold& threshold, int32_t piece) {
     uint64_t amount = 0;
-    if (tables.maxima[block] >= bar.for_block(block) && !measure.ignores(tables.maxima[block])) {
-      alignas(tuning::kCacheLine) float passing[kBlock];
-      if (bar.splits(block)) bar.filter(block, read(block), passing);
-      amount = measure.of_block(bar.splits(block) ? passing : read(block), bar.for_block(block));
+    if (tables.maxima[piece] >= threshold.for_piece(piece) && !measure.ignores(tables.maxima[piece])) {
+      alignas(tuning::kCacheLine) float passing[kPieceLength];
+      if (threshold.splits(piece)) threshold.filter(piece, read(piece), passing);
+      amount = measure.of_piece(threshold.splits(piece) ? passing : read(piece), threshold.for_piece(piece));
     }
-    tables.sums[block] = amount;
+    tables.sums[piece] = amount;
     findings.above += amount;
   }
 };
 
-static_assert(sizeof(Part) <= kPartStateBytes);
+static_assert(sizeof(Part) <= kPartBytes);
 
 }  // namespace softly::cpu::SOFTLY_ISA::sampling

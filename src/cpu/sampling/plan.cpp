@@ -15,7 +15,7 @@ using namespace tuning::sampling;
 
 constexpr int64_t kCandidateBytes = 2 * sizeof(float) + sizeof(int32_t);
 constexpr int64_t kBinsBytes = sizeof(uint64_t) << kBinBits;
-constexpr int64_t kFixedBytes = kPartStateBytes + kBinsBytes;
+constexpr int64_t kFixedBytes = kPartBytes + kBinsBytes;
 
 constexpr auto round_up = core::round_up<int64_t>;
 
@@ -31,62 +31,65 @@ void share_out(SamplePlan& plan, const core::SampleProblem& problem, int64_t mos
   const int64_t parts = std::min(length / kTokensPerPart, most_for_parts);
   // Even the shortest row costs as much as a block.
   const int64_t worthwhile =
-      problem.rows / ceil_div<int64_t>(tuning::kElementsPerThread, round_up(length, kBlock));
+      problem.rows / ceil_div<int64_t>(tuning::kElementsPerThread, round_up(length, kPieceLength));
   const bool splits = parts >= 2 * std::min(problem.rows, most_for_rows);
-  plan.part_length = int32_t(round_up(ceil_div(length, splits ? parts : 1), kPiece));
+  plan.part_length = int32_t(round_up(ceil_div(length, splits ? parts : 1), kTileLength));
   plan.parts = int(ceil_div<int64_t>(length, plan.part_length));
   plan.threads = splits ? plan.parts : int(std::clamp<int64_t>(worthwhile, 1, most_for_rows));
 }
 
 void lay_out_thread(SamplePlan& plan) {
-  plan.thread_bytes = kPartStateBytes;
+  plan.thread_bytes = kPartBytes;
   const auto take = [&](size_t bytes) { return std::exchange(plan.thread_bytes, plan.thread_bytes + bytes); };
   plan.bins_offset = take(kBinsBytes);
   plan.z_offset = take(plan.capacity * sizeof(float));
   plan.ids_offset = take(plan.capacity * sizeof(int32_t));
   plan.weights_offset = take(plan.capacity * sizeof(float));
-  plan.window_offset = take(plan.window * sizeof(float));
+  plan.buffer_offset = take(plan.buffer_length * sizeof(float));
 }
 
 }  // namespace
 
 SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   SamplePlan plan{};
-  plan.blocks = ceil_div(problem.length, kBlock);
-  plan.maxima_offset = plan.blocks * sizeof(uint64_t);
+  plan.pieces = ceil_div(problem.length, kPieceLength);
+  plan.maxima_offset = plan.pieces * sizeof(uint64_t);
   const int64_t table_bytes =
-      round_up(int64_t(plan.maxima_offset + plan.blocks * sizeof(float)), tuning::kCacheLine);
+      round_up(int64_t(plan.maxima_offset + plan.pieces * sizeof(float)), tuning::kCacheLine);
   plan.table_bytes = table_bytes;
 
   const int64_t logit_bytes = problem.rows * problem.length * core::size_of(problem.list(Role::logits).dtype);
   const int64_t budget = std::max(kScratchBytes, logit_bytes / kLogitBytesPerScratchByte);
-  const int64_t padded = round_up(std::max(problem.length, 1), kPiece);
-  const int64_t least_window = keeps_staged(problem) ? std::min<int64_t>(padded, kShortestWindow) : kPiece;
+  const int64_t padded = round_up(std::max(problem.length, 1), kTileLength);
+  const int64_t least_buffer =
+      keeps_staged(problem) ? std::min<int64_t>(padded, kShortestBuffer) : kTileLength;
   const int64_t least_capacity = std::min<int64_t>(padded, kFewestCandidates);
   const int64_t least_bytes =
-      kFixedBytes + least_window * int64_t{sizeof(float)} + least_capacity * kCandidateBytes;
+      kFixedBytes + least_buffer * int64_t{sizeof(float)} + least_capacity * kCandidateBytes;
   share_out(plan, problem, std::min<int64_t>(threads, budget / (least_bytes + table_bytes)),
             std::min<int64_t>(threads, (budget - table_bytes) / least_bytes));
 
   // What is left of a thread's share goes first to its candidates, then to its window.
   int64_t spare = (budget - plan.threads / plan.parts * table_bytes) / plan.threads - least_bytes;
   const auto grow = [&](int64_t least, int64_t most, int64_t bytes_each) {
-    const int64_t more = std::min(most - least, spare / bytes_each / kPiece * kPiece);
+    const int64_t more = std::min(most - least, spare / bytes_each / kTileLength * kTileLength);
     spare -= more * bytes_each;
     return int32_t(least + more);
   };
   plan.capacity = grow(least_capacity, std::min<int64_t>(padded, kMostCandidates), kCandidateBytes);
-  plan.window = grow(least_window, keeps_staged(problem) ? plan.part_length : kPiece, sizeof(float));
-  if (plan.window < plan.part_length) {
+  plan.buffer_length =
+      grow(least_buffer, keeps_staged(problem) ? plan.part_length : kTileLength, sizeof(float));
+  if (plan.buffer_length < plan.part_length) {
     // Every pass stages such a row again. Short windows stay in the cache, but each reads the tables of ids.
     const int64_t ids = problem.list(Role::prompt).length + problem.list(Role::history).length;
-    plan.window = int32_t(std::min<int64_t>(plan.window, round_up(ids * kWindowTokensPerId + 1, kPiece)));
+    plan.buffer_length =
+        int32_t(std::min<int64_t>(plan.buffer_length, round_up(ids * kBufferTokensPerId + 1, kTileLength)));
   }
   lay_out_thread(plan);
 
   // A poll of about length^(2/3) tokens costs as much as the candidates that it leaves. It must fit the list.
   const auto last = uint32_t(padded - 1);
-  plan.poll_bits = int(
+  plan.stratum_bits = int(
       std::max(ceil_div<uint32_t>(std::bit_width(last), 3), uint32_t(std::bit_width(last / plan.capacity))));
   return plan;
 }

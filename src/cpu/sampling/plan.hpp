@@ -9,20 +9,20 @@
 namespace softly::cpu {
 
 /// Room for the state of a thread's part of a row.
-constexpr size_t kPartStateBytes = 256;
+constexpr size_t kPartBytes = 256;
 
 /// Either each thread takes whole rows, or all threads take a part of each row.
 struct SamplePlan {
   int threads;
-  int parts;            // of a row: 1, or `threads`
-  int32_t part_length;  // whole pieces
-  int32_t blocks;       // in a row
-  int32_t window;       // the tokens that a thread can keep staged: whole pieces
-  int32_t capacity;     // of a thread's candidates
-  int poll_bits;        // a poll asks one token in 2^poll_bits
+  int parts;              // of a row: 1, or `threads`
+  int32_t part_length;    // whole pieces
+  int32_t pieces;         // in a row
+  int32_t buffer_length;  // the tokens that a thread can keep staged: whole pieces
+  int32_t capacity;       // of a thread's candidates
+  int stratum_bits;       // a poll asks one token in 2^stratum_bits
 
   // Offsets into a thread's scratch, which starts with its part's state.
-  size_t window_offset;
+  size_t buffer_offset;
   size_t z_offset;
   size_t ids_offset;
   size_t weights_offset;
@@ -40,18 +40,18 @@ struct SamplePlan {
 
 SamplePlan plan_sampling(const core::SampleProblem& problem, int threads);
 
-/// The token that a poll asks in one run of 2^poll_bits. Its place varies, so that it follows no period of a
-/// row.
-SOFTLY_INLINE int32_t polled_token(int32_t run, int poll_bits) {
-  const uint32_t scrambled = uint32_t(run) * uint32_t(run) * 0x9E3779B9;
-  return run << poll_bits | int32_t(scrambled >> (32 - poll_bits));
+/// The token that a poll asks in one run of 2^stratum_bits. Its place varies, so that it follows no period of
+/// a row.
+SOFTLY_INLINE int32_t subsampled_token(int32_t stratum, int stratum_bits) {
+  const uint32_t scrambled = uint32_t(stratum) * uint32_t(stratum) * 0x9E3779B9;
+  return stratum << stratum_bits | int32_t(scrambled >> (32 - stratum_bits));
 }
 
 /// A planned call, ready to run.
 struct SampleJob {
   const core::SampleProblem& problem;
   const SamplePlan& plan;
-  Team team;
+  Workers workers;
   std::byte* scratch;  // aligned to a cache line
 };
 

@@ -93,9 +93,9 @@ class Report {
   }
 
   void fill_probs(float value) const {
-    alignas(tuning::kCacheLine) float same[kBlock];
+    alignas(tuning::kCacheLine) float same[kPieceLength];
     for (float& each : same) each = value;
-    for (int32_t block = 0; block < row_.blocks(); ++block) put_probs(block, same);
+    for (int32_t piece = 0; piece < row_.pieces(); ++piece) put_probs(piece, same);
   }
 
   /// Each token's share of the kept weight, which is exactly its chance of being drawn.
@@ -106,20 +106,20 @@ class Report {
     }
     row_.on_each_part([&](Part& part) {
       const detail::Weigher weigher(row_.max(), temperature);
-      const Bar bar(draw.least_kept);
+      const Threshold threshold(draw.least_kept);
       const float unit = detail::chance_of_one(draw.total);
-      for (int32_t block = part.first_block(); block < part.end_block(); ++block) {
-        alignas(tuning::kCacheLine) float probs[kBlock];
-        if (row_.max_of(block) < bar.for_block(block)) {
+      for (int32_t piece = part.first_piece(); piece < part.end_piece(); ++piece) {
+        alignas(tuning::kCacheLine) float probs[kPieceLength];
+        if (row_.max_of(piece) < threshold.for_piece(piece)) {
           __builtin_memset(probs, 0, sizeof probs);
         } else {
-          bar.filter(block, part.read(block), probs);
-          weigh(weigher, probs, probs, kBlock);
-          for (int i = 0; i < kBlock; i += kWidth) {
+          threshold.filter(piece, part.read(piece), probs);
+          weigh(weigher, probs, probs, kPieceLength);
+          for (int i = 0; i < kPieceLength; i += kWidth) {
             store(probs + i, Whole{}, round_down(load(probs + i, Whole{})) * unit);
           }
         }
-        put_probs(block, probs);
+        put_probs(piece, probs);
       }
     });
   }
@@ -129,16 +129,16 @@ class Report {
     return weight > small ? weight : __builtin_convertvector(__builtin_convertvector(small, Ints), Floats);
   }
 
-  void put_probs(int32_t block, float* probs) const {
-    const Patch patch{.offset = 0,
-                      .line = 0,
-                      .column = 0,
-                      .lines = 1,
-                      .columns = smaller(kBlock, row_.length() - block * kBlock),
-                      .line_stride = 0,
-                      .column_stride = problem_.list(Role::probs).stride};
-    scatter_patch<float>({probs, 0}, patch, problem_.element<float>(Role::probs, index_, block * kBlock),
-                         false);
+  void put_probs(int32_t piece, float* probs) const {
+    const Rect rect{.offset = 0,
+                    .line = 0,
+                    .column = 0,
+                    .lines = 1,
+                    .columns = smaller(kPieceLength, row_.length() - piece * kPieceLength),
+                    .line_stride = 0,
+                    .column_stride = problem_.list(Role::probs).stride};
+    scatter_rect<float>({probs, 0}, rect, problem_.element<float>(Role::probs, index_, piece * kPieceLength),
+                        false);
   }
 
   Row& row_;

@@ -14,30 +14,30 @@ class Row {
     std::byte* const tables = job.scratch + plan.threads * plan.thread_bytes + thread * plan.table_bytes;
     tables_ = {reinterpret_cast<float*>(tables + plan.maxima_offset), reinterpret_cast<uint64_t*>(tables)};
     for (int p = 0; p < plan.parts; ++p) {
-      const Ids ids{p * plan.part_length, smaller((p + 1) * plan.part_length, length())};
-      const Window window(job.problem, ids, region<float>(p, plan.window_offset), plan.window);
+      const IdRange ids{p * plan.part_length, smaller((p + 1) * plan.part_length, length())};
+      const Reader reader(job.problem, ids, region<float>(p, plan.buffer_offset), plan.buffer_length);
       const Candidates candidates{region<float>(p, plan.z_offset),
                                   region<int32_t>(p, plan.ids_offset),
                                   region<float>(p, plan.weights_offset),
                                   region<uint64_t>(p, plan.bins_offset),
                                   plan.capacity,
                                   0};
-      part(p) = {ids, tables_, window, candidates};
+      part(p) = {ids, tables_, reader, candidates};
     }
   }
 
   [[nodiscard]] const SampleJob& job() const { return job_; }
   [[nodiscard]] int32_t length() const { return job_.problem.length; }
-  [[nodiscard]] int32_t blocks() const { return job_.plan.blocks; }
+  [[nodiscard]] int32_t pieces() const { return job_.plan.pieces; }
 
   void open(const Reading& reading) const {
-    for (int p = 0; p < job_.plan.parts; ++p) part(p).window.open(reading);
+    for (int p = 0; p < job_.plan.parts; ++p) part(p).reader.open(reading);
   }
-  [[nodiscard]] bool is_raw() const { return part(0).window.is_raw(); }
+  [[nodiscard]] bool is_raw() const { return part(0).reader.is_raw(); }
 
   /// As Window::read(), on the calling thread.
   [[nodiscard]] const float* read(int32_t first, int32_t count) const {
-    return part(first / job_.plan.part_length).window.read(first, count);
+    return part(first / job_.plan.part_length).reader.read(first, count);
   }
 
   /// The first pass, which all the others need.
@@ -52,7 +52,7 @@ class Row {
   }
 
   [[nodiscard]] float max() const { return max_; }
-  [[nodiscard]] float max_of(int32_t block) const { return tables_.maxima[block]; }
+  [[nodiscard]] float max_of(int32_t piece) const { return tables_.maxima[piece]; }
   [[nodiscard]] bool has_nan() const { return has_nan_; }
 
   /// The keys from `least` up.
@@ -85,15 +85,16 @@ class Row {
   }
 
   /// Makes candidates of the polled tokens in `range`. The plan sees to it that they fit.
-  void poll(Range range) const {
-    on_each_part([&](Part& part) { part.poll(range, job_.plan.poll_bits); });
+  void subsample(Range range) const {
+    on_each_part([&](Part& part) { part.subsample(range, job_.plan.stratum_bits); });
     join_lists();
   }
 
   /// Makes candidates of one block's tokens from `least` up.
-  void list_block(int32_t block, RankKey least) const {
+  void list_piece(int32_t piece, RankKey least) const {
     candidates().size = 0;
-    candidates().add_between(Bar(least), Bar(from(least).high + 1), block, read(block * kBlock, kBlock));
+    candidates().add_between(Threshold(least), Threshold(from(least).high + 1), piece,
+                             read(piece * kPieceLength, kPieceLength));
   }
 
   template <class Work>
@@ -101,7 +102,8 @@ class Row {
     const auto work_on_share = [&](const Share& share) {
       for (int64_t p = share.first; p < share.end; ++p) work(part(p));
     };
-    job_.plan.parts == 1 ? work_on_share({0, 0, 1}) : run_shares(job_.team, job_.plan.parts, work_on_share);
+    job_.plan.parts == 1 ? work_on_share({0, 0, 1})
+                         : run_shares(job_.workers, job_.plan.parts, work_on_share);
   }
 
  private:

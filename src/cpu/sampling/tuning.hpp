@@ -8,10 +8,10 @@ namespace softly::cpu::tuning::sampling {
 
 /// A row keeps a maximum and a weight for each block of this many tokens, so that later passes can skip most
 /// blocks and a draw scans only one.
-constexpr int32_t kBlock = 256;
+constexpr int32_t kPieceLength = 256;
 
 /// Rows are staged, and shared among threads, in pieces of this many tokens. A staged piece stays in L1.
-constexpr int32_t kPiece = 2048;
+constexpr int32_t kTileLength = 2048;
 
 /// A thread's list of candidates has room for this many, or under a tight budget for as few as that. On flat
 /// rows a guess leaves 9,000.
@@ -26,7 +26,7 @@ constexpr int kBinBits = 10;
 
 /// The blocks' maxima bound a cut-off if it lies among this many of them. On a sorted row every token of
 /// those blocks becomes a candidate.
-constexpr int32_t kMostLeaders = kMostCandidates / kBlock;
+constexpr int32_t kMostMaxima = kMostCandidates / kPieceLength;
 
 /// In longer rows a group of blocks has one maximum in that search, so that there are at most this many.
 constexpr int32_t kMostGroups = 512;
@@ -49,10 +49,10 @@ constexpr int64_t kLogitBytesPerScratchByte = 64;
 
 /// Each window reads the whole history, so a tight budget gives up threads before windows get shorter than
 /// this.
-constexpr int32_t kShortestWindow = 32768;
+constexpr int32_t kShortestBuffer = 32768;
 
 /// A window that cannot hold its row is this many times as long as the prompt and history, where there is
 /// room.
-constexpr int64_t kWindowTokensPerId = 8;
+constexpr int64_t kBufferTokensPerId = 8;
 
 }  // namespace softly::cpu::tuning::sampling

@@ -39,19 +39,19 @@ void check_order(core::Counts order, int64_t items) {
   }
 }
 
-struct Runs {
+struct Ranges {
   std::vector<int64_t> starts{0};
   std::vector<int64_t> huge;
 };
 
 /// It checks the offsets too.
-Runs cut_into_runs(const core::Segments& segments, int across) {
+Ranges balance_ranges(const core::Segments& segments, int vector_heads) {
   const core::Counts offsets = segments.offsets;
   if (offsets[0] != 0 || offsets[segments.count] != segments.items) {
     fail(SOFTLY_BAD_VALUE, "offsets runs from ", offsets[0], " to ", offsets[segments.count],
          "; it must run from 0 to the number of items, ", segments.items);
   }
-  Runs runs;
+  Ranges ranges;
   int64_t cost = 0;
   for (int64_t segment = 0, first = 0; segment < segments.count; ++segment) {
     const int64_t end = offsets[segment + 1];
@@ -59,31 +59,31 @@ Runs cut_into_runs(const core::Segments& segments, int across) {
       fail(SOFTLY_BAD_VALUE, "offsets[", segment + 1, "] is ", end, "; it must be from the one before, ",
            first, ", to the number of items, ", segments.items);
     }
-    const int64_t elements = (end - std::exchange(first, end)) * across;
+    const int64_t elements = (end - std::exchange(first, end)) * vector_heads;
     if (elements > SegmentJob::kHugeElements) {
-      runs.huge.push_back(segment);
+      ranges.huge.push_back(segment);
     } else {
       cost += elements + kSegmentCost;
     }
     if (cost < tuning::kElementsPerThread && segment + 1 < segments.count) continue;
     // A run that overshoots is followed by empty ones, so that equal numbers of runs are equal work.
-    runs.starts.resize(runs.starts.size() + std::max<int64_t>(cost / tuning::kElementsPerThread, 1),
-                       segment + 1);
+    ranges.starts.resize(ranges.starts.size() + std::max<int64_t>(cost / tuning::kElementsPerThread, 1),
+                         segment + 1);
     cost %= tuning::kElementsPerThread;
   }
-  return runs;
+  return ranges;
 }
 
 /// The heads that a vector holds.
-int heads_across(const core::SegmentProblem& problem, const InstructionSet& set) {
+int heads_per_vector(const core::SegmentProblem& problem, const InstructionSet& set) {
   const int lanes = set.vector_bytes / (problem.pass.array[core::kInput].dtype == Dtype::f64 ? 8 : 4);
   return int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
 }
 
 void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
   const InstructionSet& set = current_instruction_set();
-  const int across = heads_across(problem, set);
-  const Runs runs = cut_into_runs(problem.segments, across);
+  const int vector_heads = heads_per_vector(problem, set);
+  const Ranges ranges = balance_ranges(problem.segments, vector_heads);
   core::SegmentProblem simplest = problem;
   core::Counts& order = simplest.segments.order;
   // A sorted index's order would make the kernels gather for nothing.
@@ -93,12 +93,12 @@ void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
   const FloatMode mode(Subnormals::flush);
   run_kernels(set, SegmentJob{simplest,
                               {get_num_threads(), Subnormals::flush},
-                              across,
-                              core::ceil_div<int64_t>(problem.heads, across),
-                              runs.starts.data(),
-                              std::ssize(runs.starts) - 1,
-                              runs.huge.data(),
-                              std::ssize(runs.huge)});
+                              vector_heads,
+                              core::ceil_div<int64_t>(problem.heads, vector_heads),
+                              ranges.starts.data(),
+                              std::ssize(ranges.starts) - 1,
+                              ranges.huge.data(),
+                              std::ssize(ranges.huge)});
 }
 
 /// Counting gives the offsets. They say where each segment's items go, so one more pass is a stable sort, in
@@ -126,7 +126,7 @@ void run(const core::Grouping& grouping, const softly_target& /*target*/) {
 
 std::string explain(const core::SegmentProblem& problem, const softly_target& /*target*/) {
   const InstructionSet& set = current_instruction_set();
-  return core::text("segments (", core::counted(heads_across(problem, set), "head"), " in a vector, ",
+  return core::text("segments (", core::counted(heads_per_vector(problem, set), "head"), " in a vector, ",
                     problem.segments.order.given() ? "gathered" : "adjacent", " items); ",
                     core::counted(problem.segments.count, "segment"), ", threads: at most ",
                     get_num_threads(), ", ", set.name);

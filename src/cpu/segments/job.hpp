@@ -12,13 +12,13 @@ struct SegmentJob {
   static constexpr int64_t kHugeElements = 1 << 17;
 
   const core::SegmentProblem& problem;
-  Team team;
-  int across;  // the heads in a tile
-  int64_t tiles;
+  Workers workers;
+  int vector_heads;  // the heads in a tile
+  int64_t lane_sets;
 
   // A task is one tile of a run of segments. The runs have about equal work, without their huge segments.
-  const int64_t* run_starts;
-  int64_t runs;
+  const int64_t* range_starts;
+  int64_t ranges;
   const int64_t* huge;
   int64_t huge_count;
 };

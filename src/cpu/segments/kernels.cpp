@@ -1,77 +1,78 @@
 // Runs the operations of kernels/ over segments. Compiled once per instruction set.
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/gradients.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/operations.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/runtime/instruction_set.hpp"
-#include "cpu/segments/column.hpp"
+#include "cpu/segments/access.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 namespace segments {
 namespace {
 
 /// Joins the lanes that lie a multiple of `across` apart.
-template <int kRun = 1, class V, class Join>
-SOFTLY_INLINE V fold_items(V v, int across, Join join) {
-  if constexpr (kRun == kLanes<LaneOf<V>>) {
+template <int kStride = 1, class V, class Join>
+SOFTLY_INLINE V fold_items(V v, int vector_heads, Join join) {
+  if constexpr (kStride == kLanes<LaneOf<V>>) {
     return v;
   } else {
-    if (kRun >= across) v = join_runs<kRun>(v, v, join, std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
-    return fold_items<2 * kRun>(v, across, join);
+    if (kStride >= vector_heads)
+      v = butterfly<kStride>(v, v, join, std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
+    return fold_items<2 * kStride>(v, vector_heads, join);
   }
 }
 
 /// One thread's work on one tile.
 template <class Op, class T>
-class Tile {
+class SegmentKernel {
   using W = typename Op::W;
   using V = Vec<W>;
 
  public:
-  using Summary = typename Op::Summary;
+  using State = typename Op::State;
 
-  SOFTLY_INLINE Tile(const SegmentJob& job, int64_t tile)
+  SOFTLY_INLINE SegmentKernel(const SegmentJob& job, int64_t set)
       : pass_(job.problem.pass),
         op_(pass_),
         heads_(job.problem.heads),
-        first_head_(tile * job.across),
-        across_(job.across),
-        width_(int(smaller<int64_t>(across_, heads_ - first_head_))),
-        piece_length_(kPieceVectors * kLanes<W> / across_),
-        input_(job, core::kInput, tile),
-        upstream_(job, Op::kNeedsMax ? core::kInput : core::kUpstream, tile),
-        output_(job, Op::kReduces ? core::kInput : core::kOutput, tile) {}
+        first_head_(set * job.vector_heads),
+        vector_heads_(job.vector_heads),
+        width_(int(smaller<int64_t>(vector_heads_, heads_ - first_head_))),
+        piece_length_(kPieceVectors * kLanes<W> / vector_heads_),
+        input_(job, core::kInput, set),
+        upstream_(job, Op::kNeedsMax ? core::kInput : core::kUpstream, set),
+        output_(job, Op::kOneResult ? core::kInput : core::kOutput, set) {}
 
   [[nodiscard]] SOFTLY_INLINE int piece_length() const { return piece_length_; }
 
   SOFTLY_INLINE void run(int64_t segment, int64_t first, int64_t count) {
-    if (count > piece_length_) return finish(segment, summarize(first, count), first, count);
-    if (count == 0 && !Op::kReduces) return;
+    if (count > piece_length_) return finish(segment, reduce(first, count), first, count);
+    if (count == 0 && !Op::kOneResult) return;
     const Piece piece = fetch(first, int(count));
-    const Summary summary = summarize(piece);
-    if constexpr (Op::kReduces) {
-      put_results(segment, summary);
+    const State state = reduce(piece);
+    if constexpr (Op::kOneResult) {
+      put_results(segment, state);
     } else {
-      write(piece, summary.max, op_.ending(summary), factor_of(segment));
+      write(piece, state.max, op_.ending(state), factor_of(segment));
     }
   }
 
   /// Of `count` items, at least one, from the start of a piece.
-  [[nodiscard]] SOFTLY_INLINE Summary summarize(int64_t first, int64_t count) {
-    Summary levels[64];
-    const Cascade<Op> cascade{levels};
+  [[nodiscard]] SOFTLY_INLINE State reduce(int64_t first, int64_t count) {
+    State levels[64];
+    const MergeTree<Op> tree{levels};
     int64_t pieces = 0;
-    each_piece(first, count, [&](const Piece& piece) { cascade.add(op_, pieces++, summarize(piece)); });
-    return cascade.total(op_, pieces);
+    each_piece(first, count, [&](const Piece& piece) { tree.add(op_, pieces++, reduce(piece)); });
+    return tree.total(op_, pieces);
   }
 
   /// Writes the results of those items, given their segment's summary.
-  SOFTLY_INLINE void finish(int64_t segment, const Summary& summary, int64_t first, int64_t count) {
-    if constexpr (Op::kReduces) {
-      put_results(segment, summary);
+  SOFTLY_INLINE void finish(int64_t segment, const State& state, int64_t first, int64_t count) {
+    if constexpr (Op::kOneResult) {
+      put_results(segment, state);
     } else {
       each_piece(first, count,
-                 [&, ending = op_.ending(summary), factor = factor_of(segment)](const Piece& piece) {
-                   write(piece, summary.max, ending, factor);
+                 [&, ending = op_.ending(state), factor = factor_of(segment)](const Piece& piece) {
+                   write(piece, state.max, ending, factor);
                  });
     }
   }
@@ -84,15 +85,15 @@ class Tile {
     Vectors<T> upstream;
 
     /// An operation without a maximum takes pairs, whose missing lanes are 0.
-    template <class Part>
-    [[nodiscard]] SOFTLY_INLINE auto get(int vector, Part part) const {
-      const V first_values = load(input.data + vector * input.pitch, part);
+    template <class Mask>
+    [[nodiscard]] SOFTLY_INLINE auto get(int vector, Mask mask) const {
+      const V first_values = load(input.data + vector * input.pitch, mask);
       if constexpr (Op::kNeedsMax) {
         return first_values;
       } else {
-        const Bundle<W, 2> pair{first_values, load(upstream.data + vector * upstream.pitch, part)};
-        if constexpr (std::is_same_v<Part, First>) {
-          return Bundle<W, 2>::of([&](int i) { return select_first(part.count, pair.at[i], V{}); });
+        const Bundle<W, 2> pair{first_values, load(upstream.data + vector * upstream.pitch, mask)};
+        if constexpr (std::is_same_v<Mask, First>) {
+          return Bundle<W, 2>::of([&](int i) { return select_first(mask.count, pair.at[i], V{}); });
         } else {
           return pair;
         }
@@ -111,32 +112,32 @@ class Tile {
   }
 
   SOFTLY_INLINE void each_vector(const Piece& piece, auto visit) const {
-    const unsigned elements = piece.count * across_;
+    const unsigned elements = piece.count * vector_heads_;
     const auto whole = int(elements / kLanes<W>);
     for (int vector = 0; vector < whole; ++vector) visit(vector, Whole{});
     if (elements % kLanes<W> != 0) visit(whole, First{int(elements % kLanes<W>)});
   }
 
   /// Each head's is in all of its lanes.
-  [[nodiscard]] SOFTLY_INLINE Summary summarize(const Piece& piece) const {
+  [[nodiscard]] SOFTLY_INLINE State reduce(const Piece& piece) const {
     V max = splat(Format<W>::kLowest);
     if constexpr (Op::kNeedsMax) {
-      each_vector(piece, [&](int vector, auto part) { max = larger(piece.get(vector, part), max); });
-      max = fold_items(max, across_, Larger{});
+      each_vector(piece, [&](int vector, auto mask) { max = larger(piece.get(vector, mask), max); });
+      max = fold_items(max, vector_heads_, Larger{});
     }
     typename Op::Sums sums{};
-    each_vector(piece, [&](int vector, auto part) { sums = sums + op_.terms(piece.get(vector, part), max); });
-    return {max, Op::Sums::of([&](int i) { return fold_items(sums.at[i], across_, Add{}); })};
+    each_vector(piece, [&](int vector, auto mask) { sums = sums + op_.terms(piece.get(vector, mask), max); });
+    return {max, Op::Sums::of([&](int i) { return fold_items(sums.at[i], vector_heads_, Add{}); })};
   }
 
   SOFTLY_INLINE void write(const Piece& piece, V max, const auto& ending, V factor) {
     const Vectors<T> room = output_.room(piece.first);
-    each_vector(piece, [&](int vector, auto part) {
+    each_vector(piece, [&](int vector, auto mask) {
       if constexpr (Op::kKeepsTerms) {
-        store(room.data + vector * room.pitch, part,
-              op_.result(ending, op_.terms(piece.get(vector, part), max).at[0]) * factor);
+        store(room.data + vector * room.pitch, mask,
+              op_.result(ending, op_.terms(piece.get(vector, mask), max).at[0]) * factor);
       } else {
-        store(room.data + vector * room.pitch, part, op_.result(ending, piece.get(vector, part)));
+        store(room.data + vector * room.pitch, mask, op_.result(ending, piece.get(vector, mask)));
       }
     });
     output_.put(piece.first, piece.count);
@@ -152,13 +153,13 @@ class Tile {
     if (!Op::kKeepsTerms || !pass_.is_gradient()) return splat(W{1});
     T lanes[kLanes<W>];
     for (int lane = 0; lane < kLanes<W>; ++lane)
-      lanes[lane] = value_of(core::kUpstream, segment, smaller(lane & (across_ - 1), width_ - 1));
+      lanes[lane] = value_of(core::kUpstream, segment, smaller(lane & (vector_heads_ - 1), width_ - 1));
     return load(lanes, Whole{});
   }
 
-  SOFTLY_INLINE void put_results(int64_t segment, const Summary& summary) const {
+  SOFTLY_INLINE void put_results(int64_t segment, const State& state) const {
     T lanes[kLanes<W>];
-    store(lanes, Whole{}, op_.result(summary));
+    store(lanes, Whole{}, op_.result(state));
     for (int head = 0; head < width_; ++head) value_of(core::kOutput, segment, head) = lanes[head];
   }
 
@@ -166,68 +167,69 @@ class Tile {
   Op op_;
   int64_t heads_;
   int64_t first_head_;
-  int across_;
+  int vector_heads_;
   int width_;
   int piece_length_;
-  Column<T> input_;
-  Column<T> upstream_;  // these two stand idle where the operation has no such array of items
-  Column<T> output_;
+  ItemAccess<T> input_;
+  ItemAccess<T> upstream_;  // these two stand idle where the operation has no such array of items
+  ItemAccess<T> output_;
 };
 
 template <class Work>
 void share(const SegmentJob& job, int64_t tasks, const Work& work) {
-  run_shares({int(smaller<int64_t>(job.team.threads, tasks > 0 ? tasks : 1)), job.team.subnormals}, tasks,
-             work);
+  run_shares({int(smaller<int64_t>(job.workers.threads, tasks > 0 ? tasks : 1)), job.workers.subnormals},
+             tasks, work);
 }
 
 template <class Op, class T>
 [[gnu::flatten]] void run_task(const SegmentJob& job, int64_t task) {
   const core::Counts offsets = job.problem.segments.offsets;
-  const int64_t run = task / job.tiles;
-  const int64_t longest = SegmentJob::kHugeElements / job.across;
-  Tile<Op, T> tile(job, task % job.tiles);
-  for (int64_t segment = job.run_starts[run], end = job.run_starts[run + 1]; segment < end; ++segment) {
+  const int64_t range = task / job.lane_sets;
+  const int64_t longest = SegmentJob::kHugeElements / job.vector_heads;
+  SegmentKernel<Op, T> kernel(job, task % job.lane_sets);
+  for (int64_t segment = job.range_starts[range], end = job.range_starts[range + 1]; segment < end;
+       ++segment) {
     const int64_t first = offsets[segment];
     const int64_t count = offsets[segment + 1] - first;
-    if (count <= longest) tile.run(segment, first, count);
+    if (count <= longest) kernel.run(segment, first, count);
   }
 }
 
 /// Parts of 2^k pieces are subtrees of the cascade, so the bits are those of one thread.
 template <class Op, class T>
-void run_huge(const SegmentJob& job, int64_t segment, int64_t tile) {
+void run_huge(const SegmentJob& job, int64_t segment, int64_t set) {
   constexpr int kMostParts = 256;
   const int64_t first = job.problem.segments.offsets[segment];
   const int64_t count = job.problem.segments.offsets[segment + 1] - first;
-  int64_t part_length = 8 * Tile<Op, T>(job, tile).piece_length();
+  int64_t part_length = 8 * SegmentKernel<Op, T>(job, set).piece_length();
   while (part_length * kMostParts < count) part_length *= 2;
   const int64_t parts = core::ceil_div(count, part_length);
 
-  typename Op::Summary summaries[kMostParts];
+  typename Op::State states[kMostParts];
   share(job, parts, [&](const Share& own) {
-    Tile<Op, T> worker(job, tile);
+    SegmentKernel<Op, T> kernel(job, set);
     for (int64_t part = own.first; part < own.end; ++part)
-      summaries[part] =
-          worker.summarize(first + part * part_length, smaller(part_length, count - part * part_length));
+      states[part] =
+          kernel.reduce(first + part * part_length, smaller(part_length, count - part * part_length));
   });
   const Op op(job.problem.pass);
-  typename Op::Summary levels[9];
-  for (int64_t part = 0; part < parts; ++part) Cascade<Op>{levels}.add(op, part, summaries[part]);
-  const auto total = Cascade<Op>{levels}.total(op, parts);
-  share(job, Op::kReduces ? 1 : parts, [&](const Share& own) {
+  typename Op::State levels[9];
+  for (int64_t part = 0; part < parts; ++part) MergeTree<Op>{levels}.add(op, part, states[part]);
+  const auto total = MergeTree<Op>{levels}.total(op, parts);
+  share(job, Op::kOneResult ? 1 : parts, [&](const Share& own) {
     const int64_t before = own.first * part_length;
-    Tile<Op, T>(job, tile).finish(segment, total, first + before,
-                                  smaller(own.end * part_length, count) - before);
+    SegmentKernel<Op, T>(job, set).finish(segment, total, first + before,
+                                          smaller(own.end * part_length, count) - before);
   });
 }
 
 template <class Op, class T>
 void run_operation(const SegmentJob& job) {
-  share(job, job.runs * job.tiles, [&](const Share& own) {
+  share(job, job.ranges * job.lane_sets, [&](const Share& own) {
     for (int64_t task = own.first; task < own.end; ++task) run_task<Op, T>(job, task);
   });
-  for (int64_t task = 0; task < job.huge_count * job.tiles; ++task)
-    run_huge<Op, T>(job, job.huge[task / job.tiles], task % job.tiles);
+  for (int64_t task = 0; task < job.huge_count * job.lane_sets; ++task)
+    run_huge<Op, T>(job, job.huge[task / job.lane_sets], task % job.lane_sets);
 }
 
 template <class T>

@@ -21,18 +21,18 @@ SOFTLY_INLINE Floats select_by_flags(const uint8_t* flags, Floats a, Floats b) {
   return Bits<Floats>(_mm256_cvtepu8_epi32(_mm_loadu_si64(flags))) != 0 ? a : b;
 }
 
-SOFTLY_INLINE Floats load_first(const void* from, First part, Floats fill) {
-  const auto mask = __v8si{0, 1, 2, 3, 4, 5, 6, 7} < part.count;
+SOFTLY_INLINE Floats load_first(const void* from, First first, Floats fill) {
+  const auto mask = __v8si{0, 1, 2, 3, 4, 5, 6, 7} < first.count;
   return _mm256_blendv_ps(fill, _mm256_maskload_ps(static_cast<const float*>(from), __m256i(mask)),
                           __m256(mask));
 }
-SOFTLY_INLINE Doubles load_first(const void* from, First part, Doubles fill) {
-  return Doubles(load_first(from, First{2 * part.count}, Floats(fill)));
+SOFTLY_INLINE Doubles load_first(const void* from, First first, Doubles fill) {
+  return Doubles(load_first(from, First{2 * first.count}, Floats(fill)));
 }
 
-SOFTLY_INLINE void store_past_cache(void* to, Floats v) { _mm256_stream_ps(static_cast<float*>(to), v); }
-SOFTLY_INLINE void store_past_cache(void* to, Doubles v) { _mm256_stream_pd(static_cast<double*>(to), v); }
-SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
+SOFTLY_INLINE void store_non_temporal(void* to, Floats v) { _mm256_stream_ps(static_cast<float*>(to), v); }
+SOFTLY_INLINE void store_non_temporal(void* to, Doubles v) { _mm256_stream_pd(static_cast<double*>(to), v); }
+SOFTLY_INLINE void store_non_temporal(void* to, Halves v) {
   _mm_stream_si128(static_cast<__m128i*>(to), __m128i(v));
 }
 

@@ -34,42 +34,42 @@ SOFTLY_INLINE Doubles select_by_flags(const uint8_t* flags, Doubles a, Doubles b
 // rounding or clamping.
 constexpr int kAboveFloor = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
 
-template <int kLift, class Polynomial>
+template <int kOffset, class Polynomial>
 SOFTLY_INLINE Floats power_of_two(Floats t, Polynomial polynomial) {
-  return _mm512_maskz_scalef_ps(kAllFloats, polynomial(Floats(_mm512_reduce_ps(t, kAboveFloor)), true, kLift),
-                                t);
+  return _mm512_maskz_scalef_ps(kAllFloats,
+                                polynomial(Floats(_mm512_reduce_ps(t, kAboveFloor)), true, kOffset), t);
 }
-template <int kLift, class Polynomial>
+template <int kOffset, class Polynomial>
 SOFTLY_INLINE Doubles power_of_two(Doubles t, Polynomial polynomial) {
   return _mm512_maskz_scalef_pd(kAllDoubles,
-                                polynomial(Doubles(_mm512_reduce_pd(t, kAboveFloor)), true, kLift), t);
+                                polynomial(Doubles(_mm512_reduce_pd(t, kAboveFloor)), true, kOffset), t);
 }
 
-SOFTLY_INLINE unsigned mask_of(First part) { return (1U << part.count) - 1; }
+SOFTLY_INLINE unsigned mask_of(First first) { return (1U << first.count) - 1; }
 
-SOFTLY_INLINE Floats load_first(const void* from, First part, Floats fill) {
-  return _mm512_mask_loadu_ps(fill, mask_of(part), from);
+SOFTLY_INLINE Floats load_first(const void* from, First first, Floats fill) {
+  return _mm512_mask_loadu_ps(fill, mask_of(first), from);
 }
-SOFTLY_INLINE Doubles load_first(const void* from, First part, Doubles fill) {
-  return _mm512_mask_loadu_pd(fill, mask_of(part), from);
+SOFTLY_INLINE Doubles load_first(const void* from, First first, Doubles fill) {
+  return _mm512_mask_loadu_pd(fill, mask_of(first), from);
 }
-SOFTLY_INLINE Halves load_first(const void* from, First part, Halves fill) {
-  return Halves(_mm256_mask_loadu_epi16(__m256i(fill), mask_of(part), from));
-}
-
-SOFTLY_INLINE void store_first(void* to, First part, Floats v) {
-  _mm512_mask_storeu_ps(to, mask_of(part), v);
-}
-SOFTLY_INLINE void store_first(void* to, First part, Doubles v) {
-  _mm512_mask_storeu_pd(to, mask_of(part), v);
-}
-SOFTLY_INLINE void store_first(void* to, First part, Halves v) {
-  _mm256_mask_storeu_epi16(to, mask_of(part), __m256i(v));
+SOFTLY_INLINE Halves load_first(const void* from, First first, Halves fill) {
+  return Halves(_mm256_mask_loadu_epi16(__m256i(fill), mask_of(first), from));
 }
 
-SOFTLY_INLINE void store_past_cache(void* to, Floats v) { _mm512_stream_ps(static_cast<float*>(to), v); }
-SOFTLY_INLINE void store_past_cache(void* to, Doubles v) { _mm512_stream_pd(static_cast<double*>(to), v); }
-SOFTLY_INLINE void store_past_cache(void* to, Halves v) {
+SOFTLY_INLINE void store_first(void* to, First first, Floats v) {
+  _mm512_mask_storeu_ps(to, mask_of(first), v);
+}
+SOFTLY_INLINE void store_first(void* to, First first, Doubles v) {
+  _mm512_mask_storeu_pd(to, mask_of(first), v);
+}
+SOFTLY_INLINE void store_first(void* to, First first, Halves v) {
+  _mm256_mask_storeu_epi16(to, mask_of(first), __m256i(v));
+}
+
+SOFTLY_INLINE void store_non_temporal(void* to, Floats v) { _mm512_stream_ps(static_cast<float*>(to), v); }
+SOFTLY_INLINE void store_non_temporal(void* to, Doubles v) { _mm512_stream_pd(static_cast<double*>(to), v); }
+SOFTLY_INLINE void store_non_temporal(void* to, Halves v) {
   _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
 }
 

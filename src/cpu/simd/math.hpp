@@ -76,25 +76,25 @@ SOFTLY_INLINE double saturate(double value) { return lesser(DBL_MAX, larger(-DBL
 template <class W>
 constexpr W kRounder = W(uint64_t{3} << (Format<W>::kFractionBits - 1)) + Format<W>::kBias;
 
-/// 2^(t + kLift), given that polynomial(f, from_zero, n) is 2^(f + n) for f in [0, 1], or else [-1/2, 1/2].
-template <int kLift, class V, class Polynomial>
+/// 2^(t + kOffset), given that polynomial(f, from_zero, n) is 2^(f + n) for f in [0, 1], or else [-1/2, 1/2].
+template <int kOffset, class V, class Polynomial>
 SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
   using W = LaneOf<V>;
-  constexpr W kLifted = kRounder<W> + kLift;
-  t = larger(splat<W>(-Format<W>::kBias - kLift), t);  // a biased exponent of 0 makes the power 0
-  const V whole = t + kLifted;
-  return polynomial(t - (whole - kLifted), false, 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
+  constexpr W kOffsetRounder = kRounder<W> + kOffset;
+  t = larger(splat<W>(-Format<W>::kBias - kOffset), t);  // a biased exponent of 0 makes the power 0
+  const V whole = t + kOffsetRounder;
+  return polynomial(t - (whole - kOffsetRounder), false, 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
 }
 
-/// 2^(t + kLift) for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be
+/// 2^(t + kOffset) for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be
 /// 0.
-template <int kLift = 0, class V>
+template <int kOffset = 0, class V>
 SOFTLY_INLINE V exp2(V t) {
   using W = LaneOf<V>;
-  return power_of_two<kLift>(t, [](V fraction, bool from_zero, int lift) __attribute__((always_inline)) {
+  return power_of_two<kOffset>(t, [](V fraction, bool from_zero, int offset) __attribute__((always_inline)) {
     const auto& coefficients = from_zero ? Format<W>::kExp2FromZero : Format<W>::kExp2;
     constexpr int kDegree = std::extent_v<decltype(Format<W>::kExp2)> - 1;
-    const W factor = W(uint64_t{1} << lift);
+    const W factor = W(uint64_t{1} << offset);
     V sum = splat(coefficients[kDegree] * factor);
 #pragma GCC unroll 16
     for (int k = kDegree - 1; k >= 0; --k) sum = multiply_add(sum, fraction, splat(coefficients[k] * factor));
@@ -148,9 +148,9 @@ SOFTLY_INLINE V scaled_tanh(V t, V c, V z) {
   // error.
   const auto small = magnitude(t) < 1;
   const V decay = tanh_decay(t);
-  const V part = small ? t * t * denominator : decay + decay;
-  const V whole = small ? numerator + part : 1 + decay;
-  return (small ? z : t < 0 ? -c : c) * (1 - part / whole);
+  const V dividend = small ? t * t * denominator : decay + decay;
+  const V divisor = small ? numerator + dividend : 1 + decay;
+  return (small ? z : t < 0 ? -c : c) * (1 - dividend / divisor);
 }
 
 /// 1 - tanh(t)^2, with an error under 5 + 3 |t|.

@@ -88,36 +88,37 @@ SOFTLY_INLINE Stored<T> minus_infinities() {
   }
 }
 
-/// Copies `count` lanes, fewer than 2 * kRun, in runs of fixed sizes: a call to memcpy would make the
+/// Copies `count` lanes, fewer than 2 * kLargest, in runs of fixed sizes: a call to memcpy would make the
 /// surrounding loop spill its registers.
-template <class Lane, int kRun>
+template <class Lane, int kLargest>
 SOFTLY_INLINE void copy_lanes(void* to, const void* from, int count) {
-  const size_t bytes = (count & kRun) * sizeof(Lane);
-  if (bytes != 0) __builtin_memcpy(to, from, kRun * sizeof(Lane));
-  if constexpr (kRun > 1) {
-    copy_lanes<Lane, kRun / 2>(static_cast<char*>(to) + bytes, static_cast<const char*>(from) + bytes, count);
+  const size_t bytes = (count & kLargest) * sizeof(Lane);
+  if (bytes != 0) __builtin_memcpy(to, from, kLargest * sizeof(Lane));
+  if constexpr (kLargest > 1) {
+    copy_lanes<Lane, kLargest / 2>(static_cast<char*>(to) + bytes, static_cast<const char*>(from) + bytes,
+                                   count);
   }
 }
 
 template <class V>
-SOFTLY_INLINE V load_first(const void* from, First part, V fill) {
-  copy_lanes<LaneOf<V>, kLanes<LaneOf<V>> / 2>(&fill, from, part.count);
+SOFTLY_INLINE V load_first(const void* from, First mask, V fill) {
+  copy_lanes<LaneOf<V>, kLanes<LaneOf<V>> / 2>(&fill, from, mask.count);
   return fill;
 }
 
 template <class V>
-SOFTLY_INLINE void store_first(void* to, First part, V v) {
-  copy_lanes<LaneOf<V>, kLanes<LaneOf<V>> / 2>(to, &v, part.count);
+SOFTLY_INLINE void store_first(void* to, First mask, V v) {
+  copy_lanes<LaneOf<V>, kLanes<LaneOf<V>> / 2>(to, &v, mask.count);
 }
 
 /// A store that does not first read its cache line from memory. `to` is aligned to the vector's size.
 template <class V>
-SOFTLY_INLINE void store_past_cache(void* to, V v) {
+SOFTLY_INLINE void store_non_temporal(void* to, V v) {
   __builtin_memcpy(to, &v, sizeof v);
 }
 
 template <class T>
-SOFTLY_INLINE Vec<T> load(const T* from, Whole /*part*/) {
+SOFTLY_INLINE Vec<T> load(const T* from, Whole /*mask*/) {
   Stored<T> v;
   __builtin_memcpy(&v, from, sizeof v);
   return widen<T>(v);
@@ -125,23 +126,23 @@ SOFTLY_INLINE Vec<T> load(const T* from, Whole /*part*/) {
 
 /// The other lanes are -inf, which joins no maximum and no sum.
 template <class T>
-SOFTLY_INLINE Vec<T> load(const T* from, First part) {
-  return widen<T>(load_first(from, part, minus_infinities<T>()));
+SOFTLY_INLINE Vec<T> load(const T* from, First mask) {
+  return widen<T>(load_first(from, mask, minus_infinities<T>()));
 }
 
 template <class T>
-SOFTLY_INLINE void store(T* to, Whole /*part*/, Vec<T> v) {
+SOFTLY_INLINE void store(T* to, Whole /*mask*/, Vec<T> v) {
   const Stored<T> stored = narrow<T>(v);
   __builtin_memcpy(to, &stored, sizeof stored);
 }
 
 template <class T>
-SOFTLY_INLINE void store(T* to, First part, Vec<T> v) {
-  store_first(to, part, narrow<T>(v));
+SOFTLY_INLINE void store(T* to, First mask, Vec<T> v) {
+  store_first(to, mask, narrow<T>(v));
 }
 
 /// Asks for the cache line `bytes` past `near`. It need not exist.
-SOFTLY_INLINE void prefetch(const void* near, int64_t bytes) {
+SOFTLY_INLINE void prefetch_line(const void* near, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes));
 }
 

@@ -84,36 +84,36 @@ struct Larger {
   }
 };
 
-/// Cuts two vectors into runs of kRun lanes and joins each even run with the next one. The result's even runs
-/// come from `a`, and its odd runs from `b`.
-template <int kRun, class V, class Join, int... kLane>
-SOFTLY_INLINE V join_runs(V a, V b, Join join, std::integer_sequence<int, kLane...> /*lanes*/) {
+/// Cuts two vectors into runs of kStride lanes and joins each even run with the next one. The result's even
+/// runs come from `a`, and its odd runs from `b`.
+template <int kStride, class V, class Join, int... kLane>
+SOFTLY_INLINE V butterfly(V a, V b, Join join, std::integer_sequence<int, kLane...> /*lanes*/) {
   constexpr int kB = sizeof...(kLane);  // where the shuffle's numbering of b's lanes starts
-  return join(V(__builtin_shufflevector(a, b, (kLane & kRun ? kB + kLane - kRun : kLane)...)),
-              V(__builtin_shufflevector(a, b, (kLane & kRun ? kB + kLane : kLane + kRun)...)));
+  return join(V(__builtin_shufflevector(a, b, (kLane & kStride ? kB + kLane - kStride : kLane)...)),
+              V(__builtin_shufflevector(a, b, (kLane & kStride ? kB + kLane : kLane + kStride)...)));
 }
 
 /// Lane i of the result joins all the lanes of `vector(i)`, by the same tree for every i. That takes one step
 /// a vector, where folding each by itself takes log2(lanes).
-template <class W, int kRun = 1, class Vectors, class Join>
+template <class W, int kStride = 1, class Vectors, class Join>
 SOFTLY_INLINE Vec<W> fold_each(Vectors vector, Join join, int first = 0) {
-  if constexpr (kRun == kLanes<W>) {
+  if constexpr (kStride == kLanes<W>) {
     return vector(first);
   } else {
-    return join_runs<kRun>(fold_each<W, 2 * kRun>(vector, join, first),
-                           fold_each<W, 2 * kRun>(vector, join, first + kRun), join,
-                           std::make_integer_sequence<int, kLanes<W>>{});
+    return butterfly<kStride>(fold_each<W, 2 * kStride>(vector, join, first),
+                              fold_each<W, 2 * kStride>(vector, join, first + kStride), join,
+                              std::make_integer_sequence<int, kLanes<W>>{});
   }
 }
 
 /// Joins all the lanes of `v`, by the tree of fold_each, and returns the result in every lane.
-template <int kRun = 1, class V, class Join>
+template <int kStride = 1, class V, class Join>
 SOFTLY_INLINE V fold(V v, Join join) {
-  if constexpr (kRun == kLanes<LaneOf<V>>) {
+  if constexpr (kStride == kLanes<LaneOf<V>>) {
     return v;
   } else {
-    v = fold<2 * kRun>(v, join);
-    return join_runs<kRun>(v, v, join, std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
+    v = fold<2 * kStride>(v, join);
+    return butterfly<kStride>(v, v, join, std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
   }
 }
 

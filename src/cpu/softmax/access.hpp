@@ -3,7 +3,7 @@
 // kernels.
 #pragma once
 
-#include "cpu/rows/totals.hpp"
+#include "cpu/rows/gradients.hpp"
 #include "cpu/softmax/options.hpp"
 #include "cpu/softmax/plan.hpp"
 
@@ -15,13 +15,13 @@ SOFTLY_INLINE T* region(const SoftmaxJob& job, int thread, Region which) {
 }
 
 /// All of a group's rows, from end to end.
-SOFTLY_INLINE Block whole_group(const SoftmaxJob& job, int64_t group) {
+SOFTLY_INLINE Tile whole_group(const SoftmaxJob& job, int64_t group) {
   const int64_t row = group * job.plan.group_rows;
   return {row, smaller(job.plan.group_rows, job.problem.rows - row), 0, job.problem.length};
 }
 
 /// One piece of each of those rows.
-SOFTLY_INLINE Block piece_of(const SoftmaxJob& job, const Block& rows, int64_t piece) {
+SOFTLY_INLINE Tile piece_of(const SoftmaxJob& job, const Tile& rows, int64_t piece) {
   const int64_t first = piece * job.plan.piece_length;
   return {rows.row, rows.rows, first, smaller(job.plan.piece_length, job.problem.length - first)};
 }
@@ -36,10 +36,10 @@ class InPlace {
         operand_(operand),
         rows_{static_cast<T*>(problem.array[operand].data), problem.dims[1].stride[operand]} {}
 
-  [[nodiscard]] SOFTLY_INLINE Lines<T> operator()(const Block& block) const {
+  [[nodiscard]] SOFTLY_INLINE Lines<T> operator()(const Tile& tile) const {
     if (uneven_) [[unlikely]]
-      return lines_in_place<T>(*uneven_, operand_, block);
-    return rows_.at(block.row, block.first);
+      return lines_in_place<T>(*uneven_, operand_, tile);
+    return rows_.at(tile.row, tile.first);
   }
 
  private:
@@ -49,25 +49,24 @@ class InPlace {
 };
 
 template <class W>
-SOFTLY_INLINE KeptBlock<W> kept_block(const SoftmaxJob& job, int thread, const Block& block) {
-  return {job.problem, job.plan, block, region<core::Span>(job, thread, kSpans)};
+SOFTLY_INLINE MaskedTile<W> masked_tile(const SoftmaxJob& job, int thread, const Tile& tile) {
+  return {job.problem, job.plan, tile, region<core::Span>(job, thread, kSpans)};
 }
 
 /// Gathers a block of the input and turns it into logits.
 template <class W>
-[[gnu::noinline]] void stage_input(const SoftmaxJob& job, int thread, const Block& block, W* lines) {
-  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
-  Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).make_logits(lines);
+[[gnu::noinline]] void stage_input(const SoftmaxJob& job, int thread, const Tile& tile, W* lines) {
+  const MaskedTile<W> masked = masked_tile<W>(job, thread, tile);
+  TileOptions<W>(job.problem, masked, region<W>(job, thread, kSpare)).make_logits(lines);
 }
 
 /// Gathers a block of the input and of its partner.
 template <class W>
-[[gnu::noinline]] void stage_pairs(const SoftmaxJob& job, int thread, const Block& block, W* first,
-                                   W* second) {
-  const KeptBlock<W> kept = kept_block<W>(job, thread, block);
+[[gnu::noinline]] void stage_pairs(const SoftmaxJob& job, int thread, const Tile& tile, W* first, W* second) {
+  const MaskedTile<W> masked = masked_tile<W>(job, thread, tile);
   const auto stage = [&](core::Operand operand, W* lines, W if_excluded) {
-    kept.gather(operand, lines);
-    if (excludes(job.problem)) kept.exclude(lines, if_excluded);
+    masked.gather(operand, lines);
+    if (excludes(job.problem)) masked.exclude(lines, if_excluded);
   };
   stage(core::kInput, first, kExcluded<W>);
   if (second != first) stage(partner(job.problem), second, 0);
@@ -75,13 +74,12 @@ template <class W>
 
 /// Finishes a block's results, if they are a gradient that needs it, and scatters them.
 template <class W>
-[[gnu::noinline]] void unstage_output(const SoftmaxJob& job, int thread, const Block& block,
-                                      Lines<W> results) {
+[[gnu::noinline]] void unstage_output(const SoftmaxJob& job, int thread, const Tile& tile, Lines<W> results) {
   if (finishes_gradient(job.problem)) {
-    const KeptBlock<W> kept = kept_block<W>(job, thread, block);
-    Options<W>(job.problem, kept, region<W>(job, thread, kSpare)).finish_gradient(results.data);
+    const MaskedTile<W> masked = masked_tile<W>(job, thread, tile);
+    TileOptions<W>(job.problem, masked, region<W>(job, thread, kSpare)).finish_gradient(results.data);
   }
-  scatter(job.problem, core::kOutput, block, job.plan.across, results, job.plan.stream);
+  scatter(job.problem, core::kOutput, tile, job.plan.across, results, job.plan.stream);
 }
 
 /// `In` is the input's type if it is read directly, and else the working type.
@@ -99,23 +97,23 @@ class Reader {
         slots_(region<W>(job, thread, kStagedInput)) {}
 
   /// The block's elements. They last until the next read into the same slot.
-  [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
+  [[nodiscard]] SOFTLY_INLINE Source read(const Tile& tile, int slot = 0) const {
     if constexpr (std::is_same_v<In, W>) {
       if (!direct_) {
         const Source lines = staged(slot);
-        stage_input(job_, thread_, block, lines.data);
+        stage_input(job_, thread_, tile, lines.data);
         return lines;
       }
     }
-    return in_place(block);
+    return in_place(tile);
   }
 
   /// The same for a kernel that knows that the input is read directly.
-  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const { return input_(block); }
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Tile& tile) const { return input_(tile); }
 
   /// What was last staged in a slot.
   [[nodiscard]] SOFTLY_INLINE Lines<W> staged(int slot) const {
-    return {slots_ + slot * job_.plan.block_size, job_.plan.pitch};
+    return {slots_ + slot * job_.plan.slot_size, job_.plan.pitch};
   }
 
  private:
@@ -139,20 +137,20 @@ class PairReader {
         first_(job.problem, core::kInput),
         second_(job.problem, partner_) {}
 
-  [[nodiscard]] SOFTLY_INLINE Source read(const Block& block, int slot = 0) const {
-    if (job_.plan.direct_input) return in_place(block);
+  [[nodiscard]] SOFTLY_INLINE Source read(const Tile& tile, int slot = 0) const {
+    if (job_.plan.direct_input) return in_place(tile);
     const Source lines = staged(slot);
-    stage_pairs(job_, thread_, block, lines.data, lines.second.data);
+    stage_pairs(job_, thread_, tile, lines.data, lines.second.data);
     return lines;
   }
 
-  [[nodiscard]] SOFTLY_INLINE Source in_place(const Block& block) const {
-    return {first_(block), second_(block)};
+  [[nodiscard]] SOFTLY_INLINE Source in_place(const Tile& tile) const {
+    return {first_(tile), second_(tile)};
   }
 
   [[nodiscard]] SOFTLY_INLINE Source staged(int slot) const {
     const auto in = [&](Region slots) {
-      return Lines<W>{region<W>(job_, thread_, slots) + slot * job_.plan.block_size, job_.plan.pitch};
+      return Lines<W>{region<W>(job_, thread_, slots) + slot * job_.plan.slot_size, job_.plan.pitch};
     };
     return {in(kStagedInput), in(partner_ == core::kInput ? kStagedInput : kStagedPartner)};
   }
@@ -181,30 +179,30 @@ class Writer {
         staged_(region<W>(job, thread, kStagedOutput)) {}
 
   /// Where to put a block's results, before closing it.
-  [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Block& block) const {
+  [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Tile& tile) const {
     if constexpr (std::is_same_v<Out, W>) {
       if (!direct_) return {staged_, job_.plan.pitch};
     }
-    return output_(block);
+    return output_(tile);
   }
 
   /// Whether the stores to an open block should bypass the cache.
   [[nodiscard]] SOFTLY_INLINE bool streams() const { return streams_; }
 
-  SOFTLY_INLINE void close(const Block& block) const {
-    if (!direct_) write(block, {staged_, job_.plan.pitch});
+  SOFTLY_INLINE void close(const Tile& tile) const {
+    if (!direct_) write(tile, {staged_, job_.plan.pitch});
   }
 
   /// Writes results that the strategy has laid out as a staged block.
-  SOFTLY_INLINE void write(const Block& block, Lines<W> results) const {
-    unstage_output(job_, thread_, block, results);
+  SOFTLY_INLINE void write(const Tile& tile, Lines<W> results) const {
+    unstage_output(job_, thread_, tile, results);
   }
 
   /// Writes one result for each of `rows`, from the lanes of result(0), result(1) and so on.
   template <class Result>
-  SOFTLY_INLINE void write_per_row(const Block& rows, Result result) const {
-    for (int64_t strip = 0; strip * kLanes<W> < rows.rows; ++strip) {
-      store(staged_ + strip * kLanes<W>, Whole{}, result(strip));
+  SOFTLY_INLINE void write_per_row(const Tile& rows, Result result) const {
+    for (int64_t set = 0; set * kLanes<W> < rows.rows; ++set) {
+      store(staged_ + set * kLanes<W>, Whole{}, result(set));
     }
     scatter_per_row(job_.problem, core::kOutput, rows.row, rows.rows, staged_);
   }

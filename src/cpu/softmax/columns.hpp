@@ -3,12 +3,12 @@
 // transposed.
 #pragma once
 
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/gradients.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/pieces.hpp"
 #include "cpu/rows/row_numbers.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/softmax/access.hpp"
-#include "cpu/softmax/lookahead.hpp"
+#include "cpu/softmax/prefetch.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -23,81 +23,80 @@ class Columns {
         writer_(job, share.thread),
         down_{job.plan.pitch},
         pieces_(job.plan.pieces),
-        levels_(region<Summary>(job, share.thread, kSummaries)),
-        totals_(levels_ + job.plan.strips * job.plan.levels),
+        levels_(region<State>(job, share.thread, kStates)),
+        row_states_(levels_ + job.plan.lane_sets * job.plan.levels),
         piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)) {}
 
   void run() const {
     for (int64_t group = share_.first; group < share_.end; ++group) {
-      const Block tile = whole_group(job_, group);
-      const Block next_tile = group + 1 < share_.end ? whole_group(job_, group + 1) : Block{};
-      for (int64_t piece = 0; piece < pieces_; ++piece) {
-        summarize(piece_of(job_, tile, piece), piece,
-                  piece + 1 < pieces_ ? piece_of(job_, tile, piece + 1) : piece_of(job_, next_tile, 0));
+      const Tile tile = whole_group(job_, group);
+      const Tile next_tile = group + 1 < share_.end ? whole_group(job_, group + 1) : Tile{};
+      for (int64_t index = 0; index < pieces_; ++index) {
+        reduce(piece_of(job_, tile, index), index,
+               index + 1 < pieces_ ? piece_of(job_, tile, index + 1) : piece_of(job_, next_tile, 0));
       }
-      if constexpr (Op::kReduces) {
-        writer_.write_per_row(tile,
-                              [&](int64_t strip) { return op_for(tile, strip).result(totals_[strip]); });
+      if constexpr (Op::kOneResult) {
+        writer_.write_per_row(tile, [&](int64_t set) { return op_for(tile, set).result(row_states_[set]); });
       } else if (pieces_ == 1) {
         writer_.write(tile, reader_.staged(0));
       } else {
         // Backwards, since the last pieces are in the nearest cache.
-        for (int64_t piece = pieces_ - 1; piece >= 0; --piece) write(piece_of(job_, tile, piece), piece);
+        for (int64_t index = pieces_ - 1; index >= 0; --index) write(piece_of(job_, tile, index), index);
       }
     }
   }
 
  private:
   using W = typename Op::W;
-  using Summary = typename Op::Summary;
+  using State = typename Op::State;
 
-  [[nodiscard]] Op op_for(const Block& block, int64_t strip) const {
-    return for_strip(op_, job_.problem, block.row + strip * kLanes<W>);
+  [[nodiscard]] Op op_for(const Tile& piece, int64_t set) const {
+    return for_lane_set(op_, job_.problem, piece.row + set * kLanes<W>);
   }
 
   /// `next` arrives during the arithmetic. A strip of one piece becomes results at once, while it is in L1.
-  void summarize(const Block& block, int64_t piece, const Block& next) const {
-    const auto lines = reader_.read(block, int(piece));
-    TileLookahead<W> lookahead(job_.problem, next);
-    for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
-      const Op op = op_for(block, strip);
-      const auto lanes = lines.at(0, strip * kLanes<W>);
-      const Summary summary = summarize_piece(op, down_, lanes, block.count * down_.size, lanes, lookahead);
-      if constexpr (!Op::kReduces) {
+  void reduce(const Tile& piece, int64_t index, const Tile& next) const {
+    const auto lines = reader_.read(piece, int(index));
+    ColumnPrefetcher<W> prefetcher(job_.problem, next);
+    for (int64_t set = 0; set * kLanes<W> < piece.rows; ++set) {
+      const Op op = op_for(piece, set);
+      const auto lanes = lines.at(0, set * kLanes<W>);
+      const State state = reduce_piece(op, down_, lanes, piece.count * down_.size, lanes, prefetcher);
+      if constexpr (!Op::kOneResult) {
         if (pieces_ == 1) {
-          record(block, strip, summary);
-          make_results(op, op.ending(summary), lanes, block.count);
+          record(piece, set, state);
+          make_results(op, op.ending(state), lanes, piece.count);
           continue;
         }
       }
-      if constexpr (Op::kKeepsTerms) piece_maxima_[strip * pieces_ + piece] = summary.max;
-      const Cascade<Op> cascade{levels_ + strip * job_.plan.levels};
-      cascade.add(op, piece, summary);
-      if (piece + 1 < pieces_) continue;
-      totals_[strip] = cascade.total(op, pieces_);
-      record(block, strip, totals_[strip]);
+      if constexpr (Op::kKeepsTerms) piece_maxima_[set * pieces_ + index] = state.max;
+      const MergeTree<Op> tree{levels_ + set * job_.plan.levels};
+      tree.add(op, index, state);
+      if (index + 1 < pieces_) continue;
+      row_states_[set] = tree.total(op, pieces_);
+      record(piece, set, row_states_[set]);
     }
   }
 
-  SOFTLY_INLINE void record(const Block& block, int64_t strip, const Summary& total) const {
-    record_totals<Op>(job_.problem, block.row + strip * kLanes<W>, block.rows - strip * kLanes<W>, total);
+  SOFTLY_INLINE void record(const Tile& piece, int64_t set, const State& state) const {
+    record_totals<Op>(job_.problem, piece.row + set * kLanes<W>, piece.rows - set * kLanes<W>, state);
   }
 
   SOFTLY_INLINE void make_results(const Op& op, const auto& ending, const auto& lanes, int64_t count) const {
     sweep(down_, write_results(op, ending, lanes, lanes.data, count * down_.size));
   }
 
-  void write(const Block& block, int64_t piece) const {
-    const auto lines = reader_.staged(int(piece));
-    for (int64_t strip = 0; strip * kLanes<W> < block.rows; ++strip) {
-      const Op op = op_for(block, strip);
-      auto ending = op.ending(totals_[strip]);
+  void write(const Tile& piece, int64_t index) const {
+    const auto lines = reader_.staged(int(index));
+    for (int64_t set = 0; set * kLanes<W> < piece.rows; ++set) {
+      const Op op = op_for(piece, set);
+      auto ending = op.ending(row_states_[set]);
       if constexpr (Op::kKeepsTerms) {
-        ending = op.rebase(ending, totals_[strip].max, piece_maxima_[strip * pieces_ + piece]);
+        ending = op.rebase(ending, row_states_[set].max, piece_maxima_[set * pieces_ + index]);
       }
-      make_results(op, ending, lines.at(0, strip * kLanes<W>), block.count);
+      make_results(op, ending, lines.at(0, set * kLanes<W>), piece.count);
     }
-    writer_.write(block, lines);
+    writer_.write(piece, lines);
   }
 
   const SoftmaxJob& job_;
@@ -107,8 +106,8 @@ class Columns {
   Writer writer_;
   Down down_;
   int64_t pieces_;
-  Summary* levels_;
-  Summary* totals_;       // one for each strip
+  State* levels_;
+  State* row_states_;     // one for each strip
   Vec<W>* piece_maxima_;  // for each strip, one for each piece
 };
 

@@ -1,6 +1,6 @@
 // Combines an operation, a strategy and the element types into a kernel. Compiled once per instruction set.
+#include "cpu/rows/gradients.hpp"
 #include "cpu/rows/operations.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/softmax/columns.hpp"
 #include "cpu/softmax/long_rows.hpp"
@@ -20,9 +20,9 @@ template <class Op, class In, class Out>
 void run_strategy(const SoftmaxJob& job) {
   using R = std::conditional_t<Op::kNeedsMax, Reader<In>, PairReader<In>>;
   using Wr = Writer<Out>;
-  static_assert(sizeof(typename Op::Summary) <= size_t{kSummaryVectors} * kVectorBytes);
+  static_assert(sizeof(typename Op::State) <= size_t{kStateVectors} * kVectorBytes);
   const auto by_groups = [&](void (*kernel)(const SoftmaxJob&, const Share&)) {
-    run_shares(job.team, job.plan.groups, [&](const Share& share) { kernel(job, share); });
+    run_shares(job.workers, job.plan.groups, [&](const Share& share) { kernel(job, share); });
   };
   const Strategy strategy = job.plan.strategy;
   if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);

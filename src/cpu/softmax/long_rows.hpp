@@ -4,12 +4,12 @@
 // same piece of the row before, so that reading, arithmetic and writing all go on at once.
 #pragma once
 
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/gradients.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/row_numbers.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/softmax/access.hpp"
-#include "cpu/softmax/lookahead.hpp"
-#include "cpu/softmax/streamer.hpp"
+#include "cpu/softmax/prefetch.hpp"
+#include "cpu/softmax/streaming.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -28,37 +28,37 @@ class LongRows {
         terms_in_output_(job.plan.terms_in_output),
         kept_(region<W>(job, share.thread, kKeptTerms)),
         piece_maxima_(region<Vec<W>>(job, share.thread, kMaxima)),
-        cascade_{region<Summary>(job, share.thread, kSummaries)},
-        seam_(region<Out>(job, share.thread, kStagedOutput)) {}
+        tree_{region<State>(job, share.thread, kStates)},
+        joiner_(region<Out>(job, share.thread, kStagedOutput)) {}
 
   void run() {
-    Lookahead lookahead;
+    RowPrefetcher prefetcher;
     const Find first = start_find({share_.first, 0});
     Source source = first.source;
     Source previous_source{};
     Vec<W> max = fold(find_max<Op>(kAlong, source, first.end), Larger{});
-    Summary previous{};
+    State previous{};
     Op previous_op = op_;
 
     // One more round than there are rows writes the last of them.
-    for (int64_t row = share_.first; row < share_.end + (Op::kReduces ? 0 : 1); ++row) {
+    for (int64_t row = share_.first; row < share_.end + (Op::kOneResult ? 0 : 1); ++row) {
       const Op op = for_row(op_, job_.problem, smaller(row, share_.end - 1));
-      Summary summed{};
+      State summed{};
       for (int64_t piece = 0; piece < pieces_; ++piece) {
         const Place next = after({row, piece});
         Find find = start_find(next);
         if constexpr (kStaged) {
           const Place later = after(next);
-          lookahead.aim(job_.problem, block(later.row, later.piece));
-          find.lookahead = &lookahead;
+          prefetcher.aim(job_.problem, tile(later.row, later.piece));
+          find.prefetcher = &prefetcher;
         }
-        const Block here = block(row, piece);
+        const Tile here = tile(row, piece);
         auto sum = sum_of_terms(op, kAlong, source, here.count, max, kept_terms(here));
-        if constexpr (Op::kReduces) {
+        if constexpr (Op::kOneResult) {
           sweep_uneven(kAlong, find, sum);
         } else {
           // Writing comes first, since the sum's terms take the place of the ones that it reads.
-          const Block behind = block(row - 1, piece);
+          const Tile behind = tile(row - 1, piece);
           auto write = start_write(previous_op, behind, piece, previous, previous_source);
           if constexpr (Op::kNeedsMax) give_head_start(write, source.data);
           sweep_uneven(kAlong, write, find, sum);
@@ -67,23 +67,23 @@ class LongRows {
         summed = {max, sum.sums.total()};
         if (pieces_ > 1) {
           if constexpr (Op::kKeepsTerms) piece_maxima_[piece] = max;
-          cascade_.add(op, piece, summed);
+          tree_.add(op, piece, summed);
         }
         previous_source = source;
         source = find.source;
         max = fold(find.max, Larger{});
       }
-      previous = pieces_ > 1 ? cascade_.total(op, pieces_) : summed;
+      previous = pieces_ > 1 ? tree_.total(op, pieces_) : summed;
       previous_op = op;
       if (row < share_.end) record_totals<Op>(job_.problem, row, 1, previous);
-      if constexpr (Op::kReduces) reduce(row, previous);
+      if constexpr (Op::kOneResult) write_row_result(row, previous);
     }
-    seam_.finish();
+    joiner_.finish();
   }
 
  private:
   using W = typename Op::W;
-  using Summary = typename Op::Summary;
+  using State = typename Op::State;
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
   static constexpr Along<W> kAlong{};
@@ -97,20 +97,20 @@ class LongRows {
 
   /// The pass that first touches the input, and so the one that prefetches it.
   struct Find : FindMax<Op, Source> {
-    const Lookahead* lookahead = nullptr;  // for a staged input
+    const RowPrefetcher* prefetcher = nullptr;  // for a staged input
 
-    SOFTLY_INLINE void visit(int64_t i, auto part) {
-      if constexpr (kStaged) lookahead->expect(0, i, kLanes<W>);
-      FindMax<Op, Source>::visit(i, part);
+    SOFTLY_INLINE void visit(int64_t i, auto mask) {
+      if constexpr (kStaged) prefetcher->prefetch(0, i, kLanes<W>);
+      FindMax<Op, Source>::visit(i, mask);
     }
 
     template <int kCount>
     SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
       constexpr int64_t kDistance = tuning::kPrefetchBytes / sizeof(W);
       if constexpr (kStaged) {
-        lookahead->expect(0, i, kCount * step);
+        prefetcher->prefetch(0, i, kCount * step);
       } else {
-        expect_vectors<kCount>(this->source, i + kDistance, step);
+        prefetch_vectors<kCount>(this->source, i + kDistance, step);
       }
       FindMax<Op, Source>::template visit_many<kCount>(i, step);
     }
@@ -121,12 +121,12 @@ class LongRows {
   }
 
   /// Empty if the row is not this thread's, which idles a pass at the pipeline's two ends.
-  [[nodiscard]] Block block(int64_t row, int64_t piece) const {
+  [[nodiscard]] Tile tile(int64_t row, int64_t piece) const {
     if (row < share_.first || row >= share_.end) return {};
     return {row, 1, piece * kPiece, smaller(kPiece, length_ - piece * kPiece)};
   }
 
-  [[nodiscard]] Lines<W> kept_terms(const Block& piece) const {
+  [[nodiscard]] Lines<W> kept_terms(const Tile& piece) const {
     if (!Op::kKeepsTerms) return {};
     if constexpr (std::is_same_v<Out, W>) {
       if (terms_in_output_) return writer_.open(piece);
@@ -134,19 +134,19 @@ class LongRows {
     return {kept_ + piece.first};
   }
 
-  [[nodiscard]] Source read(const Block& block, int slot) const {
-    return kStaged ? reader_.read(block, slot) : reader_.in_place(block);
+  [[nodiscard]] Source read(const Tile& tile, int slot) const {
+    return kStaged ? reader_.read(tile, slot) : reader_.in_place(tile);
   }
 
   /// A row of one piece stays in its slot through all three passes. A longer one is staged again to be
   /// written, in a slot apart.
   Find start_find(Place place) {
-    const Block next = block(place.row, place.piece);
+    const Tile next = tile(place.row, place.piece);
     if constexpr (kStaged) slot_ = slot_ < (pieces_ == 1 ? kWriteSlot : kWriteSlot - 1) ? slot_ + 1 : 0;
     return {{next.count > 0 ? read(next, slot_) : Source{}, next.count}};
   }
 
-  auto start_write(const Op& op, const Block& behind, int64_t piece, const Summary& row,
+  auto start_write(const Op& op, const Tile& behind, int64_t piece, const State& row,
                    const Source& last_summed) {
     auto write = write_results(op, op.ending(row), terms_or_elements<Op>(Lines<W>{}, Source{}),
                                writer_.open(behind).data, behind.count);
@@ -159,19 +159,19 @@ class LongRows {
     } else {
       write.source.values = kStaged && pieces_ == 1 ? last_summed : read(behind, kWriteSlot);
     }
-    writer_.streams() ? seam_.stream(write) : write.align();
+    writer_.streams() ? joiner_.stream(write) : write.align();
     return write;
   }
 
   /// A row's summary waits in a lane, so that a strip of rows shares one logarithm and one scatter.
-  void reduce(int64_t row, const Summary& summary) {
+  void write_row_result(int64_t row, const State& state) {
     const int64_t lane = (row - share_.first) % kLanes<W>;
-    waiting_ = {select_first(lane, waiting_.max, summary.max), Op::Sums::of([&](int i) {
-                  return select_first(lane, waiting_.sums.at[i], summary.sums.at[i]);
+    waiting_ = {select_first(lane, waiting_.max, state.max), Op::Sums::of([&](int i) {
+                  return select_first(lane, waiting_.sums.at[i], state.sums.at[i]);
                 })};
     if (lane + 1 < kLanes<W> && row + 1 < share_.end) return;
-    writer_.write_per_row({row - lane, lane + 1, 0, length_}, [&](int64_t /*strip*/) {
-      return for_strip(op_, job_.problem, row - lane).result(waiting_);
+    writer_.write_per_row({row - lane, lane + 1, 0, length_}, [&](int64_t /*set*/) {
+      return for_lane_set(op_, job_.problem, row - lane).result(waiting_);
     });
   }
 
@@ -185,9 +185,9 @@ class LongRows {
   bool terms_in_output_;
   W* kept_;
   Vec<W>* piece_maxima_;
-  Cascade<Op> cascade_;
-  Seam<Out> seam_;
-  Summary waiting_{};
+  MergeTree<Op> tree_;
+  TailJoiner<Out> joiner_;
+  State waiting_{};
   int slot_ = 0;
 };
 

@@ -4,32 +4,32 @@
 
 #include <softly/detail/scale.hpp>
 
-#include "cpu/softmax/kept_block.hpp"
+#include "cpu/softmax/masked_tile.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
 template <class W>
-class Options {
+class TileOptions {
  public:
   /// `spare` is a further staged block, for the bias or for softcap's x.
-  Options(const core::RowProblem& problem, const KeptBlock<W>& block, W* spare)
-      : problem_(problem), block_(block), spare_(spare) {}
+  TileOptions(const core::RowProblem& problem, const MaskedTile<W>& tile, W* spare)
+      : problem_(problem), tile_(tile), spare_(spare) {}
 
   /// Stages what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
   void make_logits(W* lines) const {
     if (problem_.softcap > 0) {
-      apply_softcap(block_.view(core::kInput, lines), lines);
-      if (problem_.has(core::kBias)) add_bias(block_.view(lines), false, lines);
+      apply_softcap(tile_.view(core::kInput, lines), lines);
+      if (problem_.has(core::kBias)) add_bias(tile_.view(lines), false, lines);
     } else if (problem_.has(core::kBias)) {
-      add_bias(block_.view(core::kInput, lines), has_scale(), lines);
+      add_bias(tile_.view(core::kInput, lines), has_scale(), lines);
     } else if (rounds_logits(problem_) && has_scale()) {
-      apply_scale(block_.view(core::kInput, lines), lines);
+      apply_scale(tile_.view(core::kInput, lines), lines);
     } else if (problem_.has(core::kScale) || detail::split_scale<W>(problem_.scale).sign != 1) {
-      apply_sign(block_.view(core::kInput, lines), lines);
+      apply_sign(tile_.view(core::kInput, lines), lines);
     } else {
-      block_.gather(core::kInput, lines);
+      tile_.gather(core::kInput, lines);
     }
-    if (excludes(problem_)) block_.exclude(lines, -kInfinity<W>);
+    if (excludes(problem_)) tile_.exclude(lines, -kInfinity<W>);
   }
 
   /// Turns an operation's results, which are dz, or p for logsumexp, into the pass's.
@@ -41,12 +41,12 @@ class Options {
       if (problem_.softcap > 0) apply_softcap_slope(lines);
       if (has_scale()) multiply(lines, [&](int64_t row) { return scale(row); });
     }
-    if (excludes(problem_)) block_.exclude(lines, 0);
+    if (excludes(problem_)) tile_.exclude(lines, 0);
   }
 
  private:
   using V = Vec<W>;
-  using View = typename KeptBlock<W>::View;
+  using View = typename MaskedTile<W>::View;
   using Factor = Bundle<W, 2>;
   using Factors = Bundle<W, 4>;
 
@@ -84,20 +84,20 @@ class Options {
 
   template <class ValueOf>
   void multiply(W* lines, ValueOf value_of) const {
-    block_.update(
+    tile_.update(
         lines, [&](int64_t row) { return factor<W>(value_of(row)); },
-        [](const Factor& by, V v) { return times(v, by); }, block_.view(lines));
+        [](const Factor& by, V v) { return times(v, by); }, tile_.view(lines));
   }
 
   void apply_sign(View input, W* lines) const {
-    block_.update(
+    tile_.update(
         lines, [&](int64_t row) { return Scalars<W, 1>{detail::split_scale<W>(scale(row)).sign}; },
         [](const Bundle<W, 1>& sign, V x) { return magnitude(x) == kInfinity<W> ? x : x * sign.at[0]; },
         input);
   }
 
   void apply_scale(View input, W* lines) const {
-    block_.update(
+    tile_.update(
         lines, [&](int64_t row) { return factor<W>(scale(row)); },
         [](const Factor& by, V x) { return if_finite(x, times(x, by)); }, input);
   }
@@ -107,16 +107,16 @@ class Options {
       const V z = scaled_tanh(times(x, by, 2), c, times(x, by, 0));
       return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? c : z);
     };
-    block_.update(lines, [&](int64_t row) { return factors(scale(row), cap_rate(row)); }, capped, input);
+    tile_.update(lines, [&](int64_t row) { return factors(scale(row), cap_rate(row)); }, capped, input);
   }
 
   void apply_softcap_slope(W* lines) const {
     const auto sloped = [](const Factor& rate, V dz, V x) {
       return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, rate)));
     };
-    block_.update(
-        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, block_.view(lines),
-        block_.view(core::kSource, spare_));
+    tile_.update(
+        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, tile_.view(lines),
+        tile_.view(core::kSource, spare_));
   }
 
   void add_bias(View input, bool scales_input, W* lines) const {
@@ -124,8 +124,8 @@ class Options {
       return core::row_real(problem_, core::kBiasScale, row, problem_.bias_scale);
     };
     const bool converts = !is_worked_in<W>(problem_.array[core::kBias]);
-    if (converts) block_.convert(core::kBias, spare_, bias_scale);
-    const View bias = converts ? block_.view(spare_) : block_.view(core::kBias, spare_);
+    if (converts) tile_.convert(core::kBias, spare_, bias_scale);
+    const View bias = converts ? tile_.view(spare_) : tile_.view(core::kBias, spare_);
     const auto numbers_of = [&](int64_t row) {
       return factors(scales_input ? scale(row) : 1, converts ? 1 : bias_scale(row));
     };
@@ -134,16 +134,16 @@ class Options {
       const auto biased = [](const Factors& by, V x, V b) {
         return saturating_sum(x * by.at[1], b * by.at[3]);
       };
-      return block_.update(lines, numbers_of, biased, input, bias);
+      return tile_.update(lines, numbers_of, biased, input, bias);
     }
     const auto biased = [](const Factors& by, V x, V b) {
       return saturating_sum(if_finite(x, times(x, by, 0)), if_finite(b, times(b, by, 2)));
     };
-    block_.update(lines, numbers_of, biased, input, bias);
+    tile_.update(lines, numbers_of, biased, input, bias);
   }
 
   const core::RowProblem& problem_;
-  const KeptBlock<W>& block_;
+  const MaskedTile<W>& tile_;
   W* spare_;
 };
 

@@ -55,7 +55,7 @@ class Planner {
     } else {
       choose_long_rows();
     }
-    plan_.strips = count_of(plan_.group_rows, lanes_);
+    plan_.lane_sets = count_of(plan_.group_rows, lanes_);
     plan_.groups = ceil_div(problem_.rows, plan_.group_rows);
     lay_out_scratch();
     if (plan_.threads == 1) return plan_;
@@ -75,7 +75,7 @@ class Planner {
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
   [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(tuning::kBatchRows, lanes_); }
-  [[nodiscard]] int64_t summary_bytes() const { return kSummaryVectors * vector_bytes_; }
+  [[nodiscard]] int64_t state_bytes() const { return kStateVectors * vector_bytes_; }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
   }
@@ -86,14 +86,14 @@ class Planner {
     const int64_t fitting = tuning::kGroupBytes / (plan_.pitch * work_bytes_);
     const int64_t unit = fitting >= lanes_ ? lanes_ : batch_rows();
     plan_.group_rows = std::min(std::max(round_down(fitting, unit), unit), problem_.rows);
-    plan_.block_size = plan_.group_rows * plan_.pitch;
+    plan_.slot_size = plan_.group_rows * plan_.pitch;
     choose_access();
     // Short rows fill whole cache lines only together.
     if (problem_.dims[problem_.axis_rank].stride[kOutput] != problem_.length) plan_.stream = false;
   }
 
   void choose_long_rows() {
-    plan_.block_size = plan_.pitch = plan_.piece_length;
+    plan_.slot_size = plan_.pitch = plan_.piece_length;
     choose_access();
     const int64_t row_bytes = problem_.length * work_bytes_;
     const bool output_can_keep =
@@ -148,7 +148,7 @@ class Planner {
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
     const int64_t line = tuning::kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
-    plan_.block_size = plan_.pitch * std::min(problem_.length, plan_.piece_length);
+    plan_.slot_size = plan_.pitch * std::min(problem_.length, plan_.piece_length);
     if (whole_columns) plan_.input_slots = int(plan_.pieces);
   }
 
@@ -159,19 +159,19 @@ class Planner {
     if (wanted == 1) return;
     plan_.part_pieces = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(plan_.pieces / wanted, 1))));
     plan_.parts = ceil_div(plan_.pieces, plan_.part_pieces);
-    if (plan_.parts > 1) plan_.shared_bytes = plan_.groups * plan_.parts * plan_.strips * summary_bytes();
+    if (plan_.parts > 1) plan_.shared_bytes = plan_.groups * plan_.parts * plan_.lane_sets * state_bytes();
   }
 
   void lay_out_scratch() {
     std::array<int64_t, kRegionCount> bytes{};
-    if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.block_size * work_bytes_;
+    if (!plan_.direct_input) bytes[kStagedInput] = plan_.input_slots * plan_.slot_size * work_bytes_;
     if (has_partner()) bytes[kStagedPartner] = bytes[kStagedInput];
-    if (needs_spare()) bytes[kSpare] = plan_.block_size * work_bytes_;
+    if (needs_spare()) bytes[kSpare] = plan_.slot_size * work_bytes_;
     if (has_spans(problem_)) bytes[kSpans] = plan_.group_rows * int64_t{sizeof(core::Span)};
     if (problem_.reduces()) {
-      bytes[kStagedOutput] = plan_.strips * vector_bytes_;
+      bytes[kStagedOutput] = plan_.lane_sets * vector_bytes_;
     } else if (!plan_.across) {  // a tile's results replace its elements
-      bytes[kStagedOutput] = plan_.block_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
+      bytes[kStagedOutput] = plan_.slot_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
     }
     if (keeps_terms() && !splits()) {
       if (!plan_.across && !plan_.terms_in_output) {
@@ -179,9 +179,9 @@ class Planner {
             plan_.strategy == Strategy::short_rows ? round_up(plan_.group_rows, batch_rows()) : 1;
         bytes[kKeptTerms] = rows * round_up(problem_.length, lanes_) * work_bytes_;
       }
-      bytes[kMaxima] = plan_.strips * plan_.pieces * vector_bytes_;
+      bytes[kMaxima] = plan_.lane_sets * plan_.pieces * vector_bytes_;
     }
-    bytes[kSummaries] = (plan_.levels + 1) * plan_.strips * summary_bytes();
+    bytes[kStates] = (plan_.levels + 1) * plan_.lane_sets * state_bytes();
     for (int region = 0; region < kRegionCount; ++region) {
       plan_.region_offset[region] = plan_.thread_bytes;
       plan_.thread_bytes += round_up(bytes[region], tuning::kCacheLine);

@@ -30,12 +30,12 @@ enum Region : uint8_t {
   kStagedOutput,   // one block, a Streamer's or Seam's buffer, or a value a row
   kKeptTerms,      // one group's first terms
   kMaxima,         // a vector for each piece of a row or strip
-  kSummaries,      // for each strip, a cascade of `levels` summaries and its total
+  kStates,         // for each strip, a cascade of `levels` summaries and its total
   kRegionCount
 };
 
 /// Room for any operation's summary.
-constexpr int kSummaryVectors = 3;
+constexpr int kStateVectors = 3;
 
 struct SoftmaxPlan {
   Strategy strategy;
@@ -48,7 +48,7 @@ struct SoftmaxPlan {
 
   int64_t group_rows;  // rows that are worked on together
   int64_t groups;
-  int64_t strips;  // a strip is as many of a group's rows as a vector has lanes
+  int64_t lane_sets;  // a strip is as many of a group's rows as a vector has lanes
 
   int64_t part_pieces;  // the split strategies share a row between threads in parts of 2^k pieces
   int64_t parts;
@@ -58,9 +58,9 @@ struct SoftmaxPlan {
   bool stream;           // the output's stores bypass the cache
   bool terms_in_output;  // a row's first terms wait where its results will go, and not in scratch
 
-  int64_t pitch;       // elements from one line of a staged block to the next
-  int64_t block_size;  // elements in a staged block
-  int input_slots;     // staged blocks in use at once
+  int64_t pitch;      // elements from one line of a staged block to the next
+  int64_t slot_size;  // elements in a staged block
+  int input_slots;    // staged blocks in use at once
 
   size_t region_offset[kRegionCount];
   size_t thread_bytes;  // each thread's scratch
@@ -76,7 +76,7 @@ std::string explain(const SoftmaxPlan& plan);
 struct SoftmaxJob {
   const core::RowProblem& problem;
   const SoftmaxPlan& plan;
-  Team team;
+  Workers workers;
   std::byte* scratch;  // aligned to a cache line
 };
 

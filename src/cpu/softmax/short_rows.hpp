@@ -3,11 +3,11 @@
 // one ending serves them all, and each loop runs along a batch of rows at once.
 #pragma once
 
+#include "cpu/rows/gradients.hpp"
 #include "cpu/rows/row_numbers.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/softmax/access.hpp"
-#include "cpu/softmax/lookahead.hpp"
-#include "cpu/softmax/streamer.hpp"
+#include "cpu/softmax/prefetch.hpp"
+#include "cpu/softmax/streaming.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -22,32 +22,31 @@ class ShortRows {
         writer_(job, share.thread),
         length_(job.problem.length),
         pitch_(job.plan.pitch),
-        streamer_(writer_.streams() ? writer_.open(whole_group(job, share.first)).data : nullptr,
+        combiner_(writer_.streams() ? writer_.open(whole_group(job, share.first)).data : nullptr,
                   region<Out>(job, share.thread, kStagedOutput)),
         kept_(region<W>(job, share.thread, kKeptTerms)),
-        summaries_(region<typename Op::Summary>(job, share.thread, kSummaries)) {}
+        states_(region<typename Op::State>(job, share.thread, kStates)) {}
 
   // Each pass covers the whole group before the next starts, so that no strip waits for its own fold.
   void run() {
-    Lookahead lookahead;
-    V lane_maxima[kStrip]{};  // one for each row of a strip, before its lanes are folded
-    Sums lane_sums[kStrip]{};
+    RowPrefetcher prefetcher;
+    V lane_maxima[kLanes<W>]{};  // one for each row of a strip, before its lanes are folded
+    Sums lane_sums[kLanes<W>]{};
     for (int64_t group = share_.first; group < share_.end; ++group) {
-      const Block block = whole_group(job_, group);
-      const Source in = reader_.read(block);
+      const Tile tile = whole_group(job_, group);
+      const Source in = reader_.read(tile);
       if (!job_.plan.direct_input) {
-        lookahead.aim(job_.problem, group + 1 < share_.end ? whole_group(job_, group + 1) : Block{});
+        prefetcher.aim(job_.problem, group + 1 < share_.end ? whole_group(job_, group + 1) : Tile{});
       }
-      if constexpr (Op::kNeedsMax) find_maxima(in, block, lane_maxima);
-      sum_terms(in, block, lane_sums, lookahead);
-      if constexpr (Op::kReduces) {
-        writer_.write_per_row(block,
-                              [&](int64_t strip) { return op_for(block, strip).result(summaries_[strip]); });
+      if constexpr (Op::kNeedsMax) find_maxima(in, tile, lane_maxima);
+      sum_terms(in, tile, lane_sums, prefetcher);
+      if constexpr (Op::kOneResult) {
+        writer_.write_per_row(tile, [&](int64_t set) { return op_for(tile, set).result(states_[set]); });
       } else {
-        write(in, block);
+        write(in, tile);
       }
     }
-    streamer_.finish();
+    combiner_.finish();
   }
 
  private:
@@ -56,8 +55,7 @@ class ShortRows {
   using Sums = typename Op::Sums;
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
-  static constexpr int kStrip = kLanes<W>;
-  static constexpr int kBatch = smaller(tuning::kBatchRows, kStrip);
+  static constexpr int kBatch = smaller(tuning::kBatchRows, kLanes<W>);
 
   /// Rows of a strip, from one of its lanes on. A batch that is not full repeats its last row.
   struct Batch {
@@ -79,16 +77,16 @@ class ShortRows {
     }
   };
 
-  [[nodiscard]] Op op_for(const Block& block, int64_t strip) const {
-    return for_strip(op_, job_.problem, block.row + strip * kStrip);
+  [[nodiscard]] Op op_for(const Tile& tile, int64_t set) const {
+    return for_lane_set(op_, job_.problem, tile.row + set * kLanes<W>);
   }
 
   template <class Visit>
-  static void for_each_batch(const Block& block, int64_t strip, Visit visit) {
-    const int rows = int(smaller<int64_t>(kStrip, block.rows - strip * kStrip));
+  static void for_each_batch(const Tile& tile, int64_t set, Visit visit) {
+    const int rows = int(smaller<int64_t>(kLanes<W>, tile.rows - set * kLanes<W>));
 #pragma GCC unroll 1
     for (int lane = 0; lane < rows; lane += kBatch) {
-      visit(Batch{strip * kStrip + lane, lane, smaller(kBatch, rows - lane)});
+      visit(Batch{set * kLanes<W> + lane, lane, smaller(kBatch, rows - lane)});
     }
   }
 
@@ -97,95 +95,94 @@ class ShortRows {
   void along_row(Visit visit) const {
     int64_t i = 0;
 #pragma GCC unroll 1
-    for (; i + kStrip <= length_; i += kStrip) visit(i, Whole{});
-    if (i < length_) visit(i, First{int(length_ & (kStrip - 1))});
+    for (; i + kLanes<W> <= length_; i += kLanes<W>) visit(i, Whole{});
+    if (i < length_) visit(i, First{int(length_ & (kLanes<W> - 1))});
   }
 
   /// Where a batch keeps the terms at `offset` in its row `k`. They are in the order in which they are
   /// formed.
   [[nodiscard]] W* kept(const Batch& batch, int64_t offset, int k) const {
-    return kept_ + batch.row * pitch_ + offset * kBatch + k * kStrip;
+    return kept_ + batch.row * pitch_ + offset * kBatch + k * kLanes<W>;
   }
 
-  void find_maxima(const Source& in, const Block& block, V* lane_maxima) {
-    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
-      for_each_batch(block, strip, [&](const Batch& batch) {
+  void find_maxima(const Source& in, const Tile& tile, V* lane_maxima) {
+    for (int64_t set = 0; set * kLanes<W> < tile.rows; ++set) {
+      for_each_batch(tile, set, [&](const Batch& batch) {
         const auto rows = batch.of(in);
         auto maxima = Bundle<W, kBatch>::of([](int /*k*/) { return splat(Format<W>::kLowest); });
-        along_row([&](int64_t i, auto part) {
+        along_row([&](int64_t i, auto mask) {
           for_each_index<kBatch>(
-              [&](int k) { maxima.at[k] = larger(rows.at[k].get(i, part), maxima.at[k]); });
+              [&](int k) { maxima.at[k] = larger(rows.at[k].get(i, mask), maxima.at[k]); });
         });
         for_each_index<kBatch>([&](int k) { lane_maxima[batch.lane + k] = maxima.at[k]; });
       });
-      summaries_[strip].max = fold_each<W>([&](int lane) { return lane_maxima[lane]; }, Larger{});
+      states_[set].max = fold_each<W>([&](int lane) { return lane_maxima[lane]; }, Larger{});
     }
   }
 
   /// Its arithmetic hides the memory's traffic: fetching the next group, and either sending the last one's
   /// results or fetching the lines that this one's go to.
-  void sum_terms(const Source& in, const Block& block, Sums* lane_sums, const Lookahead& lookahead) {
-    const bool stores_to_cache = !Op::kReduces && job_.plan.direct_output && !job_.plan.stream;
-    const Lines<Out> out = stores_to_cache ? writer_.open(block) : Lines<Out>{};
+  void sum_terms(const Source& in, const Tile& tile, Sums* lane_sums, const RowPrefetcher& prefetcher) {
+    const bool stores_to_cache = !Op::kOneResult && job_.plan.direct_output && !job_.plan.stream;
+    const Lines<Out> out = stores_to_cache ? writer_.open(tile) : Lines<Out>{};
     const bool staged = !job_.plan.direct_input;
-    if constexpr (Op::kNeedsMax) streamer_.give_head_start(in.data);
-    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
-      const Op op = op_for(block, strip);
-      for_each_batch(block, strip, [&](const Batch& batch) {
+    if constexpr (Op::kNeedsMax) combiner_.give_head_start(in.data);
+    for (int64_t set = 0; set * kLanes<W> < tile.rows; ++set) {
+      const Op op = op_for(tile, set);
+      for_each_batch(tile, set, [&](const Batch& batch) {
         const auto rows = batch.of(in);
         const auto maxima = Bundle<W, kBatch>::of(
-            [&](int k) { return Op::kNeedsMax ? splat<W>(summaries_[strip].max[batch.lane + k]) : V{}; });
-        const Source next = in.at(staged ? 0 : batch.row + block.rows);
+            [&](int k) { return Op::kNeedsMax ? splat<W>(states_[set].max[batch.lane + k]) : V{}; });
+        const Source next = in.at(staged ? 0 : batch.row + tile.rows);
         Sums sums[kBatch]{};
-        along_row([&](int64_t i, auto part) {
+        along_row([&](int64_t i, auto mask) {
           Sums terms[kBatch];
           for_each_index<kBatch>([&](int k) {
-            terms[k] = for_lane(op, batch.lane + k).terms(rows.at[k].get(i, part), maxima.at[k]);
+            terms[k] = for_lane(op, batch.lane + k).terms(rows.at[k].get(i, mask), maxima.at[k]);
             sums[k] = sums[k] + terms[k];
           });
           if constexpr (Op::kKeepsTerms) {
             for_each_index<kBatch>([&](int k) { store(kept(batch, i, k), Whole{}, terms[k].at[0]); });
           }
-          expect_vectors<kBatch>(next, i * kBatch, kStrip);
-          streamer_.send(kBatch * sizeof(Stored<Out>));
-          if (stores_to_cache) expect_vectors<kBatch>(out.at(batch.row), i * kBatch, kStrip);
+          prefetch_vectors<kBatch>(next, i * kBatch, kLanes<W>);
+          combiner_.send(kBatch * sizeof(Stored<Out>));
+          if (stores_to_cache) prefetch_vectors<kBatch>(out.at(batch.row), i * kBatch, kLanes<W>);
         });
         for_each_index<kBatch>([&](int k) { lane_sums[batch.lane + k] = sums[k]; });
-        if (staged) lookahead.expect<kBatch>(batch.row, 0, length_);
+        if (staged) prefetcher.prefetch<kBatch>(batch.row, 0, length_);
       });
-      summaries_[strip].sums = Sums::totals(lane_sums);
-      record_totals<Op>(job_.problem, block.row + strip * kStrip, block.rows - strip * kStrip,
-                        summaries_[strip]);
+      states_[set].sums = Sums::totals(lane_sums);
+      record_totals<Op>(job_.problem, tile.row + set * kLanes<W>, tile.rows - set * kLanes<W>, states_[set]);
     }
   }
 
-  void write(const Source& in, const Block& block) {
+  void write(const Source& in, const Tile& tile) {
     const bool streams = writer_.streams();
     const Lines<Out> out =
-        streams ? Lines<Out>{static_cast<Out*>(streamer_.open()), length_} : writer_.open(block);
-    for (int64_t strip = 0; strip * kStrip < block.rows; ++strip) {
-      const Op op = op_for(block, strip);
-      const auto ending = op.ending(summaries_[strip]);
-      for_each_batch(block, strip, [&](const Batch& batch) {
+        streams ? Lines<Out>{static_cast<Out*>(combiner_.open()), length_} : writer_.open(tile);
+    for (int64_t set = 0; set * kLanes<W> < tile.rows; ++set) {
+      const Op op = op_for(tile, set);
+      const auto ending = op.ending(states_[set]);
+      for_each_batch(tile, set, [&](const Batch& batch) {
         const auto rows = batch.of(in);
         const auto targets = batch.of(out);
         typename Op::Ending endings[kBatch];
         for_each_index<kBatch>([&](int k) { endings[k] = ending.lane(batch.lane + k); });
-        along_row([&](int64_t i, auto part) {
+        along_row([&](int64_t i, auto mask) {
           const auto results = Bundle<W, kBatch>::of([&](int k) {
             if constexpr (Op::kKeepsTerms) {
               return op.result(endings[k], load(kept(batch, i, k), Whole{}));
             } else {
-              return for_lane(op, batch.lane + k).result(endings[k], rows.at[k].get(i, part));
+              return for_lane(op, batch.lane + k).result(endings[k], rows.at[k].get(i, mask));
             }
           });
           // Backwards, so that a last row's own results are stored after those of its repeats.
           for_each_index<kBatch>(
-              [&](int k) { targets.at[kBatch - 1 - k].put(i, part, results.at[kBatch - 1 - k]); });
+              [&](int k) { targets.at[kBatch - 1 - k].put(i, mask, results.at[kBatch - 1 - k]); });
         });
       });
     }
-    streams ? streamer_.commit(block.rows * length_ * int64_t{sizeof(Out)}) : writer_.close(block);
+    streams ? combiner_.commit(tile.rows * length_ * int64_t{sizeof(Out)}) : writer_.close(tile);
   }
 
   const SoftmaxJob& job_;
@@ -195,9 +192,9 @@ class ShortRows {
   Writer writer_;
   int64_t length_;
   int64_t pitch_;
-  Streamer streamer_;
+  WriteCombiner combiner_;
   W* kept_;
-  typename Op::Summary* summaries_;  // one for each strip of the group
+  typename Op::State* states_;  // one for each strip of the group
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

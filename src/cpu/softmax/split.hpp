@@ -4,10 +4,10 @@
 // backwards, since what it read last is what its cache still holds.
 #pragma once
 
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/gradients.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/pieces.hpp"
 #include "cpu/rows/row_numbers.hpp"
-#include "cpu/rows/totals.hpp"
 #include "cpu/softmax/access.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -16,62 +16,60 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class Op, class Reader, class Writer, class Step>
 class Split {
  public:
-  using Summary = typename Op::Summary;
+  using State = typename Op::State;
 
   Split(const SoftmaxJob& job, int thread)
       : job_(job),
         op_(job.problem),
         reader_(job, thread),
         writer_(job, thread),
-        levels_(region<Summary>(job, thread, kSummaries)),
-        totals_(levels_ + job.plan.strips * job.plan.levels) {}
+        levels_(region<State>(job, thread, kStates)),
+        row_states_(levels_ + job.plan.lane_sets * job.plan.levels) {}
 
   /// Both readings of a group that is one part.
   void run_whole(int64_t group) const {
-    summarize(group, 0, totals_);
+    reduce(group, 0, row_states_);
     finish(group, 0);
   }
 
   /// The first reading of a part: one summary for each strip.
-  [[gnu::flatten, gnu::noinline]] void summarize(int64_t group, int64_t part, Summary* summaries) const {
-    const Block rows = whole_group(job_, group);
+  [[gnu::flatten, gnu::noinline]] void reduce(int64_t group, int64_t part, State* states) const {
+    const Tile rows = whole_group(job_, group);
     const int64_t count = pieces_in(part);
     for (int64_t piece = 0; piece < count; ++piece) {
-      const Block block = piece_of(job_, rows, part * job_.plan.part_pieces + piece);
-      const auto in = reader_.read(block);
-      for (int64_t strip = 0; strip < strips_in(rows); ++strip) {
-        const Op op = op_for(rows, strip);
-        cascade(strip).add(op, piece, summarize_strip(op, block, in.at(0, strip * kLanes<W>)));
+      const Tile tile = piece_of(job_, rows, part * job_.plan.part_pieces + piece);
+      const auto in = reader_.read(tile);
+      for (int64_t set = 0; set < sets_in(rows); ++set) {
+        const Op op = op_for(rows, set);
+        tree(set).add(op, piece, reduce_lane_set(op, tile, in.at(0, set * kLanes<W>)));
       }
     }
-    for (int64_t strip = 0; strip < strips_in(rows); ++strip)
-      summaries[strip] = cascade(strip).total(op_for(rows, strip), count);
+    for (int64_t set = 0; set < sets_in(rows); ++set) states[set] = tree(set).total(op_for(rows, set), count);
   }
 
   /// Merges the summaries of all of a group's parts, ready for finish().
-  void merge(int64_t group, const Summary* summaries) const {
+  void merge(int64_t group, const State* states) const {
     const SoftmaxPlan& plan = job_.plan;
-    const Block rows = whole_group(job_, group);
-    for (int64_t strip = 0; strip < strips_in(rows); ++strip) {
-      const Op op = op_for(rows, strip);
+    const Tile rows = whole_group(job_, group);
+    for (int64_t set = 0; set < sets_in(rows); ++set) {
+      const Op op = op_for(rows, set);
       for (int64_t part = 0; part < plan.parts; ++part) {
-        cascade(strip).add(op, part, summaries[part * plan.strips + strip]);
+        tree(set).add(op, part, states[part * plan.lane_sets + set]);
       }
-      totals_[strip] = cascade(strip).total(op, plan.parts);
+      row_states_[set] = tree(set).total(op, plan.parts);
     }
   }
 
   /// Writes the results that belong to a part.
   [[gnu::flatten, gnu::noinline]] void finish(int64_t group, int64_t part) const {
-    const Block rows = whole_group(job_, group);
-    if constexpr (Op::kReduces) {
+    const Tile rows = whole_group(job_, group);
+    if constexpr (Op::kOneResult) {
       if (part == 0)
-        writer_.write_per_row(rows,
-                              [&](int64_t strip) { return op_for(rows, strip).result(totals_[strip]); });
+        writer_.write_per_row(rows, [&](int64_t set) { return op_for(rows, set).result(row_states_[set]); });
     } else {
-      for (int64_t strip = 0; part == 0 && strip < strips_in(rows); ++strip) {
-        record_totals<Op>(job_.problem, rows.row + strip * kLanes<W>, rows.rows - strip * kLanes<W>,
-                          totals_[strip]);
+      for (int64_t set = 0; part == 0 && set < sets_in(rows); ++set) {
+        record_totals<Op>(job_.problem, rows.row + set * kLanes<W>, rows.rows - set * kLanes<W>,
+                          row_states_[set]);
       }
       for (int64_t piece = pieces_in(part) - 1; piece >= 0; --piece) {
         write_piece(piece_of(job_, rows, part * job_.plan.part_pieces + piece));
@@ -84,46 +82,46 @@ class Split {
   using Source = typename Reader::Source;
   static constexpr bool kAcross = std::is_same_v<Step, Down>;
 
-  [[nodiscard]] Op op_for(const Block& rows, int64_t strip) const {
-    return kAcross ? for_strip(op_, job_.problem, rows.row + strip * kLanes<W>)
+  [[nodiscard]] Op op_for(const Tile& rows, int64_t set) const {
+    return kAcross ? for_lane_set(op_, job_.problem, rows.row + set * kLanes<W>)
                    : for_row(op_, job_.problem, rows.row);
   }
-  [[nodiscard]] Cascade<Op> cascade(int64_t strip) const { return {levels_ + strip * job_.plan.levels}; }
-  [[nodiscard]] int64_t strips_in(const Block& rows) const {
+  [[nodiscard]] MergeTree<Op> tree(int64_t set) const { return {levels_ + set * job_.plan.levels}; }
+  [[nodiscard]] int64_t sets_in(const Tile& rows) const {
     return core::ceil_div<int64_t>(rows.rows, kLanes<W>);
   }
   [[nodiscard]] int64_t pieces_in(int64_t part) const {
     return smaller(job_.plan.part_pieces, job_.plan.pieces - part * job_.plan.part_pieces);
   }
 
-  [[nodiscard]] Summary summarize_strip(const Op& op, const Block& block, const Source& in) const {
+  [[nodiscard]] State reduce_lane_set(const Op& op, const Tile& tile, const Source& in) const {
     if constexpr (kAcross) {
-      return summarize_piece(op, Down{in.pitch}, in, block.count * in.pitch, Nowhere{});
+      return reduce_piece(op, Down{in.pitch}, in, tile.count * in.pitch, Nowhere{});
     } else {
-      return summarize_piece(op, Step{}, in, block.count, Nowhere{},
-                             Prefetch<Source>{in, block.count, job_.plan.piece_length});
+      return reduce_piece(op, Step{}, in, tile.count, Nowhere{},
+                          Prefetch<Source>{in, tile.count, job_.plan.piece_length});
     }
   }
 
-  void write_piece(const Block& block) const {
-    const Source in = reader_.read(block);
+  void write_piece(const Tile& tile) const {
+    const Source in = reader_.read(tile);
     if constexpr (kAcross) {
       const Down down{in.pitch};
-      for (int64_t strip = 0; strip < strips_in(block); ++strip) {
-        const Source lanes = in.at(0, strip * kLanes<W>);
-        const Op op = op_for(block, strip);
-        sweep(down, write_afresh(op, totals_[strip], op.ending(totals_[strip]), down, lanes, lanes.data,
-                                 block.count * down.size));
+      for (int64_t set = 0; set < sets_in(tile); ++set) {
+        const Source lanes = in.at(0, set * kLanes<W>);
+        const Op op = op_for(tile, set);
+        sweep(down, write_recomputed(op, row_states_[set], op.ending(row_states_[set]), down, lanes,
+                                     lanes.data, tile.count * down.size));
       }
-      writer_.write(block, in);
+      writer_.write(tile, in);
     } else {
-      const Op op = op_for(block, 0);
-      auto write =
-          write_afresh(op, *totals_, op.ending(*totals_), Step{}, in, writer_.open(block).data, block.count);
+      const Op op = op_for(tile, 0);
+      auto write = write_recomputed(op, *row_states_, op.ending(*row_states_), Step{}, in,
+                                    writer_.open(tile).data, tile.count);
       write.align();
       write.streams = writer_.streams();
       sweep(Step{}, write, Prefetch<Source>{in, write.end, -job_.plan.piece_length});
-      writer_.close(block);
+      writer_.close(tile);
     }
   }
 
@@ -131,8 +129,8 @@ class Split {
   Op op_;
   Reader reader_;
   Writer writer_;
-  Summary* levels_;
-  Summary* totals_;  // of the group being finished, one for each strip
+  State* levels_;
+  State* row_states_;  // of the group being finished, one for each strip
 };
 
 template <class Op, class Reader, class Writer, class Step>
@@ -140,26 +138,25 @@ void split(const SoftmaxJob& job) {
   using Worker = Split<Op, Reader, Writer, Step>;
   const SoftmaxPlan& plan = job.plan;
   if (plan.parts == 1) {
-    return run_shares(job.team, plan.groups, [&](const Share& share) {
+    return run_shares(job.workers, plan.groups, [&](const Share& share) {
       const Worker worker(job, share.thread);
       for (int64_t group = share.first; group < share.end; ++group) worker.run_whole(group);
     });
   }
 
-  auto* const summaries =
-      reinterpret_cast<typename Op::Summary*>(job.scratch + plan.threads * plan.thread_bytes);
-  run_shares(job.team, plan.groups * plan.parts, [&](const Share& share) {
+  auto* const states = reinterpret_cast<typename Op::State*>(job.scratch + plan.threads * plan.thread_bytes);
+  run_shares(job.workers, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.first; task < share.end; ++task) {
-      worker.summarize(task / plan.parts, task % plan.parts, summaries + task * plan.strips);
+      worker.reduce(task / plan.parts, task % plan.parts, states + task * plan.lane_sets);
     }
   });
   // A second parallel region is the barrier: every part is summed up before any is merged or overwritten.
-  run_shares(job.team, plan.groups * plan.parts, [&](const Share& share) {
+  run_shares(job.workers, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.end - 1, merged = -1; task >= share.first; --task) {
       const int64_t group = task / plan.parts;
-      if (group != merged) worker.merge(merged = group, summaries + group * plan.parts * plan.strips);
+      if (group != merged) worker.merge(merged = group, states + group * plan.parts * plan.lane_sets);
       worker.finish(group, task % plan.parts);
     }
   });

@@ -16,8 +16,8 @@ TEST_P(Sampler, MixedSettingsAgreeOnShortRows) {
 }
 
 TEST_P(Sampler, MixedSettingsAgreeOnBothSidesOfEachThreshold) {
-  for (const int64_t n :
-       {kBlock, kShortRow, kPiece, kFewestCandidates, kMostCandidates, kBlock * kMostGroups}) {
+  for (const int64_t n : {kPieceLength, kShortRow, kTileLength, kFewestCandidates, kMostCandidates,
+                          kPieceLength * kMostGroups}) {
     for (const int64_t side : {-1, 0, 1})
       check(mixed_call({std::clamp<int64_t>(100000 / n, 1, 90), n + side}));
   }
@@ -36,11 +36,11 @@ TEST_P(Sampler, EachFilterAgreesOnEachKindOfRow) {
 
 TEST_P(Sampler, EveryOptionAgreesInEveryType) {
   for (const Dtype dtype : {f16, bf16, f32}) {
-    for (const int64_t n : {5, 33, 301, 2 * kPiece + 18}) {
+    for (const int64_t n : {5, 33, 301, 2 * kTileLength + 18}) {
       check(adjusted_call({27, n}, dtype, n % 2 == 0 ? i32 : boolean));
-      if (n < kPiece) check(adjusted_call({27, n}, dtype, i32));
+      if (n < kTileLength) check(adjusted_call({27, n}, dtype, i32));
     }
-    check(mixed_call({9, 3 * kPiece + 1}, dtype));
+    check(mixed_call({9, 3 * kTileLength + 1}, dtype));
   }
 }
 
@@ -67,7 +67,7 @@ TEST_P(Sampler, ThreadsThatShareARowAgree) {
 }
 
 TEST_P(Sampler, ManyThreadsWithLittleScratchEachAgree) {
-  SampleCall call = adjusted_call({32, kShortestWindow + kPiece + 5}, bf16, i32);
+  SampleCall call = adjusted_call({32, kShortestBuffer + kTileLength + 5}, bf16, i32);
   call.threads = 32;
   check(call);
 }
@@ -81,7 +81,7 @@ TEST_P(Sampler, AnyStridesAgree) {
                                               {.steps = {1, -1, 3}, .placement = Placement::flush_end}};
   for (const Dtype dtype : {bf16, f32}) {
     for (size_t i = 0; i < arrangements.size(); ++i) {
-      const Shape shape{3, 2, i % 2 == 0 ? 301 : kPiece + 3};
+      const Shape shape{3, 2, i % 2 == 0 ? 301 : kTileLength + 3};
       for (SampleCall call :
            {mixed_call(shape, dtype), adjusted_call(shape, dtype, dtype == f32 ? i32 : boolean)}) {
         call.logits.arrangement = arrangements[i];

@@ -32,10 +32,10 @@ class Chooser {
   }
 
   void filters(SampleCall& call) {
-    using cpu::tuning::sampling::kMostLeaders;
+    using cpu::tuning::sampling::kMostMaxima;
     const int64_t n = call.length();
     call.temperature = real({0, 0.05, 0.7, 1, 1, 1, 2.5});
-    call.top_k = count({0, 0, 0, -3, 1, 2, 50, kMostLeaders, kMostLeaders + 1, n / 3, n - 1, n, n + 1});
+    call.top_k = count({0, 0, 0, -3, 1, 2, 50, kMostMaxima, kMostMaxima + 1, n / 3, n - 1, n, n + 1});
     call.top_p = real({1, 1, 0, 0.1, 0.5, 0.9, 0.9, 0.9999}, Dtype::f64);
     call.min_p = real({0, 0, 0, 0, 1e-9, 0.02, 0.97, 1});
     call.seed = whole_number(int64_t(random_()));

@@ -35,7 +35,7 @@ TEST(SamplePlan, ScratchIsAFewMiBOrUnderTwoPercentOfTheLogits) {
           ASSERT_LE(int64_t(plan.scratch_bytes()), std::max<int64_t>(6 << 20, rows * length * 2 / 50));
           ASSERT_LE(plan.threads, threads);
           ASSERT_GE(int64_t{plan.parts} * plan.part_length, length);
-          ASSERT_GE(int64_t{plan.capacity} << plan.poll_bits, length);
+          ASSERT_GE(int64_t{plan.capacity} << plan.stratum_bits, length);
         }
       }
     }
@@ -50,22 +50,24 @@ TEST(SamplePlan, ThreadsShareRowsOrALongRowAndSmallCallsHaveOne) {
   EXPECT_EQ(plan_for(32, 128256, 8).parts, 1);
   EXPECT_EQ(plan_for(32, 128256, 8).threads, 8);
   EXPECT_EQ(plan_for(2, 128256, 2).threads, 2);
-  EXPECT_GE(plan_for(32, 128256, 8, true).window, 128256);
-  EXPECT_LT(plan_for(32, kShortestWindow + kPiece + 5, 32, true).window, kShortestWindow + kPiece + 5);
+  EXPECT_GE(plan_for(32, 128256, 8, true).buffer_length, 128256);
+  EXPECT_LT(plan_for(32, kShortestBuffer + kTileLength + 5, 32, true).buffer_length,
+            kShortestBuffer + kTileLength + 5);
 }
 
 class CpuSampler : public Sampler {};
 
 SOFTLY_INSTANTIATE(any, CpuSampler, cpu_settings(Dtype::f32));
 
-TEST_P(CpuSampler, RowsThatMisleadThePollAgree) {
+TEST_P(CpuSampler, RowsThatMisleadTheSubsampleAgree) {
   constexpr int64_t kLength = 2 * kTokensPerPart + 9;
-  const int bits = plan_for(1, kLength, 1).poll_bits;
-  // Raising the polled tokens makes a guess too high, lowering them too low, and hiding them too wide.
+  const int bits = plan_for(1, kLength, 1).stratum_bits;
+  // Raising the subsampled tokens makes a guess too high, lowering them too low, and hiding them too wide.
   for (const auto& [spread, shift] :
        {std::pair{Spread::flat, 0.1}, {Spread::flat, -0.1}, {Spread::tied, -kInf}}) {
     Row row = spread_row(spread, kLength);
-    for (int32_t run = 0; run < kLength >> bits; ++run) row[cpu::polled_token(run, bits)] += shift;
+    for (int32_t stratum = 0; stratum < kLength >> bits; ++stratum)
+      row[cpu::subsampled_token(stratum, bits)] += shift;
     check({.logits = reals(row), .top_p = number(0.5), .threads = shift > 0 ? 2 : 1});
     check({.logits = reals(row), .top_k = whole_number(kLength / 2), .threads = shift > 0 ? 1 : 2});
   }

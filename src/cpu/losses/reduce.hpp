@@ -3,17 +3,17 @@
 
 #include "cpu/losses/state.hpp"
 #include "cpu/losses/tiles.hpp"
-#include "cpu/rows/cascade.hpp"
+#include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/pieces.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
 template <bool kWithMoment, class W, bool kAcross>
-SOFTLY_INLINE State<W> summarize_strip(const Strip<W, kAcross>& strip, W rate, bool smooths, Ahead ahead) {
-  const auto step = strip.step();
-  const auto piece =
-      summarize_piece(Weights<W, kWithMoment>(rate), step, strip.u, strip.end, Nowhere{}, ahead);
-  State<W> state{};
+SOFTLY_INLINE LossState<W> reduce_lane_set(const LaneSet<W, kAcross>& set, W rate, bool smooths,
+                                           LogitPrefetcher prefetcher) {
+  const auto step = set.step();
+  const auto piece = reduce_piece(Weights<W, kWithMoment>(rate), step, set.u, set.end, Nowhere{}, prefetcher);
+  LossState<W> state{};
   state.at[kStateMax] = piece.max;
   state.at[kStateRate] = splat(rate);
   state.at[kStateWeights] = piece.sums.at[0];
@@ -21,7 +21,7 @@ SOFTLY_INLINE State<W> summarize_strip(const Strip<W, kAcross>& strip, W rate, b
   if constexpr (kWithMoment) {
     state.at[kStateMoment] = piece.sums.at[2];
   } else if (smooths) {
-    auto gaps = sum_of_terms(Gaps<W>{}, step, strip, strip.end, piece.max, Nowhere{});
+    auto gaps = sum_of_terms(Gaps<W>{}, step, set, set.end, piece.max, Nowhere{});
     sweep(step, gaps);
     const Bundle<W, 2> sums = kAcross ? gaps.sums : gaps.sums.total();
     state.at[kStateGaps] = sums.at[0];
@@ -33,9 +33,9 @@ SOFTLY_INLINE State<W> summarize_strip(const Strip<W, kAcross>& strip, W rate, b
 /// Adds one tile to its rows' cascades, and sets their states if it is their last. Across rows, all have one
 /// rate.
 template <bool kWithMoment, class W, bool kAcross>
-[[gnu::flatten, gnu::noinline]] void summarize_tile(const LossJob& job, const Tiles<W, kAcross>& tiles,
-                                                    const Block tile, States<W>& states) {
-  constexpr int64_t kRows = Strip<W, kAcross>::kRows;
+[[gnu::flatten, gnu::noinline]] void reduce_tile(const LossJob& job, const Tiles<W, kAcross>& tiles,
+                                                 const Tile tile, States<W>& states) {
+  constexpr int64_t kRows = LaneSet<W, kAcross>::kRows;
   const bool smooths = job.problem.label_smoothing > 0;
   const int levels = job.plan.levels;
   const int64_t piece = tile.first / (tuning::kPieceVectors * (kAcross ? 1 : kLanes<W>));
@@ -43,15 +43,15 @@ template <bool kWithMoment, class W, bool kAcross>
   for (int64_t r = tile.row; r < tile.row + tile.rows; r += kRows) {
     if (tiles.skips(r)) continue;
     const W rate = states.field[kStateRate].at[r];
-    State<W> state =
-        summarize_strip<kWithMoment>(tiles.strip(u, tile, r), rate, smooths, tiles.ahead(tile, r));
+    LossState<W> state =
+        reduce_lane_set<kWithMoment>(tiles.lane_set(u, tile, r), rate, smooths, tiles.prefetcher(tile, r));
     if (levels > 0) {
       const Merger<W> merger(splat(rate));
-      const Cascade<Merger<W>> cascade{static_cast<State<W>*>(tiles.spare()) +
-                                       (r - tile.row) / kRows * levels};
-      cascade.add(merger, piece, state);
+      const MergeTree<Merger<W>> tree{static_cast<LossState<W>*>(tiles.spare()) +
+                                      (r - tile.row) / kRows * levels};
+      tree.add(merger, piece, state);
       if (tile.first + tile.count < job.problem.classes) continue;
-      state = cascade.total(merger, piece + 1);
+      state = tree.total(merger, piece + 1);
     }
     if constexpr (kAcross) {
       states.set_lanes(r, state);
@@ -63,20 +63,20 @@ template <bool kWithMoment, class W, bool kAcross>
 
 /// A row that is not read, or has no classes, is left with the state of nothing.
 template <class W, bool kAcross>
-void summarize(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers<W>& rates,
-               States<W>& states) {
+void reduce(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers<W>& rates,
+            States<W>& states) {
   group.by_lanes([&](int64_t r) {
-    State<W> nothing{};
+    LossState<W> nothing{};
     nothing.at[kStateMax] = splat(Format<W>::kLowest);
     nothing.at[kStateRate] = rates.lanes(r);
     states.set_lanes(r, nothing);
   });
   const LossJob& job = group.job();
-  tiles.for_each(0, job.problem.classes, [&](const Block& tile) {
+  tiles.for_each(0, job.problem.classes, [&](const Tile& tile) {
     if constexpr (!kAcross) {  // token_stats runs along the last axis
-      if (job.problem.task == Task::token_stats) return summarize_tile<true>(job, tiles, tile, states);
+      if (job.problem.task == Task::token_stats) return reduce_tile<true>(job, tiles, tile, states);
     }
-    summarize_tile<false>(job, tiles, tile, states);
+    reduce_tile<false>(job, tiles, tile, states);
   });
 }
 

@@ -11,7 +11,7 @@ namespace softly::cpu::SOFTLY_ISA::segments {
 constexpr int kPieceVectors = 32;
 
 /// So many items ahead of a gather are asked for.
-constexpr int kLookahead = 24;
+constexpr int kPrefetchItems = 24;
 
 /// The vectors of a piece, where they lie or in a copy.
 template <class T>
@@ -21,21 +21,21 @@ struct Vectors {
 };
 
 template <class T>
-class Column {
+class ItemAccess {
  public:
-  SOFTLY_INLINE Column(const SegmentJob& job, core::Operand operand, int64_t tile)
+  SOFTLY_INLINE ItemAccess(const SegmentJob& job, core::Operand operand, int64_t set)
       : segments_(job.problem.segments),
         data_(static_cast<T*>(job.problem.pass.array[operand].data)),
         stride_(job.problem.pass.dims[0].stride[operand]),
-        across_(job.across),
-        width_(int(smaller<int64_t>(across_, job.problem.heads - tile * across_))) {
+        vector_heads_(job.vector_heads),
+        width_(int(smaller<int64_t>(vector_heads_, job.problem.heads - set * vector_heads_))) {
     for (int head = 0; head < width_; ++head) {
-      heads_[head] = job.problem.pass.row_offset(operand, tile * across_ + head);
+      heads_[head] = job.problem.pass.row_offset(operand, set * vector_heads_ + head);
       adjacent_ = adjacent_ && heads_[head] == heads_[0] + head;
     }
-    direct_ = adjacent_ && width_ == across_ && !segments_.order.given() &&
-              (across_ == kLanes<T> || stride_ == across_);
-    pitch_ = stride_ * (kLanes<T> / across_);
+    direct_ = adjacent_ && width_ == vector_heads_ && !segments_.order.given() &&
+              (vector_heads_ == kLanes<T> || stride_ == vector_heads_);
+    pitch_ = stride_ * (kLanes<T> / vector_heads_);
   }
 
   /// Where the piece that starts at position `first` is to be written, before put().
@@ -76,23 +76,23 @@ class Column {
     T* const start = data_ + heads_[0];
     const int64_t stride = stride_;
     const int64_t last = segments_.items - 1;
-    const int64_t across = across_;
+    const int64_t vector_heads = vector_heads_;
     const auto gather = [&](const auto* items) {
       for (int i = 0; i < count; ++i) {
-        prefetch(start + items[smaller(first + i + kLookahead, last) * order.stride] * stride, 0);
-        visit(copy_ + i * across, start + items[(first + i) * order.stride] * stride);
+        prefetch_line(start + items[smaller(first + i + kPrefetchItems, last) * order.stride] * stride, 0);
+        visit(copy_ + i * vector_heads, start + items[(first + i) * order.stride] * stride);
       }
     };
     if (order.array.dtype == Dtype::i32) return gather(static_cast<const int32_t*>(order.array.data));
     if (order.given()) return gather(static_cast<const int64_t*>(order.array.data));
-    for (int i = 0; i < count; ++i) visit(copy_ + i * across, start + (first + i) * stride);
+    for (int i = 0; i < count; ++i) visit(copy_ + i * vector_heads, start + (first + i) * stride);
   }
 
   const core::Segments& segments_;
   T* data_;
   int64_t stride_;
   int64_t pitch_;
-  int across_;
+  int vector_heads_;
   int width_;  // the heads that exist
   bool adjacent_ = true;
   bool direct_;

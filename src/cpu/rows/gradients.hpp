@@ -23,12 +23,12 @@ class Total {
   static constexpr bool kKeepsTerms = false;
   static constexpr bool kPerRow = false;
 
-  struct Summary {
+  struct State {
     V max;  // unused
     Sums sums;
   };
 
-  [[nodiscard]] SOFTLY_INLINE Summary merge(const Summary& a, const Summary& b) const {
+  [[nodiscard]] SOFTLY_INLINE State merge(const State& a, const State& b) const {
     return {V{}, a.sums + b.sums};
   }
 };
@@ -37,7 +37,7 @@ class Total {
 template <class W>
 class Sum : public Total<W> {
  public:
-  static constexpr bool kReduces = true;
+  static constexpr bool kOneResult = true;
 
   explicit Sum(const core::RowProblem& problem)
       : weighted_(problem.has(core::kScale)), scale_(factor<W>(problem.scale)) {}
@@ -46,7 +46,7 @@ class Sum : public Total<W> {
     return {weighted_ ? pair.at[0] * pair.at[1] : pair.at[1]};
   }
 
-  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Total<W>::Summary& row) const {
+  [[nodiscard]] SOFTLY_INLINE Vec<W> result(const typename Total<W>::State& row) const {
     return times(row.sums.at[0], splat_each(scale_));
   }
 
@@ -60,7 +60,7 @@ template <class W, bool kLog>
 class Gradient : public Total<W> {
  public:
   using Ending = Bundle<W, 1>;  // the total
-  static constexpr bool kReduces = false;
+  static constexpr bool kOneResult = false;
 
   explicit Gradient(const core::RowProblem& problem)
       : scale_(finishes_gradient(problem) ? 1 : W(problem.scale)),
@@ -70,7 +70,7 @@ class Gradient : public Total<W> {
     return {kLog ? pair.at[1] : pair.at[0] * pair.at[1]};
   }
 
-  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Total<W>::Summary& row) const { return row.sums; }
+  [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Total<W>::State& row) const { return row.sums; }
 
   [[nodiscard]] SOFTLY_INLINE Vec<W> result(const Ending& total, const Bundle<W, 2>& pair) const {
     const auto [y, dy] = pair.at;
@@ -86,12 +86,12 @@ class Gradient : public Total<W> {
 /// Writes a gradient's totals if they are wanted. Lane 0 is `row`, and `rows` counts those from it on.
 template <class Op>
 SOFTLY_INLINE void record_totals(const core::RowProblem& problem, int64_t row, int64_t rows,
-                                 const typename Op::Summary& summary) {
+                                 const typename Op::State& state) {
   using W = typename Op::W;
-  if constexpr (!Op::kNeedsMax && !Op::kReduces) {
+  if constexpr (!Op::kNeedsMax && !Op::kOneResult) {
     if (!problem.has(core::kTotal)) return;
     W totals[kLanes<W>];
-    store(totals, Whole{}, summary.sums.at[0]);
+    store(totals, Whole{}, state.sums.at[0]);
     scatter_per_row(problem, core::kTotal, row, smaller<int64_t>(rows, kLanes<W>), totals);
   }
 }

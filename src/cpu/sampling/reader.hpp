@@ -10,8 +10,8 @@
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
 using core::Role;
-using tuning::sampling::kBlock;
-using tuning::sampling::kPiece;
+using tuning::sampling::kPieceLength;
+using tuning::sampling::kTileLength;
 
 /// Which values of a row to read.
 struct Reading {
@@ -21,18 +21,18 @@ struct Reading {
 };
 
 /// The tokens with begin <= id < end.
-struct Ids {
+struct IdRange {
   int32_t begin;
   int32_t end;
 
   [[nodiscard]] int32_t count() const { return end - begin; }
 };
 
-class Window {
+class Reader {
  public:
   /// `part` starts at a whole piece, and `memory` holds `capacity` floats, which is whole pieces too.
-  Window(const core::SampleProblem& problem, Ids part, float* memory, int32_t capacity)
-      : problem_(&problem), part_(part), memory_(memory), capacity_(capacity) {}
+  Reader(const core::SampleProblem& problem, IdRange part, float* buffer, int32_t capacity)
+      : problem_(&problem), part_(part), buffer_(buffer), capacity_(capacity) {}
 
   void open(const Reading& reading) {
     const auto uses = [&](Role role) { return !reading.raw && problem_->has(role); };
@@ -54,7 +54,7 @@ class Window {
   [[nodiscard]] SOFTLY_INLINE const float* read(int32_t first, int32_t count) {
     if (direct_ && first + count <= part_.end) return direct_ + first;
     if (first < staged_.begin || first >= staged_.end) stage_around(first);
-    return memory_ + (first - staged_.begin);
+    return buffer_ + (first - staged_.begin);
   }
 
  private:
@@ -62,21 +62,21 @@ class Window {
 
   [[gnu::noinline]] void stage_around(int32_t token) {
     const bool is_quick = is_raw() && problem_->list(Role::logits).stride == 1;
-    const int32_t length = is_quick ? kPiece : capacity_;
+    const int32_t length = is_quick ? kTileLength : capacity_;
     const int32_t begin = token - (token - part_.begin) % length;
     staged_ = {begin, smaller(begin + length, part_.end)};
-    const int32_t padded = core::round_up(staged_.count(), kBlock);
+    const int32_t padded = core::round_up(staged_.count(), kPieceLength);
 
     // The tallies lie where the values will, and each piece of values replaces its own.
     if (penalised_) {
-      __builtin_memset(memory_, 0, padded * sizeof(Tally));
+      __builtin_memset(buffer_, 0, padded * sizeof(Tally));
       tally(Role::prompt, [](Tally& each) { each |= 1; });
       tally(Role::history, [](Tally& each) { each += 2; });
     }
-    for (int32_t first = begin; first < staged_.end; first += kPiece) {
-      stage_piece({first, smaller(first + kPiece, staged_.end)}, memory_ + (first - begin));
+    for (int32_t first = begin; first < staged_.end; first += kTileLength) {
+      stage_tile({first, smaller(first + kTileLength, staged_.end)}, buffer_ + (first - begin));
     }
-    for (int32_t i = staged_.count(); i < padded; ++i) memory_[i] = kMinusInfinity;
+    for (int32_t i = staged_.count(); i < padded; ++i) buffer_[i] = kMinusInfinity;
   }
 
   template <class Mark>
@@ -84,7 +84,7 @@ class Window {
     if (!problem_->has(role)) return;
     const core::List table = problem_->list(role);
     if (table.length == 0) return;
-    const auto mark_all = [&, tallies = reinterpret_cast<Tally*>(memory_),
+    const auto mark_all = [&, tallies = reinterpret_cast<Tally*>(buffer_),
                            staged = staged_](const auto* ids) {
       for (int64_t i = 0; i < table.length; ++i) {
         const uint64_t place = uint64_t(ids[i * table.stride]) - staged.begin;
@@ -96,41 +96,41 @@ class Window {
   }
 
   /// Every step works on whole vectors, so the lanes past the piece's end hold anything afterwards.
-  void stage_piece(Ids piece, float* to) const {
-    alignas(tuning::kCacheLine) float unpenalised[kPiece];
+  void stage_tile(IdRange tile, float* to) const {
+    alignas(tuning::kCacheLine) float unpenalised[kTileLength];
     float* const z = penalised_ ? unpenalised : to;
-    gather(Role::logits, piece, z);
-    if (biased_) add_bias(piece, z);
-    if (penalised_) penalise(piece.count(), z, to);
+    gather(Role::logits, tile, z);
+    if (biased_) add_bias(tile, z);
+    if (penalised_) penalise(tile.count(), z, to);
     if (masked_) {
-      problem_->list(Role::allowed).dtype == Dtype::boolean ? mask_by_flags(piece, to)
-                                                            : mask_by_words(piece, to);
+      problem_->list(Role::allowed).dtype == Dtype::boolean ? mask_by_flags(tile, to)
+                                                            : mask_by_words(tile, to);
     }
   }
 
-  void gather(Role role, Ids piece, float* to) const {
+  void gather(Role role, IdRange tile, float* to) const {
     const core::List& list = problem_->list(role);
-    const int64_t start = problem_->row_offset(role, reading_.row) + piece.begin * list.stride;
-    store(to + (piece.count() - 1) / kWidth * kWidth, Whole{}, Floats{});
+    const int64_t start = problem_->row_offset(role, reading_.row) + tile.begin * list.stride;
+    store(to + (tile.count() - 1) / kWidth * kWidth, Whole{}, Floats{});
     if (list.dtype == Dtype::f64) {
       const double* const from = static_cast<const double*>(list.data) + start;
-      for (int32_t i = 0; i < piece.count(); ++i) to[i] = float(from[i * list.stride]);
+      for (int32_t i = 0; i < tile.count(); ++i) to[i] = float(from[i * list.stride]);
     } else {
-      const Patch patch{.offset = start,
-                        .line = 0,
-                        .column = 0,
-                        .lines = 1,
-                        .columns = piece.count(),
-                        .line_stride = 0,
-                        .column_stride = list.stride};
-      with_elements<float>(list, [&](auto* data) { gather_patch(data + start, patch, {to, kPiece}); });
+      const Rect rect{.offset = start,
+                      .line = 0,
+                      .column = 0,
+                      .lines = 1,
+                      .columns = tile.count(),
+                      .line_stride = 0,
+                      .column_stride = list.stride};
+      with_elements<float>(list, [&](auto* data) { gather_rect(data + start, rect, {to, kTileLength}); });
     }
   }
 
-  void add_bias(Ids piece, float* z) const {
-    alignas(tuning::kCacheLine) float bias[kPiece];
-    gather(Role::bias, piece, bias);
-    for (int32_t i = 0; i < piece.count(); i += kWidth) {
+  void add_bias(IdRange tile, float* z) const {
+    alignas(tuning::kCacheLine) float bias[kTileLength];
+    gather(Role::bias, tile, bias);
+    for (int32_t i = 0; i < tile.count(); i += kWidth) {
       store(z + i, Whole{}, load(z + i, Whole{}) + load(bias + i, Whole{}));
     }
   }
@@ -148,40 +148,40 @@ class Window {
     }
   }
 
-  void mask_by_flags(Ids piece, float* z) const {
+  void mask_by_flags(IdRange tile, float* z) const {
     const int64_t stride = problem_->list(Role::allowed).stride;
     const uint8_t* const flags =
-        problem_->row_start<const uint8_t>(Role::allowed, reading_.row) + piece.begin * stride;
+        problem_->row_start<const uint8_t>(Role::allowed, reading_.row) + tile.begin * stride;
     int32_t i = 0;
-    for (; stride == 1 && i + kWidth <= piece.count(); i += kWidth) {
+    for (; stride == 1 && i + kWidth <= tile.count(); i += kWidth) {
       store(z + i, Whole{}, select_by_flags(flags + i, load(z + i, Whole{}), splat(kMinusInfinity)));
     }
-    for (; i < piece.count(); ++i) {
+    for (; i < tile.count(); ++i) {
       const float choices[] = {kMinusInfinity, z[i]};  // a branch would be mispredicted
       z[i] = choices[flags[i * stride] != 0];
     }
   }
 
-  void mask_by_words(Ids piece, float* z) const {
+  void mask_by_words(IdRange tile, float* z) const {
     const core::List table = problem_->list(Role::allowed);
     const auto* const words = problem_->row_start<const int32_t>(Role::allowed, reading_.row);
-    for (int32_t i = 0; i < piece.count(); i += kWidth) {
-      const auto id = uint32_t(piece.begin + i);
+    for (int32_t i = 0; i < tile.count(); i += kWidth) {
+      const auto id = uint32_t(tile.begin + i);
       const int32_t bits = id / 32 < table.length ? words[id / 32 * table.stride] >> id % 32 : 0;
       store(z + i, Whole{}, (kLaneBits & bits) != 0 ? load(z + i, Whole{}) : splat(kMinusInfinity));
     }
   }
 
   const core::SampleProblem* problem_;
-  Ids part_;
-  float* memory_;
+  IdRange part_;
+  float* buffer_;
   int32_t capacity_;
   Reading reading_{};
   bool biased_ = false;
   bool masked_ = false;
   bool penalised_ = false;
   const float* direct_ = nullptr;
-  Ids staged_{};
+  IdRange staged_{};
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA::sampling

@@ -3,14 +3,14 @@
 
 #include "cpu/losses/gradient.hpp"
 #include "cpu/losses/greedy.hpp"
-#include "cpu/losses/summarize.hpp"
+#include "cpu/losses/reduce.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
 template <class W, bool kAcross>
-class Endings {
+class Scoring {
  public:
-  Endings(const LossJob& job, int thread)
+  Scoring(const LossJob& job, int thread)
       : job_(job), problem_(job.problem), group_(job), tiles_(group_, live_, thread) {
     set_temperature(0, kGroupRows, problem_.temperature);
   }
@@ -44,7 +44,7 @@ class Endings {
                        group_.rows() * sizeof(W));
     }
     if (!problem_.has(kGradient)) return;
-    write_gradient(job_, tiles_, states_, coefficients_, live_, [&](const Block& tile) { put_own(tile); });
+    write_gradient(job_, tiles_, states_, coefficients_, live_, [&](const Tile& tile) { put_own(tile); });
   }
 
   void read_target_weights() {
@@ -162,7 +162,7 @@ class Endings {
       if (states_.field[kStateWeights].at[r] == 0) live_.at[r] = 0;
     });
     write_gradient(job_, tiles_, states_, coefficients_, live_,
-                   [&](const Block& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
+                   [&](const Tile& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
   }
 
   /// For the gradient p * (level + tilt * t - of_logprobs), to which each id adds its part of `of_logprobs`.
@@ -178,11 +178,11 @@ class Endings {
     own_.set_lanes(r, (of_logprobs * others + weight * multiply_add(tilt, t, level)) * share - own_smoothing);
   }
 
-  void put_own(const Block& tile) const {
+  void put_own(const Tile& tile) const {
     for_each_id(tile, [&](int64_t r, W& gradient) { gradient = own_.at[r]; });
   }
 
-  void add_each_token(const Block& tile) {
+  void add_each_token(const Tile& tile) {
     for (int64_t item = 0; item < problem_.ids; ++item) {
       read_token(item);
       for_each_id(tile, [&](int64_t r, W& gradient) { gradient += upstream_.at[r]; });
@@ -191,7 +191,7 @@ class Endings {
 
   /// Calls visit(r, its element of the gradient) for each of `ids_` that lies in the tile.
   template <class Visit>
-  SOFTLY_INLINE void for_each_id(const Block& tile, Visit visit) const {
+  SOFTLY_INLINE void for_each_id(const Tile& tile, Visit visit) const {
     for (int64_t r = tile.row; r < tile.row + tile.rows; ++r) {
       if (ids_.among(r, tile.first, tile.count))
         visit(r, *tiles_.place(tiles_.work(), tile, r, ids_.positions[r]));
@@ -215,7 +215,7 @@ class Endings {
 
   void find_states() {
     problem_.has(kFromState) ? states_.read(group_, kFromState)
-                             : summarize(group_, tiles_, numbers_[kRate], states_);
+                             : reduce(group_, tiles_, numbers_[kRate], states_);
   }
 
   /// Sets `picked_` to u at `ids_`, which is item `item` of their lists.

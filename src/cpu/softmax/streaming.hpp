@@ -24,10 +24,10 @@ SOFTLY_INLINE void give_head_start(Write<Source, Out>& write, const void* beside
 /// For long runs. An ordinary store among streamed ones waits for its line and holds them all up. So the
 /// partial vector that ends a run is held back, to be streamed whole with the start of the next.
 template <class Out>
-class Seam {
+class TailJoiner {
  public:
   /// `buffer` has room for a vector.
-  SOFTLY_INLINE explicit Seam(Out* buffer) : buffer_(buffer) {}
+  SOFTLY_INLINE explicit TailJoiner(Out* buffer) : buffer_(buffer) {}
 
   /// Takes over both ends of a pass, and leaves it the aligned middle to stream.
   template <class Source>
@@ -37,7 +37,7 @@ class Seam {
       store(buffer_ + count_, First{head}, write.source.get(0, First{head}));
       Stored<Out> joined;
       __builtin_memcpy(&joined, buffer_, sizeof joined);
-      store_past_cache(to_, joined);
+      store_non_temporal(to_, joined);
       write.skip(head);
     } else {
       finish();
@@ -63,10 +63,10 @@ class Seam {
 /// For short runs. Only whole cache lines can bypass the cache, and a burst of them stalls the core. So
 /// results collect in a buffer that is aligned as their destination is, and leave it a few lines at a time
 /// during other work.
-class Streamer {
+class WriteCombiner {
  public:
   /// `buffer` is aligned to a cache line, and two lines longer than the longest run.
-  SOFTLY_INLINE Streamer(void* to, void* buffer)
+  SOFTLY_INLINE WriteCombiner(void* to, void* buffer)
       : to_(static_cast<char*>(to)),
         buffer_(static_cast<char*>(buffer)),
         sent_(int64_t(reinterpret_cast<uintptr_t>(to) % kLine)),
@@ -93,7 +93,7 @@ class Streamer {
     for (; bytes > 0 && sent_ + kLine <= filled_; bytes -= kLine, sent_ += kLine, to_ += kLine) {
 #pragma GCC unroll 4
       for (int i = 0; i < kLine; i += kVectorBytes) {
-        store_past_cache(to_ + i, load(reinterpret_cast<const float*>(buffer_ + sent_ + i), Whole{}));
+        store_non_temporal(to_ + i, load(reinterpret_cast<const float*>(buffer_ + sent_ + i), Whole{}));
       }
     }
   }

@@ -10,14 +10,14 @@ namespace softly::cpu::SOFTLY_ISA {
 
 /// All the lines that it is given to fill have the plan's pitch.
 template <class W>
-class KeptBlock {
+class MaskedTile {
  public:
   using View = Lines<const W>;
 
   /// `spans` has room for the block's rows.
-  KeptBlock(const core::RowProblem& problem, const SoftmaxPlan& plan, const Block& block, core::Span* spans)
+  MaskedTile(const core::RowProblem& problem, const SoftmaxPlan& plan, const Tile& tile, core::Span* spans)
       : problem_(problem),
-        block_(block),
+        tile_(tile),
         across_(plan.across),
         numbers_vary_(problem.has(core::kScale) || problem.has(core::kBiasScale) ||
                       (problem.is_gradient() && !problem.from_result())),
@@ -25,10 +25,10 @@ class KeptBlock {
         spans_(has_spans(problem) ? spans : nullptr) {
     if (!spans_) return;
     const auto inside = [&](int64_t position) {
-      return position < block.first ? 0 : smaller(position - block.first, block.count);
+      return position < tile.first ? 0 : smaller(position - tile.first, tile.count);
     };
-    for (int64_t r = 0; r < block.rows; ++r) {
-      const core::Span span = core::kept_span(problem, block.row + r);
+    for (int64_t r = 0; r < tile.rows; ++r) {
+      const core::Span span = core::kept_span(problem, tile.row + r);
       spans_[r] = {inside(span.begin), inside(span.end)};
     }
   }
@@ -40,11 +40,11 @@ class KeptBlock {
       if (lies_in_lines(operand)) {
         const auto no_numbers = [](int64_t /*row*/) { return Scalars<W, 1>{}; };
         const auto copy = [](const Bundle<W, 1>& /*numbers*/, Vec<W> v) { return v; };
-        return update_rows(lines, no_numbers, copy, lines_in_place<const T>(problem_, operand, block_));
+        return update_rows(lines, no_numbers, copy, lines_in_place<const T>(problem_, operand, tile_));
       }
-      for_each_run([&](int64_t r, int64_t rows, core::Span span) {
-        for_each_patch_of(operand, r, rows, span, [&](const Patch& patch) {
-          gather_patch(data + patch.offset, patch, Lines<W>{lines, pitch_});
+      for_each_span([&](int64_t r, int64_t rows, core::Span span) {
+        for_each_rect_of(operand, r, rows, span, [&](const Rect& rect) {
+          gather_rect(data + rect.offset, rect, Lines<W>{lines, pitch_});
         });
       });
     });
@@ -55,7 +55,7 @@ class KeptBlock {
   /// An operand where it lies, if that is in lines of W, and else gathered in `lines`.
   [[nodiscard]] View view(core::Operand operand, W* lines) const {
     if (core::size_of(problem_.array[operand].dtype) == sizeof(W) && lies_in_lines(operand)) {
-      return lines_in_place<const W>(problem_, operand, block_);
+      return lines_in_place<const W>(problem_, operand, tile_);
     }
     gather(operand, lines);
     return view(lines);
@@ -65,12 +65,12 @@ class KeptBlock {
   /// they are doubles, and stay finite.
   template <class FactorOf>
   void convert(core::Operand operand, W* lines, FactorOf factor_of) const {
-    for (int64_t r = 0; r < block_.rows; ++r) {
-      const int64_t start = problem_.row_offset(operand, block_.row + r);
-      const double multiplier = factor_of(block_.row + r);
+    for (int64_t r = 0; r < tile_.rows; ++r) {
+      const int64_t start = problem_.row_offset(operand, tile_.row + r);
+      const double multiplier = factor_of(tile_.row + r);
       for (int64_t p = span(r).begin; p < span(r).end; ++p) {
         const double value = core::read_real(problem_.array[operand],
-                                             start + problem_.element_offset(operand, block_.first + p));
+                                             start + problem_.element_offset(operand, tile_.first + p));
         lines[index(r, p)] =
             __builtin_isfinite(value) ? saturated<W>(saturate(value * multiplier)) : W(value);
       }
@@ -82,9 +82,9 @@ class KeptBlock {
   template <class NumbersOf, class Change, class... Views>
   [[gnu::flatten]] void update(W* lines, NumbersOf numbers_of, Change change, Views... views) const {
     if (!across_) return update_rows(lines, numbers_of, change, views...);
-    for (int64_t r = 0; r < block_.rows; r += kLanes<W>) {
-      const auto numbers = in_lanes(block_.row + r, numbers_vary_ ? block_.rows - r : 1, numbers_of);
-      for (int64_t i = r; i < block_.count * pitch_; i += pitch_) {
+    for (int64_t r = 0; r < tile_.rows; r += kLanes<W>) {
+      const auto numbers = in_lanes(tile_.row + r, numbers_vary_ ? tile_.rows - r : 1, numbers_of);
+      for (int64_t i = r; i < tile_.count * pitch_; i += pitch_) {
         store(lines + i, Whole{}, change(numbers, views.get(i, Whole{})...));
       }
     }
@@ -95,25 +95,25 @@ class KeptBlock {
     if (spans_) across_ ? exclude_from_columns(lines, value) : exclude_from_rows(lines, value);
     if (!problem_.has(core::kWhere)) return;
     const auto* const flags = static_cast<const uint8_t*>(problem_.array[core::kWhere].data);
-    for_each_run([&](int64_t r, int64_t rows, core::Span span) {
-      for_each_patch_of(core::kWhere, r, rows, span,
-                        [&](const Patch& patch) { mask_patch(flags + patch.offset, patch, lines, value); });
+    for_each_span([&](int64_t r, int64_t rows, core::Span span) {
+      for_each_rect_of(core::kWhere, r, rows, span,
+                       [&](const Rect& rect) { mask_rect(flags + rect.offset, rect, lines, value); });
     });
   }
 
  private:
   [[nodiscard]] bool lies_in_lines(core::Operand operand) const {
     return !across_ && problem_.contiguous_rows(operand) &&
-           (block_.rows == 1 || (problem_.evenly_spaced >> operand & 1) != 0 ||
-            run_length(problem_.dims[1], block_.row, block_.rows) == block_.rows);
+           (tile_.rows == 1 || (problem_.evenly_spaced >> operand & 1) != 0 ||
+            even_steps(problem_.dims[1], tile_.row, tile_.rows) == tile_.rows);
   }
 
   template <class NumbersOf, class Change, class... Views>
   [[gnu::flatten]] void update_rows(W* lines, NumbersOf numbers_of, Change change, Views... views) const {
-    const KeptBlock self = *this;  // which the stores below cannot change
-    auto numbers = splat_each(numbers_of(block_.row));
-    for (int64_t r = 0; r < self.block_.rows; ++r, lines += self.pitch_) {
-      if (self.numbers_vary_ && r > 0) numbers = splat_each(numbers_of(block_.row + r));
+    const MaskedTile self = *this;  // which the stores below cannot change
+    auto numbers = splat_each(numbers_of(tile_.row));
+    for (int64_t r = 0; r < self.tile_.rows; ++r, lines += self.pitch_) {
+      if (self.numbers_vary_ && r > 0) numbers = splat_each(numbers_of(tile_.row + r));
       auto [i, end] = self.span(r);
       for (; i + kLanes<W> <= end; i += kLanes<W>) {
         store(lines + i, Whole{}, change(numbers, views.at(r).get(i, Whole{})...));
@@ -127,23 +127,23 @@ class KeptBlock {
   }
 
   void exclude_from_rows(W* lines, W value) const {
-    const KeptBlock self = *this;
-    for (int64_t r = 0; r < self.block_.rows; ++r, lines += self.pitch_) {
+    const MaskedTile self = *this;
+    for (int64_t r = 0; r < self.tile_.rows; ++r, lines += self.pitch_) {
       const auto [begin, end] = self.spans_[r];
       int64_t i = 0;
       for (; i + kLanes<W> <= begin; i += kLanes<W>) store(lines + i, Whole{}, splat(value));
       if (i < begin)
         store(lines + i, Whole{}, select_first(begin - i, splat(value), load(lines + i, Whole{})));
-      if (end == self.block_.count) continue;
+      if (end == self.tile_.count) continue;
       i = end & -kLanes<W>;
       store(lines + i, Whole{}, select_first(end - i, load(lines + i, Whole{}), splat(value)));
-      while ((i += kLanes<W>) < self.block_.count) store(lines + i, Whole{}, splat(value));
+      while ((i += kLanes<W>) < self.tile_.count) store(lines + i, Whole{}, splat(value));
     }
   }
 
   void exclude_from_columns(W* lines, W value) const {
-    for_each_run([&](int64_t r, int64_t rows, core::Span span) {
-      const core::Span both_sides[] = {{0, span.begin}, {span.end, block_.count}};
+    for_each_span([&](int64_t r, int64_t rows, core::Span span) {
+      const core::Span both_sides[] = {{0, span.begin}, {span.end, tile_.count}};
       for (const core::Span outside : both_sides) {
         for (int64_t p = outside.begin; p < outside.end; ++p) {
           sweep(Along<W>{}, Write<Constant<W>, W>{{value}, lines + index(r, p), rows});
@@ -152,39 +152,39 @@ class KeptBlock {
     });
   }
 
-  [[nodiscard]] core::Span span(int64_t r) const { return spans_ ? spans_[r] : core::Span{0, block_.count}; }
+  [[nodiscard]] core::Span span(int64_t r) const { return spans_ ? spans_[r] : core::Span{0, tile_.count}; }
   [[nodiscard]] int64_t index(int64_t r, int64_t p) const {
     return across_ ? p * pitch_ + r : r * pitch_ + p;
   }
 
   /// Calls visit(first row, rows, span) for each run of rows that have the same span, in order.
   template <class Visit>
-  SOFTLY_INLINE void for_each_run(Visit visit) const {
-    for (int64_t r = 0, end = 0; r < block_.rows; r = end) {
+  SOFTLY_INLINE void for_each_span(Visit visit) const {
+    for (int64_t r = 0, end = 0; r < tile_.rows; r = end) {
       const core::Span kept = span(r);
-      end = spans_ ? r + 1 : block_.rows;
-      while (end < block_.rows && spans_[end].begin == kept.begin && spans_[end].end == kept.end) ++end;
+      end = spans_ ? r + 1 : tile_.rows;
+      while (end < tile_.rows && spans_[end].begin == kept.begin && spans_[end].end == kept.end) ++end;
       visit(r, end - r, kept);
     }
   }
 
   template <class Visit>
-  SOFTLY_INLINE void for_each_patch_of(core::Operand operand, int64_t r, int64_t rows, core::Span span,
-                                       Visit visit) const {
-    const Block part{block_.row + r, rows, block_.first + span.begin, span.end - span.begin};
-    for_each_patch(problem_, operand, part, across_, [&](Patch patch) {
-      patch.line += across_ ? span.begin : r;
-      patch.column += across_ ? r : span.begin;
-      visit(patch);
+  SOFTLY_INLINE void for_each_rect_of(core::Operand operand, int64_t r, int64_t rows, core::Span span,
+                                      Visit visit) const {
+    const Tile kept{tile_.row + r, rows, tile_.first + span.begin, span.end - span.begin};
+    for_each_rect(problem_, operand, kept, across_, [&](Rect rect) {
+      rect.line += across_ ? span.begin : r;
+      rect.column += across_ ? r : span.begin;
+      visit(rect);
     });
   }
 
-  void mask_patch(const uint8_t* flags, const Patch& patch, W* lines, W value) const {
-    const int64_t columns = patch.columns;
-    const int64_t stride = patch.column_stride;
-    for (int64_t line = 0; line < patch.lines; ++line) {
-      const uint8_t* const keep = flags + line * patch.line_stride;
-      W* const data = lines + (patch.line + line) * pitch_ + patch.column;
+  void mask_rect(const uint8_t* flags, const Rect& rect, W* lines, W value) const {
+    const int64_t columns = rect.columns;
+    const int64_t stride = rect.column_stride;
+    for (int64_t line = 0; line < rect.lines; ++line) {
+      const uint8_t* const keep = flags + line * rect.line_stride;
+      W* const data = lines + (rect.line + line) * pitch_ + rect.column;
       int64_t i = 0;
       for (; stride == 1 && i + kLanes<W> <= columns; i += kLanes<W>) {
         store(data + i, Whole{}, select_by_flags(keep + i, load(data + i, Whole{}), splat(value)));
@@ -197,7 +197,7 @@ class KeptBlock {
   }
 
   const core::RowProblem& problem_;
-  Block block_;
+  Tile tile_;
   bool across_;
   bool numbers_vary_;  // from row to row
   int64_t pitch_;
