@@ -14,7 +14,7 @@ using tuning::losses::kGroupRows;
 
 /// A number for each row of a group. Those past its last row are arbitrary.
 template <class W>
-struct alignas(tuning::kCacheLine) Numbers {
+struct alignas(kCacheLine) Numbers {
   W at[kGroupRows] = {};
 
   /// The rows from `r` on, one in each lane.

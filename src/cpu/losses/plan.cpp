@@ -13,7 +13,7 @@ LossPlan plan_loss(const core::loss::LossProblem& problem, const Machine& machin
   const int64_t element_bytes = core::size_of(problem.array[kLogits].dtype);
   const int64_t work_bytes = std::max<int64_t>(element_bytes, 4);
   const int64_t lanes = machine.vector_bytes / work_bytes;
-  const int64_t line = tuning::kCacheLine / work_bytes;
+  const int64_t line = kCacheLine / work_bytes;
   const int64_t elements = problem.rows * problem.length;
   const int64_t table_rows = problem.dims[1].extent;
 

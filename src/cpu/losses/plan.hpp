@@ -5,8 +5,8 @@
 #pragma once
 
 #include "core/losses/problem.hpp"
+#include "cpu/runtime/machine.hpp"
 #include "cpu/runtime/threads.hpp"
-#include "cpu/softmax/plan.hpp"
 
 namespace softly::cpu {
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cpu/rows/tuning.hpp"
+#include "cpu/runtime/machine.hpp"
 #include "cpu/simd/memory.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -35,39 +36,6 @@ struct Lines {
   SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
     prefetch_line(data + offset, distance * int64_t{sizeof(T)});
   }
-};
-
-/// The same lines of two arrays, as a source of pairs.
-template <class W>
-struct PairedLines : Lines<W> {
-  Lines<W> second;
-
-  [[nodiscard]] SOFTLY_INLINE PairedLines at(int64_t line, int64_t offset = 0) const {
-    return {Lines<W>::at(line, offset), second.at(line, offset)};
-  }
-
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole mask) const {
-    return {Lines<W>::get(offset, mask), second.get(offset, mask)};
-  }
-
-  /// The other lanes are 0, which joins no sum.
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First mask) const {
-    return {load_first(this->data + offset, mask, Vec<W>{}),
-            load_first(second.data + offset, mask, Vec<W>{})};
-  }
-
-  SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
-    Lines<W>::prefetch(offset, distance);
-    second.prefetch(offset, distance);
-  }
-};
-
-/// A source of one value.
-template <class W>
-struct Constant {
-  W value;
-
-  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*mask*/) const { return splat(value); }
 };
 
 /// Where terms go that are not kept.
@@ -219,35 +187,11 @@ SOFTLY_INLINE Write<Results<Op, Source>, Out> write_results(const Op& op, const 
   return {{op, ending, values}, to, end};
 }
 
-/// The values that an operation makes its results from.
-template <class Op, class Terms, class Elements>
-SOFTLY_INLINE auto terms_or_elements(const Terms& terms, const Elements& elements) {
-  if constexpr (Op::kKeepsTerms) {
-    return terms;
-  } else {
-    return elements;
-  }
-}
-
-/// The source of the first terms, for a strategy that has no room to keep them.
-template <class Op, class Source>
-struct RecomputedTerms {
-  Op op;
-  Source source;
-  typename Op::V max;
-
-  template <class Mask>
-  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Mask mask) const {
-    return op.terms(source.get(i, mask), max).at[0];
-  }
-};
-
 /// Asks for kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
 /// drops the calls to it, so this must not stand alone in a lambda.
 template <int kCount, class Source>
 SOFTLY_INLINE void prefetch_vectors(const Source& source, int64_t i, int64_t step) {
-  constexpr int kVectorsPerLine =
-      tuning::kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
+  constexpr int kVectorsPerLine = kCacheLine / sizeof(Stored<std::remove_pointer_t<decltype(source.data)>>);
 #pragma GCC unroll 8
   for (int k = 0; k < kCount; k += kVectorsPerLine) source.prefetch(0, i + k * step);
 }
@@ -286,24 +230,6 @@ SOFTLY_INLINE void sweep_from(int64_t i, int64_t end, Step step, Passes&... pass
 template <class Step, class Pass, class... Others>
 SOFTLY_INLINE void sweep(Step step, Pass&& pass, Others&&... others) {
   sweep_from(0, pass.end, step, pass, others...);
-}
-
-/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same
-/// as if it ran alone.
-template <class Step, class... Passes>
-SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
-  constexpr int kChains = tuning::chains(kVectorBytes);
-  int64_t shared = INT64_MAX;
-  ((shared = smaller(shared, passes.end)), ...);
-  int64_t i = 0;
-  for (; i + kChains * step.size <= shared; i += kChains * step.size) {
-    (passes.template visit_many<kChains>(i, step.size), ...);
-  }
-  if (kChains > 4 && i + 4 * step.size <= shared) {
-    (passes.template visit_many<4>(i, step.size), ...);
-    i += 4 * step.size;
-  }
-  if (((i < passes.end) | ...)) (sweep_from(i, passes.end, step, passes), ...);
 }
 
 /// The maximum of each lane.

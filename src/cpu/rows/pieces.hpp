@@ -21,19 +21,4 @@ SOFTLY_INLINE typename Op::State reduce_piece(const Op& op, Step step, const Sou
   return {sum.max, std::is_same_v<Step, Down> ? sum.sums : sum.sums.total()};
 }
 
-/// The last pass of a piece whose terms were not kept. They are formed again, against the piece's own maximum
-/// as before, so that the results have the bits that kept terms give.
-template <class Op, class Step, class Source, class Out>
-SOFTLY_INLINE auto write_recomputed(const Op& op, const typename Op::State& row,
-                                    const typename Op::Ending& ending, Step step, const Source& source,
-                                    Out* to, int64_t end) {
-  if constexpr (Op::kKeepsTerms) {
-    const auto max = piece_max<Op>(step, source, end);
-    return write_results(op, op.rebase(ending, row.max, max), RecomputedTerms<Op, Source>{op, source, max},
-                         to, end);
-  } else {
-    return write_results(op, ending, source, to, end);
-  }
-}
-
 }  // namespace softly::cpu::SOFTLY_ISA

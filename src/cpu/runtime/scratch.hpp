@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "cpu/rows/tuning.hpp"
+#include "cpu/runtime/machine.hpp"
 
 namespace softly::cpu {
 
@@ -12,11 +12,10 @@ namespace softly::cpu {
 /// poorly, and fresh pages cost more than a call.
 class Scratch {
  public:
-  explicit Scratch(size_t bytes)
-      : memory_(std::make_unique_for_overwrite<std::byte[]>(bytes + tuning::kCacheLine)) {}
+  explicit Scratch(size_t bytes) : memory_(std::make_unique_for_overwrite<std::byte[]>(bytes + kCacheLine)) {}
 
   [[nodiscard]] std::byte* data() const {
-    return memory_.get() + -reinterpret_cast<uintptr_t>(memory_.get()) % tuning::kCacheLine;
+    return memory_.get() + -reinterpret_cast<uintptr_t>(memory_.get()) % kCacheLine;
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/operations.hpp"
 #include "cpu/rows/pieces.hpp"
+#include "cpu/runtime/float_mode.hpp"
 #include "cpu/sampling/row.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
@@ -26,7 +27,7 @@ class LogProbabilities {
     const int32_t pieces = core::ceil_div(row.length(), kLength);
     for (int32_t piece = 0; piece < pieces; ++piece) {
       const int32_t count = smaller(kLength, row.length() - piece * kLength);
-      alignas(tuning::kCacheLine) float kept[kLength];
+      alignas(kCacheLine) float kept[kLength];
       const bool as_read = least == kAll && sign_ == 1;
       if (!as_read) copy_kept(row, piece * kLength, count, kept);
       add_piece(tree, piece, as_read ? row.read(piece * kLength, count) : kept, count);

@@ -1,6 +1,7 @@
 // One thread's part of a row, and its share of each pass.
 #pragma once
 
+#include "cpu/runtime/machine.hpp"
 #include "cpu/sampling/measures.hpp"
 #include "cpu/sampling/plan.hpp"
 #include "cpu/sampling/reader.hpp"
@@ -113,7 +114,7 @@ struct Part {
   SOFTLY_INLINE void measure_piece(const Measure& measure, const Threshold& threshold, int32_t piece) {
     uint64_t amount = 0;
     if (tables.maxima[piece] >= threshold.for_piece(piece) && !measure.ignores(tables.maxima[piece])) {
-      alignas(tuning::kCacheLine) float passing[kPieceLength];
+      alignas(kCacheLine) float passing[kPieceLength];
       if (threshold.splits(piece)) threshold.filter(piece, read(piece), passing);
       amount = measure.of_piece(threshold.splits(piece) ? passing : read(piece), threshold.for_piece(piece));
     }

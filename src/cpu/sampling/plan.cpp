@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "cpu/runtime/machine.hpp"
 #include "cpu/sampling/tuning.hpp"
 
 namespace softly::cpu {
@@ -54,8 +55,7 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   SamplePlan plan{};
   plan.pieces = ceil_div(problem.length, kPieceLength);
   plan.maxima_offset = plan.pieces * sizeof(uint64_t);
-  const int64_t table_bytes =
-      round_up(int64_t(plan.maxima_offset + plan.pieces * sizeof(float)), tuning::kCacheLine);
+  const int64_t table_bytes = round_up(int64_t(plan.maxima_offset + plan.pieces * sizeof(float)), kCacheLine);
   plan.table_bytes = table_bytes;
 
   const int64_t logit_bytes = problem.rows * problem.length * core::size_of(problem.list(Role::logits).dtype);

@@ -97,7 +97,7 @@ class Reader {
 
   /// Every step works on whole vectors, so the lanes past the piece's end hold anything afterwards.
   void stage_tile(IdRange tile, float* to) const {
-    alignas(tuning::kCacheLine) float unpenalised[kTileLength];
+    alignas(kCacheLine) float unpenalised[kTileLength];
     float* const z = penalised_ ? unpenalised : to;
     gather(Role::logits, tile, z);
     if (biased_) add_bias(tile, z);
@@ -128,7 +128,7 @@ class Reader {
   }
 
   void add_bias(IdRange tile, float* z) const {
-    alignas(tuning::kCacheLine) float bias[kTileLength];
+    alignas(kCacheLine) float bias[kTileLength];
     gather(Role::bias, tile, bias);
     for (int32_t i = 0; i < tile.count(); i += kWidth) {
       store(z + i, Whole{}, load(z + i, Whole{}) + load(bias + i, Whole{}));

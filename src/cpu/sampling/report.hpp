@@ -93,7 +93,7 @@ class Report {
   }
 
   void fill_probs(float value) const {
-    alignas(tuning::kCacheLine) float same[kPieceLength];
+    alignas(kCacheLine) float same[kPieceLength];
     for (float& each : same) each = value;
     for (int32_t piece = 0; piece < row_.pieces(); ++piece) put_probs(piece, same);
   }
@@ -109,7 +109,7 @@ class Report {
       const Threshold threshold(draw.least_kept);
       const float unit = detail::chance_of_one(draw.total);
       for (int32_t piece = part.first_piece(); piece < part.end_piece(); ++piece) {
-        alignas(tuning::kCacheLine) float probs[kPieceLength];
+        alignas(kCacheLine) float probs[kPieceLength];
         if (row_.max_of(piece) < threshold.for_piece(piece)) {
           __builtin_memset(probs, 0, sizeof probs);
         } else {

@@ -9,6 +9,31 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
+/// The same lines of two arrays, as a source of pairs.
+template <class W>
+struct PairedLines : Lines<W> {
+  Lines<W> second;
+
+  [[nodiscard]] SOFTLY_INLINE PairedLines at(int64_t line, int64_t offset = 0) const {
+    return {Lines<W>::at(line, offset), second.at(line, offset)};
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole mask) const {
+    return {Lines<W>::get(offset, mask), second.get(offset, mask)};
+  }
+
+  /// The other lanes are 0, which joins no sum.
+  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First mask) const {
+    return {load_first(this->data + offset, mask, Vec<W>{}),
+            load_first(second.data + offset, mask, Vec<W>{})};
+  }
+
+  SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
+    Lines<W>::prefetch(offset, distance);
+    second.prefetch(offset, distance);
+  }
+};
+
 template <class T>
 SOFTLY_INLINE T* region(const SoftmaxJob& job, int thread, Region which) {
   return reinterpret_cast<T*>(job.scratch + thread * job.plan.thread_bytes + job.plan.region_offset[which]);

@@ -3,11 +3,10 @@
 // transposed.
 #pragma once
 
-#include "cpu/rows/gradients.hpp"
 #include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/pieces.hpp"
-#include "cpu/rows/row_numbers.hpp"
 #include "cpu/softmax/access.hpp"
+#include "cpu/softmax/per_row.hpp"
 #include "cpu/softmax/prefetch.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {

@@ -6,6 +6,7 @@
 #include "cpu/softmax/long_rows.hpp"
 #include "cpu/softmax/short_rows.hpp"
 #include "cpu/softmax/split.hpp"
+#include "cpu/softmax/sum.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 namespace {

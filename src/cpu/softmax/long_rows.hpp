@@ -4,14 +4,41 @@
 // same piece of the row before, so that reading, arithmetic and writing all go on at once.
 #pragma once
 
-#include "cpu/rows/gradients.hpp"
 #include "cpu/rows/merge_tree.hpp"
-#include "cpu/rows/row_numbers.hpp"
 #include "cpu/softmax/access.hpp"
+#include "cpu/softmax/per_row.hpp"
 #include "cpu/softmax/prefetch.hpp"
 #include "cpu/softmax/streaming.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
+
+/// The values that an operation makes its results from.
+template <class Op, class Terms, class Elements>
+SOFTLY_INLINE auto terms_or_elements(const Terms& terms, const Elements& elements) {
+  if constexpr (Op::kKeepsTerms) {
+    return terms;
+  } else {
+    return elements;
+  }
+}
+
+/// Runs passes together as far as they all go, and then each to its own end. What each computes is the same
+/// as if it ran alone.
+template <class Step, class... Passes>
+SOFTLY_INLINE void sweep_uneven(Step step, Passes&&... passes) {
+  constexpr int kChains = tuning::softmax::chains(kVectorBytes);
+  int64_t shared = INT64_MAX;
+  ((shared = smaller(shared, passes.end)), ...);
+  int64_t i = 0;
+  for (; i + kChains * step.size <= shared; i += kChains * step.size) {
+    (passes.template visit_many<kChains>(i, step.size), ...);
+  }
+  if (kChains > 4 && i + 4 * step.size <= shared) {
+    (passes.template visit_many<4>(i, step.size), ...);
+    i += 4 * step.size;
+  }
+  if (((i < passes.end) | ...)) (sweep_from(i, passes.end, step, passes), ...);
+}
 
 /// kStaged is !SoftmaxPlan::direct_input. Testing that in the loop costs rows that are read directly 5%.
 template <class Op, class Reader, class Writer, bool kStaged>

@@ -4,9 +4,18 @@
 #include "core/row_options.hpp"
 #include "cpu/rows/factor.hpp"
 #include "cpu/rows/needs.hpp"
-#include "cpu/rows/staging.hpp"
+#include "cpu/softmax/plan.hpp"
+#include "cpu/softmax/tiles.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
+
+/// A source of one value.
+template <class W>
+struct Constant {
+  W value;
+
+  [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*mask*/) const { return splat(value); }
+};
 
 /// All the lines that it is given to fill have the plan's pitch.
 template <class W>

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/row_options.hpp"
 #include "cpu/rows/needs.hpp"
-#include "cpu/rows/tuning.hpp"
+#include "cpu/softmax/tuning.hpp"
 
 namespace softly::cpu {
 namespace {
@@ -15,6 +15,7 @@ namespace {
 using core::ceil_div;
 using core::kInput;
 using core::kOutput;
+using namespace tuning::softmax;
 
 // Each `unit` is a power of two. Dividing by it would take a tenth of a small call on some processors.
 int64_t round_down(int64_t value, int64_t unit) { return value & -unit; }
@@ -47,7 +48,7 @@ class Planner {
   }
 
   SoftmaxPlan plan() {
-    const int64_t short_vectors = plan_.stream ? tuning::kShortStreamedRowVectors : tuning::kShortRowVectors;
+    const int64_t short_vectors = plan_.stream ? kShortStreamedRowVectors : tuning::kShortRowVectors;
     if (plan_.across) {
       choose_columns();
     } else if (problem_.length <= short_vectors * lanes_) {
@@ -74,7 +75,7 @@ class Planner {
   [[nodiscard]] int64_t staged_arrays() const { return 1 + int{has_partner()} + int{needs_spare()}; }
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
-  [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(tuning::kBatchRows, lanes_); }
+  [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(kBatchRows, lanes_); }
   [[nodiscard]] int64_t state_bytes() const { return kStateVectors * vector_bytes_; }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
@@ -83,7 +84,7 @@ class Planner {
   void choose_short_rows() {
     plan_.strategy = Strategy::short_rows;
     plan_.pitch = round_up(std::max<int64_t>(problem_.length, 1), lanes_);
-    const int64_t fitting = tuning::kGroupBytes / (plan_.pitch * work_bytes_);
+    const int64_t fitting = kGroupBytes / (plan_.pitch * work_bytes_);
     const int64_t unit = fitting >= lanes_ ? lanes_ : batch_rows();
     plan_.group_rows = std::min(std::max(round_down(fitting, unit), unit), problem_.rows);
     plan_.slot_size = plan_.group_rows * plan_.pitch;
@@ -98,7 +99,7 @@ class Planner {
     const int64_t row_bytes = problem_.length * work_bytes_;
     const bool output_can_keep =
         keeps_terms() && plan_.direct_output && !plan_.stream && output_bytes_ == work_bytes_;
-    plan_.terms_in_output = output_can_keep && row_bytes >= tuning::kTermsInOutputBytes;
+    plan_.terms_in_output = output_can_keep && row_bytes >= kTermsInOutputBytes;
     const bool room = !keeps_terms() || plan_.terms_in_output || row_bytes <= thread_budget();
     if (room && problem_.rows >= plan_.threads) {
       plan_.strategy = Strategy::long_rows;
@@ -130,23 +131,22 @@ class Planner {
   }
 
   void choose_columns() {
-    const int64_t widest = std::min(tuning::kTileLineBytes / work_bytes_, round_up(problem_.rows, lanes_));
-    const int64_t narrowest = std::min(tuning::kShortestTileLineBytes / work_bytes_, widest);
-    const int64_t tile_bytes = std::min(tuning::kTileBytes, thread_budget()) / staged_arrays();
+    const int64_t widest = std::min(kTileLineBytes / work_bytes_, round_up(problem_.rows, lanes_));
+    const int64_t narrowest = std::min(kShortestTileLineBytes / work_bytes_, widest);
+    const int64_t tile_bytes = std::min(kTileBytes, thread_budget()) / staged_arrays();
     const int64_t fitting = tile_bytes / (problem_.length * work_bytes_) / narrowest * narrowest;
     const bool whole_columns =
         fitting > 0 && (plan_.pieces == 1 || ceil_div(problem_.rows, narrowest) >= plan_.threads);
     plan_.strategy = whole_columns ? Strategy::columns : Strategy::split_columns;
     plan_.group_rows = widest;
     if (whole_columns) {
-      const auto near =
-          int64_t(std::bit_floor(uint64_t(tuning::kNearTileBytes / staged_arrays() / problem_.length)));
-      const int64_t line_bytes = std::clamp(near, tuning::kTileLineBytes, tuning::kLongestTileLineBytes);
+      const auto near = int64_t(std::bit_floor(uint64_t(kNearTileBytes / staged_arrays() / problem_.length)));
+      const int64_t line_bytes = std::clamp(near, kTileLineBytes, kLongestTileLineBytes);
       plan_.group_rows = std::min({line_bytes / work_bytes_, fitting,
                                    round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
     }
     // A pitch of a large power of two would put a whole strip in a few sets of the cache.
-    const int64_t line = tuning::kCacheLine / work_bytes_;
+    const int64_t line = kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
     plan_.slot_size = plan_.pitch * std::min(problem_.length, plan_.piece_length);
     if (whole_columns) plan_.input_slots = int(plan_.pieces);
@@ -155,7 +155,7 @@ class Planner {
   /// A part is a power of two of pieces, which makes it a subtree of the row's Cascade.
   void choose_parts() {
     if (plan_.threads == 1) return;
-    const int64_t wanted = ceil_div(tuning::kTasksPerThread * plan_.threads, plan_.groups);
+    const int64_t wanted = ceil_div(kTasksPerThread * plan_.threads, plan_.groups);
     if (wanted == 1) return;
     plan_.part_pieces = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(plan_.pieces / wanted, 1))));
     plan_.parts = ceil_div(plan_.pieces, plan_.part_pieces);
@@ -171,7 +171,7 @@ class Planner {
     if (problem_.reduces()) {
       bytes[kStagedOutput] = plan_.lane_sets * vector_bytes_;
     } else if (!plan_.across) {  // a tile's results replace its elements
-      bytes[kStagedOutput] = plan_.slot_size * work_bytes_ + 2 * tuning::kCacheLine;  // a Streamer's margins
+      bytes[kStagedOutput] = plan_.slot_size * work_bytes_ + 2 * kCacheLine;  // a Streamer's margins
     }
     if (keeps_terms() && !splits()) {
       if (!plan_.across && !plan_.terms_in_output) {
@@ -184,7 +184,7 @@ class Planner {
     bytes[kStates] = (plan_.levels + 1) * plan_.lane_sets * state_bytes();
     for (int region = 0; region < kRegionCount; ++region) {
       plan_.region_offset[region] = plan_.thread_bytes;
-      plan_.thread_bytes += round_up(bytes[region], tuning::kCacheLine);
+      plan_.thread_bytes += round_up(bytes[region], kCacheLine);
     }
   }
 

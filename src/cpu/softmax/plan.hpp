@@ -10,14 +10,27 @@
 #include <string>
 
 #include "core/problem.hpp"
+#include "cpu/runtime/machine.hpp"
 #include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
 
-struct Machine {
-  int vector_bytes;
-  int threads;
-};
+/// Whether the operation needs its general form: numbers of its own for each row, and a scale of any size.
+SOFTLY_INLINE bool has_row_numbers(const core::RowProblem& problem) {
+  return problem.has(core::kScale) || problem.has(core::kBiasScale) || has_sink(problem) ||
+         problem.pass == core::Pass::sink_share || __builtin_fabs(problem.scale) > 0x1p100;
+}
+
+/// Whether the pass adds up pairs of elements, where the others exponentiate logits.
+SOFTLY_INLINE bool reads_pairs(const core::RowProblem& problem) {
+  return problem.from_result() || problem.pass == core::Pass::sum;
+}
+
+/// What kInput is paired with. A sum without weights pairs it with itself.
+SOFTLY_INLINE core::Operand partner(const core::RowProblem& problem) {
+  if (problem.from_result()) return core::kUpstream;
+  return problem.has(core::kScale) ? core::kScale : core::kInput;
+}
 
 enum class Strategy : uint8_t { short_rows, long_rows, split_rows, columns, split_columns };
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/row_options.hpp"
-#include "cpu/rows/needs.hpp"
 #include "cpu/rows/staging.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -34,7 +33,7 @@ class RowPrefetcher {
     const int64_t end = smaller(first + count, elements_);
     for (int r = 0; r < count_; ++r) {
       const Input& input = inputs_[r];
-      for (int64_t byte = first * input.size; byte < end * input.size; byte += tuning::kCacheLine) {
+      for (int64_t byte = first * input.size; byte < end * input.size; byte += kCacheLine) {
 #pragma GCC unroll 8
         for (int k = 0; k < kRows; ++k)
           prefetch_line(input.data, input.offset + (row + k) * input.pitch + byte);

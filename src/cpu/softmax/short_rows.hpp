@@ -3,9 +3,8 @@
 // one ending serves them all, and each loop runs along a batch of rows at once.
 #pragma once
 
-#include "cpu/rows/gradients.hpp"
-#include "cpu/rows/row_numbers.hpp"
 #include "cpu/softmax/access.hpp"
+#include "cpu/softmax/per_row.hpp"
 #include "cpu/softmax/prefetch.hpp"
 #include "cpu/softmax/streaming.hpp"
 
@@ -55,7 +54,7 @@ class ShortRows {
   using Sums = typename Op::Sums;
   using Source = typename Reader::Source;
   using Out = typename Writer::Element;
-  static constexpr int kBatch = smaller(tuning::kBatchRows, kLanes<W>);
+  static constexpr int kBatch = smaller(tuning::softmax::kBatchRows, kLanes<W>);
 
   /// Rows of a strip, from one of its lanes on. A batch that is not full repeats its last row.
   struct Batch {

@@ -4,13 +4,40 @@
 // backwards, since what it read last is what its cache still holds.
 #pragma once
 
-#include "cpu/rows/gradients.hpp"
 #include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/pieces.hpp"
-#include "cpu/rows/row_numbers.hpp"
 #include "cpu/softmax/access.hpp"
+#include "cpu/softmax/per_row.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
+
+/// The source of the first terms, for a strategy that has no room to keep them.
+template <class Op, class Source>
+struct RecomputedTerms {
+  Op op;
+  Source source;
+  typename Op::V max;
+
+  template <class Mask>
+  [[nodiscard]] SOFTLY_INLINE auto get(int64_t i, Mask mask) const {
+    return op.terms(source.get(i, mask), max).at[0];
+  }
+};
+
+/// The last pass of a piece whose terms were not kept. They are formed again, against the piece's own maximum
+/// as before, so that the results have the bits that kept terms give.
+template <class Op, class Step, class Source, class Out>
+SOFTLY_INLINE auto write_recomputed(const Op& op, const typename Op::State& row,
+                                    const typename Op::Ending& ending, Step step, const Source& source,
+                                    Out* to, int64_t end) {
+  if constexpr (Op::kKeepsTerms) {
+    const auto max = piece_max<Op>(step, source, end);
+    return write_results(op, op.rebase(ending, row.max, max), RecomputedTerms<Op, Source>{op, source, max},
+                         to, end);
+  } else {
+    return write_results(op, ending, source, to, end);
+  }
+}
 
 /// One thread's work. Step is Along for a row, which is one strip, and Down for a tile of columns.
 template <class Op, class Reader, class Writer, class Step>

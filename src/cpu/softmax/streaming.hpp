@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/rows/passes.hpp"
+#include "cpu/softmax/tuning.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
@@ -9,14 +10,14 @@ namespace softly::cpu::SOFTLY_ISA {
 SOFTLY_INLINE bool aliases(const void* to, const void* from) {
   constexpr uintptr_t kPage = 4 * tuning::kKiB;
   const uintptr_t apart = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
-  return (apart + tuning::kAliasBytes - 1) % kPage < 2 * tuning::kAliasBytes;
+  return (apart + tuning::softmax::kAliasBytes - 1) % kPage < 2 * tuning::softmax::kAliasBytes;
 }
 
 /// Comes before a loop that runs `write` beside loads from `beside` on.
 template <class Source, class Out>
 SOFTLY_INLINE void give_head_start(Write<Source, Out>& write, const void* beside) {
   if (!write.streams || !aliases(write.to, beside)) return;
-  const int ahead = int(smaller<int64_t>(tuning::kHeadStartBytes / sizeof(Out), write.end));
+  const int ahead = int(smaller<int64_t>(tuning::softmax::kHeadStartBytes / sizeof(Out), write.end));
   sweep_from(0, ahead, Along<Work<Out>>{}, write);
   write.skip(ahead);
 }
@@ -100,7 +101,7 @@ class WriteCombiner {
 
   /// Comes before a loop that sends as much as it loads, from `beside` on.
   SOFTLY_INLINE void give_head_start(const void* beside) {
-    if (aliases(to_, beside)) send(tuning::kHeadStartBytes);
+    if (aliases(to_, beside)) send(tuning::softmax::kHeadStartBytes);
   }
 
   SOFTLY_INLINE void finish() {
@@ -109,7 +110,7 @@ class WriteCombiner {
   }
 
  private:
-  static constexpr int kLine = tuning::kCacheLine;
+  static constexpr int kLine = kCacheLine;
 
   SOFTLY_INLINE void copy_up_to(int64_t end) {
     copy_lanes<char, kLine / 2>(to_, buffer_ + sent_, int(end - sent_));
