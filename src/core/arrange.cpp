@@ -1,3 +1,4 @@
+// Sorts a pass's axes by the input's strides, and merges those that every array steps through evenly.
 #include "core/arrange.hpp"
 
 #include <algorithm>

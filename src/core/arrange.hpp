@@ -1,4 +1,4 @@
-// Merges the axes of a pass's arrays into outer x axis x inner.
+// Turns a pass's arrays into a RowProblem, by merging their axes into outer x axis x inner.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ using Operands = std::array<const Layout*, kOperandCount>;
 /// Fills in all of `problem`.
 void arrange(RowProblem& problem, const Settings& settings, const Operands& operands, const Axes& axes);
 
-/// Whether every operand reaches the start of `slower`'s next step by running off the end of `faster`.
+/// Whether two dims merge into one: in every operand, a step of `slower` is a whole extent of `faster`.
 template <int Operands>
 bool continues(const BasicDim<Operands>& faster, const BasicDim<Operands>& slower) {
   return std::ranges::equal(faster.stride, slower.stride,

@@ -1,3 +1,4 @@
+// Lists a call's arrays, and checks their addresses against each other.
 #include "core/arrays.hpp"
 
 #include "core/error.hpp"

@@ -10,10 +10,10 @@ namespace softly::core {
 
 class Arrays {
  public:
-  /// An array that is in the list stays at its address, and a family may line it up with the rows there.
+  /// An entry never moves, so a family may keep a reference to it, and reshape it to line up with the rows.
   struct Entry : Layout {
     bool is_written;
-    uint32_t may_replace;  // a bit for each entry that it may be exactly
+    uint32_t may_replace;  // a bit for each input that it may overwrite in place
     const void* buffer;    // arrays in different buffers never overlap. Only Vulkan has more than one
   };
 

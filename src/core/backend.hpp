@@ -17,10 +17,10 @@ struct Backend {
   /// The devices, one a line.
   std::string (*info)();
 
-  /// Checks what the target says to this back end. It comes before all that follows.
+  /// Checks the fields of the target that this back end reads. It is called before check_memory and any Cell.
   void (*check_target)(const softly_target& target);
 
-  /// Checks where the arrays of a call that is to run lie.
+  /// Checks the addresses of a call's arrays, before the call runs.
   void (*check_memory)(Arrays& arrays, const softly_target& target);
 };
 

@@ -1,3 +1,4 @@
+// Checks one array's type, shape, strides and alignment.
 #include "core/layout.hpp"
 
 #include <algorithm>

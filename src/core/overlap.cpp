@@ -1,3 +1,4 @@
+// Decides whether strided arrays overlap, as a bounded linear Diophantine equation in their indices.
 #include "core/overlap.hpp"
 
 #include <algorithm>

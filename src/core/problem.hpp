@@ -98,7 +98,7 @@ struct BasicDim {
   int64_t stride[Operands];
 };
 
-/// The numbers of a pass.
+/// What a pass computes, and those of its options that are plain numbers.
 struct Settings {
   static constexpr int64_t kAnyLength = std::numeric_limits<int64_t>::max();
   static constexpr double kNoSink = -std::numeric_limits<double>::infinity();
@@ -119,7 +119,7 @@ struct Settings {
     return pass == Pass::gradient || pass == Pass::logit_gradient;
   }
 
-  /// Whether kInput is y, and kUpstream a second stream beside it.
+  /// Whether the gradient starts from the result: kInput is y, and kUpstream has an element for each of y's.
   [[nodiscard]] SOFTLY_INLINE bool from_result() const {
     return is_gradient() && operation != Operation::logsumexp;
   }
@@ -158,7 +158,7 @@ struct BasicRowProblem : Settings {
     return offset_by_division(operand, row, axis_rank, rank);
   }
 
-  /// Where a table starts: the rows that differ only in the fastest dim after the row's own.
+  /// Where table `table` starts in an operand. A table is the rows that differ only in dims[axis_rank].
   [[nodiscard]] SOFTLY_INLINE int64_t table_offset(Operand operand, int64_t table) const {
     return rank == axis_rank + 1 ? 0 : offset(operand, table, axis_rank + 1, rank);
   }
@@ -168,7 +168,7 @@ struct BasicRowProblem : Settings {
     return offset(operand, position, 0, axis_rank);
   }
 
-  /// Whether each row is one forward run of adjacent elements.
+  /// Whether each row is adjacent elements, in ascending order of address.
   [[nodiscard]] SOFTLY_INLINE bool contiguous_rows(Operand operand) const {
     return axis_rank == 1 && dims[0].stride[operand] == 1;
   }

@@ -1,4 +1,4 @@
-// Reads what the options say about one row. Host and device code share it.
+// Reads what the per-row options and the masks say about one row. Host and device code share it.
 #pragma once
 
 #include <cstring>
@@ -7,7 +7,7 @@
 
 namespace softly::core {
 
-/// An element of any float type. It suits one value a row; streams have faster ways.
+/// An element of any float type. It suits one value a row; whole rows have faster loads.
 SOFTLY_INLINE double read_real(const Array& array, int64_t offset) {
   if (array.dtype == Dtype::f32) return static_cast<const float*>(array.data)[offset];
   if (array.dtype == Dtype::f64) return static_cast<const double*>(array.data)[offset];
@@ -44,7 +44,7 @@ struct Span {
   int64_t begin;
   int64_t end;
 
-  /// Its part among `count` positions from `first`. If that is empty, it still lies among them.
+  /// The intersection with the `count` positions from `first` on. If that is empty, it still lies among them.
   [[nodiscard]] SOFTLY_INLINE Span within(int64_t first, int64_t count) const {
     const auto clamp = [&](int64_t position) {
       return position < first ? first : position > first + count ? first + count : position;

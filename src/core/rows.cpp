@@ -1,3 +1,4 @@
+// Checks axes and broadcasts against an input's rows, and words the refusals.
 #include "core/rows.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The CPU's entry in the table of back ends: what it reports, and what it checks for every family.
 #include "cpu/backend.hpp"
 
 #include "core/backend.hpp"

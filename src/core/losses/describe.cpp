@@ -1,3 +1,4 @@
+// Checks and describes a call of cross_entropy, token_stats, a merge of states or a rescaling.
 #include "core/losses/describe.hpp"
 
 #include <algorithm>
@@ -58,7 +59,8 @@ void take_vocabulary(LossProblem& problem, int64_t length, int64_t start, int64_
   problem.classes = std::clamp<int64_t>(problem.vocab_size - start, 0, length);
 }
 
-/// What both calls have, once their ids are known. `has_results` says whether any is to be written.
+/// Takes what cross_entropy and token_stats share, once their ids are known. `has_results` says whether any
+/// result is to be written.
 void take_common(LossProblem& problem, LossOperands& operands, const auto& arrays, const auto& options,
                  bool has_results) {
   problem.ignore_index = options.ignore_index;

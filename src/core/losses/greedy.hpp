@@ -1,16 +1,16 @@
-// token_stats at temperature 0, where a row is greedy: its first class in rank has all the probability.
+// token_stats at temperature 0, where a row is greedy: its argmax has all the probability.
 #pragma once
 
 #include "core/losses/problem.hpp"
 
 namespace softly::core::loss {
 
-/// The first in rank among some of a row's classes: the largest logit, and of equal ones the lowest id. It is
-/// all that a greedy row's state holds, and it merges to the same in any order.
+/// The argmax of some of a row's classes: the largest logit, and of equal ones the lowest id. It is all that
+/// a greedy row's state holds, and it merges to the same in any order.
 template <class W>
 struct Leader {
   W logit;  // NaN if any of the classes' is, and -inf if there are none
-  // The id, in two parts that an f32 holds exactly for any vocabulary of up to 2^48 classes.
+  // The id, in two halves that an f32 holds exactly for any vocabulary of up to 2^48 classes.
   W id_high;
   W id_low;
 
@@ -29,7 +29,7 @@ struct Leader {
 
   // These two are for the leader of a whole row.
 
-  /// Not with a NaN, or with nothing above -inf. The row's results are then NaN.
+  /// False if the row has a NaN, or nothing above -inf. Its results are then NaN.
   [[nodiscard]] SOFTLY_INLINE bool valid() const { return logit > none().logit; }
 
   [[nodiscard]] SOFTLY_INLINE W logprob(int64_t id) const {

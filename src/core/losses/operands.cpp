@@ -1,3 +1,4 @@
+// Checks the types and shapes of a loss's arrays, and gives each its operand.
 #include "core/losses/operands.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Lines the arrays of a call of the losses' family up with its rows.
+// Lines a loss's arrays up with the rows of its logits.
 #pragma once
 
 #include "core/arrange.hpp"
@@ -21,7 +21,7 @@ class LossOperands {
     return arrays_.read(name, array, holds);
   }
 
-  /// A result has the working type.
+  /// Lists a result, which must have the working type.
   const Layout& written(const char* name, const softly_array* array);
 
   /// Takes the array, if there is one, as kGradient. It may replace the input, which is the call's first.

@@ -34,25 +34,28 @@ constexpr auto kEntropy = Operand(11);
 constexpr auto kLogsumexp = Operand(12);
 static_assert(kLogsumexp < kOperandCount);
 
-/// The elements of a state. They describe u, which is the logit after the scale's sign, or after the scale
-/// and the cap, and t = (u - max) * rate, for which a class has the weight 2^t. A back end may keep the
-/// weights and their moment multiplied by a constant. CUDA gives two fields other uses, in its state.cuh,
-/// and a greedy row's state is in core/losses/greedy.hpp.
+/// The elements of a state, the mergeable summary of some of a row's classes. They are in terms of
+///
+///     u = the logit times the scale's sign, or with a softcap, the scaled and capped logit
+///     t = (u - max) * rate, so that a class's weight, its unnormalised probability, is 2^t
+///
+/// A back end may keep the weights and their moment multiplied by a constant. CUDA gives two fields other
+/// uses, in its state.cuh, and a greedy row's state is in core/losses/greedy.hpp.
 enum StateField : uint8_t {
-  kStateMax,
-  kStateRate,
-  kStateWeights,  // their sum, without the classes at the maximum
+  kStateMax,      // of u
+  kStateRate,     // log2(e) times what is left of scale / temperature
+  kStateWeights,  // the sum of 2^t, without the classes at the maximum
   kStateTies,     // the number of those
   kStateMoment,   // for the entropy: the sum of t * 2^t
-  kStateGaps,     // for label smoothing: the sum of (u - max) * the class's weight
-  kStateMass,     // and the sum of those weights
+  kStateGaps,     // for label smoothing: the sum of (u - max) * w, with w the caller's class weight
+  kStateMass,     // and the sum of w
   kStateHeld,     // how many of the row's ids are among these classes
   kStatePicked    // from here on, u at each id, or -inf if it is not held
 };
 
-/// The largest scale. Up to it, a scale needs no boost, and cannot lift a flushed difference of two logits to
-/// where it matters. It is the largest temperature too: beyond it, each row would need a Scale::sign of its
-/// own.
+/// The largest scale. Up to it, a scale needs no Scale::boost, and cannot magnify a flushed difference of two
+/// logits until it matters. It is the largest temperature too: beyond it, each row would need a Scale::sign
+/// of its own.
 constexpr double kLargestScale = 1e30;
 
 /// `temperature` in the working type W, 0 if the sampler takes it for greedy, or NaN if it is not allowed.
@@ -62,8 +65,8 @@ SOFTLY_INLINE double checked_temperature(double temperature) {
   return !allowed ? __builtin_nan("") : float(temperature) < detail::kLeastTemperature ? 0 : W(temperature);
 }
 
-/// The slope of a tempered logit against the logit, for a checked temperature. That of a greedy row is 0, as
-/// no small change moves its results.
+/// The derivative of logit / temperature, for a checked temperature. That of a greedy row is 0, as no small
+/// change moves its results.
 SOFTLY_INLINE double tempering_slope(double temperature) { return temperature == 0 ? 0 : 1 / temperature; }
 
 /// Of the Settings, only `scale` and `softcap` count. A row is along one axis, and `rows` may be 0.

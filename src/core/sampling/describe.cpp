@@ -1,3 +1,4 @@
+// Checks the sampler's arguments, and lines its arrays up with the rows of the logits.
 #include "core/sampling/describe.hpp"
 
 #include <unistd.h>
@@ -168,7 +169,8 @@ class Describer {
       give(Role::allowed) = rows_.check_broadcast(allowed);
       return;
     }
-    // So many integers are flags. For a single token, a flag and a word say the same.
+    // An integer for each token is surely meant as a flag, and not as a word of bits. For a single token, the
+    // two say the same.
     if (length() > 1 && allowed.rank > 0 && allowed.shape().back() >= length()) {
       fail(SOFTLY_BAD_VALUE, "allowed has dtype i32 and shape ", list_text(allowed.shape()),
            ", which is a word for each of the ", length(),

@@ -1,4 +1,4 @@
-// What a token loses for having appeared before.
+// The repetition, frequency and presence penalties, for tokens that have appeared before.
 #pragma once
 
 #include <softly/detail/rounding.hpp>

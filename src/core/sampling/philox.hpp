@@ -27,8 +27,8 @@ SOFTLY_INLINE PhiloxWords philox(PhiloxWords counter, uint64_t key) {
   return counter;
 }
 
-/// A draw's u times 2^64. `row` counts the rows that share the seed; its high word is 0 in any batch that has
-/// fewer than 2^32.
+/// A draw's uniform number u in [0, 1), times 2^64. `row` counts the rows that share the seed; its high word
+/// is 0 in any batch that has fewer than 2^32.
 SOFTLY_INLINE uint64_t random_bits(uint64_t seed, uint64_t step, uint64_t row) {
   const PhiloxWords random = philox({{static_cast<uint32_t>(step), static_cast<uint32_t>(step >> 32),
                                       static_cast<uint32_t>(row), static_cast<uint32_t>(row >> 32)}},

@@ -57,8 +57,8 @@ SOFTLY_INLINE bool is_allowed(Role role, float value) {
   }
 }
 
-/// Where a draw's u comes from. Fresh draws have a seed and a step that were made up for this call, which a
-/// captured graph would repeat.
+/// Where a draw's uniform number comes from. Fresh draws have a seed and a step that were made up for this
+/// call, which a captured graph would repeat.
 enum class Draws : uint8_t { uniform, seeded, fresh };
 
 /// An array's last axis. Element j of a row lies j * stride elements from the row's start.
@@ -128,7 +128,7 @@ struct SampleProblem {
 
 static_assert(sizeof(SampleProblem) <= 4096 - 256, "a kernel's parameters hold 4 KiB, and it needs others");
 
-/// A row's u.
+/// The uniform number u from which a row's token is drawn.
 struct Chance {
   bool is_given;
   uint64_t bits;  // of the caller's f32, or u times 2^64
@@ -144,7 +144,7 @@ struct Chance {
 struct RowSettings {
   bool valid;  // if not, the row gives invalid_token
   float temperature;
-  int32_t top_k;  // the row's length for all
+  int32_t top_k;  // the row's length if all tokens are kept
   float top_p;
   float min_p;
   detail::Penalties penalties;

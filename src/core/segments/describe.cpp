@@ -1,3 +1,4 @@
+// Checks a call on segments, and describes it as one pass with a row for each head of each segment.
 #include "core/segments/describe.hpp"
 
 #include <algorithm>

@@ -22,7 +22,8 @@ struct Counts {
   }
 };
 
-/// The values in its arrays are unchecked.
+/// Segment s has the items order[offsets[s]] up to order[offsets[s + 1] - 1], or without an order, those
+/// positions themselves. The values in both arrays are unchecked.
 struct Segments {
   int64_t count;
   int64_t items;
@@ -38,7 +39,7 @@ struct SegmentProblem {
   int64_t heads;
 };
 
-/// The arrays of `segments` are written.
+/// A call that sorts items by the segment that `index` gives each. The arrays of `segments` are written.
 struct Grouping {
   Counts index;
   Segments segments;

@@ -1,4 +1,4 @@
-// Describes the three operations.
+// Checks the arguments of softmax, log_softmax or logsumexp, and describes the call as one pass.
 #include "core/softmax/describe.hpp"
 
 #include "core/error.hpp"

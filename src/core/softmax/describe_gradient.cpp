@@ -1,5 +1,6 @@
-// Describes a gradient as passes that each have one output. x's takes one. The bias's is a sum of the logits'
-// gradient, and the sink's a sum of two numbers a row, each kept in temporary memory meanwhile.
+// Describes a gradient of softmax's family as passes that each have one output. The gradient of x takes one
+// pass. The bias's is a sum over the logits' gradient, and the sink's a sum of products of two numbers a row;
+// those wait in temporary memory.
 #include "core/error.hpp"
 #include "core/softmax/describe.hpp"
 #include "core/softmax/options.hpp"

@@ -1,3 +1,4 @@
+// Checks each of softmax's options, and lines its array up with the rows.
 #include "core/softmax/options.hpp"
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// A call's options, checked against its rows.
+// The options of a softmax, checked against its rows.
 #pragma once
 
 #include <bitset>
@@ -12,7 +12,7 @@ class CheckedOptions {
  public:
   CheckedOptions(Operation operation, const softly_options& options, const Rows& rows, Arrays& arrays);
 
-  /// Those of the forward pass.
+  /// The settings of the forward pass.
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] Operands operands() const;
 
@@ -23,7 +23,7 @@ class CheckedOptions {
 
   Layout& give(Operand operand);
 
-  /// Returns the number that stands for the option when it has no array.
+  /// Takes a per-row option. Returns its number, or `neutral` if it is given as an array.
   template <class PerRow, class Number>
   Number take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
                       const Rows& rows);

@@ -13,7 +13,7 @@ namespace softly::core {
 /// gradient has more than one.
 struct SoftmaxProblem {
   std::span<RowProblem> passes;  // at least one
-  size_t main = 0;               // the pass that explains the call
+  size_t main = 0;               // the pass whose plan explain() reports
   size_t temporary_bytes = 0;    // a multiple of 16
 
   /// Points the temporary operands into `memory`, which is aligned to 16 bytes.

@@ -1,4 +1,5 @@
-// All that concerns the whole batch: its ids, the mean's divisor and the sum of the rows' losses.
+// Runs a loss on the CPU, and does what concerns the whole batch: it checks the ids, finds the mean's divisor
+// and sums the rows' losses.
 #include <algorithm>
 #include <array>
 
@@ -18,7 +19,7 @@ int64_t id_of(const LossProblem& problem, int64_t row, int64_t item) {
   return core::read_count(problem.array[kIds], problem.item_offset(kIds, row, item));
 }
 
-/// Returns how many are not ignored.
+/// Fails on an id that is out of range. Returns how many ids are not ignored.
 int64_t check_ids(const LossProblem& problem) {
   const char* const name = problem.task == Task::cross_entropy ? "target" : "tokens";
   int64_t total = 0;
@@ -47,7 +48,7 @@ int64_t check_ids(const LossProblem& problem) {
   return total;
 }
 
-/// The sum of term(row) for first <= row < end, by a tree that follows from those two alone.
+/// The sum of term(row) for first <= row < end, by pairwise summation. The tree follows from those two alone.
 template <class Term>
 double sum_rows(int64_t first, int64_t end, const Term& term) {  // NOLINT(misc-no-recursion): it halves
   constexpr int64_t kLeafRows = 64;

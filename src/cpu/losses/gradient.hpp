@@ -1,4 +1,4 @@
-// The second reading of a group's logits, which writes their gradient.
+// The second reading of a loss's logits, which writes their gradient.
 #pragma once
 
 #include "cpu/losses/state.hpp"
@@ -6,11 +6,11 @@
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
-/// Before the cap's slope, and but for the ids' own shares, every gradient here is
+/// Apart from softcap's slope and the further term at each id, every gradient of the losses is
 ///
-///     2^t * (level + tilt * t) - smoothing * the class's weight
+///     2^t * (level + tilt * t) - smoothing * the class weight
 ///
-/// for three numbers of the row's.
+/// where 2^t is the class's unnormalised probability, and these three numbers belong to the row.
 template <class W>
 struct Coefficients {
   Numbers<W> level;
@@ -57,13 +57,13 @@ template <class W, bool kAcross>
   }
 }
 
-/// `add_shares(tile)` puts the ids' own shares in the tile's work(), while it is yet to be rounded.
-template <class W, bool kAcross, class AddShares>
+/// `add_id_terms(tile)` adds the terms at the ids to the tile's work(), before that is rounded.
+template <class W, bool kAcross, class AddIdTerms>
 void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const States<W>& states,
-                    const Coefficients<W>& coefficients, const Numbers<W>& live, AddShares add_shares) {
+                    const Coefficients<W>& coefficients, const Numbers<W>& live, AddIdTerms add_id_terms) {
   tiles.for_each(0, job.problem.classes, [&](const Tile& tile) {
     form_dense_gradient(tiles, tile, states, coefficients, live);
-    add_shares(tile);
+    add_id_terms(tile);
     if (const Shaping<W> shaping = tiles.shaping(); shaping.caps()) {
       tiles.update(tile, [shaping, work = tiles.work(), raw = tiles.raw()](int64_t i, int64_t /*r*/) {
         return shaping.through_cap(work.get(i, Whole{}), raw.get(i, Whole{}));

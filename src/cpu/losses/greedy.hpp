@@ -1,4 +1,4 @@
-// The greedy rows of a group: finds each one's leader, and turns that into a one-hot distribution.
+// token_stats at temperature 0: finds a row's leader, its argmax, and makes that a one-hot distribution.
 #pragma once
 
 #include "core/losses/greedy.hpp"

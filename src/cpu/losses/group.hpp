@@ -1,4 +1,4 @@
-// A group of rows, and the way between its per-row operands and vectors with a row in each lane.
+// A group of a loss's rows, and the arrays in which their per-row values are worked on as vectors.
 #pragma once
 
 #include "cpu/losses/plan.hpp"

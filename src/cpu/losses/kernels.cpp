@@ -1,4 +1,4 @@
-// Shares a call's groups among threads, and runs its task on each. Compiled once per instruction set.
+// Shares a loss's groups of rows among threads, and runs its task on each. Compiled once per instruction set.
 #include "cpu/losses/scoring.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 
@@ -6,6 +6,7 @@ namespace softly::cpu::SOFTLY_ISA {
 namespace losses {
 namespace {
 
+/// Task::merge: merges each row's states from the shards of a vocabulary.
 template <class W>
 class Merging {
  public:
@@ -17,7 +18,7 @@ class Merging {
     merged_.read(group_, kLogits);
     for (int64_t shard = 1; shard < problem_.length; ++shard) {
       next_.read(group_, kLogits, shard * shard_stride);
-      // The merge by lanes spoils the greedy rows, so their leaders wait in `next_`.
+      // The merge by lanes overwrites the greedy rows' states, so their leaders wait in `next_`.
       for_each_greedy(
           [&](int64_t r) { set_leader(next_, r, leader_of(merged_, r).merged(leader_of(next_, r))); });
       group_.by_lanes([&](int64_t r) {
@@ -55,6 +56,7 @@ class Merging {
   Group<W> group_;
 };
 
+/// Task::rescale: multiplies a gradient that was written for an assumed upstream by actual / assumed.
 template <class W, bool kAcross>
 class Rescaling {
  public:

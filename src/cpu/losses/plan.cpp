@@ -1,3 +1,4 @@
+// Chooses the groups, tiles, threads and scratch memory of a loss.
 #include "cpu/losses/plan.hpp"
 
 #include <algorithm>

@@ -12,21 +12,21 @@ namespace softly::cpu {
 
 struct LossPlan {
   bool across;  // lanes hold different rows
-  bool stream;  // the gradient's stores bypass the cache
+  bool stream;  // the gradient's stores are non-temporal
   int threads;
 
   int64_t piece_length;
-  int levels;  // in the cascade of a row's pieces
+  int levels;  // in the MergeTree of a row's pieces
 
   int64_t group_rows;
-  int64_t table_groups;  // for each run of the fastest dim after the row's own
+  int64_t table_groups;  // in each table: the rows that differ only in their fastest dim
   int64_t groups;
   int64_t claim;  // the groups that a thread takes at once
 
   int64_t tile_rows;
   int64_t pitch;  // elements from one line of a staged tile to the next
 
-  // A thread's scratch is two staged tiles, and then the cascades of one tile's strips.
+  // A thread's scratch is two staged tiles, and then a MergeTree for each LaneSet of a tile.
   size_t tile_bytes;
   size_t thread_bytes;
 };

@@ -1,4 +1,4 @@
-// The first reading of a group's logits, which leaves each row's state.
+// The first reading of a loss's logits, which reduces each row to its state.
 #pragma once
 
 #include "cpu/losses/state.hpp"
@@ -30,8 +30,8 @@ SOFTLY_INLINE LossState<W> reduce_lane_set(const LaneSet<W, kAcross>& set, W rat
   return state;
 }
 
-/// Adds one tile to its rows' cascades, and sets their states if it is their last. Across rows, all have one
-/// rate.
+/// Adds one tile to its rows' merge trees, and sets their states if it is their last. With kAcross, all rows
+/// have one rate.
 template <bool kWithMoment, class W, bool kAcross>
 [[gnu::flatten, gnu::noinline]] void reduce_tile(const LossJob& job, const Tiles<W, kAcross>& tiles,
                                                  const Tile tile, States<W>& states) {
@@ -61,7 +61,7 @@ template <bool kWithMoment, class W, bool kAcross>
   }
 }
 
-/// A row that is not read, or has no classes, is left with the state of nothing.
+/// A row that is not read, or has no classes, is left with an empty state.
 template <class W, bool kAcross>
 void reduce(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers<W>& rates,
             States<W>& states) {

@@ -1,4 +1,5 @@
-// Takes a group from its logits or its states to the results and the gradient of either call.
+// Computes cross_entropy or token_stats for a group of rows: their states first, and from those the results
+// and the gradient.
 #pragma once
 
 #include "cpu/losses/gradient.hpp"
@@ -57,6 +58,10 @@ class Scoring {
     }
   }
 
+  /// With s the label smoothing, n the vocabulary's size and w the class weights, a row's loss is
+  ///
+  ///     -(1 - s) * w[target] * logprob[target] - s / n * sum(w * logprob) + z_loss * logsumexp^2
+  ///
   /// A term whose option is 0 is left out, since it may be infinite.
   void end_cross_entropy(int64_t r) {
     const Distribution<W> distribution = distribution_at(r);
@@ -152,7 +157,7 @@ class Scoring {
     group_.read(kLogsumexpUpstream, 0, of_logsumexp);
     group_.by_lanes([&](int64_t r) {
       live_.set_lanes(r, live_.lanes(r) + magnitude(of_entropy.lanes(r)) + magnitude(of_logsumexp.lanes(r)));
-      // The entropy's gradient is -p * (log(p) + entropy), where the sum is z - max + the mean gap.
+      // The entropy's gradient is -p * (log(p) + entropy) = -p * (t / log2(e) + mean_gap).
       const Distribution<W> distribution = distribution_at(r);
       const V entropy = chained(of_entropy, r);
       const V level = chained(of_logsumexp, r) - entropy * distribution.mean_gap();
@@ -165,8 +170,12 @@ class Scoring {
                    [&](const Tile& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
   }
 
-  /// For the gradient p * (level + tilt * t - of_logprobs), to which each id adds its part of `of_logprobs`.
-  /// A row's only id gets its value apart, less `own_smoothing`, since 1 - p would cancel where p is near 1.
+  /// Sets the Coefficients of the gradient p * (level + tilt * t - of_logprobs), where p = 2^t / total.
+  /// `of_logprobs` is the sum of the upstream gradients of the row's log-probabilities, and each id later
+  /// gets its own added.
+  ///
+  /// Where a row has one id, `own_` is the whole gradient there, less `own_smoothing`. It is computed from
+  /// the other classes' weights, since 1 - p would cancel where p is near 1.
   void set_coefficients(int64_t r, const Distribution<W>& distribution, V of_logprobs, V level, V tilt,
                         V own_smoothing) {
     const V share = 1 / distribution.total();
@@ -198,8 +207,8 @@ class Scoring {
     }
   }
 
-  /// For the rows from `first` to `end`. A NaN becomes a sink of NaN, which spoils every result. A greedy
-  /// row has the numbers of temperature 1, for make_one_hot().
+  /// Sets the temperature of the rows from `first` to `end`. A NaN becomes a sink of NaN, which makes every
+  /// result NaN. A greedy row has the numbers of temperature 1, for make_one_hot().
   [[gnu::noinline]] void set_temperature(int64_t first, int64_t end, double temperature) {
     const double after_cap =
         (problem_.softcap > 0 ? 1 : problem_.scale) / (temperature == 0 ? 1 : temperature);
@@ -218,7 +227,7 @@ class Scoring {
                              : reduce(group_, tiles_, numbers_[kRate], states_);
   }
 
-  /// Sets `picked_` to u at `ids_`, which is item `item` of their lists.
+  /// Sets `picked_` to each row's u at its id in `ids_`, which is item `item` of its list.
   [[gnu::noinline]] void pick(int64_t item) {
     if (problem_.has(kFromState)) return group_.read(kFromState, kStatePicked + item, picked_);
     const core::Array logits = problem_.array[kLogits];
@@ -249,7 +258,7 @@ class Scoring {
 
   Numbers<W> live_;  // not 0 for the rows that have to be read
   Numbers<W> numbers_[kRowNumberCount];
-  Numbers<W> chain_;  // 1 / temperature, or 0 for a greedy row
+  Numbers<W> chain_;  // the chain rule's factor: 1 / temperature, or 0 for a greedy row
   Ids<W> ids_;
   States<W> states_;
   Numbers<W> picked_;

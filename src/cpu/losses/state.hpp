@@ -1,4 +1,5 @@
-// A row's state: log_softmax's own reduction, with the further sums that entropy and label smoothing need.
+// A loss's state for one row: log_softmax's online softmax, with the further sums that entropy and label
+// smoothing need. StateField lists its elements, and defines u and t.
 #pragma once
 
 #include "cpu/losses/group.hpp"
@@ -6,17 +7,19 @@
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
-/// The fields before kStatePicked.
+/// The mergeable fields, which are those before kStatePicked.
 template <class W>
 using LossState = Bundle<W, kStatePicked>;
 
-/// t, which is kept finite, so that its product with a weight of 0 is 0.
+/// t = (u - max) * rate, the base-2 logarithm of a weight. It is kept finite, so that its product with a
+/// weight of 0 is 0.
 template <class V>
 SOFTLY_INLINE V exponent_of(V u, V max, V rate) {
   return larger(splat(LaneOf<V>(-4 * Format<LaneOf<V>>::kBias)), (u - max) * rate);
 }
 
-/// What a piece adds up, at one rate for all lanes.
+/// The operation that sums a piece's weights 2^t and its ties, and with kWithMoment t * 2^t too. All lanes
+/// have one rate.
 template <class W, bool kWithMoment>
 struct Weights : LogSoftmax<W> {
   using Base = LogSoftmax<W>;
@@ -39,7 +42,7 @@ struct Weights : LogSoftmax<W> {
   }
 };
 
-/// What label smoothing adds up, from pairs of u and the class's weight.
+/// The operation that sums (u - max) * w and w for label smoothing, from pairs of u and the class weight w.
 template <class Real>
 struct Gaps {
   using W = Real;
@@ -52,7 +55,7 @@ struct Gaps {
   }
 };
 
-/// Merges states, for a Cascade or across shards.
+/// Merges states, in a MergeTree or across the shards of a vocabulary.
 template <class W>
 class Merger : LogSoftmax<W, true> {
  public:
@@ -69,7 +72,7 @@ class Merger : LogSoftmax<W, true> {
     const LossState<W> other = LossState<W>::of([&](int i) { return a_leads ? b.at[i] : a.at[i]; });
     const Vec<W> other_max = other.at[kStateMax];
 
-    // Each t and each gap of the state with the lower maximum falls by the same amount.
+    // Against the new maximum, each t and each u - max of the other state falls by the same amount.
     const Vec<W> other_total = other.at[kStateWeights] * Base::kUndoPrescale + other.at[kStateTies];
     const Vec<W> other_moment = other.at[kStateMoment] * Base::kUndoPrescale +
                                 other_total * exponent_of(other_max, both.max, this->number(kRate));
@@ -135,20 +138,21 @@ class Distribution : LogSoftmax<W, true> {
     return operation.result(Merger<W>::softmax_state(state_));
   }
 
-  /// The mean of max - z.
+  /// The mean of max - z under the distribution: -sum(t * 2^t) / log2(e) / total.
   [[nodiscard]] SOFTLY_INLINE V mean_gap() const {
     return state_.at[kStateMoment] * (-Base::kUndoPrescale / kLog2e<W>) / total();
   }
 
+  /// -sum(p * log(p)) = mean_gap() + log(total).
   [[nodiscard]] SOFTLY_INLINE V entropy() const { return mean_gap() - ending_.at[1]; }
 
-  /// The sum of each class's log-probability times its weight.
+  /// The sum of each class's log-probability times its class weight.
   [[nodiscard]] SOFTLY_INLINE V weighted_logprobs() const {
     const V gaps = state_.at[kStateGaps] * this->number(kShrink) * this->number(kSlope);
     return multiply_add(state_.at[kStateMass], ending_.at[1], gaps);
   }
 
-  /// The sum of the weights less 1, without the cancellation. It is NaN where the log-probabilities are.
+  /// The sum of 2^t, less 1, without the cancellation. It is NaN where the log-probabilities are.
   [[nodiscard]] SOFTLY_INLINE V excess() const {
     const V excess = state_.at[kStateWeights] * Base::kUndoPrescale + (state_.at[kStateTies] - 1);
     return ending_.at[1] <= 0 ? excess : splat(kNan<W>);

@@ -1,4 +1,4 @@
-// Brings tiles of a group's logits into the working type, and takes tiles of their gradient back.
+// Stages tiles of a loss's logits in the working type, and writes tiles of their gradient back.
 #pragma once
 
 #include <softly/detail/scale.hpp>
@@ -8,8 +8,8 @@
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
-/// What takes a logit x to u. Without a cap that is exact, and the scale's size waits until the maximum has
-/// been subtracted.
+/// Applies the scale's sign to a logit x, or the scale and the softcap: u = cap * tanh(scale * x / cap).
+/// Without a cap u is exact, and the scale's magnitude waits until the maximum has been subtracted.
 template <class W>
 class Shaping {
  public:
@@ -45,7 +45,7 @@ class Shaping {
   Scalars<W, 2> cap_rate_;
 };
 
-/// A pass that asks for logits that are soon to be read, `step` bytes further at each vector.
+/// A pass that prefetches logits that are soon to be read, `step` bytes further at each vector.
 struct LogitPrefetcher {
   const void* data;
   int64_t offset;
@@ -61,8 +61,8 @@ struct LogitPrefetcher {
   }
 };
 
-/// A strip is what a sweep covers: one row, or with kAcross as many columns as a vector has lanes. As a
-/// source, it gives pairs of u and the class's weight.
+/// The rows that one sweep covers: a single row, or with kAcross a row in each lane. As a source, it gives
+/// pairs of u and the class weight.
 template <class W, bool kAcross>
 struct LaneSet {
   static constexpr int64_t kRows = kAcross ? kLanes<W> : 1;
@@ -79,7 +79,7 @@ struct LaneSet {
     }
   }
 
-  /// The numbers of the strip that starts at row `r`, each in its own lanes.
+  /// The numbers of the lane set that starts at row `r`, each in the lanes of its row.
   SOFTLY_INLINE static Vec<W> of(const Numbers<W>& numbers, int64_t r) {
     return kAcross ? numbers.lanes(r) : splat(numbers.at[r]);
   }
@@ -88,13 +88,13 @@ struct LaneSet {
     return {u.get(i, mask), kAcross ? splat(weights[uint32_t(i) / kColumnPitch]) : load(weights + i, mask)};
   }
 
-  /// The other lanes are 0, which joins no sum.
+  /// The other lanes are 0, which changes no sum.
   [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t i, First mask) const {
     return {load_first(u.data + i, mask, Vec<W>{}), load_first(weights + i, mask, Vec<W>{})};
   }
 };
 
-/// A tile is a Block whose rows count from the group's first.
+/// A thread's access to the tiles of its group. Their rows count from the group's first.
 template <class W, bool kAcross>
 class Tiles {
  public:
@@ -160,7 +160,7 @@ class Tiles {
   [[nodiscard]] Lines<W> work() const { return work_; }
   [[nodiscard]] Lines<W> raw() const { return raw_; }
 
-  /// In a staged tile, where the strip that starts at row `r` lies, or an element of that row.
+  /// In a staged tile, where the lane set that starts at row `r` lies, or an element of that row.
   [[nodiscard]] SOFTLY_INLINE static W* place(Lines<W> lines, const Tile& tile, int64_t r, int64_t position) {
     return kAcross ? lines.at(position - tile.first, r - tile.row).data
                    : lines.at(r - tile.row, position - tile.first).data;
@@ -172,7 +172,7 @@ class Tiles {
             kAcross ? tile.count * kColumnPitch : tile.count};
   }
 
-  /// Asks for what a strip will cover in the next tile, or along rows, for what lies a piece further on.
+  /// The pass that prefetches a lane set in the next tile, or along rows, what lies a piece further on.
   [[nodiscard]] SOFTLY_INLINE LogitPrefetcher prefetcher(const Tile& tile, int64_t r) const {
     const int64_t step = problem_.dims[0].stride[kLogits];
     int64_t next = offset(kLogits, r, tile.first) + (step == 1 ? job_.plan.piece_length : 0);
@@ -184,7 +184,7 @@ class Tiles {
     return {problem_.array[kLogits].data, next * element_bytes_, elements * element_bytes_};
   }
 
-  /// Sets each vector of work() that holds some of the tile to value(its offset, its strip's first row).
+  /// Sets each vector of work() that holds some of the tile to value(its offset, its lane set's first row).
   template <class Value>
   SOFTLY_INLINE void update(const Tile& tile, Value value) const {
     const Lines<W> work = work_;
@@ -210,7 +210,7 @@ class Tiles {
     return group_.start(operand) + r * group_.stride(operand) + position * problem_.dims[0].stride[operand];
   }
 
-  /// Of `rows` of the tile's rows, from `r` on.
+  /// The rectangle of `rows` of the tile's rows, from `r` on.
   [[nodiscard]] Rect rect_of(Operand operand, const Tile& tile, int64_t r, int64_t rows) const {
     const int64_t start = offset(operand, r, tile.first);
     const int64_t along = problem_.dims[0].stride[operand];

@@ -1,4 +1,4 @@
-// The numbers that the CPU's losses go by. They change the speed, and never a result.
+// The tuning of the CPU's losses. It changes the speed, and never a result.
 #pragma once
 
 #include "cpu/rows/tuning.hpp"
@@ -6,11 +6,10 @@
 namespace softly::cpu::tuning::losses {
 
 /// The most rows in a group, whose numbers are worked on as vectors. In f32, a tile of that many columns has
-/// lines of kShortestTileLineBytes.
+/// lines of 512 bytes, the shortest that softmax's tiles have.
 constexpr int64_t kGroupRows = 128;
 
-/// From one line of a tile of columns to the next. A power of two would put a strip in a few sets of the
-/// cache.
+/// From one line of a tile of columns to the next. A power of two would put a column in a few cache sets.
 constexpr int64_t kColumnPitch = kGroupRows + 16;
 
 /// A group of several rows holds at most this much, so that its gradient finds it in L2.
@@ -19,8 +18,8 @@ constexpr int64_t kGroupBytes = 64 * kKiB;
 /// A tile of several rows holds at most this much, so that it and its gradient share L1.
 constexpr int64_t kTileBytes = 8 * kKiB;
 
-/// Ignored rows cost next to nothing and come in runs, so each thread claims its groups in about this many
-/// turns.
+/// Ignored rows cost next to nothing and lie together, so the threads are scheduled dynamically: each claims
+/// its groups in about this many turns.
 constexpr int64_t kClaimsPerThread = 16;
 
 }  // namespace softly::cpu::tuning::losses

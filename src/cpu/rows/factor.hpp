@@ -5,7 +5,7 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// `value` in W. If it is finite, so is the result.
+/// `value` in W, clamped so that it stays finite if it is.
 template <class W>
 SOFTLY_INLINE W saturated(double value) {
   constexpr double kMost = -Format<W>::kLowest;
@@ -13,7 +13,8 @@ SOFTLY_INLINE W saturated(double value) {
   return W(value > kMost ? kMost : value < -kMost ? -kMost : value);
 }
 
-/// A power of two and the rest, in that order. Both are finite if `value` is, so 0 times it stays 0.
+/// Splits `value` into a power of two and the rest, whose product it is. Both are finite if `value` is, so 0
+/// times them stays 0.
 template <class W>
 SOFTLY_INLINE Scalars<W, 2> factor(double value) {
   const double size = __builtin_fabs(value);

@@ -1,5 +1,5 @@
-// The operations that add up pairs of elements: the gradients that start from a result, and plain sums. They
-// give the strategies what operations.hpp lists, but need no maximum.
+// The gradients of softmax and log_softmax, from their results. They are operations as operations.hpp
+// describes them, but read pairs of elements and need no maximum.
 #pragma once
 
 #include "cpu/rows/needs.hpp"
@@ -11,7 +11,7 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class W>
 constexpr W kExcluded = -Format<W>::kLowest;
 
-/// What the two have in common.
+/// The base of the operations whose state is one plain sum.
 template <class Real>
 class Total {
  public:
@@ -32,7 +32,10 @@ class Total {
   }
 };
 
-/// Of softmax, or with kLog of log_softmax. Its pairs are (y, dy).
+/// Reads pairs of a result y and its gradient dy, and gives scale * dz, where
+///
+///     softmax:             dz = y * (dy - total),     total = the sum of y * dy
+///     log_softmax (kLog):  dz = dy - exp(y) * total,  total = the sum of dy
 template <class W, bool kLog>
 class Gradient : public Total<W> {
  public:
@@ -57,7 +60,7 @@ class Gradient : public Total<W> {
 
  private:
   W scale_;
-  W mark_;  // equal to nothing if nothing is excluded
+  W mark_;  // the y of an excluded pair; NaN, which equals no y, if none is excluded
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

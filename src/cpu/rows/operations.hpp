@@ -1,36 +1,41 @@
-// What softmax, log_softmax and logsumexp compute, one lane at a time. The strategies decide what a lane is.
-// The options that make logits come before them (options.hpp), and totals.hpp has the other operations.
+// The arithmetic of softmax, log_softmax and logsumexp, as operations that work on each lane by itself. A
+// strategy walks the memory and decides what the lanes hold, so any strategy runs any operation.
 //
 // An operation gives the strategies:
-//   kNeedsMax            whether a piece's maximum must be found first
-//   kPerRow              whether it must be fitted to the rows in its lanes (see row_numbers.hpp)
-//   terms(element, max)  what an element adds to the Sums of a piece whose maximum is `max`
-//   merge(a, b)          the Summary of two pieces together
-//   kOneResult             whether a row has one result, which is then result(summary). Otherwise:
-//   ending(summary)      what result(ending, value) needs to know of the row
-//   kKeepsTerms          whether that `value` is the element's first term, and not the element. If so,
-//                        rebase() fits the ending to the maximum that a piece's terms were taken against.
+//   terms(element, max)   what an element adds to the Sums of a piece whose maximum is `max`
+//   State                 a maximum and the Sums, which summarise one or more pieces of a row
+//   merge(a, b)           the State of both together
+//   kNeedsMax             whether a piece's maximum must be found first
+//   kPerRow               whether its `numbers` differ from row to row (see row_numbers.hpp)
+//   kOneResult            whether a row has one result, which is then result(state). Otherwise:
+//   ending(state)         the few numbers, such as 1 / sum, that turn a row's values into results
+//   result(ending, value) the result for one element
+//   kKeepsTerms           whether that `value` is the element's first term, its weight, and not the element.
+//                         If so, rebase() fits the ending to the maximum of the weight's own piece.
 #pragma once
 
 #include "cpu/rows/row_numbers.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// What the losses and the sampler build these operations from.
+/// A problem with every option at its default, for the losses and the sampler to build operations from.
 // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a type of 0 marks an absent array
 constexpr core::RowProblem kNoOptions{};
 
-/// The mergeable (max, sum) reduction that all three operations end.
+/// Online softmax, the reduction behind all three operations. An element's weight is exp(z - max), and two
+/// states (m, s) and (n, t) with m >= n merge into (m, s + t * exp(n - m)).
 ///
-/// The log forms need log1p(sum - 1) without the cancellation, so they count the elements equal to the
-/// maximum apart. A maximum is never NaN, and never below the lowest finite number. So a row with nothing
-/// above -inf needs no special case to have sums of 0, and a NaN reaches the sums through its own term.
+/// The logarithmic operations need log1p(sum - 1) without the cancellation. So with kCountsTies, the elements
+/// equal to the maximum, whose weights are exactly 1, are counted and not summed.
+///
+/// A maximum is never NaN, and never below the lowest finite number. So a row with nothing above -inf needs
+/// no special case to have sums of 0, and a NaN reaches the sums through its own term.
 template <class Real, bool kCountsTies, bool kHasRowNumbers>
 class OnlineSoftmax {
  public:
   using W = Real;
   using V = Vec<W>;
-  using Sums = Bundle<W, kCountsTies ? 2 : 1>;  // the weights, then the ties that were left out of them
+  using Sums = Bundle<W, kCountsTies ? 2 : 1>;  // the sum of the weights, then the count of the ties
   static constexpr bool kNeedsMax = true;
   static constexpr bool kPerRow = kHasRowNumbers;
 
@@ -71,11 +76,12 @@ class OnlineSoftmax {
   }
 
  protected:
-  /// The log forms' weights are 2^kPrescaleBits times too large. Beside a lone maximum, many weights that
-  /// would be subnormal, and so flushed, can add up to a logarithm that is not.
+  /// The logarithmic operations keep their weights multiplied by 2^kPrescaleBits. Beside a lone maximum, many
+  /// weights that would be subnormal, and so flushed, can add up to a logarithm that is not.
   static constexpr int kPrescaleBits = kCountsTies ? 60 : 0;
   static constexpr W kUndoPrescale = 1 / W(uint64_t{1} << kPrescaleBits);
 
+  /// Subtracting 0 broadcasts a scalar, and leaves a vector as it is.
   [[nodiscard]] SOFTLY_INLINE V number(RowNumber which) const { return numbers.at[which] - V{}; }
 
   /// The sink is one more piece, of one element, and the last to be merged.
@@ -85,7 +91,8 @@ class OnlineSoftmax {
     return merge(row, {max, terms(number(kSinkLogit), max)});
   }
 
-  /// exp(z - max), lifted. The subtraction needs no shrinking: where it overflows, the weight is 0 anyway.
+  /// exp(z - max) * 2^kPrescaleBits. The subtraction does without detail::Scale's `shrink`: where it
+  /// overflows, the weight is 0 anyway.
   [[nodiscard]] SOFTLY_INLINE V weight(V element, V max) const {
     return exp2<kPrescaleBits>(boost(element - max) * number(kRate));
   }
@@ -101,6 +108,7 @@ class OnlineSoftmax {
   bool empty_is_zero_;
 };
 
+/// y = exp(z - max) / sum
 template <class W, bool kPerRow = false>
 struct Softmax : OnlineSoftmax<W, false, kPerRow> {
   using Base = OnlineSoftmax<W, false, kPerRow>;
@@ -125,6 +133,7 @@ struct Softmax : OnlineSoftmax<W, false, kPerRow> {
   }
 };
 
+/// y = (z - max) - log(sum)
 template <class W, bool kPerRow = false>
 struct LogSoftmax : OnlineSoftmax<W, true, kPerRow> {
   using Base = OnlineSoftmax<W, true, kPerRow>;
@@ -145,6 +154,7 @@ struct LogSoftmax : OnlineSoftmax<W, true, kPerRow> {
   }
 };
 
+/// y = max + log(sum), or for Pass::sink_share, exp(sink - max) / sum
 template <class W, bool kPerRow = false>
 struct Logsumexp : OnlineSoftmax<W, true, kPerRow> {
   using Base = OnlineSoftmax<W, true, kPerRow>;

@@ -1,9 +1,10 @@
-// The three passes over a piece (find its maximum, sum its terms, write its results), and the loop that runs
-// any of them together.
+// The three passes over a piece of a row (find its maximum, sum its terms, write its results), and sweep(),
+// which fuses any of them into one loop.
 //
-// A pass visits the vectors at offsets 0, step, 2 * step, ... below its `end`. Along a row the step is one
-// vector and the last may be partial; down a tile of columns it is the tile's pitch. A pass reads through a
-// source: anything with get(offset, part).
+// A pass visits the vectors at offsets 0, step, 2 * step, ... below its `end`: one by visit(offset, mask), or
+// several whole ones by visit_many(). Along a row the step is one vector and the last may be partial; down a
+// tile of columns it is the tile's pitch. A pass reads from a source, which is anything with get(offset,
+// mask).
 #pragma once
 
 #include "cpu/rows/tuning.hpp"
@@ -12,7 +13,8 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// Lines of adjacent elements, each `pitch` after the one before. As a source, the first line.
+/// A matrix in memory: lines of adjacent elements, each `pitch` elements after the one before. As a source,
+/// it gives the first line.
 template <class T>
 struct Lines {
   T* data = nullptr;
@@ -32,18 +34,18 @@ struct Lines {
     store(data + offset, mask, v);
   }
 
-  /// Asks for the element `distance` past `offset`.
+  /// Prefetches the element `distance` past `offset`.
   SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
     prefetch_line(data + offset, distance * int64_t{sizeof(T)});
   }
 };
 
-/// Where terms go that are not kept.
+/// Takes the place of Lines where the terms are not to be kept.
 struct Nowhere {
   SOFTLY_INLINE void put(int64_t /*offset*/, auto /*mask*/, auto /*v*/) const {}
 };
 
-/// The steps of a sweep: along adjacent elements, or down whole vectors.
+/// The two directions of a sweep: along a row, or down adjacent columns with a column in each lane.
 template <class W>
 struct Along {
   static constexpr int64_t size = kLanes<W>;
@@ -52,7 +54,7 @@ struct Down {
   int64_t size;
 };
 
-/// Idle for an operation that needs no maximum.
+/// The first pass finds each lane's maximum. It does nothing for an operation that needs none.
 template <class Op, class Source>
 struct FindMax {
   Source source;
@@ -76,7 +78,8 @@ struct FindMax {
   }
 };
 
-/// Puts the first terms in `kept` too, if the operation makes its results from them.
+/// The second pass sums each lane's terms. It stores the weights in `kept` too, if the operation makes its
+/// results from them.
 template <class Op, class Source, class Kept>
 struct SumTerms {
   using Sums = typename Op::Sums;
@@ -86,7 +89,7 @@ struct SumTerms {
   int64_t end;
   typename Op::V max;
   Kept kept;
-  bool one_by_one;  // as ShortRows adds, for a piece that short
+  bool one_by_one;  // a short piece adds in the order of softmax's ShortRows, so that both give the same bits
   Sums sums{};
 
   template <class Mask>
@@ -117,14 +120,14 @@ SOFTLY_INLINE SumTerms<Op, Source, Kept> sum_of_terms(const Op& op, Step step, c
           max, kept,   !std::is_same_v<Step, Down> && end <= tuning::kShortRowVectors * step.size};
 }
 
-/// Stores `source` to `to`.
+/// The third pass stores the values of `source` to `to`.
 template <class Source, class Out>
 struct Write {
   Source source;
   Out* to;
   int64_t end;
   int64_t start = 0;
-  bool streams = false;  // whole vectors bypass the cache; only once aligned
+  bool streams = false;  // whole vectors get non-temporal stores, which need align() first
 
   /// How many elements come before the first aligned address.
   [[nodiscard]] SOFTLY_INLINE int misaligned_head() const {
@@ -136,8 +139,8 @@ struct Write {
     end -= count;
   }
 
-  /// Writes those elements, so that no later store straddles two cache lines. A result does not depend on its
-  /// lane, so no bit changes.
+  /// Peels those elements off and writes them, so that no later store straddles two cache lines. A result
+  /// does not depend on its lane, so no bit changes.
   SOFTLY_INLINE void align() {
     const int head = int(smaller<int64_t>(misaligned_head(), end));
     if (head != 0) visit(0, First{head});
@@ -187,7 +190,7 @@ SOFTLY_INLINE Write<Results<Op, Source>, Out> write_results(const Op& op, const 
   return {{op, ending, values}, to, end};
 }
 
-/// Asks for kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
+/// Prefetches kCount vectors from offset `i` on. GCC takes a function that only prefetches to do nothing, and
 /// drops the calls to it, so this must not stand alone in a lambda.
 template <int kCount, class Source>
 SOFTLY_INLINE void prefetch_vectors(const Source& source, int64_t i, int64_t step) {
@@ -196,8 +199,7 @@ SOFTLY_INLINE void prefetch_vectors(const Source& source, int64_t i, int64_t ste
   for (int k = 0; k < kCount; k += kVectorsPerLine) source.prefetch(0, i + k * step);
 }
 
-/// A pass that asks for the elements `distance` ahead. It goes beside one that has arithmetic to do
-/// meanwhile.
+/// A pass that prefetches the elements `distance` ahead. It runs beside one whose arithmetic hides the wait.
 template <class Source>
 struct Prefetch {
   Source source;

@@ -1,4 +1,4 @@
-// Copies any block of an array, with any strides, to and from lines of the working type.
+// Staging: copies elements of any type and stride into lines of the working type, and copies results back.
 #pragma once
 
 #include "core/problem.hpp"
@@ -6,8 +6,9 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// `count` elements from position `first` on, in each of `rows` rows. A staged block has a line for each row,
-/// or for each position if lanes run across rows.
+/// The elements that are staged in the cache together: `count` of them from position `first` on, in each of
+/// `rows` rows from `row` on. The copy has a line for each row, or for each position if lanes run across
+/// rows.
 struct Tile {
   int64_t row;
   int64_t rows;
@@ -15,10 +16,10 @@ struct Tile {
   int64_t count;
 };
 
-/// A rectangle of a block that is evenly spaced in the array.
+/// A rectangle within a tile, whose elements an offset and two strides reach in the array.
 struct Rect {
   int64_t offset;  // in the array
-  int64_t line;    // in the staged block
+  int64_t line;    // in the staged copy
   int64_t column;
   int64_t lines;
   int64_t columns;
@@ -36,11 +37,13 @@ SOFTLY_INLINE void with_elements(const core::Array& array, Function function) {
   function(static_cast<W*>(array.data));
 }
 
+/// How many lines ahead a copy prefetches.
 template <class T>
 SOFTLY_INLINE int64_t lines_to_prefetch(const Rect& rect) {
   return tuning::kPrefetchLines + uint32_t{tuning::kPrefetchBytes / sizeof(T)} / uint32_t(rect.columns);
 }
 
+/// `from` points to the rectangle's first element, and `to` to the staged tile's.
 template <class T>
 void gather_rect(const T* from, const Rect& rect, Lines<Work<T>> to) {
   constexpr int kStep = kLanes<T>;
@@ -77,6 +80,7 @@ void gather_rect(const T* from, const Rect& rect, Lines<Work<T>> to) {
   }
 }
 
+/// The reverse. With `stream`, lines that are long enough get non-temporal stores.
 template <class T>
 void scatter_rect(Lines<Work<T>> from, const Rect& rect, T* to, bool stream) {
   using W = Work<T>;

@@ -1,5 +1,5 @@
-// The numbers that the CPU planner and kernels go by. Timings are from AMD's Zen 2 to Zen 4 and an Intel
-// Skylake server, which have 32 KiB of L1 and up to 1 MiB of L2 a core.
+// The tuning that the CPU's families share. Timings are from AMD's Zen 2 to Zen 4 and an Intel Skylake
+// server, which have 32 KiB of L1 and up to 1 MiB of L2 a core.
 #pragma once
 
 #include <cstdint>
@@ -28,15 +28,15 @@ constexpr int64_t kShortRowVectors = 20;
 /// GB/s.
 constexpr int64_t kPrefetchBytes = 2 * kKiB;
 
-/// A tile looks this many lines further: each is a miss in the TLB too, and no hardware prefetcher follows
-/// them.
+/// A tile prefetches this many lines further: each is a miss in the TLB too, and no hardware prefetcher
+/// follows them.
 constexpr int64_t kPrefetchLines = 4;
 
-/// A larger output would push itself and its input out of the last cache before anyone read it, so it
-/// bypasses the cache, which saves reading each line before writing it.
+/// A larger output would push itself and its input out of the last cache before anyone read it. So it is
+/// streamed: non-temporal stores bypass the cache, which saves reading each line before writing it.
 constexpr int64_t kStreamBytes = 16 * kMiB;
 
-/// A shorter run does not bypass the cache: its two ends need ordinary stores, which stall the others.
+/// A shorter range of addresses is not streamed: its two ends need ordinary stores, which stall the others.
 constexpr int64_t kShortestStreamBytes = 512;
 
 /// Waking a thread and waiting for it costs a few microseconds, as do this many elements.

@@ -1,3 +1,4 @@
+// Sets the floating-point mode through MXCSR on x86, and through <cfenv> elsewhere.
 #include "cpu/runtime/float_mode.hpp"
 
 #ifdef __x86_64__

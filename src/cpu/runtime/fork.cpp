@@ -1,4 +1,5 @@
-// A fork after softly is loaded is seen by a handler. One before it is looked for once, on loading.
+// Detects that this process is a forked child. A handler sees any fork after softly is loaded, and an earlier
+// one is looked for once, on loading.
 #include "cpu/runtime/fork.hpp"
 
 #include <link.h>

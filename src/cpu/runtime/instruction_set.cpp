@@ -1,3 +1,4 @@
+// Finds the instruction sets that this processor has, and remembers the chosen one.
 #include "cpu/runtime/instruction_set.hpp"
 
 #include <array>

@@ -1,4 +1,4 @@
-// The memory of one call.
+// The scratch memory of one call.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Keeps the number of threads, and opens the CPU's one parallel region.
 #include "cpu/runtime/threads.hpp"
 
 #include <omp.h>
@@ -19,7 +20,7 @@ std::atomic<int> requested_threads{0};
 void run_share(const Share& share, ShareFunction work, const void* context) {
   if (share.first < share.end) work(context, share);
 #ifdef __x86_64__
-  __builtin_ia32_sfence();  // streamed stores are not ordered with any others
+  __builtin_ia32_sfence();  // non-temporal stores are not ordered with any others
 #endif
 }
 

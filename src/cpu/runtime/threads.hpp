@@ -14,6 +14,7 @@ struct Share {
   int64_t end;
 };
 
+/// How many threads run a call, and in which floating-point mode.
 struct Workers {
   int threads;  // the most to use; 1 stays on the calling thread
   Subnormals subnormals;
@@ -22,7 +23,7 @@ struct Workers {
 using ShareFunction = void (*)(const void* context, const Share& share) noexcept;
 
 /// Calls `work` once on each thread that gets a task, in the library's floating-point mode, which the calling
-/// thread must be in already. Returns when every store that they made is visible, streamed ones included.
+/// thread must be in already. Returns when every store that they made is visible, non-temporal ones included.
 void run_shares(const Workers& workers, int64_t tasks, ShareFunction work, const void* context);
 
 /// The same for work(share). Each lambda has its own instance, so instruction sets never share one.

@@ -1,5 +1,4 @@
-// A short list of tokens, and the search in it for the one at which a running count or weight reaches a
-// target.
+// A short list of tokens that may hold a cut-off, and the radix select that finds it among them.
 #pragma once
 
 #include "cpu/sampling/keys.hpp"
@@ -12,19 +11,19 @@ struct Candidates {
   int32_t* ids;
   float* weights;    // set when a measure prepares the list, and not yet rounded down
   uint64_t* bins;    // select()'s scratch, and free for another Histogram meanwhile
-  int32_t capacity;  // whole blocks
+  int32_t capacity;  // whole pieces
   int32_t size;
 
   [[nodiscard]] RankKey key(int32_t i) const { return detail::rank_key(z[i], ids[i]); }
 
-  /// There is room for one more. It stays only if its key is in `range`.
+  /// Adds a token if its key is in `range`, without a branch. There must be room for it either way.
   SOFTLY_INLINE void offer(float value, int32_t id, Range range) {
     z[size] = value;
     ids[size] = id;
     size += range.holds(detail::rank_key(value, id));
   }
 
-  /// Adds the tokens of a block that pass `low` and not `past`. There is room for the whole block.
+  /// Adds the tokens of a piece that pass `low` and not `past`. There must be room for the whole piece.
   void add_between(const Threshold& low, const Threshold& past, int32_t piece, const float* values) {
     const int32_t first = piece * kPieceLength;
     float* const new_z = z + size;
@@ -51,7 +50,7 @@ struct Candidates {
     size += other.size;
   }
 
-  /// Fills the last Four with tokens that are in no range and weigh nothing, which the functions below need.
+  /// Pads the list to a whole Four, as the functions below need, with tokens of no weight and in no range.
   void close() const {
     for (int32_t i = size; i % Four::kTokens != 0; ++i) {
       z[i] = kMinusInfinity;
@@ -59,7 +58,7 @@ struct Candidates {
     }
   }
 
-  /// How many are listed from `least` up.
+  /// How many have a key of at least `least`.
   [[nodiscard]] int32_t count_from(RankKey least) const {
     const Threshold threshold(least);
     Ints count{};
@@ -67,7 +66,7 @@ struct Candidates {
     return sum_of_lanes(count);
   }
 
-  /// Takes their weight from the tokens under `least`.
+  /// Sets the weights of the tokens under `least` to 0.
   void drop_below(RankKey least) const {
     const Threshold threshold(least);
     for (int32_t i = 0; i < size; i += kWidth) {
@@ -75,7 +74,7 @@ struct Candidates {
     }
   }
 
-  /// Which of the vector of tokens from `i` on pass.
+  /// Which of the tokens from `i` on pass, one in each lane.
   [[nodiscard]] SOFTLY_INLINE Ints passes(const Threshold& threshold, int32_t i) const {
     Ints some_ids;
     __builtin_memcpy(&some_ids, ids + i, sizeof some_ids);
@@ -84,7 +83,8 @@ struct Candidates {
 
   /// The first key in rank at which the running amount reaches `target`, which is from 1 to the total.
   ///
-  /// Each round keeps one bin of a histogram of z, until one value is left. Its ties are in rank already.
+  /// It is a radix select: each round keeps one bin of a histogram of z, until one value is left. The tokens
+  /// that tie at that value are listed by id, and so are in rank already.
   template <class Measure>
   [[nodiscard]] RankKey select(uint64_t target) const {
     const Candidates list = *this;  // a copy that no store can change

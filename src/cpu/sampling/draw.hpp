@@ -1,5 +1,5 @@
-// Finds the tokens that the filters keep, and draws one. Nothing is sorted: every filter keeps the tokens
-// from some key up, and that key is found in a few passes.
+// Applies top_k, top_p and min_p to a row, and draws a token. Nothing is sorted: every filter keeps the
+// tokens from some rank key up, and a few passes find that key, its cut-off.
 #pragma once
 
 #include "cpu/sampling/guess.hpp"
@@ -11,10 +11,11 @@ struct Cutoff {
   bool listed;  // every token from the key up is among the row's candidates
 };
 
-/// Gives the lowest key in bounds if the target is never reached. Otherwise the row's sums are left with the
-/// amounts above its candidates, among which is the key.
+/// Finds the goal's cut-off, or gives the lowest key in its bounds if the target is never reached. Otherwise
+/// the key is among the row's candidates, and the row's sums hold the amounts above those.
 ///
-/// One pass is enough after a good guess. Any other shows on which side, or in which bin, to look next.
+/// One pass is enough after a good guess. Any other shows on which side of the guess, or in which bin of its
+/// histogram, to look next.
 template <class Measure>
 Cutoff find_cutoff(const Row& row, const Measure& measure, const Goal& goal) {
   for (Range range = guess(row, measure, goal);;) {
@@ -54,7 +55,7 @@ inline Draw draw_greedily(const Row& row) {
 }
 
 /// The kept tokens of a row whose maximum is finite. While they are few they are a list, and else they are
-/// known by their least key and each block's weight.
+/// known by their least key and each piece's weight.
 class Kept {
  public:
   Kept(const Row& row, float temperature)
@@ -84,6 +85,7 @@ class Kept {
     raise_to(detail::rank_key(least, detail::kLastId));
   }
 
+  /// Inverse transform sampling, in the order of ids: the pieces' sums lead to one piece, which is scanned.
   [[nodiscard]] Draw draw(core::Chance chance) {
     const uint64_t kept = total();
     uint64_t point = chance.point(kept);
@@ -124,7 +126,7 @@ class Kept {
   bool summed_ = false;  // whether the row's sums are the kept weights
 };
 
-/// The row's maxima are found, it has no NaN, and something in it is above -inf.
+/// The row's maxima must have been found. It has no NaN, and something in it is above -inf.
 inline Draw draw(const Row& row, const core::RowSettings& settings) {
   if (settings.temperature < detail::kLeastTemperature || row.max() == kInfinity<float>)
     return draw_greedily(row);

@@ -1,4 +1,5 @@
-// Guesses a narrow range of keys for a cut-off, at a fraction of a pass's cost. A bad guess costs only time.
+// Guesses a narrow range of keys that holds a filter's cut-off, at a fraction of a pass's cost. A bad guess
+// costs only time.
 #pragma once
 
 #include "cpu/sampling/row.hpp"
@@ -7,13 +8,13 @@ namespace softly::cpu::SOFTLY_ISA::sampling {
 
 /// A cut-off is the first key in rank at which the running amount reaches `target`.
 struct Goal {
-  Range bounds;     // the tokens that take part, up to the first
+  Range bounds;     // the keys of the tokens that take part; the highest is the row's maximum
   uint64_t target;  // at least 1
   uint64_t total;   // of their weights; unused for a count
 };
 
-/// Each block's maximum is some token's z. So if a few of them reach the target, the cut-off is no lower than
-/// the last of those. Returns that key, or 0. This serves small k and peaked rows.
+/// Each piece's maximum is some token's z. So if the largest few maxima reach the target, the cut-off is no
+/// lower than the last of those. Returns that key, or 0. This serves small k and peaked rows.
 template <class Measure>
 RankKey bound_by_maxima(const Row& row, const Measure& measure, const Goal& goal) {
   using tuning::sampling::kMostMaxima;
@@ -26,7 +27,7 @@ RankKey bound_by_maxima(const Row& row, const Measure& measure, const Goal& goal
     for (int32_t piece = first + 1; piece < smaller(first + group, row.pieces()); ++piece) {
       if (row.max_of(piece) > row.max_of(best)) best = piece;
     }
-    // With the block's last id, the key is at most the token's own.
+    // With the piece's last id, the key is at most the token's own.
     maxima.offer(row.max_of(best), best * kPieceLength + kPieceLength - 1, goal.bounds);
   }
   measure.prepare(maxima);
@@ -35,14 +36,15 @@ RankKey bound_by_maxima(const Row& row, const Measure& measure, const Goal& goal
   return maxima.count_from(bound) <= kMostMaxima ? bound : 0;
 }
 
-/// Where among the polled tokens the cut-off is expected, and the standard deviations towards both sides.
+/// The cut-off's expected rank within the subsample, and its standard deviations towards both sides.
 struct Forecast {
   double rank;
   double deviation_up;
   double deviation_down;
 };
 
-/// `share` is the share of the row that was polled, and `asked` how many tokens that is, in bounds or not.
+/// The number of the subsample's tokens above the cut-off is taken to be binomial. `share` is the fraction of
+/// the row that was subsampled, and `asked` how many tokens that is, in bounds or not.
 inline Forecast forecast(const Candidates& /*subsample*/, const Count& /*measure*/, const Goal& goal,
                          double share, double asked) {
   const double rank = double(goal.target) * share;
@@ -50,8 +52,8 @@ inline Forecast forecast(const Candidates& /*subsample*/, const Count& /*measure
   return {rank, deviation, deviation};
 }
 
-/// A poll misses the few tokens that hold most of the weight, but it does tell the weight of the many light
-/// ones. So this finds where the polled tail weighs its share of what is to be cut off.
+/// A subsample misses the few tokens that hold most of the weight, but it does estimate the weight of the
+/// many light ones. So this finds the rank below which the subsample weighs `share` of what the filter drops.
 inline Forecast forecast(const Candidates& subsample, const Weight& measure, const Goal& goal, double share,
                          double asked) {
   const uint64_t weight = Weight::total(subsample);
@@ -68,14 +70,15 @@ inline Forecast forecast(const Candidates& subsample, const Weight& measure, con
   const double squares = tails.total().at[1][0];
   const double rank = subsample.count_from(centre);
   if (sum == 0) return {rank, 0, 0};
-  // Above the centre each token weighs as much as it, or more. Just below it they weigh between that and what
+  // The deviation of the tail's weight becomes one of rank when it is divided by a token's weight. Above the
+  // centre each token weighs at least as much as the centre. Just below it they weigh between that and what
   // is typical of the tail.
   const double deviation = __builtin_sqrt(larger(squares - sum / asked * sum, 0.0));
   const auto at_centre = double(measure.weigher.weight(detail::logit_in(centre)));
   return {rank, deviation / at_centre, deviation / __builtin_sqrt(at_centre * squares / sum)};
 }
 
-/// Brackets the cut-off between two polled tokens, as Floyd and Rivest's selection does.
+/// Brackets the cut-off between two tokens of a subsample, as Floyd and Rivest's selection does.
 template <class Measure>
 Range bracket_by_subsample(const Row& row, const Measure& measure, const Goal& goal) {
   using tuning::sampling::kMarginDeviations;

@@ -1,4 +1,4 @@
-// Takes each row from its logits to its token. Compiled once per instruction set.
+// Takes each of the sampler's rows from its logits to its token. Compiled once per instruction set.
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/sampling/report.hpp"
 

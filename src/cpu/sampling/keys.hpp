@@ -1,4 +1,4 @@
-// Ranges of rank keys: as bounds on z that vectors can compare with, and cut into bins.
+// Thresholds and histograms over rank keys, the integers that order tokens by z and then by lower id.
 #pragma once
 
 #include "cpu/sampling/math.hpp"
@@ -17,8 +17,9 @@ struct Range {
   [[nodiscard]] bool holds(RankKey key) const { return key - low <= high - low; }
 };
 
-/// The tokens from some key up, as the least z that passes. That is higher by one float for the ids after the
-/// key's own, so it is the same throughout every block but one.
+/// Tests whether a token's key is at least a given one, by comparing only its z. A tie in z passes up to the
+/// key's own id, and later ids need the next float. So the least z that passes is the same throughout every
+/// piece but one.
 class Threshold {
  public:
   explicit Threshold(RankKey key)
@@ -30,13 +31,13 @@ class Threshold {
     return ids <= id_ ? splat(tie_) : splat(above_);
   }
 
-  /// That of the block's first token, which is its lowest.
+  /// The least z for the piece's first token, which is the lowest in the piece.
   [[nodiscard]] float for_piece(int32_t piece) const { return piece * kPieceLength <= id_ ? tie_ : above_; }
 
-  /// Whether the bar may rise within the block.
+  /// Whether the least z may rise within the piece.
   [[nodiscard]] bool splits(int32_t piece) const { return piece == id_ / kPieceLength; }
 
-  /// Copies a block, with -inf for the tokens that do not pass.
+  /// Copies a piece, with -inf for the tokens that do not pass.
   void filter(int32_t piece, const float* z, float* to) const {
     const Threshold threshold = *this;  // a copy that no store can change
     for (int i = 0; i < kPieceLength; i += kWidth) {
@@ -54,7 +55,7 @@ class Threshold {
 
 SOFTLY_INLINE int bit_width(uint64_t value) { return value == 0 ? 0 : 64 - __builtin_clzll(value); }
 
-/// Amounts by key, or by level, in bins of equal width.
+/// The counts or weights of tokens, by key or by z's level, in bins of equal width.
 class Histogram {
  public:
   /// Takes over `bins` as they are, and uses at most 2^bits of them.
@@ -70,8 +71,8 @@ class Histogram {
     for (uint64_t bin = 0, bins = count(); bin < bins; ++bin) bins_[bin] += other.bins_[bin];
   }
 
-  /// The bin in which the amounts, from the highest key down, reach `target`. Leaves what is still to reach
-  /// there.
+  /// The bin in which the running amount, from the highest key down, reaches `target`. The amounts above that
+  /// bin are subtracted from `target`.
   [[nodiscard]] Range find(uint64_t& target) const {
     uint64_t bin = count() - 1;
     uint64_t left = target;

@@ -1,4 +1,4 @@
-// What the sampler needs of vectors beyond simd/.
+// Vectors of integers, comparisons as bit masks, and stream compaction, which only the sampler needs.
 #pragma once
 
 #include "cpu/simd/memory.hpp"
@@ -45,8 +45,8 @@ SOFTLY_INLINE bool any_nonzero(Ints v) {
 #endif
 }
 
-/// Lists the ids of those of kCount values that choose(vector, offset) sets a bit for, and returns how many
-/// they are. Ids count from `first_id`. It may write all kCount places.
+/// Stream compaction of kCount values: lists the ids of those for which choose(vector, offset) sets a bit,
+/// and returns how many they are. Ids count from `first_id`. It may write all kCount places.
 template <int kCount, class Choose>
 SOFTLY_INLINE int32_t find_chosen(const float* values, int32_t first_id, int32_t* ids, Choose choose) {
   size_t count = 0;

@@ -1,4 +1,4 @@
-// A row's log-probabilities, from the reduction of log_softmax itself.
+// The log-probabilities that the sampler reports, from the reduction of log_softmax itself.
 #pragma once
 
 #include "cpu/rows/merge_tree.hpp"
@@ -48,7 +48,7 @@ class LogProbabilities {
 
  private:
   using Op = LogSoftmax<float>;
-  static constexpr int32_t kLength = tuning::kPieceVectors * kWidth;  // of one of log_softmax's pieces
+  static constexpr int32_t kLength = tuning::kPieceVectors * kWidth;  // a piece here is log_softmax's
   static_assert(kTileLength % kLength == 0 && kLength % kPieceLength == 0);
 
   static Op with_scale(core::RowProblem problem, double scale) {
@@ -77,7 +77,7 @@ class LogProbabilities {
   }
 
   Op op_;
-  float sign_;  // the part of 1 / temperature that comes before the operation; 1 unless that is tiny
+  float sign_;  // the factor of 1 / temperature that comes before the operation; 1 unless that is tiny
   RankKey least_;
   Op::Ending ending_{};
 };

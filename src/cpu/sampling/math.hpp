@@ -1,4 +1,5 @@
-// detail::ScalarMath on vectors, so that the shared routines give the same bits in every lane.
+// The vector forms of detail::ScalarMath, so that the routines that weigh and penalise tokens give every lane
+// the bits that they give on any back end.
 #pragma once
 
 #include <softly/detail/weight.hpp>
@@ -20,8 +21,9 @@ struct VectorMath {
 #ifdef SOFTLY_INTRINSICS
   static SOFTLY_INLINE Real fma(Real a, Real b, Real c) { return multiply_add(a, b, c); }
 #else
-  /// In f64 the product is exact, and rounding the sum twice can matter only if the first rounding lands
-  /// halfway between two normal floats. The sampler's subnormal results are all exact.
+  /// A fused multiply-add without the instruction. In f64 the product is exact, and rounding the sum twice
+  /// can matter only if the first rounding lands halfway between two normal floats. The sampler's subnormal
+  /// results are all exact.
   static SOFTLY_INLINE Real fma(Real a, Real b, Real c) {
     const Doubles low = widen<0>(a) * widen<0>(b) + widen<0>(c);
     const Doubles high = widen<2>(a) * widen<2>(b) + widen<2>(c);

@@ -1,8 +1,9 @@
-// What tokens amount to: 1 each for top_k and a rank, or their weights for top_p and the draw.
+// The two measures by which the sampler adds tokens up. A token's amount is 1 for top_k and a rank, and its
+// integer weight for top_p and the draw.
 //
 // A measure gives the passes:
-//   of_piece(z, least)   the amount of a block's tokens with z >= least
-//   ignores(max)         whether a block with this maximum amounts to nothing
+//   of_piece(z, least)   the amount of a piece's tokens with z >= least
+//   ignores(max)         whether a piece with this maximum amounts to nothing
 //   prepare(candidates)  which readies a finished list for the two below, and for its own searches
 //   of(candidates, i)    one listed token's amount
 //   total(candidates)    that of them all
@@ -26,7 +27,7 @@ struct Count {
   static uint64_t total(const Candidates& list) { return list.size; }
 };
 
-/// The exact sum of up to a block of weights, each rounded down. Only AVX-512 converts floats to 64-bit
+/// The exact sum of up to a piece of weights, each rounded down. Only AVX-512 converts floats to 64-bit
 /// integers, so a weight is added as two halves of 20 bits.
 class WeightSum {
  public:

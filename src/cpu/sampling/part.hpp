@@ -1,4 +1,4 @@
-// One thread's part of a row, and its share of each pass.
+// One thread's part of a row to be sampled, and its share of each pass over the row.
 #pragma once
 
 #include "cpu/runtime/machine.hpp"
@@ -8,7 +8,8 @@
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
 
-/// The maximum of a block's numbers. Turns a lane of `canary` to NaN if, and only if, the block has a NaN.
+/// A piece's maximum, ignoring NaN. It also adds the sum of the squares to `canary`, which so becomes NaN if,
+/// and only if, the piece has a NaN.
 SOFTLY_INLINE float piece_max(const float* z, Floats& canary) {
   Four max = FourMath::constant(kMinusInfinity);
   Four squares = FourMath::constant(1);  // no infinities can cancel among these
@@ -22,9 +23,9 @@ SOFTLY_INLINE float piece_max(const float* z, Floats& canary) {
   return fold(larger(larger(max.at[0], max.at[1]), larger(max.at[2], max.at[3])), Larger{})[0];
 }
 
-/// What a row keeps for each of its blocks.
+/// What a row keeps for each of its pieces.
 struct Tables {
-  float* maxima;   // of the numbers
+  float* maxima;   // ignoring NaN
   uint64_t* sums;  // the amounts that the latest pass measured
 };
 
@@ -35,7 +36,7 @@ struct Findings {
   bool listed;      // they are the candidates; if not, they are too many, and are in a histogram
 };
 
-/// Row describes the passes. Each leaves what it finds here.
+/// Row documents the passes. Each leaves its results here, for Row to merge.
 struct Part {
   IdRange ids;
   Tables tables;

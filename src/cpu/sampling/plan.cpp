@@ -1,3 +1,4 @@
+// Divides the sampler's rows among threads, and its budget of memory among their buffers.
 #include "cpu/sampling/plan.hpp"
 
 #include <algorithm>
@@ -30,7 +31,7 @@ void share_out(SamplePlan& plan, const core::SampleProblem& problem, int64_t mos
                int64_t most_for_parts) {
   const int64_t length = std::max(problem.length, 1);
   const int64_t parts = std::min(length / kTokensPerPart, most_for_parts);
-  // Even the shortest row costs as much as a block.
+  // Even the shortest row costs as much as a piece.
   const int64_t worthwhile =
       problem.rows / ceil_div<int64_t>(tuning::kElementsPerThread, round_up(length, kPieceLength));
   const bool splits = parts >= 2 * std::min(problem.rows, most_for_rows);
@@ -69,7 +70,7 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   share_out(plan, problem, std::min<int64_t>(threads, budget / (least_bytes + table_bytes)),
             std::min<int64_t>(threads, (budget - table_bytes) / least_bytes));
 
-  // What is left of a thread's share goes first to its candidates, then to its window.
+  // What is left of a thread's share goes first to its candidates, then to its Reader's buffer.
   int64_t spare = (budget - plan.threads / plan.parts * table_bytes) / plan.threads - least_bytes;
   const auto grow = [&](int64_t least, int64_t most, int64_t bytes_each) {
     const int64_t more = std::min(most - least, spare / bytes_each / kTileLength * kTileLength);
@@ -80,14 +81,15 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   plan.buffer_length =
       grow(least_buffer, keeps_staged(problem) ? plan.part_length : kTileLength, sizeof(float));
   if (plan.buffer_length < plan.part_length) {
-    // Every pass stages such a row again. Short windows stay in the cache, but each reads the tables of ids.
+    // Every pass stages such a row again. A short buffer stays in the cache, but each refill reads the prompt
+    // and the history.
     const int64_t ids = problem.list(Role::prompt).length + problem.list(Role::history).length;
     plan.buffer_length =
         int32_t(std::min<int64_t>(plan.buffer_length, round_up(ids * kBufferTokensPerId + 1, kTileLength)));
   }
   lay_out_thread(plan);
 
-  // A poll of about length^(2/3) tokens costs as much as the candidates that it leaves. It must fit the list.
+  // A subsample of about length^(2/3) costs as much as the candidates that it leaves. It must fit the list.
   const auto last = uint32_t(padded - 1);
   plan.stratum_bits = int(
       std::max(ceil_div<uint32_t>(std::bit_width(last), 3), uint32_t(std::bit_width(last / plan.capacity))));

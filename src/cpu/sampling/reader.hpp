@@ -1,5 +1,5 @@
-// Gives the passes a row's z as adjacent floats: the logits themselves where it can, and else a staged
-// window.
+// Gives the sampler a row's z, after the bias, penalties and mask, as adjacent floats: the logits themselves
+// where it can, and else a copy that is staged in a buffer.
 #pragma once
 
 #include "core/sampling/problem.hpp"
@@ -30,7 +30,7 @@ struct IdRange {
 
 class Reader {
  public:
-  /// `part` starts at a whole piece, and `memory` holds `capacity` floats, which is whole pieces too.
+  /// `part` starts at a whole tile, and `buffer` holds `capacity` floats, which is whole tiles too.
   Reader(const core::SampleProblem& problem, IdRange part, float* buffer, int32_t capacity)
       : problem_(&problem), part_(part), buffer_(buffer), capacity_(capacity) {}
 
@@ -49,8 +49,8 @@ class Reader {
   /// Whether the values are the logits, whatever the reading asked for.
   [[nodiscard]] bool is_raw() const { return !biased_ && !masked_ && !penalised_; }
 
-  /// The values of `count` tokens from `first` on, which lie in one piece. -inf follows the row's end, up to
-  /// a whole block. They last until the next read. Reading in order stages each token once at most.
+  /// The values of `count` tokens from `first` on, which lie in one tile. -inf follows the row's end, up to a
+  /// whole piece. They last until the next read. Reading in order stages each token once at most.
   [[nodiscard]] SOFTLY_INLINE const float* read(int32_t first, int32_t count) {
     if (direct_ && first + count <= part_.end) return direct_ + first;
     if (first < staged_.begin || first >= staged_.end) stage_around(first);
@@ -67,7 +67,7 @@ class Reader {
     staged_ = {begin, smaller(begin + length, part_.end)};
     const int32_t padded = core::round_up(staged_.count(), kPieceLength);
 
-    // The tallies lie where the values will, and each piece of values replaces its own.
+    // The tallies lie where the values will, and each tile of values replaces its own.
     if (penalised_) {
       __builtin_memset(buffer_, 0, padded * sizeof(Tally));
       tally(Role::prompt, [](Tally& each) { each |= 1; });
@@ -95,7 +95,7 @@ class Reader {
                               : mark_all(problem_->row_start<const int64_t>(role, reading_.row));
   }
 
-  /// Every step works on whole vectors, so the lanes past the piece's end hold anything afterwards.
+  /// Every step works on whole vectors, so the lanes past the tile's end hold anything afterwards.
   void stage_tile(IdRange tile, float* to) const {
     alignas(kCacheLine) float unpenalised[kTileLength];
     float* const z = penalised_ ? unpenalised : to;

@@ -1,4 +1,4 @@
-// Writes a row's token, and the details that are asked for.
+// Writes a row's sampled token, and on request its log-probability, rank, top tokens and probabilities.
 #pragma once
 
 #include "cpu/sampling/draw.hpp"

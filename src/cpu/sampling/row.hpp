@@ -1,5 +1,5 @@
-// The passes over a row. One thread runs them, or each of several runs them on a part. They add only
-// integers, so the parts change no result.
+// The sampler's passes over one row. One thread runs them, or each of several runs them on a part. They add
+// only integers, so the parts change no result.
 #pragma once
 
 #include "cpu/sampling/part.hpp"
@@ -35,7 +35,7 @@ class Row {
   }
   [[nodiscard]] bool is_raw() const { return part(0).reader.is_raw(); }
 
-  /// As Window::read(), on the calling thread.
+  /// As Reader::read(), on the calling thread.
   [[nodiscard]] const float* read(int32_t first, int32_t count) const {
     return part(first / job_.plan.part_length).reader.read(first, count);
   }
@@ -58,7 +58,7 @@ class Row {
   /// The keys from `least` up.
   [[nodiscard]] Range from(RankKey least) const { return {least, detail::rank_key(max_, 0)}; }
 
-  /// Each block's amount, as the latest of the two passes below left it.
+  /// Each piece's amount, as the latest of the two passes below left it.
   [[nodiscard]] uint64_t* sums() const { return tables_.sums; }
   [[nodiscard]] Candidates& candidates() const { return part(0).candidates; }
   [[nodiscard]] Histogram histogram(Range range) const { return {candidates().bins, range}; }
@@ -84,13 +84,13 @@ class Row {
     return {above, sum_over_parts(&Findings::inside), false};
   }
 
-  /// Makes candidates of the polled tokens in `range`. The plan sees to it that they fit.
+  /// Makes candidates of the subsample's tokens in `range`. The plan sees to it that they fit.
   void subsample(Range range) const {
     on_each_part([&](Part& part) { part.subsample(range, job_.plan.stratum_bits); });
     join_lists();
   }
 
-  /// Makes candidates of one block's tokens from `least` up.
+  /// Makes candidates of one piece's tokens from `least` up.
   void list_piece(int32_t piece, RankKey least) const {
     candidates().size = 0;
     candidates().add_between(Threshold(least), Threshold(from(least).high + 1), piece,
@@ -133,7 +133,7 @@ class Row {
   const SampleJob& job_;
   std::byte* scratch_;
   Tables tables_;
-  float max_ = 0;  // of the numbers
+  float max_ = 0;  // ignoring NaN
   bool has_nan_ = false;
 };
 

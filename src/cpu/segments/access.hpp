@@ -1,5 +1,5 @@
-// One tile of an array's heads, as vectors: lane l holds head l % across, and item l / across of its vector's
-// items.
+// Reads and writes some heads of a segment's items as vectors: in place where it can, and else through a
+// copy. Lane l holds head l % vector_heads of the vector's item l / vector_heads.
 #pragma once
 
 #include "cpu/segments/job.hpp"
@@ -7,10 +7,10 @@
 
 namespace softly::cpu::SOFTLY_ISA::segments {
 
-/// They are summed one by one, which is the most that the error bound allows.
+/// A piece's vectors are added one by one, and this is the longest serial sum that the error bound allows.
 constexpr int kPieceVectors = 32;
 
-/// So many items ahead of a gather are asked for.
+/// A gather prefetches this many items ahead.
 constexpr int kPrefetchItems = 24;
 
 /// The vectors of a piece, where they lie or in a copy.

@@ -44,7 +44,7 @@ struct Ranges {
   std::vector<int64_t> huge;
 };
 
-/// It checks the offsets too.
+/// Checks the offsets, divides the segments into ranges of about equal work, and lists the huge ones apart.
 Ranges balance_ranges(const core::Segments& segments, int vector_heads) {
   const core::Counts offsets = segments.offsets;
   if (offsets[0] != 0 || offsets[segments.count] != segments.items) {
@@ -66,7 +66,7 @@ Ranges balance_ranges(const core::Segments& segments, int vector_heads) {
       cost += elements + kSegmentCost;
     }
     if (cost < tuning::kElementsPerThread && segment + 1 < segments.count) continue;
-    // A run that overshoots is followed by empty ones, so that equal numbers of runs are equal work.
+    // A range that overshoots is followed by empty ones, so that equal numbers of ranges are equal work.
     ranges.starts.resize(ranges.starts.size() + std::max<int64_t>(cost / tuning::kElementsPerThread, 1),
                          segment + 1);
     cost %= tuning::kElementsPerThread;
@@ -74,7 +74,6 @@ Ranges balance_ranges(const core::Segments& segments, int vector_heads) {
   return ranges;
 }
 
-/// The heads that a vector holds.
 int heads_per_vector(const core::SegmentProblem& problem, const InstructionSet& set) {
   const int lanes = set.vector_bytes / (problem.pass.array[core::kInput].dtype == Dtype::f64 ? 8 : 4);
   return int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
@@ -101,8 +100,8 @@ void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
                               std::ssize(ranges.huge)});
 }
 
-/// Counting gives the offsets. They say where each segment's items go, so one more pass is a stable sort, in
-/// a fifteenth of std::stable_sort's time.
+/// A counting sort. The counts give the offsets, which say where each segment's items go, so one more pass
+/// sorts them stably, in a fifteenth of std::stable_sort's time.
 void run(const core::Grouping& grouping, const softly_target& /*target*/) {
   const core::Segments segments = grouping.segments;
   const core::Counts index = grouping.index;

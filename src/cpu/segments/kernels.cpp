@@ -1,4 +1,4 @@
-// Runs the operations of kernels/ over segments. Compiled once per instruction set.
+// Runs softmax, log_softmax, logsumexp or a gradient over each segment. Compiled once per instruction set.
 #include "cpu/rows/gradients.hpp"
 #include "cpu/rows/merge_tree.hpp"
 #include "cpu/rows/operations.hpp"
@@ -9,7 +9,7 @@ namespace softly::cpu::SOFTLY_ISA {
 namespace segments {
 namespace {
 
-/// Joins the lanes that lie a multiple of `across` apart.
+/// Joins the lanes that hold the same head, which lie a multiple of `vector_heads` apart.
 template <int kStride = 1, class V, class Join>
 SOFTLY_INLINE V fold_items(V v, int vector_heads, Join join) {
   if constexpr (kStride == kLanes<LaneOf<V>>) {
@@ -21,7 +21,7 @@ SOFTLY_INLINE V fold_items(V v, int vector_heads, Join join) {
   }
 }
 
-/// One thread's work on one tile.
+/// One thread's work on one lane set of heads.
 template <class Op, class T>
 class SegmentKernel {
   using W = typename Op::W;
@@ -56,7 +56,7 @@ class SegmentKernel {
     }
   }
 
-  /// Of `count` items, at least one, from the start of a piece.
+  /// The state of `count` items, at least one, from position `first`, at which a piece starts.
   [[nodiscard]] SOFTLY_INLINE State reduce(int64_t first, int64_t count) {
     State levels[64];
     const MergeTree<Op> tree{levels};
@@ -65,7 +65,7 @@ class SegmentKernel {
     return tree.total(op_, pieces);
   }
 
-  /// Writes the results of those items, given their segment's summary.
+  /// Writes the results of those items, given their segment's state.
   SOFTLY_INLINE void finish(int64_t segment, const State& state, int64_t first, int64_t count) {
     if constexpr (Op::kOneResult) {
       put_results(segment, state);
@@ -118,7 +118,7 @@ class SegmentKernel {
     if (elements % kLanes<W> != 0) visit(whole, First{int(elements % kLanes<W>)});
   }
 
-  /// Each head's is in all of its lanes.
+  /// Each head's state is in all of that head's lanes.
   [[nodiscard]] SOFTLY_INLINE State reduce(const Piece& piece) const {
     V max = splat(Format<W>::kLowest);
     if constexpr (Op::kNeedsMax) {
@@ -148,7 +148,7 @@ class SegmentKernel {
         pass_.array[operand].data)[pass_.row_offset(operand, segment * heads_ + first_head_ + head)];
   }
 
-  /// logsumexp's gradient is a softmax times this.
+  /// The segment's upstream gradient, by which logsumexp's gradient multiplies a softmax. Otherwise it is 1.
   [[nodiscard]] SOFTLY_INLINE V factor_of(int64_t segment) const {
     if (!Op::kKeepsTerms || !pass_.is_gradient()) return splat(W{1});
     T lanes[kLanes<W>];
@@ -171,7 +171,7 @@ class SegmentKernel {
   int width_;
   int piece_length_;
   ItemAccess<T> input_;
-  ItemAccess<T> upstream_;  // these two stand idle where the operation has no such array of items
+  ItemAccess<T> upstream_;  // these two are unused where the operation has no such array of items
   ItemAccess<T> output_;
 };
 
@@ -195,7 +195,7 @@ template <class Op, class T>
   }
 }
 
-/// Parts of 2^k pieces are subtrees of the cascade, so the bits are those of one thread.
+/// Parts of 2^k pieces are subtrees of the MergeTree, so the bits are those of one thread.
 template <class Op, class T>
 void run_huge(const SegmentJob& job, int64_t segment, int64_t set) {
   constexpr int kMostParts = 256;

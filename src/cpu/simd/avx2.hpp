@@ -1,5 +1,5 @@
-// What AVX2, FMA and F16C do better than the generic templates of the same names, which these overloads
-// outrank. The masked stores are left out: they are microcoded, and very slow, on AMD's processors.
+// Overloads of simd/'s generic templates, for what AVX2, FMA and F16C do better. The masked stores are left
+// out: they are microcoded, and very slow, on AMD's processors.
 #pragma once
 
 #include <immintrin.h>
@@ -43,7 +43,7 @@ SOFTLY_INLINE Floats from_bf16(Halves v) {
   return Floats(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(v)), places));
 }
 
-/// A NaN is only cut short, which leaves a NaN of every quiet one.
+/// Rounds to nearest even. A NaN is truncated instead, under which a quiet NaN stays a NaN.
 SOFTLY_INLINE Halves to_bf16(Floats v) {
   const auto bits = Bits<Floats>(v);
   const auto numbers = Bits<Floats>(_mm256_cmp_ps(v, v, _CMP_ORD_Q));

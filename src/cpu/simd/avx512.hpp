@@ -1,4 +1,4 @@
-// What AVX-512 does better than the generic templates of the same names, which these overloads outrank.
+// Overloads of simd/'s generic templates, for what AVX-512 does better.
 #pragma once
 
 #include <immintrin.h>
@@ -30,8 +30,8 @@ SOFTLY_INLINE Doubles select_by_flags(const uint8_t* flags, Doubles a, Doubles b
   return _mm512_mask_blend_pd(_mm_test_epi8_mask(bytes, bytes), b, a);
 }
 
-// Scaling takes the floor of t and handles every exponent, and the fraction of -inf is 0, so nothing needs
-// rounding or clamping.
+// vreduce gives t - floor(t), which is 0 for -inf, and vscalef multiplies by 2^floor(t) for any t. So
+// power_of_two() needs neither the rounding nor the clamping of its generic form.
 constexpr int kAboveFloor = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
 
 template <int kOffset, class Polynomial>
@@ -77,7 +77,7 @@ SOFTLY_INLINE Bits<Floats> zero_extend(Halves v) {
   return Bits<Floats>(_mm512_maskz_cvtepu16_epi32(kAllFloats, __m256i(v)));
 }
 
-/// A NaN is only cut short, which leaves a NaN of every quiet one.
+/// Rounds to nearest even. A NaN is truncated instead, under which a quiet NaN stays a NaN.
 SOFTLY_INLINE Halves to_bf16(Floats v) {
   const __mmask16 numbers = _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q);
   const __mmask16 odd = _mm512_test_epi32_mask(__m512i(v), _mm512_set1_epi32(0x10000));

@@ -11,7 +11,7 @@ template <class W>
 struct Format;
 
 // kExp2 and kExp2FromZero are the minimax polynomials for 2^f on [-1/2, 1/2] and on [0, 1], among those that
-// give exactly 1 at 0.
+// give exactly 1 at 0. The constant term comes first.
 template <>
 struct Format<float> {
   static constexpr int kFractionBits = 23;
@@ -76,7 +76,10 @@ SOFTLY_INLINE double saturate(double value) { return lesser(DBL_MAX, larger(-DBL
 template <class W>
 constexpr W kRounder = W(uint64_t{3} << (Format<W>::kFractionBits - 1)) + Format<W>::kBias;
 
-/// 2^(t + kOffset), given that polynomial(f, from_zero, n) is 2^(f + n) for f in [0, 1], or else [-1/2, 1/2].
+/// 2^(t + kOffset), by the range reduction t = n + f with n an integer: 2^n is built in the exponent's bits,
+/// and a polynomial gives 2^f. In base 2 the reduction is exact, so it needs no Cody-Waite splitting.
+///
+/// polynomial(f, from_zero, k) is 2^(f + k), for f in [0, 1] if `from_zero`, and else in [-1/2, 1/2].
 template <int kOffset, class V, class Polynomial>
 SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
   using W = LaneOf<V>;
@@ -86,8 +89,8 @@ SOFTLY_INLINE V power_of_two(V t, Polynomial polynomial) {
   return polynomial(t - (whole - kOffsetRounder), false, 0) * V(Bits<V>(whole) << Format<W>::kFractionBits);
 }
 
-/// 2^(t + kOffset) for t <= 0 or NaN, with an error under 2.5. Exact at 0 and -inf. A subnormal result may be
-/// 0.
+/// 2^(t + kOffset) for t <= 0 or NaN, by Horner's rule, with an error under 2.5. It is exact at 0 and -inf. A
+/// subnormal result may be 0.
 template <int kOffset = 0, class V>
 SOFTLY_INLINE V exp2(V t) {
   using W = LaneOf<V>;
@@ -102,7 +105,9 @@ SOFTLY_INLINE V exp2(V t) {
   });
 }
 
-/// log(1 + x) for finite x >= 0 or NaN, with an error under 3. Exact at 0.
+/// log(1 + x) for finite x >= 0 or NaN, with an error under 3. It is exact at 0. With s the rounded 1 + x,
+///
+///     log(1 + x) = log(s) + (x - (s - 1)) / s, to first order in the rounding error.
 template <class V>
 SOFTLY_INLINE V log1p(V x) {
   using W = LaneOf<V>;
@@ -115,7 +120,7 @@ SOFTLY_INLINE V log1p(V x) {
   const V m = V(Bits<V>(sum) - (k << kShift));
   const V exponent = V(Bits<V>(splat(kRounder<W>)) + k) - kRounder<W>;
 
-  // log(m) = 2 atanh(z) = 2z (1 + z^2/3 + z^4/5 + ...)
+  // log(m) = 2 atanh(z) = 2z (1 + z^2/3 + z^4/5 + ...), where |z| < 0.172.
   const V z = (m - 1) / (m + 1);
   V series{};
 #pragma GCC unroll 16
@@ -132,10 +137,13 @@ SOFTLY_INLINE V tanh_decay(V t) {
 }
 
 /// c * tanh(t), with an error under 2. It is given z = c * t too, since t underflows beside a huge c.
+///
+///     |t| < 1:  tanh(t) = t / (1 + t^2 / (3 + t^2 / (5 + ...))), Lambert's continued fraction
+///     else:     tanh(|t|) = 1 - 2d / (1 + d), with d = exp(-2 |t|)
 template <class V>
 SOFTLY_INLINE V scaled_tanh(V t, V c, V z) {
   using W = LaneOf<V>;
-  // Below 1, tanh(t) = t / (1 + t^2 / (3 + t^2 / (5 + ...))), where 3 + ... is numerator / denominator.
+  // The continued fraction from its 3 on is numerator / denominator.
   V numerator = splat(W(2 * Format<W>::kTanhTerms - 1));
   V denominator = splat(W(1));
 #pragma GCC unroll 16
@@ -144,8 +152,7 @@ SOFTLY_INLINE V scaled_tanh(V t, V c, V z) {
     denominator = numerator;
     numerator = next;
   }
-  // Either way the result falls short of z or of c by a share under 1/4, which scales down that share's
-  // error.
+  // Both forms are z or c times 1 - q, with one division. As q is under 1/4, little of its error remains.
   const auto small = magnitude(t) < 1;
   const V decay = tanh_decay(t);
   const V dividend = small ? t * t * denominator : decay + decay;
@@ -153,7 +160,7 @@ SOFTLY_INLINE V scaled_tanh(V t, V c, V z) {
   return (small ? z : t < 0 ? -c : c) * (1 - dividend / divisor);
 }
 
-/// 1 - tanh(t)^2, with an error under 5 + 3 |t|.
+/// The derivative 1 - tanh(t)^2 = 4d / (1 + d)^2, with d = exp(-2 |t|) and an error under 5 + 3 |t|.
 template <class V>
 SOFTLY_INLINE V tanh_slope(V t) {
   const V decay = tanh_decay(t);

@@ -88,8 +88,8 @@ SOFTLY_INLINE Stored<T> minus_infinities() {
   }
 }
 
-/// Copies `count` lanes, fewer than 2 * kLargest, in runs of fixed sizes: a call to memcpy would make the
-/// surrounding loop spill its registers.
+/// Copies `count` lanes, fewer than 2 * kLargest, with one copy of a fixed size for each bit of `count`. A
+/// call to memcpy would make the surrounding loop spill its registers.
 template <class Lane, int kLargest>
 SOFTLY_INLINE void copy_lanes(void* to, const void* from, int count) {
   const size_t bytes = (count & kLargest) * sizeof(Lane);
@@ -111,7 +111,8 @@ SOFTLY_INLINE void store_first(void* to, First mask, V v) {
   copy_lanes<LaneOf<V>, kLanes<LaneOf<V>> / 2>(to, &v, mask.count);
 }
 
-/// A store that does not first read its cache line from memory. `to` is aligned to the vector's size.
+/// A non-temporal store bypasses the cache, and so does not first read its line from memory. This generic
+/// form is an ordinary store. `to` is aligned to the vector's size.
 template <class V>
 SOFTLY_INLINE void store_non_temporal(void* to, V v) {
   __builtin_memcpy(to, &v, sizeof v);
@@ -124,7 +125,7 @@ SOFTLY_INLINE Vec<T> load(const T* from, Whole /*mask*/) {
   return widen<T>(v);
 }
 
-/// The other lanes are -inf, which joins no maximum and no sum.
+/// The other lanes are -inf, which changes no maximum and has a weight of 0.
 template <class T>
 SOFTLY_INLINE Vec<T> load(const T* from, First mask) {
   return widen<T>(load_first(from, mask, minus_infinities<T>()));
@@ -141,7 +142,7 @@ SOFTLY_INLINE void store(T* to, First mask, Vec<T> v) {
   store_first(to, mask, narrow<T>(v));
 }
 
-/// Asks for the cache line `bytes` past `near`. It need not exist.
+/// A software prefetch of the cache line `bytes` past `near`. That address need not exist.
 SOFTLY_INLINE void prefetch_line(const void* near, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes));
 }

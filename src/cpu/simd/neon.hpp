@@ -1,4 +1,4 @@
-// What NEON does better than the generic templates of the same names, which these overloads outrank.
+// Overloads of simd/'s generic templates, for what NEON does better.
 #pragma once
 
 #include <arm_neon.h>

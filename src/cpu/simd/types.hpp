@@ -18,7 +18,7 @@ constexpr int kVectorBytes = SOFTLY_VECTOR_BYTES;
 enum class F16 : uint16_t {};
 enum class Bf16 : uint16_t {};
 
-/// The type in which stored elements of type T are worked on.
+/// The working type: that in which stored elements of type T are computed on. Templates call it W.
 template <class T>
 using Work = std::conditional_t<sizeof(T) == 8, double, float>;
 
@@ -49,7 +49,7 @@ template <class V>
 using Bits = typename VectorOf<std::conditional_t<sizeof(LaneOf<V>) == 8, uint64_t, uint32_t>,
                                kLanes<LaneOf<V>>>::Type;
 
-/// Which lanes a load or store touches: all of them, or the first `count`, which is fewer.
+/// The two kinds of mask, which says what lanes a load or store touches: all, or only the first `count`.
 struct Whole {};
 struct First {
   int count;

@@ -84,8 +84,8 @@ struct Larger {
   }
 };
 
-/// Cuts two vectors into runs of kStride lanes and joins each even run with the next one. The result's even
-/// runs come from `a`, and its odd runs from `b`.
+/// One step of a butterfly reduction, on two vectors at once: it joins the lanes that lie kStride apart. The
+/// results for `a` go to the lanes whose index has the bit kStride clear, and those for `b` to the others.
 template <int kStride, class V, class Join, int... kLane>
 SOFTLY_INLINE V butterfly(V a, V b, Join join, std::integer_sequence<int, kLane...> /*lanes*/) {
   constexpr int kB = sizeof...(kLane);  // where the shuffle's numbering of b's lanes starts
@@ -93,8 +93,8 @@ SOFTLY_INLINE V butterfly(V a, V b, Join join, std::integer_sequence<int, kLane.
               V(__builtin_shufflevector(a, b, (kLane & kStride ? kB + kLane : kLane + kStride)...)));
 }
 
-/// Lane i of the result joins all the lanes of `vector(i)`, by the same tree for every i. That takes one step
-/// a vector, where folding each by itself takes log2(lanes).
+/// A transposing reduction: lane i of the result joins all the lanes of `vector(i)`, by the same tree for
+/// every i. That takes one step a vector, where folding each by itself takes log2(lanes).
 template <class W, int kStride = 1, class Vectors, class Join>
 SOFTLY_INLINE Vec<W> fold_each(Vectors vector, Join join, int first = 0) {
   if constexpr (kStride == kLanes<W>) {
@@ -106,7 +106,7 @@ SOFTLY_INLINE Vec<W> fold_each(Vectors vector, Join join, int first = 0) {
   }
 }
 
-/// Joins all the lanes of `v`, by the tree of fold_each, and returns the result in every lane.
+/// A horizontal reduction, by the tree of fold_each(). The result is in every lane.
 template <int kStride = 1, class V, class Join>
 SOFTLY_INLINE V fold(V v, Join join) {
   if constexpr (kStride == kLanes<LaneOf<V>>) {

@@ -1,6 +1,6 @@
-// How a thread reaches the arrays and its scratch. Strategies see only lines of adjacent elements: those of
-// the array itself where it has them, and else a staged copy. Strides and options thus cost no further
-// kernels.
+// The readers and the writer, through which a strategy reaches a pass's arrays. A strategy sees only lines of
+// adjacent elements: the array's own where it has them, and else a staged copy with the options applied.
+// Strides and options thus cost no further kernels.
 #pragma once
 
 #include "cpu/rows/gradients.hpp"
@@ -22,7 +22,7 @@ struct PairedLines : Lines<W> {
     return {Lines<W>::get(offset, mask), second.get(offset, mask)};
   }
 
-  /// The other lanes are 0, which joins no sum.
+  /// The other lanes are 0, which changes no sum.
   [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First mask) const {
     return {load_first(this->data + offset, mask, Vec<W>{}),
             load_first(second.data + offset, mask, Vec<W>{})};
@@ -51,7 +51,7 @@ SOFTLY_INLINE Tile piece_of(const SoftmaxJob& job, const Tile& rows, int64_t pie
   return {rows.row, rows.rows, first, smaller(job.plan.piece_length, job.problem.length - first)};
 }
 
-/// Finds the blocks of an operand with contiguous rows. It keeps what it needs of the problem at hand, which
+/// Finds the tiles of an operand with contiguous rows. It keeps what it needs of the problem at hand, which
 /// a kernel would otherwise load again after every store.
 template <class T>
 class InPlace {
@@ -78,14 +78,14 @@ SOFTLY_INLINE MaskedTile<W> masked_tile(const SoftmaxJob& job, int thread, const
   return {job.problem, job.plan, tile, region<core::Span>(job, thread, kSpans)};
 }
 
-/// Gathers a block of the input and turns it into logits.
+/// Gathers a tile of the input and turns it into logits.
 template <class W>
 [[gnu::noinline]] void stage_input(const SoftmaxJob& job, int thread, const Tile& tile, W* lines) {
   const MaskedTile<W> masked = masked_tile<W>(job, thread, tile);
   TileOptions<W>(job.problem, masked, region<W>(job, thread, kSpare)).make_logits(lines);
 }
 
-/// Gathers a block of the input and of its partner.
+/// Gathers a tile of the input and of its partner.
 template <class W>
 [[gnu::noinline]] void stage_pairs(const SoftmaxJob& job, int thread, const Tile& tile, W* first, W* second) {
   const MaskedTile<W> masked = masked_tile<W>(job, thread, tile);
@@ -97,7 +97,7 @@ template <class W>
   if (second != first) stage(partner(job.problem), second, 0);
 }
 
-/// Finishes a block's results, if they are a gradient that needs it, and scatters them.
+/// Finishes a tile's results, if they are a gradient that needs it, and scatters them.
 template <class W>
 [[gnu::noinline]] void unstage_output(const SoftmaxJob& job, int thread, const Tile& tile, Lines<W> results) {
   if (finishes_gradient(job.problem)) {
@@ -107,7 +107,7 @@ template <class W>
   scatter(job.problem, core::kOutput, tile, job.plan.across, results, job.plan.stream);
 }
 
-/// `In` is the input's type if it is read directly, and else the working type.
+/// Gives a strategy the logits. `In` is the input's type if it is read directly, and else the working type.
 template <class In>
 class Reader {
  public:
@@ -121,7 +121,7 @@ class Reader {
         input_(job.problem, core::kInput),
         slots_(region<W>(job, thread, kStagedInput)) {}
 
-  /// The block's elements. They last until the next read into the same slot.
+  /// The tile's elements. They last until the next read into the same slot.
   [[nodiscard]] SOFTLY_INLINE Source read(const Tile& tile, int slot = 0) const {
     if constexpr (std::is_same_v<In, W>) {
       if (!direct_) {
@@ -188,7 +188,7 @@ class PairReader {
   InPlace<W> second_;
 };
 
-/// `Out` is the output's type if it is written directly, and else the working type.
+/// Takes the results. `Out` is the output's type if it is written directly, and else the working type.
 template <class Out>
 class Writer {
  public:
@@ -203,7 +203,7 @@ class Writer {
         output_(job.problem, core::kOutput),
         staged_(region<W>(job, thread, kStagedOutput)) {}
 
-  /// Where to put a block's results, before closing it.
+  /// Where to put a tile's results, before closing it.
   [[nodiscard]] SOFTLY_INLINE Lines<Out> open(const Tile& tile) const {
     if constexpr (std::is_same_v<Out, W>) {
       if (!direct_) return {staged_, job_.plan.pitch};
@@ -211,14 +211,14 @@ class Writer {
     return output_(tile);
   }
 
-  /// Whether the stores to an open block should bypass the cache.
+  /// Whether the stores to an open tile should be non-temporal.
   [[nodiscard]] SOFTLY_INLINE bool streams() const { return streams_; }
 
   SOFTLY_INLINE void close(const Tile& tile) const {
     if (!direct_) write(tile, {staged_, job_.plan.pitch});
   }
 
-  /// Writes results that the strategy has laid out as a staged block.
+  /// Writes results that the strategy has laid out as a staged tile.
   SOFTLY_INLINE void write(const Tile& tile, Lines<W> results) const {
     unstage_output(job_, thread_, tile, results);
   }

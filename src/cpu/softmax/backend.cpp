@@ -13,7 +13,7 @@
 namespace softly::cpu {
 namespace {
 
-/// A huge scale could lift a flushed difference of two elements to where it matters, and any scale above 1 a
+/// A huge scale could magnify a flushed difference of two elements until it matters, and any scale above 1 a
 /// flushed gradient.
 bool needs_subnormals(const core::RowProblem& problem) {
   if (problem.pass == core::Pass::sum) return false;

@@ -1,6 +1,5 @@
-// A strided axis that a cache can hold. A tile of adjacent columns is staged piece by piece, in long runs,
-// and each strip of it is worked on in place with a column in each lane, so nothing is ever folded or
-// transposed.
+// The strategy for a strided axis that a cache can hold. A tile of adjacent columns is staged piece by piece,
+// in long lines, and worked on in place with a column in each lane, so nothing is ever folded or transposed.
 #pragma once
 
 #include "cpu/rows/merge_tree.hpp"
@@ -53,7 +52,7 @@ class Columns {
     return for_lane_set(op_, job_.problem, piece.row + set * kLanes<W>);
   }
 
-  /// `next` arrives during the arithmetic. A strip of one piece becomes results at once, while it is in L1.
+  /// Prefetches `next` meanwhile. Columns of one piece become results at once, while they are in L1.
   void reduce(const Tile& piece, int64_t index, const Tile& next) const {
     const auto lines = reader_.read(piece, int(index));
     ColumnPrefetcher<W> prefetcher(job_.problem, next);
@@ -106,8 +105,8 @@ class Columns {
   Down down_;
   int64_t pieces_;
   State* levels_;
-  State* row_states_;     // one for each strip
-  Vec<W>* piece_maxima_;  // for each strip, one for each piece
+  State* row_states_;     // one for each lane set
+  Vec<W>* piece_maxima_;  // for each lane set, one for each piece
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -1,7 +1,7 @@
-// Rows that a cache can hold, read from memory once and exponentiated once.
+// The strategy for rows that a cache can hold, which are read from memory once and exponentiated once.
 //
-// The passes form a pipeline. One loop finds the maximum of the next piece, sums this one, and writes the
-// same piece of the row before, so that reading, arithmetic and writing all go on at once.
+// The passes form a software pipeline. One loop finds the maximum of the next piece, sums this one, and
+// writes the same piece of the row before, so that reading, arithmetic and writing all go on at once.
 #pragma once
 
 #include "cpu/rows/merge_tree.hpp"
@@ -84,7 +84,7 @@ class LongRows {
         if constexpr (Op::kOneResult) {
           sweep_uneven(kAlong, find, sum);
         } else {
-          // Writing comes first, since the sum's terms take the place of the ones that it reads.
+          // Writing comes first, since the new weights overwrite the ones that it reads.
           const Tile behind = tile(row - 1, piece);
           auto write = start_write(previous_op, behind, piece, previous, previous_source);
           if constexpr (Op::kNeedsMax) give_head_start(write, source.data);
@@ -190,7 +190,7 @@ class LongRows {
     return write;
   }
 
-  /// A row's summary waits in a lane, so that a strip of rows shares one logarithm and one scatter.
+  /// A row's state waits in a lane, so that a whole lane set shares one logarithm and one scatter.
   void write_row_result(int64_t row, const State& state) {
     const int64_t lane = (row - share_.first) % kLanes<W>;
     waiting_ = {select_first(lane, waiting_.max, state.max), Op::Sums::of([&](int i) {

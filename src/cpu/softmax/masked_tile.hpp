@@ -1,4 +1,5 @@
-// A staged block whose rows may each keep only a span of their positions. It touches no array outside them.
+// Copies and changes a tile whose rows may each keep only a span of their positions, as `lengths`, `causal`
+// and `window` ask. It reads no array outside the spans.
 #pragma once
 
 #include "core/row_options.hpp"
@@ -17,13 +18,13 @@ struct Constant {
   [[nodiscard]] SOFTLY_INLINE Vec<W> get(int64_t /*offset*/, auto /*mask*/) const { return splat(value); }
 };
 
-/// All the lines that it is given to fill have the plan's pitch.
+/// Each `lines` below is a slot of scratch memory, with the plan's pitch.
 template <class W>
 class MaskedTile {
  public:
   using View = Lines<const W>;
 
-  /// `spans` has room for the block's rows.
+  /// `spans` has room for the tile's rows.
   MaskedTile(const core::RowProblem& problem, const SoftmaxPlan& plan, const Tile& tile, core::Span* spans)
       : problem_(problem),
         tile_(tile),
@@ -166,7 +167,7 @@ class MaskedTile {
     return across_ ? p * pitch_ + r : r * pitch_ + p;
   }
 
-  /// Calls visit(first row, rows, span) for each run of rows that have the same span, in order.
+  /// Calls visit(first row, rows, span) for each range of rows that have the same span, in order.
   template <class Visit>
   SOFTLY_INLINE void for_each_span(Visit visit) const {
     for (int64_t r = 0, end = 0; r < tile_.rows; r = end) {
@@ -210,7 +211,7 @@ class MaskedTile {
   bool across_;
   bool numbers_vary_;  // from row to row
   int64_t pitch_;
-  core::Span* spans_;  // counted from the block's first position; null if every row is whole
+  core::Span* spans_;  // counted from the tile's first position; null if every row is whole
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

@@ -1,5 +1,5 @@
-// Applies the options to a staged block, each in a short loop of its own while the block is in the cache:
-// before an operation to make its logits, and after it to carry a gradient back through them.
+// Applies softmax's scale, softcap, bias and masks to a staged tile, each in a short loop while the tile is
+// in the cache: before an operation to make its logits, and after it to carry a gradient back.
 #pragma once
 
 #include <softly/detail/scale.hpp>
@@ -11,11 +11,15 @@ namespace softly::cpu::SOFTLY_ISA {
 template <class W>
 class TileOptions {
  public:
-  /// `spare` is a further staged block, for the bias or for softcap's x.
+  /// `spare` is a further slot, for the bias or for softcap's x.
   TileOptions(const core::RowProblem& problem, const MaskedTile<W>& tile, W* spare)
       : problem_(problem), tile_(tile), spare_(spare) {}
 
-  /// Stages what the operations work on: z if it is to be rounded, and else u, in the terms of Scale.
+  /// Stages what the operations work on. With a softcap, a bias or a sink, that is the logit
+  ///
+  ///     z = softcap * tanh(scale * x / softcap) + bias_scale * bias
+  ///
+  /// Otherwise it is x times the scale's sign (detail::Scale's u), and the operation applies the rest.
   void make_logits(W* lines) const {
     if (problem_.softcap > 0) {
       apply_softcap(tile_.view(core::kInput, lines), lines);
@@ -32,7 +36,8 @@ class TileOptions {
     if (excludes(problem_)) tile_.exclude(lines, -kInfinity<W>);
   }
 
-  /// Turns an operation's results, which are dz, or p for logsumexp, into the pass's.
+  /// The chain rule: turns an operation's results into the gradient that the pass writes. They are dz, the
+  /// gradient of the logits, or for logsumexp the softmax p, of which dz = p * upstream.
   void finish_gradient(W* lines) const {
     if (!problem_.from_result()) {
       multiply(lines, [&](int64_t row) { return core::row_real(problem_, core::kUpstream, row, 1); });
@@ -56,12 +61,14 @@ class TileOptions {
     return {a.at[0], a.at[1], b.at[0], b.at[1]};
   }
 
+  /// `product`, kept finite, where `v` is finite. Infinities pass through a scale unchanged.
   SOFTLY_INLINE static V if_finite(V v, V product) {
     return magnitude(v) < kInfinity<W> ? saturate(product) : v;
   }
 
-  /// Infinite only where `a` or `b` is. Their traces are far below the last place of any other sum but 0, and
-  /// there they cancel.
+  /// a + b, which is infinite only where `a` or `b` is. The sum is clamped, and a tiny multiple of each
+  /// brings an infinity back. Finite multiples are far below the last place of any sum but 0, and there they
+  /// cancel.
   SOFTLY_INLINE static V saturating_sum(V a, V b) {
     const V trace = splat(W(sizeof(W) == 8 ? 0x1p-112 : 0x1p-56));
     return multiply_add(a, trace, multiply_add(b, trace, saturate(a + b)));
@@ -79,7 +86,7 @@ class TileOptions {
     return __builtin_isfinite(scale) ? scale : kNan<double>;
   }
 
-  /// What takes x to the argument of softcap's tanh.
+  /// scale / softcap, which turns x into the argument of the tanh.
   [[nodiscard]] double cap_rate(int64_t row) const { return saturate(scale(row) / problem_.softcap); }
 
   template <class ValueOf>

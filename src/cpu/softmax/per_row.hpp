@@ -6,7 +6,7 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// A scale that is not finite becomes a sink of NaN, which spoils the row whatever it holds or excludes.
+/// A scale that is not finite becomes a sink of NaN, which makes the row NaN whatever it holds or excludes.
 template <class W>
 [[gnu::noinline]] RowNumbers<W> read_row_numbers(const core::RowProblem& problem, int64_t row) {
   const double scale = core::row_real(problem, core::kScale, row, problem.scale);
@@ -35,7 +35,7 @@ SOFTLY_INLINE Op for_lane_set(Op op, const core::RowProblem& problem, int64_t ro
   return op;
 }
 
-/// A strip's `op` with one lane's row in all its lanes.
+/// The `op` of a lane set, with the row of one lane in all its lanes.
 template <class Op>
 SOFTLY_INLINE Op for_lane(Op op, int64_t lane) {
   if constexpr (Op::kPerRow) op.numbers = op.numbers.lane(lane);

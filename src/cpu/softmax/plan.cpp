@@ -1,3 +1,4 @@
+// Chooses the strategy, the threads and the layout of scratch memory for one pass of softmax's family.
 #include "cpu/softmax/plan.hpp"
 
 #include <algorithm>
@@ -124,7 +125,7 @@ class Planner {
     } else {
       plan_.direct_input = in_lines(kInput) && is_ordinary(problem_.scale) && !core::has_options(problem_);
     }
-    // No kernel narrows what it has read in the working type.
+    // No kernel reads the working type and writes a 16-bit one, so such an output is staged.
     const bool narrows = (!plan_.direct_input || in_working_type(kInput)) && !in_working_type(kOutput);
     plan_.direct_output =
         !problem_.reduces() && in_lines(kOutput) && !narrows && !finishes_gradient(problem_);
@@ -145,14 +146,14 @@ class Planner {
       plan_.group_rows = std::min({line_bytes / work_bytes_, fitting,
                                    round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
     }
-    // A pitch of a large power of two would put a whole strip in a few sets of the cache.
+    // A pitch of a large power of two would put a whole column in a few sets of the cache.
     const int64_t line = kCacheLine / work_bytes_;
     plan_.pitch = plan_.group_rows + (plan_.group_rows % (4 * line) == 0 ? line : 0);
     plan_.slot_size = plan_.pitch * std::min(problem_.length, plan_.piece_length);
     if (whole_columns) plan_.input_slots = int(plan_.pieces);
   }
 
-  /// A part is a power of two of pieces, which makes it a subtree of the row's Cascade.
+  /// A part is a power of two of pieces, which makes it a subtree of the row's MergeTree.
   void choose_parts() {
     if (plan_.threads == 1) return;
     const int64_t wanted = ceil_div(kTasksPerThread * plan_.threads, plan_.groups);
@@ -170,8 +171,8 @@ class Planner {
     if (has_spans(problem_)) bytes[kSpans] = plan_.group_rows * int64_t{sizeof(core::Span)};
     if (problem_.reduces()) {
       bytes[kStagedOutput] = plan_.lane_sets * vector_bytes_;
-    } else if (!plan_.across) {  // a tile's results replace its elements
-      bytes[kStagedOutput] = plan_.slot_size * work_bytes_ + 2 * kCacheLine;  // a Streamer's margins
+    } else if (!plan_.across) {  // results replace the elements in a tile of columns
+      bytes[kStagedOutput] = plan_.slot_size * work_bytes_ + 2 * kCacheLine;  // a WriteCombiner's margins
     }
     if (keeps_terms() && !splits()) {
       if (!plan_.across && !plan_.terms_in_output) {

@@ -1,5 +1,5 @@
-// Asks for the memory of a block that is soon to be staged, a little at a time during the arithmetic on
-// another. Staging would otherwise wait for it all at once, with nothing to do meanwhile.
+// Software prefetch of the tile that is staged next, a little at a time during the arithmetic on this one.
+// Staging would otherwise wait for all of its memory at once, with nothing to do meanwhile.
 #pragma once
 
 #include "core/row_options.hpp"
@@ -9,7 +9,8 @@ namespace softly::cpu::SOFTLY_ISA {
 
 class RowPrefetcher {
  public:
-  /// `block` may be empty. Its rows are taken to be evenly spaced, and their spans to move forwards.
+  /// Sets the tile to prefetch, which may be empty. Its rows are taken to be evenly spaced, and their spans
+  /// to move forwards.
   [[gnu::noinline]] void aim(const core::RowProblem& problem, const Tile& tile) {
     count_ = 0;
     if (tile.count == 0) return;
@@ -26,8 +27,8 @@ class RowPrefetcher {
     }
   }
 
-  /// Asks for `count` elements of each array, from element `first` on of what a row keeps, in kRows of the
-  /// block's rows from `row` on.
+  /// Prefetches `count` elements of each array, from element `first` of the span on, in kRows of the tile's
+  /// rows from `row` on.
   template <int kRows = 1>
   SOFTLY_INLINE void prefetch(int64_t row, int64_t first, int64_t count) const {
     const int64_t end = smaller(first + count, elements_);
@@ -57,11 +58,11 @@ class RowPrefetcher {
   int64_t elements_ = 0;
 };
 
-/// The same for a block of columns, as a pass. It asks for a vector at each visit, in the order of memory.
+/// The same for a tile of columns, as a pass. It prefetches a vector at each visit, in the order of memory.
 template <class W>
 class ColumnPrefetcher {
  public:
-  /// `block` may be empty. It is left alone if parts of it are excluded, or its lines are not runs.
+  /// `tile` may be empty. Nothing is prefetched if the rows have spans, or the columns are not adjacent.
   SOFTLY_INLINE ColumnPrefetcher(const core::RowProblem& problem, const Tile& tile) {
     if (tile.rows == 0 || has_spans(problem) || problem.dims[problem.axis_rank].stride[core::kInput] != 1)
       return;

@@ -1,6 +1,8 @@
-// Rows of a few vectors, a group at a time. Alone, such a row would spend most of its time folding lanes,
-// dividing, and waiting for its own exponentials. Here one transposing fold gives each row of a strip a lane,
-// one ending serves them all, and each loop runs along a batch of rows at once.
+// The strategy for rows of a few vectors. Alone, such a row would spend most of its time folding lanes,
+// dividing, and waiting for its own exponentials, so rows share that work at three sizes:
+//   a group      fits in L1, and goes through each pass together
+//   a lane set   has as many rows as a vector has lanes, and shares one transposing fold and one ending
+//   a batch      has up to four rows, along which one loop runs
 #pragma once
 
 #include "cpu/softmax/access.hpp"
@@ -26,10 +28,10 @@ class ShortRows {
         kept_(region<W>(job, share.thread, kKeptTerms)),
         states_(region<typename Op::State>(job, share.thread, kStates)) {}
 
-  // Each pass covers the whole group before the next starts, so that no strip waits for its own fold.
+  // Each pass covers the whole group before the next starts, so that no lane set waits for its own fold.
   void run() {
     RowPrefetcher prefetcher;
-    V lane_maxima[kLanes<W>]{};  // one for each row of a strip, before its lanes are folded
+    V lane_maxima[kLanes<W>]{};  // one for each row of a lane set, before its lanes are folded
     Sums lane_sums[kLanes<W>]{};
     for (int64_t group = share_.first; group < share_.end; ++group) {
       const Tile tile = whole_group(job_, group);
@@ -56,7 +58,7 @@ class ShortRows {
   using Out = typename Writer::Element;
   static constexpr int kBatch = smaller(tuning::softmax::kBatchRows, kLanes<W>);
 
-  /// Rows of a strip, from one of its lanes on. A batch that is not full repeats its last row.
+  /// Rows of a lane set, from one of its lanes on. A batch that is not full repeats its last row.
   struct Batch {
     int64_t row;
     int lane;
@@ -89,7 +91,7 @@ class ShortRows {
     }
   }
 
-  /// Calls visit(offset, part) for each vector of a row.
+  /// Calls visit(offset, mask) for each vector of a row.
   template <class Visit>
   void along_row(Visit visit) const {
     int64_t i = 0;
@@ -98,8 +100,7 @@ class ShortRows {
     if (i < length_) visit(i, First{int(length_ & (kLanes<W> - 1))});
   }
 
-  /// Where a batch keeps the terms at `offset` in its row `k`. They are in the order in which they are
-  /// formed.
+  /// Where a batch keeps the weights at `offset` in its row `k`. They lie in the order of their making.
   [[nodiscard]] W* kept(const Batch& batch, int64_t offset, int k) const {
     return kept_ + batch.row * pitch_ + offset * kBatch + k * kLanes<W>;
   }
@@ -119,8 +120,8 @@ class ShortRows {
     }
   }
 
-  /// Its arithmetic hides the memory's traffic: fetching the next group, and either sending the last one's
-  /// results or fetching the lines that this one's go to.
+  /// The exponentials hide the memory's traffic. The same loop prefetches the next group, and either streams
+  /// the last group's results or prefetches the cache lines for this one's.
   void sum_terms(const Source& in, const Tile& tile, Sums* lane_sums, const RowPrefetcher& prefetcher) {
     const bool stores_to_cache = !Op::kOneResult && job_.plan.direct_output && !job_.plan.stream;
     const Lines<Out> out = stores_to_cache ? writer_.open(tile) : Lines<Out>{};
@@ -193,7 +194,7 @@ class ShortRows {
   int64_t pitch_;
   WriteCombiner combiner_;
   W* kept_;
-  typename Op::State* states_;  // one for each strip of the group
+  typename Op::State* states_;  // one for each lane set of the group
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA

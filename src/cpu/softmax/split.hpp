@@ -1,7 +1,7 @@
-// Rows or columns that are too long for a cache, or too few for the threads, and so are read twice.
+// The strategy of two readings, for rows or columns that are too long for a cache or too few for the threads.
 //
-// Threads sum up parts of a group's rows. Then each merges the parts' summaries and writes its own parts,
-// backwards, since what it read last is what its cache still holds.
+// Threads reduce parts of a group's rows. Then each merges the states of all the parts and writes its own
+// parts, backwards, since what it read last is what its cache still holds.
 #pragma once
 
 #include "cpu/rows/merge_tree.hpp"
@@ -11,7 +11,7 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// The source of the first terms, for a strategy that has no room to keep them.
+/// A source that computes the weights again, since there is no room to keep them.
 template <class Op, class Source>
 struct RecomputedTerms {
   Op op;
@@ -24,8 +24,8 @@ struct RecomputedTerms {
   }
 };
 
-/// The last pass of a piece whose terms were not kept. They are formed again, against the piece's own maximum
-/// as before, so that the results have the bits that kept terms give.
+/// The pass that writes a piece's results. Its weights are computed against the piece's own maximum, as in
+/// the first reading, so that the results have the bits that the other strategies give.
 template <class Op, class Step, class Source, class Out>
 SOFTLY_INLINE auto write_recomputed(const Op& op, const typename Op::State& row,
                                     const typename Op::Ending& ending, Step step, const Source& source,
@@ -39,7 +39,7 @@ SOFTLY_INLINE auto write_recomputed(const Op& op, const typename Op::State& row,
   }
 }
 
-/// One thread's work. Step is Along for a row, which is one strip, and Down for a tile of columns.
+/// One thread's work. Step is Along for a row, which counts as one lane set, and Down for a tile of columns.
 template <class Op, class Reader, class Writer, class Step>
 class Split {
  public:
@@ -59,7 +59,7 @@ class Split {
     finish(group, 0);
   }
 
-  /// The first reading of a part: one summary for each strip.
+  /// The first reading of a part: one state for each lane set.
   [[gnu::flatten, gnu::noinline]] void reduce(int64_t group, int64_t part, State* states) const {
     const Tile rows = whole_group(job_, group);
     const int64_t count = pieces_in(part);
@@ -74,7 +74,7 @@ class Split {
     for (int64_t set = 0; set < sets_in(rows); ++set) states[set] = tree(set).total(op_for(rows, set), count);
   }
 
-  /// Merges the summaries of all of a group's parts, ready for finish().
+  /// Merges the states of all of a group's parts, ready for finish().
   void merge(int64_t group, const State* states) const {
     const SoftmaxPlan& plan = job_.plan;
     const Tile rows = whole_group(job_, group);
@@ -157,7 +157,7 @@ class Split {
   Reader reader_;
   Writer writer_;
   State* levels_;
-  State* row_states_;  // of the group being finished, one for each strip
+  State* row_states_;  // of the group being finished, one for each lane set
 };
 
 template <class Op, class Reader, class Writer, class Step>
@@ -178,7 +178,7 @@ void split(const SoftmaxJob& job) {
       worker.reduce(task / plan.parts, task % plan.parts, states + task * plan.lane_sets);
     }
   });
-  // A second parallel region is the barrier: every part is summed up before any is merged or overwritten.
+  // A second parallel region is the barrier: every part is reduced before any is merged or overwritten.
   run_shares(job.workers, plan.groups * plan.parts, [&](const Share& share) {
     const Worker worker(job, share.thread);
     for (int64_t task = share.end - 1, merged = -1; task >= share.first; --task) {

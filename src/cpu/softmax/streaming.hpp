@@ -1,4 +1,4 @@
-// Two ways to stream results past the cache although their runs do not end on aligned addresses.
+// Two ways to write a whole result with non-temporal stores, although its rows are not aligned.
 #pragma once
 
 #include "cpu/rows/passes.hpp"
@@ -6,14 +6,14 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// Whether streamed stores from `to` on need a head start on loads from `from` on.
+/// Whether 4K aliasing would stall a loop that stores from `to` on and loads from `from` on.
 SOFTLY_INLINE bool aliases(const void* to, const void* from) {
   constexpr uintptr_t kPage = 4 * tuning::kKiB;
   const uintptr_t apart = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
   return (apart + tuning::softmax::kAliasBytes - 1) % kPage < 2 * tuning::softmax::kAliasBytes;
 }
 
-/// Comes before a loop that runs `write` beside loads from `beside` on.
+/// Runs the start of `write` alone, if it would alias the loads from `beside` on that share its loop.
 template <class Source, class Out>
 SOFTLY_INLINE void give_head_start(Write<Source, Out>& write, const void* beside) {
   if (!write.streams || !aliases(write.to, beside)) return;
@@ -22,8 +22,8 @@ SOFTLY_INLINE void give_head_start(Write<Source, Out>& write, const void* beside
   write.skip(ahead);
 }
 
-/// For long runs. An ordinary store among streamed ones waits for its line and holds them all up. So the
-/// partial vector that ends a run is held back, to be streamed whole with the start of the next.
+/// For long rows. An ordinary store among non-temporal ones waits for its cache line and holds them all up.
+/// So the partial vector at the tail of a piece is held back, and stored whole with the head of the next.
 template <class Out>
 class TailJoiner {
  public:
@@ -61,19 +61,19 @@ class TailJoiner {
   int count_ = 0;
 };
 
-/// For short runs. Only whole cache lines can bypass the cache, and a burst of them stalls the core. So
-/// results collect in a buffer that is aligned as their destination is, and leave it a few lines at a time
-/// during other work.
+/// Software write-combining, for short rows. Only whole cache lines can bypass the cache, and a burst of them
+/// stalls the core. So results collect in a buffer that is aligned as their destination is, and leave it a
+/// few lines at a time during other work.
 class WriteCombiner {
  public:
-  /// `buffer` is aligned to a cache line, and two lines longer than the longest run.
+  /// `buffer` is aligned to a cache line, and two lines longer than the most that is committed at once.
   SOFTLY_INLINE WriteCombiner(void* to, void* buffer)
       : to_(static_cast<char*>(to)),
         buffer_(static_cast<char*>(buffer)),
         sent_(int64_t(reinterpret_cast<uintptr_t>(to) % kLine)),
         filled_(sent_) {}
 
-  /// Where to put the next run, before committing it.
+  /// Where to put the next results, before committing them.
   SOFTLY_INLINE void* open() {
     send(filled_);
     const int64_t unfinished_line = filled_ / kLine * kLine;
@@ -99,7 +99,7 @@ class WriteCombiner {
     }
   }
 
-  /// Comes before a loop that sends as much as it loads, from `beside` on.
+  /// Sends a few lines early, if they would alias the loads from `beside` on of the loop that sends the rest.
   SOFTLY_INLINE void give_head_start(const void* beside) {
     if (aliases(to_, beside)) send(tuning::softmax::kHeadStartBytes);
   }

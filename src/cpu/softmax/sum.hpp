@@ -1,4 +1,4 @@
-// The operation that sums rows, which gives the gradients of the bias and the sink.
+// The operation that sums each row, from which come the gradients of the bias and the sink.
 #pragma once
 
 #include "cpu/rows/factor.hpp"

@@ -5,7 +5,7 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// A block of an operand with contiguous rows, where it lies.
+/// A tile of an operand with contiguous rows, where it lies.
 template <class T>
 SOFTLY_INLINE Lines<T> lines_in_place(const core::RowProblem& problem, core::Operand operand,
                                       const Tile& tile) {
@@ -13,12 +13,14 @@ SOFTLY_INLINE Lines<T> lines_in_place(const core::RowProblem& problem, core::Ope
           problem.dims[1].stride[operand]};
 }
 
-/// How many of the `wanted` steps from `index` on stay in one run of `dim`, the fastest of its group.
+/// How many of the `wanted` steps from `index` on come before `dim` wraps around, and so have its stride. It
+/// is the fastest dim of the rows, or of the positions in a row.
 SOFTLY_INLINE int64_t even_steps(const core::Dim& dim, int64_t index, int64_t wanted) {
   if (index + wanted <= dim.extent) return wanted;
   return smaller(wanted, dim.extent - index % dim.extent);
 }
 
+/// Calls visit(rect) for rectangles that cover the tile. One is enough unless some of the axes do not merge.
 template <class Visit>
 SOFTLY_INLINE void for_each_rect(const core::RowProblem& problem, core::Operand operand, const Tile& tile,
                                  bool across, Visit visit) {
@@ -42,7 +44,7 @@ SOFTLY_INLINE bool is_worked_in(const core::Array& array) {
   return (array.dtype == Dtype::f64) == std::is_same_v<W, double>;
 }
 
-/// Copies `lines` to a block of an operand.
+/// Copies `lines` to a tile of an operand.
 template <class W>
 [[gnu::noinline]] void scatter(const core::RowProblem& problem, core::Operand operand, const Tile& tile,
                                bool across, Lines<W> lines, bool stream) {
@@ -52,7 +54,8 @@ template <class W>
   });
 }
 
-/// Rounds to the neighbour whose last bit is odd, after which rounding to 16 bits is as if it were the first.
+/// Rounds to odd: an inexact value goes to the neighbour whose last bit is 1. Rounding that to 16 bits then
+/// gives what one rounding of the double would.
 SOFTLY_INLINE float round_to_odd(double value) {
   const auto nearest = float(value);
   const auto bits = __builtin_bit_cast(uint32_t, nearest);

@@ -1,5 +1,5 @@
-// The numbers that softmax's CPU strategies go by. They change the speed, and never a result. Timings are
-// from the processors that rows/tuning.hpp names.
+// The tuning of softmax's CPU strategies. It changes the speed, and never a result. Timings are from the
+// processors that rows/tuning.hpp names.
 #pragma once
 
 #include <softly/detail/host_device.hpp>
@@ -12,7 +12,8 @@ namespace softly::cpu::tuning::softmax {
 /// instructions ahead to overlap many chains by itself. Narrower vectors come with too few registers for 8.
 SOFTLY_INLINE constexpr int chains(int vector_bytes) { return vector_bytes == 64 ? 8 : 4; }
 
-/// kShortRowVectors for a streamed output, where that one loop also keeps the memory busy all the time.
+/// Takes the place of kShortRowVectors for a streamed output, where the fused loop of long rows also keeps
+/// the memory busy all the time.
 constexpr int64_t kShortStreamedRowVectors = 7;
 
 /// Short rows that one loop runs along. With 8, their maxima, sums and addresses outnumber the registers.
@@ -22,10 +23,10 @@ constexpr int kBatchRows = 4;
 /// L1.
 constexpr int64_t kGroupBytes = 4 * kKiB;
 
-/// A row's terms are kept in the output from this size on: a further array this big would crowd L2.
+/// From this size on, a row's weights are kept in the output: a further array this big would crowd L2.
 constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
 
-/// A tile's lines are this long where the tile then still fits in kTileBytes. Memory is slow in shorter runs.
+/// A tile of columns has lines this long if it then fits in kTileBytes. Memory is slow in shorter ranges.
 constexpr int64_t kTileLineBytes = 1 * kKiB;
 
 /// A short axis gets longer lines, up to a page, while its tile stays this small and so within L2. A line
@@ -39,13 +40,13 @@ constexpr int64_t kShortestTileLineBytes = 512;
 /// Even a tile that spills from L2 beats reading memory twice: by 15% on [4096, 4096].
 constexpr int64_t kTileBytes = 2 * kMiB;
 
-/// A streamed store stalls a loop whose loads lie this near it within a page, as those of two large arrays
-/// often do: on Zen 2, to half its speed. The stores then get a head start. The gradients that start from
-/// a result hardly stall, and would lose up to a fifth by it.
+/// 4K aliasing: a non-temporal store stalls a loop whose loads lie this near it within a page, as those of
+/// two large arrays often do; on Zen 2, to half its speed. The stores then get a head start. The gradients
+/// that start from a result hardly stall, and would lose up to a fifth by it.
 constexpr int64_t kAliasBytes = 256;
 constexpr int64_t kHeadStartBytes = 3 * kAliasBytes;
 
-/// Split strategies cut the work into at least this many tasks a thread, so that unequal ones even out.
+/// Split strategies divide the work into at least this many tasks a thread, so that unequal ones even out.
 constexpr int64_t kTasksPerThread = 8;
 
 }  // namespace softly::cpu::tuning::softmax
