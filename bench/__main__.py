@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import softly
-from bench.run import Run
-from bench.suites import CPU_SUITES, CUDA_SUITES, cases_of
-from bench.tables import report
-from bench.workload import OPERATIONS, SIZES, Case, Device, Record, Workload
+from bench.families.softmax.suites import CPU_SUITES, CUDA_SUITES, cases_of
+from bench.harness.run import Run
+from bench.harness.tables import report
+from bench.harness.workload import OPERATIONS, SIZES, Case, Device, Record, Workload
 
 # For each device, the peers and the modules that they need.
 PEERS = {
@@ -139,7 +139,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         results = load(options.load) if options.load else measure(options)
         print(report(results))
         if options.svg:
-            from bench.chart import draw
+            from bench.families.softmax.chart import draw
 
             draw(results, options.svg)
     except (OSError, ValueError) as error:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import softly
-from bench.accuracy import sampled_error
+from bench.families.softmax.reference import sampled_error
 
 SHAPE = (1024, 50257)  # a language model's logits for 1,024 tokens
 

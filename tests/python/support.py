@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from bench.accuracy import LONG_NAMES, numpy_dtype, worst_error
+from bench.families.softmax.reference import LONG_NAMES, numpy_dtype, worst_error
 
 ROOT = Path(__file__).resolve().parents[2]
 OPERATIONS = ["softmax", "log_softmax", "logsumexp"]

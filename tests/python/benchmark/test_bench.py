@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import scipy.special
 
-from bench import contest
 from bench.__main__ import main
-from bench.accuracy import numpy_dtype, sampled_error
-from bench.cpu_conditions import make_awkward
-from bench.run import Run
-from bench.suites import fused, rows, sweep
-from bench.tables import report
-from bench.verdicts import judge
-from bench.worker import Worker
-from bench.workload import Case, Measurement, Workload
+from bench.families.softmax.conditions import make_awkward
+from bench.families.softmax.reference import numpy_dtype, sampled_error
+from bench.families.softmax.suites import fused, rows, sweep
+from bench.harness import contest
+from bench.harness.run import Run
+from bench.harness.tables import report
+from bench.harness.verdicts import judge
+from bench.harness.worker import Worker
+from bench.harness.workload import Case, Measurement, Workload
 from support import OPERATIONS, logits, python
 
 SMALL = Workload("cpu", "f32", (4, 100), threads=1)
@@ -68,7 +68,7 @@ def test_a_wrong_contender_is_never_timed(monkeypatch):
 )
 def test_fused_work_is_checked_before_it_is_timed(work):
     torch = pytest.importorskip("torch")
-    from bench.fused import Fused
+    from bench.families.softmax.fused import Fused
 
     x = torch.from_numpy(logits(*work.shape)).to(getattr(torch, numpy_dtype(work.dtype).name))
     out, measurement = torch.empty_like(x), Measurement()

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from bench import losses
 from bench.__main__ import main
-from bench.accuracy import numpy_dtype
-from bench.losses_suite import cpu_losses
-from bench.workload import Measurement
+from bench.families.losses import task as losses
+from bench.families.losses.suites import cpu_losses
+from bench.families.softmax.reference import numpy_dtype
+from bench.harness.workload import Measurement
 from support import logits
 
 torch = pytest.importorskip("torch")

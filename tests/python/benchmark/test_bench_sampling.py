@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import sampling, sampling_peers
 from bench.__main__ import main
-from bench.sampling_reference import Filter
-from bench.sampling_suite import cpu_sampling
-from bench.tables import report
-from bench.verdicts import judge
-from bench.workload import Measurement
+from bench.families.sampling import peers as sampling_peers
+from bench.families.sampling import task as sampling
+from bench.families.sampling.reference import Filter
+from bench.families.sampling.suites import cpu_sampling
+from bench.harness.tables import report
+from bench.harness.verdicts import judge
+from bench.harness.workload import Measurement
 from support import logits
 
 CASES = list(cpu_sampling(threads=1))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import softly
-from bench.real_logits import has_real_logits, real_logits
+from bench.families.sampling.real_logits import has_real_logits, real_logits
 from support import DTYPES, OPERATIONS, assert_right
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import softly
-from bench.sampling_reference import Filter, Reference
+from bench.families.sampling.reference import Filter, Reference
 from support import logits
 
 X = logits(24, 300)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import softly
-from bench import segments
-from bench.segments_suite import cpu_segments, cuda_segments, lengths_of
-from bench.workload import Measurement
+from bench.families.segments import task as segments
+from bench.families.segments.suites import cpu_segments, cuda_segments, lengths_of
+from bench.harness.workload import Measurement
 from support import DTYPES, OPERATIONS, assert_right, logits, missing_gpu
 
 OFFSETS = np.array([0, 3, 4, 44, 3000])

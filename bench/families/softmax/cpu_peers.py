@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.accuracy import numpy_dtype
-from bench.contest import Contender, Peer, Unsupported
-from bench.workload import Workload
+from bench.families.softmax.reference import numpy_dtype
+from bench.harness.contest import Contender, Peer, Unsupported
+from bench.harness.workload import Workload
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -28,7 +28,7 @@ def to_numpy(result: Any) -> NDArray[Any]:
 def pytorch(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender:
     import torch
 
-    from bench.pytorch_peer import eager
+    from bench.families.softmax.pytorch_peer import eager
 
     def tensor(array: NDArray[Any]) -> Any:
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))

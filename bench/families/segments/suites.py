@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.workload import Case, Workload
+from bench.harness.workload import Case, Workload
 
 _MEAN_LENGTH = 96
 _LONGEST = 50_000

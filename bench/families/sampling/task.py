@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import softly
-from bench.contest import Contender, Unsupported, one_line
-from bench.sampling_peers import PEERS, Sampler, sorts
-from bench.sampling_reference import Filter, Reference
-from bench.sampling_suite import SAMPLERS, logits_of
-from bench.workload import Measurement, Workload
+from bench.families.sampling.peers import PEERS, Sampler, sorts
+from bench.families.sampling.reference import Filter, Reference
+from bench.families.sampling.suites import SAMPLERS, logits_of
+from bench.harness.contest import Contender, Unsupported, one_line
+from bench.harness.workload import Measurement, Workload
 
 # A float32 exponential of a rounded quotient errs by about a millionth where the probability lies.
 _SLACK = 4e-6

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from bench.suites import TIME_ALLOWANCE, for_gpu
-from bench.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record
+from bench.families.softmax.suites import TIME_ALLOWANCE, for_gpu
+from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record
 
 _WORDS = {
     "share": "{:.0%} of a copy",

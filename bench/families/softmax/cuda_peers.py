@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from bench.contest import Contender, Peer, Unsupported
-from bench.pytorch_peer import eager
-from bench.workload import Workload
+from bench.families.softmax.pytorch_peer import eager
+from bench.harness.contest import Contender, Peer, Unsupported
+from bench.harness.workload import Workload
 
 
 def compiled(work: Workload, _x: Any, _out: Any) -> Contender:
@@ -23,7 +23,7 @@ def compiled(work: Workload, _x: Any, _out: Any) -> Contender:
 def triton(work: Workload, _x: Any, _out: Any) -> Contender:
     if not work.is_dense or work.axis % len(work.shape) != len(work.shape) - 1:
         raise Unsupported("it takes dense rows only")
-    from bench.triton_rows import row_per_program
+    from bench.families.softmax.triton_rows import row_per_program
 
     return row_per_program(work)
 

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench import losses, sampling, segments
-from bench.accuracy import numpy_dtype
-from bench.contest import Contender, admit, take_turns
-from bench.cpu_conditions import between_products, make_awkward
-from bench.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
-from bench.workload import Measurement, Workload
+from bench.families.losses import task as losses
+from bench.families.sampling import task as sampling
+from bench.families.segments import task as segments
+from bench.families.softmax.conditions import between_products, make_awkward
+from bench.families.softmax.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
+from bench.families.softmax.reference import numpy_dtype
+from bench.harness.contest import Contender, admit, take_turns
+from bench.harness.workload import Measurement, Workload
 
 # Waking a second thread from Python takes longer than copying this.
 _LEAST_BYTES_TO_SHARE = 4 << 20

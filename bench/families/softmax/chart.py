@@ -7,8 +7,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.tables import grouped, length_of, series_of, share_of
-from bench.workload import Record
+from bench.harness.tables import grouped, length_of, series_of, share_of
+from bench.harness.workload import Record
 
 # Each contender's name, colour and marker. The colours stay apart for colour-blind readers.
 _STYLES = {

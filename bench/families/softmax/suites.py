@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bench.losses_suite import cpu_losses, cuda_losses
-from bench.sampling_suite import cpu_sampling, cuda_sampling
-from bench.segments_suite import cpu_segments, cuda_segments
-from bench.workload import SIZES, Case, View, Workload
+from bench.families.losses.suites import cpu_losses, cuda_losses
+from bench.families.sampling.suites import cpu_sampling, cuda_sampling
+from bench.families.segments.suites import cpu_segments, cuda_segments
+from bench.harness.workload import SIZES, Case, View, Workload
 
 ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
 CUDA_ELEMENTS = 1 << 27

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from bench.contest import one_line
-from bench.workload import Measurement, Workload
+from bench.harness.contest import one_line
+from bench.harness.workload import Measurement, Workload
 
 _START_SECONDS = 300
 _FIXED_IN_A_PROCESS = ("device", "threads", "instruction_set")
@@ -59,11 +59,11 @@ def _serve(pipe: Connection, first: Workload, peers: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports what it has, then ends this process
     timer: Any
     if first.device == "cuda":
-        from bench import cuda
+        from bench.harness import cuda
 
         timer = cuda.Timer(peers)
     else:
-        from bench import cpu
+        from bench.harness import cpu
 
         timer = cpu.Timer(peers, first.threads, first.instruction_set)
     pipe.send(timer.machine())

@@ -4,9 +4,9 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from bench.suites import ROW_LENGTHS, ROW_MEAN_TARGET, for_gpu
-from bench.verdicts import in_words, outcome, peer_ratios, target_in_words
-from bench.workload import PEER_METRICS, Record
+from bench.families.softmax.suites import ROW_LENGTHS, ROW_MEAN_TARGET, for_gpu
+from bench.harness.verdicts import in_words, outcome, peer_ratios, target_in_words
+from bench.harness.workload import PEER_METRICS, Record
 
 _MOST_LISTED = 12
 _MISS = "!"

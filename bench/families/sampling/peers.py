@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.sampling_reference import Filter
+from bench.families.sampling.reference import Filter
 
 # From a uniform number for each row to a token for each.
 Sampler = Callable[[NDArray[np.float32]], Any]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bench.workload import Case, Workload
+from bench.harness.workload import Case, Workload
 
 
 def cuda_losses() -> Iterator[Case]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench.accuracy import FORMATS, steps_of
-from bench.contest import PEER_SLACK, Contender
-from bench.workload import Measurement, Workload
+from bench.families.softmax.reference import FORMATS, steps_of
+from bench.harness.contest import PEER_SLACK, Contender
+from bench.harness.workload import Measurement, Workload
 
 OPERATIONS = ("cross_entropy", "token_stats")
 

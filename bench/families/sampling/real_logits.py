@@ -11,7 +11,7 @@ MODEL = "distilbert/distilgpt2"
 VOCABULARY = 50257
 TEXT = "Softmax turns scores into probabilities. One, two, three, four, five, six."
 
-_DEFAULT_FILE = Path(__file__).resolve().parents[1] / "build" / "distilgpt2-logits.npy"
+_DEFAULT_FILE = Path(__file__).resolve().parents[3] / "build" / "distilgpt2-logits.npy"
 _FILE = Path(os.environ.get("SOFTLY_TEST_LOGITS", _DEFAULT_FILE))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench.accuracy import FORMATS
-from bench.contest import Contender, one_line
-from bench.segments_suite import lengths_of
-from bench.workload import Measurement, Workload
+from bench.families.segments.suites import lengths_of
+from bench.families.softmax.reference import FORMATS
+from bench.harness.contest import Contender, one_line
+from bench.harness.workload import Measurement, Workload
 
 # Its sums are chains as long as a segment.
 _PEER_ERROR = 0.05

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 import softly
-from bench.accuracy import FORMATS, sampled_rows, steps_of
-from bench.contest import Contender
-from bench.workload import Workload
+from bench.families.softmax.reference import FORMATS, sampled_rows, steps_of
+from bench.harness.contest import Contender
+from bench.harness.workload import Workload
 from softly import _core
 from softly._ops.softmax import SOFTMAX_GRADIENT
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import softly
-from bench.verdicts import judge, progress_line
-from bench.worker import Worker
-from bench.workload import Case, Measurement, Record, Workload
+from bench.harness.verdicts import judge, progress_line
+from bench.harness.worker import Worker
+from bench.harness.workload import Case, Measurement, Record, Workload
 
 # Replacing a worker takes seconds, and the rest of a suite that keeps losing them would fare no better.
 _MOST_LOST_WORKERS = 2

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import softly
-from bench.accuracy import sampled_error
-from bench.workload import Measurement, Workload
+from bench.families.softmax.reference import sampled_error
+from bench.harness.workload import Measurement, Workload
 
 # A contender computes from x into out, and returns where the result is, which may be its own memory instead.
 Contender = Callable[[Any, Any], Any]
@@ -57,7 +57,7 @@ def admit(
     """
     fused = None
     if work.mask or work.gradient:
-        from bench.fused import Fused  # the other workloads run without PyTorch
+        from bench.families.softmax.fused import Fused  # the other workloads run without PyTorch
 
         fused = Fused(work, x)
         peers = {"pytorch": fused.pytorch} if "pytorch" in peers else {}

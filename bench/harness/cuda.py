@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench import losses, sampling, segments
-from bench.accuracy import LONG_NAMES
-from bench.contest import Contender, admit, one_line, take_turns
-from bench.cuda_peers import PEERS
-from bench.workload import SIZES, Measurement, View, Workload
+from bench.families.losses import task as losses
+from bench.families.sampling import task as sampling
+from bench.families.segments import task as segments
+from bench.families.softmax.cuda_peers import PEERS
+from bench.families.softmax.reference import LONG_NAMES
+from bench.harness.contest import Contender, admit, one_line, take_turns
+from bench.harness.workload import SIZES, Measurement, View, Workload
 
 _ROTATING_BYTES = 500 << 20  # x and out together
 _MOST_SLOTS = 4096

@@ -6,8 +6,8 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from bench.contest import Contender
-from bench.workload import OPERATIONS, Workload
+from bench.harness.contest import Contender
+from bench.harness.workload import OPERATIONS, Workload
 
 # A longer row does not fit in a block's registers, and is read twice, a tile at a time.
 _LONGEST_HELD = 32768

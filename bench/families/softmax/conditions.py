@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import softly
-from bench.accuracy import FORMATS
-from bench.contest import Contender, Peer
-from bench.workload import Workload
+from bench.families.softmax.reference import FORMATS
+from bench.harness.contest import Contender, Peer
+from bench.harness.workload import Workload
 
 _HEAD_SIZE = 64
 

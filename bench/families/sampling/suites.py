@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.real_logits import VOCABULARY, has_real_logits, real_logits
-from bench.sampling_reference import Filter
-from bench.workload import Case, Metric, Workload
+from bench.families.sampling.real_logits import VOCABULARY, has_real_logits, real_logits
+from bench.families.sampling.reference import Filter
+from bench.harness.workload import Case, Metric, Workload
 
 _TOKENS = 128256
 _BATCH = 32

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from bench.contest import Contender
-from bench.workload import Workload
+from bench.harness.contest import Contender
+from bench.harness.workload import Workload
 
 
 def eager(work: Workload, _x: Any, _out: Any) -> Contender:

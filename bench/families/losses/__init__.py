@@ -1,0 +1,1 @@
+"""The benchmark of cross-entropy and token statistics."""

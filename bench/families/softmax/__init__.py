@@ -1,0 +1,1 @@
+"""The benchmark of softmax, log_softmax and logsumexp, with their options and gradients."""
