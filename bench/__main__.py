@@ -8,17 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import softly
-from bench.families.softmax.suites import CPU_SUITES, CUDA_SUITES, cases_of
+from bench.families import cases_of, layouts, suite_names
+from bench.families.softmax.workload import OPERATIONS, Softmax
+from bench.harness.peers import PEERS, choose_peers
 from bench.harness.run import Run
 from bench.harness.tables import report
-from bench.harness.workload import OPERATIONS, SIZES, Case, Device, Record, Workload
-
-# For each device, the peers and the modules that they need.
-PEERS = {
-    "cuda": {"pytorch": ["torch"], "cudnn": ["torch"], "compiled": ["triton"], "triton": ["triton"]},
-    "cpu": {"pytorch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"], "jax": ["jax"]},
-}
-SLOW_TO_COMPILE = ("compiled", "triton")
+from bench.harness.workload import SIZES, Case, Device, Record
 
 
 def positive(text: str) -> int:
@@ -36,7 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     names = sorted({name for peers in PEERS.values() for name in peers})
     add("--backend", choices=list(PEERS), help="default: cuda if it works, and otherwise cpu")
-    add("--suite", nargs="+", choices=[*CUDA_SUITES, *CPU_SUITES], help="default: all of the back end's")
+    add("--suite", nargs="+", choices=suite_names(*PEERS), help="default: all of the back end's")
     add("--shape", nargs="+", type=shape, help="your own shapes, such as 4096,50257, in place of suites")
     add("--axis", type=int, help="of your own shapes (default: -1)")
     add("--dtype", nargs="+", choices=list(SIZES), help="of your own shapes (default: f32); filters suites")
@@ -67,7 +62,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
         if not all(-len(extents) <= axis < len(extents) for extents in options.shape):
             raise ValueError(f"--axis is {axis}; it must be an axis of every shape")
         return [
-            ("your shapes", Case(Workload(backend, dtype, extents, axis, operation, threads)))
+            ("your shapes", Case(Softmax(backend, dtype, extents, axis, operation, threads)))
             for threads in (options.threads if backend == "cpu" else [0])
             for operation in options.op or ["softmax"]
             for dtype in options.dtype or ["f32"]
@@ -75,7 +70,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
         ]
     cases = [
         (suite, case)
-        for suite in options.suite or (CUDA_SUITES if backend == "cuda" else CPU_SUITES)
+        for suite in options.suite or suite_names(backend)
         for case in cases_of(suite, options.threads)
         if case.workload.dtype in (options.dtype or SIZES)
         and (not options.op or case.workload.operation in options.op)
@@ -84,17 +79,6 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
     if not cases:
         raise ValueError("no case passes --dtype, --op and --match")
     return cases
-
-
-def choose_peers(device: str, named: Sequence[str] | None) -> list[str]:
-    installed = [name for name, modules in PEERS[device].items() if all(map(find_spec, modules))]
-    if named is None:
-        return [name for name in installed if name not in SLOW_TO_COMPILE]
-    if "all" in named:
-        return installed
-    if missing := [name for name in named if name in PEERS[device] and name not in installed]:
-        raise ValueError(f"the peer {missing[0]} needs {' and '.join(PEERS[device][missing[0]])} installed")
-    return [name for name in installed if name in named]
 
 
 def measure(options: argparse.Namespace) -> Record:
@@ -111,7 +95,7 @@ def measure(options: argparse.Namespace) -> Record:
     try:
         run.measure_all(cases, options.json)
     except KeyboardInterrupt:
-        print(report(run.results))
+        print(report(run.results, layouts()))
         sys.exit("interrupted")
     print(f"wrote {options.json}\n", file=sys.stderr)
     return run.results
@@ -137,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         results = load(options.load) if options.load else measure(options)
-        print(report(results))
+        print(report(results, layouts()))
         if options.svg:
             from bench.families.softmax.chart import draw
 

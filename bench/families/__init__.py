@@ -1,1 +1,27 @@
-"""The families of operations that the benchmark times."""
+"""The registry of the families of operations that the benchmark times. Each has a folder here."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from itertools import chain
+
+from bench.harness.workload import Case, Layout, Suite
+
+FAMILIES = ("softmax", "sampling", "losses", "segments")
+
+
+def _suites() -> list[Suite]:
+    return [suite for family in FAMILIES for suite in import_module(f"{__name__}.{family}.suites").SUITES]
+
+
+def suite_names(*devices: str) -> list[str]:
+    return list({suite.name: None for device in devices for suite in _suites() if suite.device == device})
+
+
+def cases_of(name: str, threads: Sequence[int]) -> Iterator[Case]:
+    for suite in _suites():
+        if suite.name == name:
+            yield from suite.cases() if suite.device == "cuda" else chain(*map(suite.cases, threads))
+
+
+def layouts() -> dict[str, Layout]:
+    return {suite.name: suite.layout for suite in _suites() if suite.layout}

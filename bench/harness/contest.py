@@ -1,23 +1,18 @@
 """What timing on any device has in common: contenders, checking them first, and taking turns."""
 
-import math
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
 
-import softly
-from bench.families.softmax.reference import sampled_error
 from bench.harness.workload import Measurement, Workload
 
-# A contender computes from x into out, and returns where the result is, which may be its own memory instead.
+# A pair of x, which holds logits, and out. They are NumPy arrays on the CPU, and tensors on a GPU.
+Slot = tuple[Any, Any]
+# A contender computes from a slot and returns its result, which may be in its own memory instead of in out.
 Contender = Callable[[Any, Any], Any]
-# A peer prepares a contender for a workload and for arrays that are laid out like the given ones.
-Peer = Callable[[Workload, Any, Any], Contender]
 
-# Peers promise less than softly. They are checked only so that a wrong result cannot post a time.
-PEER_SLACK = 250
-_PEER_ROUNDINGS = 4
 _TURN_SECONDS = 0.004
 _TURNS = 9
 _FEWER_TURNS = 5  # when one call outlasts a turn
@@ -32,60 +27,36 @@ def one_line(error: BaseException) -> str:
     return text if isinstance(error, Unsupported) else f"{type(error).__name__}: {text}"
 
 
-def softly_contender(work: Workload) -> Contender:
-    function, axis = getattr(softly, work.operation), work.axis
-    if work.whole_call:
-        return lambda x, out: function(x, axis)
-    if work.in_place:
-        return lambda x, out: function(out, axis, out=out)
-    return lambda x, out: function(x, axis, out=out)
+class Task(NamedTuple):
+    """What a family's `prepare(work, slots)` makes of a workload. Timed calls take turns at the slots."""
+
+    ours: Contender
+    # What makes each peer's contender. It may raise, which leaves the peer out.
+    peers: Mapping[str, Callable[[], Contender]]
+    # Runs a contender on the first slot, and gives its error against float64 as a fraction of its bound.
+    # The second argument says whether it is a peer's.
+    error: Callable[[Contender, bool], float]
+    plan: str = ""
+    # A peer runs if `--peers` chooses its own name, or else the name given here. With None it always runs.
+    chosen_by: Mapping[str, str | None] = {}
 
 
 def admit(
-    xp: Any,
-    work: Workload,
-    x: Any,
-    out: Any,
-    peers: Mapping[str, Peer],
-    measurement: Measurement,
-    to_array: Callable[[Any], Any] = lambda result: result,
-    ours: Contender | None = None,
+    work: Workload, slots: Sequence[Slot], chosen: Collection[str], measurement: Measurement
 ) -> dict[str, Contender]:
-    """The contenders whose results are right. If softly's is wrong there are none.
-
-    `ours` stands in for the plain call of softly.
-    """
-    fused = None
-    if work.mask or work.gradient:
-        from bench.families.softmax.fused import Fused  # the other workloads run without PyTorch
-
-        fused = Fused(work, x)
-        peers = {"pytorch": fused.pytorch} if "pytorch" in peers else {}
-
-    gives_nan = work.logits == "all -inf"
-
-    def error_of(contender: Contender, in_place: bool = False, slack: float = 1) -> float:
-        out[...] = x if in_place else 0 if gives_nan else float("nan")
-        result = to_array(contender(x, out))
-        if gives_nan:
-            return 0 if xp.isnan(result).all() else math.inf
-        if fused:
-            return fused.error(result, is_peer=slack > 1)
-        return sampled_error(xp, work.operation, x, result, work.axis, work.out_dtype, slack)
-
-    contenders = {"softly": ours or (fused.ours if fused else softly_contender(work))}
-    if fused:
-        measurement.plan = fused.plan()
-    else:
-        measurement.plan = softly.explain(x, work.axis, operation=work.operation, out=out)  # type: ignore[arg-type]
-    if not measurement.accept(error_of(contenders["softly"], work.in_place)):
+    """Those of softly and the chosen peers whose results are right. If softly's is wrong there are none."""
+    task: Task = import_module(work.task).prepare(work, slots)
+    measurement.plan, error = task.plan, task.error(task.ours, False)
+    if not error <= 1:  # NaN fails too
+        measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
         return {}
-    for name, peer in peers.items():
-        if not work.with_peers or (work.whole_call and work.device == "cuda" and name != "pytorch"):
+    measurement.error, contenders = error, {"softly": task.ours}
+    for name, make in task.peers.items():
+        if not work.with_peers or task.chosen_by.get(name, name) not in (*chosen, None):
             continue
         try:
-            contender = peer(work, x, out)
-            if error_of(contender, slack=PEER_SLACK) > _PEER_ROUNDINGS:
+            contender = make()
+            if not task.error(contender, True) <= 1:
                 raise Unsupported("its result is wrong")
             contenders[name] = contender
         except Exception as problem:

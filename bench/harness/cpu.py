@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench.families.losses import task as losses
-from bench.families.sampling import task as sampling
-from bench.families.segments import task as segments
-from bench.families.softmax.conditions import between_products, make_awkward
-from bench.families.softmax.cpu_peers import PACKAGES, PEERS, aligned_empty, to_numpy
-from bench.families.softmax.reference import numpy_dtype
+from bench.harness.arrays import aligned_empty, numpy_dtype
 from bench.harness.contest import Contender, admit, take_turns
+from bench.harness.peers import PEERS
 from bench.harness.workload import Measurement, Workload
 
 # Waking a second thread from Python takes longer than copying this.
@@ -40,14 +36,14 @@ class Timer:
             os.sched_setaffinity(int(thread), cores[-threads:])
         softly.set_num_threads(threads)
         self.threads = threads
-        self.peers = {name: PEERS[name] for name in peers}
+        self.peers = peers
         self.copiers = ThreadPoolExecutor(threads)
         self.logits = np.empty(0, np.float32)
 
     def machine(self) -> dict[str, str]:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), "")
-        versions = {name: version(PACKAGES[name]) for name in self.peers}
+        versions = {name: version(PEERS["cpu"][name][0]) for name in self.peers}
         return {
             "cpu": model or os.uname().machine,
             "cpu back end": softly._backends.describe("cpu")[1].partition(",")[0],
@@ -61,10 +57,10 @@ class Timer:
         x = aligned_empty(work.shape, numpy_dtype(work.dtype))
         self._fill(x)
         out = aligned_empty(work.out_shape, numpy_dtype(work.out_dtype))
-        contenders = self._admit(work, x, out, measurement)
+        contenders = admit(work, [(x, out)], self.peers, measurement)
         if not contenders:
             return
-        if not work.whole_call and not work.between_products:
+        if work.is_beside_a_copy:
             contenders["copy"] = self._copy(
                 x, out if out.nbytes == x.nbytes else aligned_empty(x.shape, x.dtype)
             )
@@ -76,24 +72,6 @@ class Timer:
             self.logits = 3 * np.random.default_rng(0).standard_normal(count, np.float32)
         for start in range(0, x.size, count):
             x.reshape(-1)[start : start + count] = self.logits[: min(count, x.size - start)]
-
-    def _admit(self, work: Workload, x: Any, out: Any, measurement: Measurement) -> dict[str, Contender]:
-        if work.operation == "sample":
-            return sampling.admit(work, x, self.peers, measurement)
-        if work.operation in losses.OPERATIONS:
-            return losses.admit(work, x, self.peers, measurement)
-        if work.segments:
-            return segments.admit(work, x, self.peers, measurement)
-        if work.between_products:
-            ours, theirs = between_products(work, x)
-            return admit(np, work, x, out, {"pytorch": theirs}, measurement, to_numpy, ours)
-        if not work.logits:
-            return admit(np, work, x, out, self.peers, measurement, to_numpy)
-        usual = aligned_empty(x.shape, x.dtype)
-        usual[...] = x
-        make_awkward(work, x)
-        contenders = admit(np, work, x, out, {}, measurement, to_numpy)
-        return contenders and contenders | {"usual": lambda _x, _out: contenders["softly"](usual, out)}
 
     def _copy(self, x: Any, out: Any) -> Contender:
         source, target = x.reshape(-1).view(np.uint8), out.reshape(-1).view(np.uint8)

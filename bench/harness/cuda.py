@@ -6,15 +6,10 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
-from bench.families.losses import task as losses
-from bench.families.sampling import task as sampling
-from bench.families.segments import task as segments
-from bench.families.softmax.cuda_peers import PEERS
-from bench.families.softmax.reference import LONG_NAMES
-from bench.harness.contest import Contender, admit, one_line, take_turns
+from bench.harness.arrays import LONG_NAMES
+from bench.harness.contest import Contender, Slot, admit, one_line, take_turns
 from bench.harness.workload import SIZES, Measurement, View, Workload
 
 _ROTATING_BYTES = 500 << 20  # x and out together
@@ -28,12 +23,10 @@ _QUICK_SECONDS = 0.0002
 _SLOW_SECONDS = 0.005
 _MOST_IDLE_BYTES = 4 << 30
 
-Slot = tuple[Any, Any]
-
 
 class Timer:
     def __init__(self, peers: Sequence[str]) -> None:
-        self.peers = {name: PEERS[name] for name in peers}
+        self.peers = peers
         self.pools: dict[tuple[str, str], Any] = {}
         self.copy_speeds: dict[tuple[str, int], float] = {}
         torch.manual_seed(0)
@@ -54,16 +47,7 @@ class Timer:
         if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _MOST_IDLE_BYTES:
             torch.cuda.empty_cache()
         slots = self._slots(work)
-        if work.operation == "sample":
-            peers = self.peers if work.with_peers else {}
-            logits = slots[0][0].cpu().numpy()
-            contenders = sampling.admit(work, logits, peers, measurement, _to_device, len(slots))
-        elif work.segments:
-            contenders = segments.admit(work, slots[0][0], self.peers, measurement)
-        elif work.operation in losses.OPERATIONS:
-            contenders = losses.admit(work, slots[0][0], self.peers, measurement)
-        else:
-            contenders = admit(torch, work, *slots[0], self.peers, measurement)
+        contenders = admit(work, slots, self.peers, measurement)
         if not contenders:
             return
         if work.whole_call:
@@ -112,10 +96,6 @@ class Timer:
             self.pools[key] = torch.empty(roomy, dtype=getattr(torch, LONG_NAMES[dtype]), device="cuda")
             self.pools[key].normal_(0, 3)
         return self.pools[key]
-
-
-def _to_device(array: np.ndarray[Any, Any]) -> Any:
-    return torch.from_numpy(array).cuda()
 
 
 def _seconds_each(contender: Contender, slots: Sequence[Slot]) -> float:

@@ -1,10 +1,9 @@
 """Holds a measurement to its case's targets, and puts the outcome in words."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
-from bench.families.softmax.suites import TIME_ALLOWANCE, for_gpu
-from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record
+from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record, Workload
 
 _WORDS = {
     "share": "{:.0%} of a copy",
@@ -16,6 +15,12 @@ _WORDS = {
     "neighbour": "{:.2f}x its neighbour",
     "us": "{:.1f} us",
 }
+# Times are stated for an H200.
+TIME_ALLOWANCE = {"H100": 1.15, "": 1.0}
+
+
+def for_gpu(table: dict[str, float], gpu: str) -> float:
+    return next(value for model, value in table.items() if model in gpu)
 
 
 def judge(
@@ -33,10 +38,12 @@ def judge(
             met = metrics[metric] <= bound if metric in UPPER_BOUNDS else metrics[metric] >= bound
         targets[metric] = {"bound": bound, "met": met}
     work = case.workload
+    # Every record has the settings of every family, so that a reader of the file meets one set of keys.
+    defaults = {field.name: field.default for kind in Workload.__subclasses__() for field in fields(kind)}
     return {
         "suite": suite,
         "label": work.label,
-        "workload": asdict(work),
+        "workload": defaults | asdict(work),
         **asdict(measurement),
         "metrics": metrics,
         "targets": targets,

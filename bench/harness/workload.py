@@ -1,12 +1,12 @@
-"""One call to be timed, the targets that it is held to, and what timing it yields."""
+"""One call to be timed, the targets that it is held to, its suite, and what timing it yields."""
 
 import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
 Device = Literal["cpu", "cuda"]
-OPERATIONS = ("softmax", "log_softmax", "logsumexp")
 
 
 @dataclass(frozen=True)
@@ -25,29 +25,40 @@ class View:
 
 @dataclass(frozen=True)
 class Workload:
+    """A family's subclass adds its own settings, and puts them in words."""
+
+    # The module whose `prepare` makes its `Task`. It is named, so that only the measuring process imports it.
+    task: ClassVar[str]
+
     device: Device
     dtype: str
     shape: tuple[int, ...]
     axis: int = -1
-    operation: str = "softmax"
+    operation: str = ""
     threads: int = 0  # on the CPU
     widen: bool = False  # 16-bit input, f32 output
     in_place: bool = False
-    mask: Literal["", "causal", "bias", "where"] = ""  # scaled softmax of [batch, heads, queries, keys]
-    softcap: float | None = None  # beside a mask
     gradient: bool = False
-    sampler: str = ""  # for the operation "sample", the name of its settings
-    segments: Literal["", "skewed", "extreme"] = ""  # of axis 0
-    shuffled: bool = False  # their items
-    by_index: bool = False  # each call groups them
     x: View = View()
     out: View = View()
     whole_call: bool = False  # the plain Python call, with its allocation, instead of the kernel alone
-    between_products: bool = False  # all of attention in PyTorch, of which this is the softmax
-    logits: Literal["", "all -inf", "mostly -inf", "subnormal results"] = ""
     instruction_set: str = ""  # holds softly and PyTorch to it
     with_peers: bool = True
     note: str = ""
+
+    @property
+    def name(self) -> str:
+        """What its label starts with."""
+        return self.operation
+
+    @property
+    def details(self) -> Sequence[str]:
+        """The family's settings, for its label."""
+        return ()
+
+    @property
+    def is_beside_a_copy(self) -> bool:
+        return not self.whole_call
 
     @property
     def out_dtype(self) -> str:
@@ -55,8 +66,7 @@ class Workload:
 
     @property
     def out_shape(self) -> tuple[int, ...]:
-        dropped = self.axis % len(self.shape) if self.operation == "logsumexp" and not self.gradient else None
-        return tuple(n for d, n in enumerate(self.shape) if d != dropped)
+        return self.shape
 
     @property
     def is_dense(self) -> bool:
@@ -64,27 +74,20 @@ class Workload:
 
     @property
     def copy_elements(self) -> int:
-        """A copy of this many input elements moves the bytes that softmax must."""
+        """A copy of this many input elements moves the bytes of x and of a result of its shape."""
         return math.prod(self.shape) * (SIZES[self.dtype] + SIZES[self.out_dtype]) // (2 * SIZES[self.dtype])
 
     @property
     def label(self) -> str:
         words = [
-            self.mask,
-            "softcap" if self.softcap else "",
-            self.operation if self.operation != "softmax" else "",
+            self.name,
             "gradient" if self.gradient else "",
             f"{self.dtype} to f32" if self.widen else self.dtype,
             str(list(self.shape)),
             f"axis {self.axis}" if self.axis != -1 else "",
             "in place" if self.in_place else "",
             "from Python" if self.whole_call else "",
-            "between matrix products" if self.between_products else "",
-            self.sampler,
-            f"{self.segments} segments" if self.segments else "",
-            "shuffled" if self.shuffled else "",
-            "by index" if self.by_index else "",
-            self.logits,
+            *self.details,
             self.instruction_set,
             self.note,
             f"({self.threads} thread{'s' * (self.threads > 1)})" if self.threads else "",
@@ -126,14 +129,17 @@ class Measurement:
     plan: str = ""
     failure: str = ""
 
-    def accept(self, error: float) -> bool:
-        """Records softly's error, and says whether its result may be timed."""
-        if error > 1:
-            self.failure = f"wrong result: the error is {error:.3g} times the bound"
-        else:
-            self.error = error
-        return not self.failure
-
 
 # The results as they are written to JSON.
 Record = dict[str, Any]
+# From a suite's records and the name of the GPU to the paragraphs of its report.
+Layout = Callable[[Sequence[Record], str], Iterable[str]]
+
+
+class Suite(NamedTuple):
+    """Families that give a suite the same name share it."""
+
+    name: str
+    device: Device
+    cases: Callable[..., Iterable[Case]]  # on the CPU, it takes a count of threads
+    layout: Layout | None = None  # by default, a line for each case

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from bench.families.softmax.reference import LONG_NAMES, numpy_dtype, worst_error
+from bench.families.softmax.reference import worst_error
+from bench.harness.arrays import LONG_NAMES, numpy_dtype
 
 ROOT = Path(__file__).resolve().parents[2]
 OPERATIONS = ["softmax", "log_softmax", "logsumexp"]

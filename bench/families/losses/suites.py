@@ -1,9 +1,16 @@
-"""The cases of the suites losses and cpu-losses."""
+"""The suites of the losses, with their cases and speed targets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from bench.harness.workload import Case, Workload
+from bench.harness.workload import Case, Suite, Workload
+
+
+@dataclass(frozen=True)
+class Loss(Workload):
+    task = "bench.families.losses.task"
+
+    operation: str = "cross_entropy"  # or token_stats
 
 
 def cuda_losses() -> Iterator[Case]:
@@ -15,7 +22,7 @@ def cuda_losses() -> Iterator[Case]:
         ("f32", (1 << 23, 10), -1),
         ("f32", (16, 21, 512, 512), 1),
     ]:
-        loss = Workload("cuda", dtype, shape, axis, "cross_entropy", gradient=True)
+        loss = Loss("cuda", dtype, shape, axis, gradient=True)
         works = [(loss, 1.75), (replace(loss, in_place=True), 1.2)]
         if axis == -1:
             works.insert(0, (replace(loss, operation="token_stats", gradient=False), 0.7))
@@ -25,8 +32,8 @@ def cuda_losses() -> Iterator[Case]:
 def cpu_losses(threads: int) -> Iterator[Case]:
     """Each is the whole Python call."""
 
-    def loss(dtype: str, *shape: int, axis: int = -1) -> Workload:
-        return Workload("cpu", dtype, shape, axis, "cross_entropy", threads)
+    def loss(dtype: str, *shape: int, axis: int = -1) -> Loss:
+        return Loss("cpu", dtype, shape, axis, threads=threads)
 
     vocabularies = [loss("f32", 256, 128256), loss("bf16", 256, 128256)]
     works = [replace(work, operation="token_stats") for work in vocabularies]
@@ -39,3 +46,6 @@ def cpu_losses(threads: int) -> Iterator[Case]:
         works += [work, replace(work, gradient=True)]
     works += [replace(work, gradient=True, in_place=True) for work in vocabularies]
     return (Case(work, {"pytorch": 2}) for work in works)
+
+
+SUITES = [Suite("losses", "cuda", cuda_losses), Suite("cpu-losses", "cpu", cpu_losses)]

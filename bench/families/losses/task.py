@@ -1,28 +1,51 @@
 """Prepares softly and PyTorch for a loss, with its gradient if the workload has one, and checks both."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 import softly
-from bench.families.softmax.reference import FORMATS, steps_of
-from bench.harness.contest import PEER_SLACK, Contender
-from bench.harness.workload import Measurement, Workload
-
-OPERATIONS = ("cross_entropy", "token_stats")
+from bench.families.losses.suites import Loss
+from bench.harness.accuracy import FORMATS, PEER_SLACK, steps_of
+from bench.harness.arrays import as_tensor
+from bench.harness.contest import Contender, Slot, Task
+from bench.harness.peers import pytorch_for
 
 # From logits and their ids to the results, which are followed by the gradient if there is one.
 Step = Callable[[Any, Any], tuple[Any, ...]]
 
-# PyTorch gives a 16-bit loss, and rounds the log-probabilities before their gradient. It is checked only so
-# that a wrong result cannot post a time.
+# PyTorch gives a 16-bit loss, and rounds the log-probabilities before their gradient.
 _PEER_ROUNDINGS = 16
 _CHUNK = 1 << 21
 
 
-def softly_step(work: Workload) -> Step:
+def prepare(work: Loss, slots: Sequence[Slot]) -> Task:
+    """In place, each timed call takes the last one's gradient for its logits."""
+    pytorch_for(work)
+    x, out = slots[0]
+    logits, is_numpy = as_tensor(x), isinstance(x, np.ndarray)
+    overwritten = logits.clone() if is_numpy and work.in_place else out
+    rows = np.delete(work.shape, work.axis).tolist()
+    ids = torch.from_numpy(np.random.default_rng(1).integers(x.shape[work.axis], size=rows)).to(logits.device)
+
+    def contender_of(step: Step, in_place: bool = False) -> Contender:
+        if is_numpy:  # it is viewed as a tensor once, outside the timing
+            return lambda _x, _out: step(overwritten if in_place else logits, ids)
+        return lambda x, out: step(out if in_place else x, ids)
+
+    def error(contender: Contender, is_peer: bool) -> float:
+        if work.in_place:
+            overwritten.copy_(logits)
+        return error_of(work, logits, ids, contender(x, out), is_peer)
+
+    peers = {"pytorch": lambda: contender_of(pytorch_step(work))}
+    return Task(contender_of(softly_step(work), work.in_place), peers, error)
+
+
+def softly_step(work: Loss) -> Step:
     if work.operation == "token_stats":
         return softly.token_stats
     if work.in_place:
@@ -30,25 +53,20 @@ def softly_step(work: Workload) -> Step:
     return _loss_step(work, lambda x, ids: softly.cross_entropy(x, ids, work.axis))
 
 
-def pytorch_step(work: Workload) -> Step:
+def pytorch_step(work: Loss) -> Step:
     """The loss skips the usual copy to float32, which makes it quicker and less exact."""
-    import torch
 
     def token_stats(x: Any, ids: Any) -> tuple[Any, ...]:
         logprobs = x.log_softmax(-1, torch.float32)
         entropy = -logprobs.exp().mul_(logprobs).sum(-1)
         return logprobs.gather(-1, ids[..., None])[..., 0], entropy, x[..., 0] - logprobs[..., 0]
 
-    return (
-        token_stats
-        if work.operation == "token_stats"
-        else _loss_step(work, torch.nn.functional.cross_entropy)
-    )
+    if work.operation == "token_stats":
+        return token_stats
+    return _loss_step(work, torch.nn.functional.cross_entropy)
 
 
-def _loss_step(work: Workload, loss_of: Callable[[Any, Any], Any]) -> Step:
-    import torch
-
+def _loss_step(work: Loss, loss_of: Callable[[Any, Any], Any]) -> Step:
     def with_gradient(x: Any, ids: Any) -> tuple[Any, ...]:
         x = x.detach().requires_grad_()
         loss = loss_of(x, ids)
@@ -57,9 +75,8 @@ def _loss_step(work: Workload, loss_of: Callable[[Any, Any], Any]) -> Step:
     return with_gradient if work.gradient else lambda x, ids: (loss_of(x, ids),)
 
 
-def error_of(work: Workload, x: Any, ids: Any, results: tuple[Any, ...], is_peer: bool) -> float:
+def error_of(work: Loss, x: Any, ids: Any, results: tuple[Any, ...], is_peer: bool) -> float:
     """The worst error against float64, as a fraction of the bound."""
-    import torch
 
     bits, least_exponent = FORMATS[work.dtype]
     steps = steps_of(x.shape[work.axis])
@@ -89,32 +106,3 @@ def error_of(work: Workload, x: Any, ids: Any, results: tuple[Any, ...], is_peer
         mean = total / ids.numel()
         hold(results[0].double(), mean, (steps + 2 * mean) * epsilon)
     return max(errors)
-
-
-def admit(work: Workload, x: Any, peers: Collection[str], measurement: Measurement) -> dict[str, Contender]:
-    """As `contest.admit`. In place, each timed call takes the last one's gradient for its logits.
-
-    On the CPU `x` is a NumPy array, which the contenders keep to. On a GPU they take the tensor of each call.
-    """
-    import torch
-
-    on_cpu = work.device == "cpu"
-    if on_cpu:
-        torch.set_num_threads(work.threads)
-    logits = torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name)) if on_cpu else x
-    ids = torch.from_numpy(
-        np.random.default_rng(1).integers(x.shape[work.axis], size=np.delete(x.shape, work.axis).tolist())
-    ).to(logits.device)
-    ours, own_logits = softly_step(work), logits.clone() if work.in_place else logits
-    if not measurement.accept(error_of(work, logits, ids, ours(own_logits, ids), is_peer=False)):
-        return {}
-    contenders: dict[str, Contender] = {
-        "softly": lambda x, out: ours(own_logits if on_cpu else out if work.in_place else x, ids)
-    }
-    if "pytorch" in peers:
-        theirs = pytorch_step(work)
-        if error_of(work, logits, ids, theirs(logits, ids), is_peer=True) > 1:
-            measurement.left_out["pytorch"] = "its result is wrong"
-        else:
-            contenders["pytorch"] = lambda x, _out: theirs(logits if on_cpu else x, ids)
-    return contenders

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.families.sampling.reference import Filter
+from bench.harness.peers import pytorch_for
+from bench.harness.workload import Workload
 
 # From a uniform number for each row to a token for each.
 Sampler = Callable[[NDArray[np.float32]], Any]
@@ -19,7 +21,7 @@ def sorts(settings: Filter) -> bool:
     return settings.top_k > 0 or settings.top_p < 1
 
 
-def numpy(x: NDArray[Any], filters: Sequence[Filter], _threads: int) -> Sampler:
+def numpy(x: NDArray[Any], filters: Sequence[Filter]) -> Sampler:
     """A row at a time, so that each pass finds it in the cache."""
     rows = [(row, filters[index % len(filters)]) for index, row in enumerate(x)]
     return lambda uniforms: [_numpy_row(*row, uniform) for row, uniform in zip(rows, uniforms, strict=True)]
@@ -31,9 +33,8 @@ def _numpy_row(row: NDArray[Any], settings: Filter, uniform: np.float32) -> Any:
     values = row
     if sorts(settings):
         # Sorting values is several times quicker than sorting indices, and one token is easily found again.
-        values = np.sort(np.partition(row, -settings.top_k)[-settings.top_k :] if settings.top_k else row)[
-            ::-1
-        ]
+        highest = np.partition(row, -settings.top_k)[-settings.top_k :] if settings.top_k else row
+        values = np.sort(highest)[::-1]
     weights = values - (values[0] if sorts(settings) else values.max())
     if settings.temperature != 1:
         weights /= settings.temperature
@@ -49,9 +50,9 @@ def _numpy_row(row: NDArray[Any], settings: Filter, uniform: np.float32) -> Any:
     return tied[place % len(tied)]
 
 
-def pytorch(x: Any, filters: Sequence[Filter], threads: int) -> Sampler:
+def pytorch(work: Workload, x: Any, filters: Sequence[Filter]) -> Sampler:
     """The rows that share their settings go together."""
-    import torch
+    torch = pytorch_for(work)
 
     def draw(rows: Any, settings: Filter, uniforms: Any) -> Any:
         if settings.temperature == 0:
@@ -69,8 +70,6 @@ def pytorch(x: Any, filters: Sequence[Filter], threads: int) -> Sampler:
         places = torch.searchsorted(running, uniforms * total)
         return places if ids is None else ids.gather(1, places)
 
-    if threads:
-        torch.set_num_threads(threads)
     logits, count = torch.as_tensor(x), len(filters)
 
     def run(uniforms: NDArray[np.float32]) -> Any:
@@ -83,6 +82,3 @@ def pytorch(x: Any, filters: Sequence[Filter], threads: int) -> Sampler:
         return tokens
 
     return run
-
-
-PEERS = {"numpy": numpy, "pytorch": pytorch}

@@ -1,8 +1,8 @@
-"""The cases of the sampling suites: their logits, their settings and their targets."""
+"""The suites of sampling, with their logits, their settings and their speed targets."""
 
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bench.families.sampling.real_logits import VOCABULARY, has_real_logits, real_logits
 from bench.families.sampling.reference import Filter
-from bench.harness.workload import Case, Metric, Workload
+from bench.harness.workload import Case, Metric, Suite, Workload
 
 _TOKENS = 128256
 _BATCH = 32
@@ -40,14 +40,26 @@ _CUDA_MICROSECONDS = {
 _REAL, _FLAT, _EQUAL = "DistilGPT2", "nearly flat", "all equal"
 
 
-def logits_of(work: Workload, normal: NDArray[Any]) -> NDArray[Any]:
+@dataclass(frozen=True)
+class Sampling(Workload):
+    task = "bench.families.sampling.task"
+
+    operation: str = "sample"
+    sampler: str = ""  # the name of its settings
+
+    @property
+    def details(self) -> Sequence[str]:
+        return [self.sampler]
+
+
+def logits_of(work: Sampling, normal: NDArray[Any]) -> NDArray[Any]:
     """The rows that a workload's note names, given the benchmark's usual ones."""
     if work.note == _REAL:
         return np.resize(real_logits(), work.shape)
     return np.ones_like(normal) if work.note == _EQUAL else normal / 1000 if work.note == _FLAT else normal
 
 
-def _awkward(mixed: Workload) -> Iterator[Workload]:
+def _awkward(mixed: Sampling) -> Iterator[Sampling]:
     """The batch of mixed settings, then others of its size with unusual rows."""
     yield mixed
     for rows in (_FLAT, _EQUAL):
@@ -62,7 +74,7 @@ def _awkward(mixed: Workload) -> Iterator[Workload]:
 def cuda_sampling() -> Iterator[Case]:
     """An awkward batch may take twice the target of top-p."""
     for batch, targets in _CUDA_MICROSECONDS.items():
-        work = Workload("cuda", "f32", (batch, _TOKENS), operation="sample", sampler=_MIXED)
+        work = Sampling("cuda", "f32", (batch, _TOKENS), sampler=_MIXED)
         for sampler, (h200, h100) in targets.items():
             yield Case(replace(work, sampler=sampler), {"us": h200}, h100_us=h100)
         h200, h100 = targets[_TOP_P]
@@ -73,11 +85,14 @@ def cuda_sampling() -> Iterator[Case]:
 def cpu_sampling(threads: int) -> Iterator[Case]:
     """An awkward batch may take twice the time of top-p on the usual rows."""
 
-    def draw(sampler: str, batch: int) -> Workload:
-        return Workload("cpu", "f32", (batch, _TOKENS), operation="sample", threads=threads, sampler=sampler)
+    def draw(sampler: str, batch: int) -> Sampling:
+        return Sampling("cpu", "f32", (batch, _TOKENS), threads=threads, sampler=sampler)
 
     one_token: dict[str, dict[Metric, float]] = {_PLAIN: {}, _TOP_K: {"pytorch": 5}, _TOP_P: {"numpy": 5}}
     yield from (Case(draw(sampler, 1), targets) for sampler, targets in one_token.items())
     yield from (Case(draw(sampler, _BATCH)) for sampler in one_token)
     for work in _awkward(draw(_MIXED, _BATCH)):
         yield Case(work, {"neighbour": 0.5}, replace(work, sampler=_TOP_P, note=""))
+
+
+SUITES = [Suite("sampling", "cuda", cuda_sampling), Suite("cpu-sampling", "cpu", cpu_sampling)]

@@ -1,18 +1,18 @@
 """Prepares softly and its peers for a sampling workload, and checks the very draws that will be timed."""
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import softly
-from bench.families.sampling.peers import PEERS, Sampler, sorts
+from bench.families.sampling import peers
 from bench.families.sampling.reference import Filter, Reference
-from bench.families.sampling.suites import SAMPLERS, logits_of
-from bench.harness.contest import Contender, Unsupported, one_line
-from bench.harness.workload import Measurement, Workload
+from bench.families.sampling.suites import SAMPLERS, Sampling, logits_of
+from bench.harness.arrays import as_tensor
+from bench.harness.contest import Contender, Slot, Task
 
 # A float32 exponential of a rounded quotient errs by about a millionth where the probability lies.
 _SLACK = 4e-6
@@ -22,65 +22,48 @@ _PEER_SLACK = 2e-3
 _LEAST_DRAWS = 32
 _MOST_CHECKED_ROWS = 32
 
-# Gives a copy of a host array where the workload runs.
-Place = Callable[[NDArray[Any]], Any]
 
-
-def softly_sampler(x: Any, filters: Sequence[Filter], place: Place) -> Sampler:
-    settings: dict[str, Any] = filters[0]._asdict()
-    if len(filters) > 1:
-        columns = zip(Filter._fields, zip(*filters, strict=True), strict=True)
-        settings = {name: place(np.resize(column, len(x))) for name, column in columns}
-    return lambda uniforms: softly.sample(x, uniform=uniforms, **settings)
-
-
-def admit(
-    work: Workload,
-    x: NDArray[Any],
-    peers: Collection[str],
-    measurement: Measurement,
-    place: Place = np.asarray,
-    copies: int = 1,
-) -> dict[str, Contender]:
-    """As `contest.admit`. It turns `x` into the workload's logits, and calls take turns at `copies`.
-
-    On the CPU, NumPy is always among the peers.
-    """
-    x[...] = logits_of(work, x)
-    filters = SAMPLERS[work.sampler]
+def prepare(work: Sampling, slots: Sequence[Slot]) -> Task:
+    """Calls take turns at a copy of the workload's logits for each slot, and at rounds of uniform numbers."""
+    x, out = slots[0]
+    is_numpy = isinstance(x, np.ndarray)
+    logits, filters = x if is_numpy else x.cpu().numpy(), SAMPLERS[work.sampler]
+    logits[...] = logits_of(work, logits)
     rounds = np.random.default_rng(1).random((-(-_LEAST_DRAWS // len(x)), len(x)), np.float32)
-    placed_logits, placed_rounds = [place(x) for _ in range(copies)], [place(uniforms) for uniforms in rounds]
 
-    def error_of(sampler: Sampler, is_peer: bool) -> float:
-        drawn = [sampler(uniforms) for uniforms in placed_rounds]
+    def place(array: Any) -> Any:
+        return array if is_numpy else as_tensor(array).to(x.device)
+
+    placed_logits, placed_rounds = [place(logits) for _ in slots], [place(uniforms) for uniforms in rounds]
+
+    def contender_of(make: Callable[[Any, Sequence[Filter]], peers.Sampler]) -> Contender:
+        samplers = itertools.cycle([make(copy, filters) for copy in placed_logits])
+        uniforms = itertools.cycle(placed_rounds)
+        return lambda _x, _out: next(samplers)(next(uniforms))
+
+    def error(contender: Contender, is_peer: bool) -> float:
+        drawn = [contender(x, out) for _ in rounds]
         tokens = np.reshape(
             [each if isinstance(each, list) else each.tolist() for each in drawn], rounds.shape
         )
         errors = []
         for row, settings, own, uniforms in zip(
-            x[:_MOST_CHECKED_ROWS], itertools.cycle(filters), tokens.T.tolist(), rounds.T.tolist()
+            logits[:_MOST_CHECKED_ROWS], itertools.cycle(filters), tokens.T.tolist(), rounds.T.tolist()
         ):
             reference = Reference(row, settings, _PEER_SLACK if is_peer else _SLACK)
-            in_rank_order = is_peer and sorts(settings)
-            errors += [
-                reference.error(token, u, in_rank_order) for token, u in zip(own, uniforms, strict=True)
-            ]
+            by_rank = is_peer and peers.sorts(settings)
+            errors += [reference.error(token, u, by_rank) for token, u in zip(own, uniforms, strict=True)]
         return max(errors)
 
-    samplers = {"softly": [softly_sampler(logits, filters, place) for logits in placed_logits]}
-    if not measurement.accept(error_of(samplers["softly"][0], is_peer=False)):
-        return {}
-    for name in [name for name in PEERS if name in peers or (name, work.device) == ("numpy", "cpu")]:
-        try:
-            theirs = [PEERS[name](logits, filters, work.threads) for logits in placed_logits]
-            if error_of(theirs[0], is_peer=True) > 1:
-                raise Unsupported("its result is wrong")
-            samplers[name] = theirs
-        except Exception as problem:
-            measurement.left_out[name] = one_line(problem)
-    return {name: _taking_turns(each, placed_rounds) for name, each in samplers.items()}
+    theirs = {"numpy": partial(contender_of, peers.numpy)} if is_numpy else {}
+    theirs["pytorch"] = partial(contender_of, partial(peers.pytorch, work))
+    return Task(contender_of(partial(softly_sampler, place)), theirs, error, chosen_by={"numpy": None})
 
 
-def _taking_turns(samplers: Sequence[Sampler], rounds: Sequence[Any]) -> Contender:
-    sampler, uniforms = itertools.cycle(samplers), itertools.cycle(rounds)
-    return lambda _x, _out: next(sampler)(next(uniforms))
+def softly_sampler(place: Callable[[Any], Any], x: Any, filters: Sequence[Filter]) -> peers.Sampler:
+    """`place` puts a host array where the workload runs."""
+    settings: dict[str, Any] = filters[0]._asdict()
+    if len(filters) > 1:
+        columns = zip(Filter._fields, zip(*filters, strict=True), strict=True)
+        settings = {name: place(np.resize(column, len(x))) for name, column in columns}
+    return lambda uniforms: softly.sample(x, uniform=uniforms, **settings)

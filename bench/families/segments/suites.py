@@ -1,20 +1,35 @@
-"""The cases of the suites segments and cpu-segments, and their segments' lengths."""
+"""The suites of segments, with their lengths and their speed targets."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.harness.workload import Case, Workload
+from bench.harness.workload import Case, Suite, Workload
 
 _MEAN_LENGTH = 96
 _LONGEST = 50_000
 
 
-def lengths_of(work: Workload) -> NDArray[Any]:
+@dataclass(frozen=True)
+class Segments(Workload):
+    task = "bench.families.segments.task"
+    name = ""
+
+    operation: str = "softmax"
+    segments: Literal["", "skewed", "extreme"] = ""  # of axis 0
+    shuffled: bool = False  # their items
+    by_index: bool = False  # each call groups them
+
+    @property
+    def details(self) -> Sequence[str]:
+        return f"{self.segments} segments", "shuffled" * self.shuffled, "by index" * self.by_index
+
+
+def lengths_of(work: Segments) -> NDArray[Any]:
     """Skewed ones are log-normal. Extreme ones are threes, but for one with ten items in thirteen."""
     items = work.shape[0]
     if work.segments == "extreme":
@@ -29,14 +44,14 @@ def lengths_of(work: Workload) -> NDArray[Any]:
     return lengths
 
 
-def _ungrouped(graph: Workload) -> Iterator[Workload]:
+def _ungrouped(graph: Segments) -> Iterator[Segments]:
     yield replace(graph, shuffled=True)
     for shape, shuffled in product((graph.shape, graph.shape[:1]), (False, True)):
         yield replace(graph, shape=shape, shuffled=shuffled, by_index=True)
 
 
 def cuda_segments() -> Iterator[Case]:
-    graph = Workload("cuda", "f32", (48_000_000, 8), 0, segments="skewed")
+    graph = Segments("cuda", "f32", (48_000_000, 8), 0, segments="skewed")
     yield Case(graph, {"copies": 2})
     yield Case(replace(graph, shape=(48_000_000,)), {"copies": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"copies": 3})
@@ -45,8 +60,11 @@ def cuda_segments() -> Iterator[Case]:
 
 
 def cpu_segments(threads: int) -> Iterator[Case]:
-    graph = Workload("cpu", "f32", (2_400_000, 8), 0, threads=threads, segments="skewed")
+    graph = Segments("cpu", "f32", (2_400_000, 8), 0, threads=threads, segments="skewed")
     yield Case(graph, {"lead": 3})
     yield Case(replace(graph, shape=(4_800_000,)), {"lead": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"lead": 3})
     yield from (Case(work, {"lead": 3}) for work in _ungrouped(graph))
+
+
+SUITES = [Suite("segments", "cuda", cuda_segments), Suite("cpu-segments", "cpu", cpu_segments)]

@@ -7,7 +7,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.harness.tables import grouped, length_of, series_of, share_of
+from bench.families.softmax.tables import length_of, series_of
+from bench.harness.tables import grouped
 from bench.harness.workload import Record
 
 # Each contender's name, colour and marker. The colours stay apart for colour-blind readers.
@@ -63,6 +64,7 @@ def _panel(plot: Any, line: Sequence[Record], sweep: Sequence[Record]) -> None:
 
 
 def _points(records: Sequence[Record], contender: str) -> list[tuple[float, ...]]:
-    """The lengths, then the percentages; or nothing."""
-    pairs = [(length_of(r), 100 * share) for r in records if (share := share_of(r, contender)) is not None]
+    """The lengths, then the contender's speeds as percentages of a copy's; or nothing."""
+    timed = [record for record in records if {contender, "copy"} <= record["ratios"].keys()]
+    pairs = [(length_of(r), 100 * r["ratios"]["copy"] / r["ratios"][contender]) for r in timed]
     return list(zip(*pairs, strict=True))

@@ -1,45 +1,12 @@
-"""The other ways to compute softmax on a CPU. Each wraps the NumPy buffers once, outside the timing."""
+"""Softmax on a CPU by ONNX Runtime and by JAX. Each wraps the NumPy buffers once, outside the timing."""
 
-import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from bench.families.softmax.reference import numpy_dtype
-from bench.harness.contest import Contender, Peer, Unsupported
+from bench.harness.arrays import numpy_dtype
+from bench.harness.contest import Contender, Unsupported
 from bench.harness.workload import Workload
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """On a cache line, as the peers' own allocators would put it."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def to_numpy(result: Any) -> NDArray[Any]:
-    if str(result.dtype) == "torch.bfloat16":
-        result = result.float()
-    return np.asarray(result)
-
-
-def pytorch(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender:
-    import torch
-
-    from bench.families.softmax.pytorch_peer import eager
-
-    def tensor(array: NDArray[Any]) -> Any:
-        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
-
-    torch.set_num_threads(work.threads)
-    source, target = tensor(x), tensor(out)
-    if work.whole_call:
-        plain, axis = getattr(torch, work.operation), work.axis
-        return lambda _x, _out: plain(source, axis)
-    run = eager(work, source, target)
-    return lambda _x, _out: run(source, target)
 
 
 def onnxruntime(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender:
@@ -102,5 +69,4 @@ def jax(work: Workload, x: NDArray[Any], out: NDArray[Any]) -> Contender:
     return run
 
 
-PEERS: dict[str, Peer] = {"pytorch": pytorch, "onnxruntime": onnxruntime, "jax": jax}
-PACKAGES = {"pytorch": "torch", "onnxruntime": "onnxruntime", "jax": "jax"}
+PEERS = {"onnxruntime": onnxruntime, "jax": jax}

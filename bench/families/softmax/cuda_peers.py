@@ -1,4 +1,4 @@
-"""The other ways to compute softmax on a GPU."""
+"""Softmax on a GPU by torch.compile, by Triton and by cuDNN."""
 
 import ctypes
 import functools
@@ -7,16 +7,14 @@ from typing import Any
 
 import torch
 
-from bench.families.softmax.pytorch_peer import eager
-from bench.harness.contest import Contender, Peer, Unsupported
+from bench.harness.contest import Contender, Unsupported
+from bench.harness.peers import compile_afresh
 from bench.harness.workload import Workload
 
 
 def compiled(work: Workload, _x: Any, _out: Any) -> Contender:
-    """torch.compile, afresh for each shape, so that it never falls back to a general kernel or to eager."""
-    torch.compiler.reset()
     operation, axis = getattr(torch, work.operation), work.axis
-    function = torch.compile(lambda x: operation(x, axis), dynamic=False, fullgraph=True)
+    function = compile_afresh(lambda x: operation(x, axis))
     return lambda x, out: function(x)
 
 
@@ -72,4 +70,4 @@ def cudnn(work: Workload, _x: Any, _out: Any) -> Contender:
     return run
 
 
-PEERS: dict[str, Peer] = {"pytorch": eager, "cudnn": cudnn, "compiled": compiled, "triton": triton}
+PEERS = {"cudnn": cudnn, "compiled": compiled, "triton": triton}

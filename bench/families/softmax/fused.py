@@ -6,9 +6,11 @@ from typing import Any
 import torch
 
 import softly
-from bench.families.softmax.reference import FORMATS, sampled_rows, steps_of
+from bench.families.softmax.reference import error_against, exact_gradient
+from bench.families.softmax.workload import Softmax
+from bench.harness.accuracy import sampled_rows, steps_of
 from bench.harness.contest import Contender
-from bench.harness.workload import Workload
+from bench.harness.peers import pytorch_for
 from softly import _core
 from softly._ops.softmax import SOFTMAX_GRADIENT
 
@@ -19,10 +21,10 @@ _KEPT_SHARE = 0.8
 class Fused:
     """A contender's x is the logits, or else the upstream gradient if the work starts from a saved result."""
 
-    def __init__(self, work: Workload, x: Any) -> None:
+    def __init__(self, work: Softmax, x: Any, out: Any) -> None:
         x = torch.as_tensor(x)
         torch.manual_seed(1)
-        self.work, self.x = work, x
+        self.work, self.x, self.out = work, x, out
         self.scale = _SCALE if work.mask else 1.0
         self.bias = self.where = self.excluded = None
         if work.mask == "bias":
@@ -69,10 +71,9 @@ class Fused:
         _core.run_into(SOFTMAX_GRADIENT, call, results)
         return out
 
-    def pytorch(self, work: Workload, _x: Any, _out: Any) -> Contender:
-        if work.threads:
-            torch.set_num_threads(work.threads)
-        composition = self._composed_gradient if work.gradient else self._composed_softmax
+    def pytorch(self) -> Contender:
+        pytorch_for(self.work)
+        composition = self._composed_gradient if self.work.gradient else self._composed_softmax
         return lambda x, out: composition(torch.as_tensor(x), torch.as_tensor(out))
 
     def _composed_softmax(self, x: Any, out: Any) -> Any:
@@ -92,17 +93,13 @@ class Fused:
         kernel(x, self.saved, self.work.axis, x.dtype, **result)
         return out if self.excluded is None else out.masked_fill_(self.excluded, 0).mul_(self.scale)
 
-    def error(self, result: Any, is_peer: bool) -> float:
-        """The worst of sampled rows, as a fraction of the bound. A peer may round each step to x's type."""
-        result, work = torch.as_tensor(result), self.work
+    def error(self, contender: Contender, is_peer: bool) -> float:
+        """The worst of sampled rows; infinite if any element at all is NaN."""
+        self.out[...] = math.nan
+        result = contender(self.x, self.out)
         if result.isnan().any():
             return math.inf
-        bits, least_exponent = FORMATS[work.dtype]
-        epsilon = 2.0 ** (1 - (bits if is_peer else max(bits, FORMATS["f32"][0])))
-        exact, roundings = self._exact()
-        bound = epsilon * roundings + 2.0**least_exponent
-        bound += 2.0**-bits * (exact.abs() + bound)
-        return float(((self._rows(result) - exact).abs() / bound).max())
+        return error_against(*self._exact(), self._rows(result), self.work.dtype, is_peer)
 
     def _rows(self, array: Any) -> Any:
         rows = array.expand(self.x.shape).movedim(self.work.axis, -1)
@@ -111,16 +108,12 @@ class Fused:
     def _exact(self) -> tuple[Any, Any]:
         """Sampled rows of the result in float64, and what each may err by, in units of epsilon."""
         x, operation = self._rows(self.x), self.work.operation
-        steps = steps_of(x.shape[1])
         kept = 1 if self.excluded is None else 1 - self._rows(self.excluded)
         if self.work.gradient and operation != "logsumexp":
-            y, upstream = self._rows(self.saved), x * kept
-            p, direct = (y, y * upstream) if operation == "softmax" else (y.exp(), upstream)
-            exact = direct - p * direct.sum(1, keepdim=True)
-            size = direct.abs() + p * direct.abs().sum(1, keepdim=True)
-            return self.scale * exact, self.scale * size * (steps + (0 if p is y else 2 * y.abs()))
+            exact, roundings = exact_gradient(operation, self._rows(self.saved), x * kept)
+            return self.scale * exact, self.scale * roundings
 
-        z, cap = self.scale * x, self.work.softcap
+        z, cap, steps = self.scale * x, self.work.softcap, steps_of(x.shape[1])
         z = (cap * (z / cap).tanh() if cap else z) + (0 if self.bias is None else self._rows(self.bias))
         if cap or self.bias is not None:
             steps += 4 * float(z.abs().max())

@@ -1,4 +1,4 @@
-"""A result's error against float64, as a fraction of the bound that softly promises.
+"""The error of a softmax or its gradient against float64, as a fraction of the bound that softly promises.
 
 `xp` is NumPy or PyTorch, so a result on a GPU is checked there.
 """
@@ -6,27 +6,12 @@
 import math
 from typing import Any
 
-import numpy as np
+from bench.harness.accuracy import FORMATS, sampled_rows, steps_of
 
-# Significant bits, and the exponent of the smallest normal number.
-FORMATS = {"f16": (11, -14), "bf16": (8, -126), "f32": (24, -126), "f64": (53, -1022)}
-LONG_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-
+# A peer may be this many times further off, since it rounds its intermediate results.
+PEER_ROUNDINGS = 4
 # A row of billions is widened to float64 a piece at a time.
 _PIECE = 1 << 24
-_SAMPLED_ELEMENTS = 1 << 20
-_MOST_SAMPLED_ROWS = 512
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bf16":
-        import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
-    return np.dtype(LONG_NAMES[name])
-
-
-def steps_of(length: int) -> float:
-    """S in the error bound."""
-    return 16 + 2 * math.log2(length)
 
 
 def worst_error(xp: Any, operation: str, x: Any, result: Any, dtype: str, slack: float = 1) -> float:
@@ -80,11 +65,19 @@ def sampled_error(
     return worst_error(xp, operation, x[picked], result[picked], dtype, slack)
 
 
-def sampled_rows(xp: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """An index of the first row along the last axis, the last and some between."""
-    *batch, length = shape
-    rows = math.prod(batch)
-    between = np.random.default_rng(0).integers(
-        rows, size=min(_MOST_SAMPLED_ROWS, _SAMPLED_ELEMENTS // length)
-    )
-    return tuple(xp.asarray(index) for index in np.unravel_index([0, *between, rows - 1], batch))
+def exact_gradient(operation: str, y: Any, upstream: Any) -> tuple[Any, Any]:
+    """From float64 tensors of [rows, length]: the gradient, and what it may err by, in units of epsilon."""
+    p, direct = (y, y * upstream) if operation == "softmax" else (y.exp(), upstream)
+    size = direct.abs() + p * direct.abs().sum(1, keepdim=True)
+    steps = steps_of(y.shape[1]) + (0 if p is y else 2 * y.abs())
+    return direct - p * direct.sum(1, keepdim=True), size * steps
+
+
+def error_against(exact: Any, roundings: Any, result: Any, dtype: str, is_peer: bool) -> float:
+    """Of a tensor that may err by `roundings` times epsilon. A peer may round each step to `dtype`."""
+    bits, least_exponent = FORMATS[dtype]
+    epsilon = 2.0 ** (1 - (bits if is_peer else max(bits, FORMATS["f32"][0])))
+    bound = epsilon * roundings + 2.0**least_exponent
+    bound += 2.0**-bits * (exact.abs() + bound)
+    error = float(((result - exact).abs() / bound).nan_to_num(math.inf, math.inf).max())
+    return error / PEER_ROUNDINGS if is_peer else error

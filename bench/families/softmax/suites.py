@@ -1,31 +1,24 @@
-"""The benchmark's cases and the project's speed targets, as data."""
+"""The suites of softmax, with their cases and speed targets."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bench.families.losses.suites import cpu_losses, cuda_losses
-from bench.families.sampling.suites import cpu_sampling, cuda_sampling
-from bench.families.segments.suites import cpu_segments, cuda_segments
-from bench.harness.workload import SIZES, Case, View, Workload
+from bench.families.softmax import tables
+from bench.families.softmax.workload import ROW_LENGTHS, Softmax
+from bench.harness.workload import SIZES, Case, Suite, View
 
-ROW_LENGTHS = (10, 32, 128, 197, 1024, 4096, 16384, 32768, 50257, 131072, 262144)
 CUDA_ELEMENTS = 1 << 27
 CPU_BYTES = {"512 KiB": 512 << 10, "128 MiB": 128 << 20}
 
 # The geometric mean of the shares in one line of the rows suite. An H100's slower memory is easier to match.
 ROW_MEAN_TARGET = {"H100": 0.96, "": 0.93}
-# Times are stated for an H200.
-TIME_ALLOWANCE = {"H100": 1.15, "": 1.0}
 
 
-def for_gpu(table: dict[str, float], gpu: str) -> float:
-    return next(value for model, value in table.items() if model in gpu)
-
-
-def _cuda_rows(dtype: str, length: int) -> Workload:
-    return Workload("cuda", dtype, (CUDA_ELEMENTS // length, length))
+def _cuda_rows(dtype: str, length: int) -> Softmax:
+    return Softmax("cuda", dtype, (CUDA_ELEMENTS // length, length))
 
 
 def rows() -> Iterator[Case]:
@@ -55,21 +48,21 @@ def shapes() -> Iterator[Case]:
         ((64, 1024, 1024), 1, 0.88, 0.80),
         ((8192, 8192), 0, 0.72, 0.62),
     ]:
-        yield Case(Workload("cuda", "f32", shape, axis), {"share": f32})
-        yield Case(Workload("cuda", "bf16", shape, axis), {"share": bf16})
-    yield Case(Workload("cuda", "f64", (4_000_000, 10), 0, "log_softmax"), {"share": 0.55})
-    yield Case(Workload("cuda", "f64", (1000, 10), 0, "log_softmax", in_place=True), {"us": 4.5})
-    yield Case(Workload("cuda", "f64", (65536, 1024)), {"share": 0.95})
-    yield Case(Workload("cuda", "f32", (1, 131072)), {"us": 6})
-    yield Case(Workload("cuda", "f32", (64, 131072)), {"share": 0.78})
-    yield Case(Workload("cuda", "f32", (1, 1 << 26)), {"share": 0.60})
-    yield Case(Workload("cuda", "f32", (8, 128), whole_call=True), {"pytorch": 1 / 1.2})
+        yield Case(Softmax("cuda", "f32", shape, axis), {"share": f32})
+        yield Case(Softmax("cuda", "bf16", shape, axis), {"share": bf16})
+    yield Case(Softmax("cuda", "f64", (4_000_000, 10), 0, "log_softmax"), {"share": 0.55})
+    yield Case(Softmax("cuda", "f64", (1000, 10), 0, "log_softmax", in_place=True), {"us": 4.5})
+    yield Case(Softmax("cuda", "f64", (65536, 1024)), {"share": 0.95})
+    yield Case(Softmax("cuda", "f32", (1, 131072)), {"us": 6})
+    yield Case(Softmax("cuda", "f32", (64, 131072)), {"share": 0.78})
+    yield Case(Softmax("cuda", "f32", (1, 1 << 26)), {"share": 0.60})
+    yield Case(Softmax("cuda", "f32", (8, 128), whole_call=True), {"pytorch": 1 / 1.2})
 
 
 def fused() -> Iterator[Case]:
     """Work that PyTorch does in several passes. Its time counts in copies of the input."""
-    yield Case(Workload("cuda", "bf16", (4096, 128256), operation="logsumexp"), {"copies": 0.62})
-    causal = Workload("cuda", "bf16", (4, 16, 2048, 2048), mask="causal")
+    yield Case(Softmax("cuda", "bf16", (4096, 128256), operation="logsumexp"), {"copies": 0.62})
+    causal = Softmax("cuda", "bf16", (4, 16, 2048, 2048), mask="causal")
     yield Case(causal, {"copies": 1.0})
     yield Case(replace(causal, mask="bias"), {"copies": 1.3})
     yield Case(replace(causal, mask="where"), {"copies": 1.3})
@@ -83,7 +76,7 @@ def fused() -> Iterator[Case]:
             work = replace(_cuda_rows(dtype, length), gradient=True)
             yield Case(work, {"copies": 1.8} if length >= 1024 else {})
         for shape in ((16, 21, 512, 512), (64, 1024, 1024)):
-            yield Case(Workload("cuda", dtype, shape, 1, gradient=True))
+            yield Case(Softmax("cuda", dtype, shape, 1, gradient=True))
         for operation in ("log_softmax", "logsumexp"):
             for length in (1024, 50257):
                 yield Case(replace(_cuda_rows(dtype, length), operation=operation, gradient=True))
@@ -92,8 +85,8 @@ def fused() -> Iterator[Case]:
 def views() -> Iterator[Case]:
     """Awkward layouts and types, each beside its plain neighbour."""
 
-    def plain(dtype: str, *shape: int, axis: int = -1) -> Workload:
-        return Workload("cuda", dtype, shape, axis, with_peers=False)
+    def plain(dtype: str, *shape: int, axis: int = -1) -> Softmax:
+        return Softmax("cuda", dtype, shape, axis, with_peers=False)
 
     for dtype in ("f32", "bf16"):
         kilobyte = 1024 // SIZES[dtype]
@@ -120,9 +113,9 @@ def views() -> Iterator[Case]:
     yield Case(plain("bf16", 1, (1 << 31) + 1025), neighbour=plain("bf16", 1, 1 << 28))
 
 
-def _cpu_rows(dtype: str, length: int, size: str, threads: int, operation: str = "softmax") -> Workload:
+def _cpu_rows(dtype: str, length: int, size: str, threads: int, operation: str = "softmax") -> Softmax:
     shape = (max(1, CPU_BYTES[size] // SIZES[dtype] // length), length)
-    return Workload("cpu", dtype, shape, operation=operation, threads=threads, note=size)
+    return Softmax("cpu", dtype, shape, operation=operation, threads=threads, note=size)
 
 
 def cpu_rows(threads: int) -> Iterator[Case]:
@@ -141,15 +134,15 @@ def cpu_shapes(threads: int) -> Iterator[Case]:
         yield Case(_cpu_rows("f16", 1024, size, threads), {"lead": 2.5})
         yield Case(_cpu_rows("f64", 1024, size, threads), {"lead": 1.3})
         yield Case(_cpu_rows("f32", 1024, size, threads, "logsumexp"), {"lead": 2.5})
-    yield Case(Workload("cpu", "f32", (4096, 4096), 0, threads=threads), {"lead": 2.5})
-    yield Case(Workload("cpu", "f32", (16, 21, 256, 256), 1, threads=threads), {"lead": 2.5})
-    yield Case(Workload("cpu", "f64", (1000, 10), 0, "log_softmax", threads), {"lead": 1.3})
-    yield Case(Workload("cpu", "f32", (8, 128), threads=threads, whole_call=True), {"pytorch": 1})
+    yield Case(Softmax("cpu", "f32", (4096, 4096), 0, threads=threads), {"lead": 2.5})
+    yield Case(Softmax("cpu", "f32", (16, 21, 256, 256), 1, threads=threads), {"lead": 2.5})
+    yield Case(Softmax("cpu", "f64", (1000, 10), 0, "log_softmax", threads), {"lead": 1.3})
+    yield Case(Softmax("cpu", "f32", (8, 128), threads=threads, whole_call=True), {"pytorch": 1})
 
 
 def cpu_fused(threads: int) -> Iterator[Case]:
     for size, shape in zip(CPU_BYTES, [(2, 4, 128, 128), (2, 16, 1024, 1024)], strict=True):
-        causal = Workload("cpu", "f32", shape, threads=threads, mask="causal", note=size)
+        causal = Softmax("cpu", "f32", shape, threads=threads, mask="causal", note=size)
         yield Case(causal, {"pytorch": 2})
         yield Case(replace(causal, mask="bias"), {"pytorch": 2})
         yield Case(replace(causal, mask="where"), {"pytorch": 2})
@@ -161,9 +154,9 @@ def cpu_conditions(threads: int) -> Iterator[Case]:
     """What a loop of calls on ordinary logits and the same buffers does not show."""
     rows = _cpu_rows("f32", 1024, "128 MiB", threads)
     for shape in (1024, 1024), rows.shape:
-        yield Case(Workload("cpu", "f32", shape, threads=threads, whole_call=True), {"lead": 1.2})
+        yield Case(Softmax("cpu", "f32", shape, threads=threads, whole_call=True), {"lead": 1.2})
     for heads in (12, 128, 128), (12, 512, 512):
-        yield Case(Workload("cpu", "f32", heads, threads=threads, between_products=True), {"pytorch": 1})
+        yield Case(Softmax("cpu", "f32", heads, threads=threads, between_products=True), {"pytorch": 1})
     for dtype in SIZES:
         plain = replace(_cpu_rows(dtype, 1024, "512 KiB", threads), note="")
         yield Case(replace(plain, logits="all -inf"), {"usual": 1 / 1.5})
@@ -174,7 +167,7 @@ def cpu_conditions(threads: int) -> Iterator[Case]:
         ((1, 1 << 25), (1, 10 << 25), -1),
         ((16, 21, 256, 256), (160, 21, 256, 256), 1),
     ]:
-        work = Workload("cpu", "f32", small, axis, threads=threads, with_peers=False)
+        work = Softmax("cpu", "f32", small, axis, threads=threads, with_peers=False)
         yield Case(replace(work, shape=large, note="ten times the size"), {"neighbour": 0.8}, work)
 
 
@@ -189,29 +182,15 @@ def cpu_avx2(threads: int) -> Iterator[Case]:
             )
 
 
-CUDA_SUITES: dict[str, Callable[[], Iterator[Case]]] = {
-    "rows": rows,
-    "sweep": sweep,
-    "shapes": shapes,
-    "views": views,
-    "fused": fused,
-    "sampling": cuda_sampling,
-    "losses": cuda_losses,
-    "segments": cuda_segments,
-}
-CPU_SUITES: dict[str, Callable[[int], Iterator[Case]]] = {
-    "cpu-rows": cpu_rows,
-    "cpu-shapes": cpu_shapes,
-    "cpu-fused": cpu_fused,
-    "cpu-conditions": cpu_conditions,
-    "cpu-avx2": cpu_avx2,
-    "cpu-sampling": cpu_sampling,
-    "cpu-losses": cpu_losses,
-    "cpu-segments": cpu_segments,
-}
-
-
-def cases_of(suite: str, threads: Sequence[int]) -> list[Case]:
-    if suite in CUDA_SUITES:
-        return list(CUDA_SUITES[suite]())
-    return [case for count in threads for case in CPU_SUITES[suite](count)]
+SUITES = [
+    Suite("rows", "cuda", rows, partial(tables.cuda_rows, ROW_MEAN_TARGET)),
+    Suite("sweep", "cuda", sweep, tables.sweep),
+    Suite("shapes", "cuda", shapes),
+    Suite("views", "cuda", views),
+    Suite("fused", "cuda", fused),
+    Suite("cpu-rows", "cpu", cpu_rows, partial(tables.grids, ["lead", "pytorch", "share"])),
+    Suite("cpu-shapes", "cpu", cpu_shapes),
+    Suite("cpu-fused", "cpu", cpu_fused),
+    Suite("cpu-conditions", "cpu", cpu_conditions),
+    Suite("cpu-avx2", "cpu", cpu_avx2, partial(tables.grids, ["pytorch"])),
+]

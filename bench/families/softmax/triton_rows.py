@@ -6,8 +6,9 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from bench.families.softmax.workload import OPERATIONS
 from bench.harness.contest import Contender
-from bench.harness.workload import OPERATIONS, Workload
+from bench.harness.workload import Workload
 
 # A longer row does not fit in a block's registers, and is read twice, a tile at a time.
 _LONGEST_HELD = 32768

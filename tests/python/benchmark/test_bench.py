@@ -8,18 +8,21 @@ import pytest
 import scipy.special
 
 from bench.__main__ import main
-from bench.families.softmax.conditions import make_awkward
-from bench.families.softmax.reference import numpy_dtype, sampled_error
+from bench.families.softmax import task as softmax
+from bench.families.softmax.reference import sampled_error
 from bench.families.softmax.suites import fused, rows, sweep
-from bench.harness import contest
+from bench.families.softmax.task import make_awkward, prepare
+from bench.families.softmax.workload import Softmax
+from bench.harness.arrays import numpy_dtype
+from bench.harness.contest import admit
 from bench.harness.run import Run
 from bench.harness.tables import report
 from bench.harness.verdicts import judge
 from bench.harness.worker import Worker
-from bench.harness.workload import Case, Measurement, Workload
-from support import OPERATIONS, logits, python
+from bench.harness.workload import Case, Measurement
+from support import OPERATIONS, ROOT, logits, python
 
-SMALL = Workload("cpu", "f32", (4, 100), threads=1)
+SMALL = Softmax("cpu", "f32", (4, 100), threads=1)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -40,21 +43,38 @@ def test_an_element_left_unwritten_fails_the_check():
     assert sampled_error(np, "softmax", x, result, 1, "f32") > 1
 
 
-def test_a_wrong_contender_is_never_timed(monkeypatch):
-    def idle(*_):
-        return lambda x, out: out
-
+def admitted(monkeypatch, chosen, **changes):
+    """The names of the contenders of a plain softmax whose task has these changes, and its measurement."""
     x, measurement = logits(4, 100), Measurement()
-    peers = {"idle": idle, "broken": lambda *_: 1 / 0}
-    assert list(contest.admit(np, SMALL, x, x.copy(), peers, measurement)) == ["softly"]
+    slots = [(x, x.copy())]
+    monkeypatch.setattr(softmax, "prepare", lambda *_: prepare(SMALL, slots)._replace(**changes))
+    return list(admit(SMALL, slots, chosen, measurement)), measurement
+
+
+def test_a_wrong_contender_is_never_timed(monkeypatch):
+    def idle(x, out):
+        return out
+
+    peers = {"idle": lambda: idle, "broken": lambda: 1 / 0, "not chosen": lambda: idle}
+    names, measurement = admitted(monkeypatch, ["idle", "broken"], peers=peers)
+    assert names == ["softly"]
     assert measurement.left_out == {
         "idle": "its result is wrong",
         "broken": "ZeroDivisionError: division by zero",
     }
 
-    monkeypatch.setattr(contest, "softly_contender", idle)
-    assert contest.admit(np, SMALL, x, x.copy(), peers, measurement) == {}
+    names, measurement = admitted(monkeypatch, peers, peers=peers, ours=idle)
+    assert names == []
     assert measurement.failure.startswith("wrong result")
+
+
+def test_an_error_that_is_nan_fails_the_check(monkeypatch):
+    assert admitted(monkeypatch, [], error=lambda *_: np.nan)[0] == []
+
+
+def test_the_harness_knows_no_family():
+    for path in (ROOT / "bench" / "harness").glob("*.py"):
+        assert "bench.families" not in path.read_text(), path
 
 
 @pytest.mark.parametrize(
@@ -68,14 +88,17 @@ def test_a_wrong_contender_is_never_timed(monkeypatch):
 )
 def test_fused_work_is_checked_before_it_is_timed(work):
     torch = pytest.importorskip("torch")
-    from bench.families.softmax.fused import Fused
 
     x = torch.from_numpy(logits(*work.shape)).to(getattr(torch, numpy_dtype(work.dtype).name))
     out, measurement = torch.empty_like(x), Measurement()
-    assert list(contest.admit(torch, work, x, out, {"pytorch": None}, measurement)) == ["softly", "pytorch"]
-    task = Fused(work, x)
-    task.ours(x, out)[-1, -1] *= 1.02
-    assert task.error(out, is_peer=False) > 1
+    contenders = admit(work, [(x, out)], ["pytorch"], measurement)
+    assert list(contenders) == ["softly", "pytorch"]
+
+    def spoilt(x, out):
+        contenders["softly"](x, out)[-1, -1] *= 1.02
+        return out
+
+    assert prepare(work, [(x, out)]).error(spoilt, is_peer=False) > 1
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
@@ -155,7 +178,7 @@ def test_a_crash_or_an_error_costs_only_its_own_case(tmp_path, monkeypatch):
     assert "ended with status -9" in crashed["failure"]
     assert failed["failure"]
     assert timed["seconds"]["softly"] > 0
-    assert "3 cases, 2 failed" in report(run.results)
+    assert "3 cases, 2 failed" in report(run.results, {})
 
 
 def test_your_own_shape_is_timed_beside_a_copy_and_a_peer(tmp_path, backend):

@@ -3,16 +3,19 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from bench.__main__ import main
-from bench.families.losses import task as losses
 from bench.families.losses.suites import cpu_losses
-from bench.families.softmax.reference import numpy_dtype
+from bench.harness.arrays import as_tensor, numpy_dtype
+from bench.harness.contest import admit
 from bench.harness.workload import Measurement
 from support import logits
 
 torch = pytest.importorskip("torch")
+
+from bench.families.losses import task as losses  # noqa: E402
 
 SMALL = [
     replace(case.workload, shape=tuple(min(extent, 30) for extent in case.workload.shape))
@@ -20,15 +23,22 @@ SMALL = [
 ]
 
 
-def admitted(work):
+# The CPU's timer gives NumPy arrays, and the GPU's gives tensors.
+either_kind = pytest.mark.parametrize("kind", [np.asarray, as_tensor], ids=["numpy", "tensors"])
+
+
+def admitted(work, kind):
     measurement = Measurement()
     x = logits(*work.shape, dtype=numpy_dtype(work.dtype))
-    return list(losses.admit(work, x, ["pytorch", "jax"], measurement)), measurement
+    return list(
+        admit(work, [(kind(x), kind(np.zeros_like(x)))], ["pytorch", "jax"], measurement)
+    ), measurement
 
 
+@either_kind
 @pytest.mark.parametrize("work", SMALL, ids=lambda work: work.label)
-def test_right_results_are_timed_and_a_wrong_last_one_is_not(work, monkeypatch):
-    assert admitted(work)[0] == ["softly", "pytorch"]
+def test_right_results_are_timed_and_a_wrong_last_one_is_not(work, kind, monkeypatch):
+    assert admitted(work, kind)[0] == ["softly", "pytorch"]
 
     def spoil(name, factor):
         step = getattr(losses, name)(work)
@@ -40,9 +50,9 @@ def test_right_results_are_timed_and_a_wrong_last_one_is_not(work, monkeypatch):
         monkeypatch.setattr(losses, name, lambda _: wrong)
 
     spoil("pytorch_step", 1.5)
-    assert admitted(work)[1].left_out == {"pytorch": "its result is wrong"}
+    assert admitted(work, kind)[1].left_out == {"pytorch": "its result is wrong"}
     spoil("softly_step", 1.02 if work.dtype == "bf16" else 1.0001)
-    names, measurement = admitted(work)
+    names, measurement = admitted(work, kind)
     assert names == []
     assert measurement.failure.startswith("wrong result")
 

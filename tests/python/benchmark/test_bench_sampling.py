@@ -11,6 +11,7 @@ from bench.families.sampling import peers as sampling_peers
 from bench.families.sampling import task as sampling
 from bench.families.sampling.reference import Filter
 from bench.families.sampling.suites import cpu_sampling
+from bench.harness.contest import admit
 from bench.harness.tables import report
 from bench.harness.verdicts import judge
 from bench.harness.workload import Measurement
@@ -23,7 +24,7 @@ TOP_P = next(work for work in SMALL if work.sampler == "top-p 0.9")
 
 def admitted(work, peers=()):
     measurement = Measurement()
-    return list(sampling.admit(work, logits(*work.shape), peers, measurement)), measurement
+    return list(admit(work, [(logits(*work.shape), None)], peers, measurement)), measurement
 
 
 @pytest.mark.parametrize("work", SMALL, ids=lambda work: work.label)
@@ -37,26 +38,26 @@ def test_softly_and_both_peers_pass_the_check(work):
     "wrong", [Filter(top_p=0.89), Filter(top_p=0.91), Filter(1.01, top_p=0.9), Filter(0)]
 )
 def test_a_sampler_with_slightly_wrong_settings_is_never_timed(wrong, monkeypatch):
-    monkeypatch.setitem(sampling.PEERS, "numpy", lambda x, *_: sampling_peers.numpy(x, [wrong], 1))
+    theirs, ours = sampling_peers.numpy, sampling.softly_sampler
+    monkeypatch.setattr(sampling_peers, "numpy", lambda x, _: theirs(x, [wrong]))
     names, measurement = admitted(TOP_P)
     assert (names, measurement.left_out) == (["softly"], {"numpy": "its result is wrong"})
 
-    right = sampling.softly_sampler
-    monkeypatch.setattr(sampling, "softly_sampler", lambda x, _, place: right(x, [wrong], place))
+    monkeypatch.setattr(sampling, "softly_sampler", lambda place, x, _: ours(place, x, [wrong]))
     names, measurement = admitted(TOP_P)
     assert names == []
     assert measurement.failure.startswith("wrong result")
 
 
 def test_an_invalid_token_fails_the_check(monkeypatch):
-    monkeypatch.setattr(sampling, "softly_sampler", lambda x, *_: lambda _: np.full(len(x), -1))
+    monkeypatch.setattr(sampling, "softly_sampler", lambda _place, x, _: lambda _: np.full(len(x), -1))
     assert admitted(TOP_P)[0] == []
 
 
 def test_each_target_is_judged_by_its_own_peer():
     measured = Measurement({"softly": 1e-4}, {"softly": 1, "pytorch": 6, "numpy": 4})
     records = [judge("cpu-sampling", case, measured, None, "") for case in CASES[1:3]]
-    printed = " ".join(report({"machine": {}, "cases": records}).split())
+    printed = " ".join(report({"machine": {}, "cases": records}, {}).split())
     assert "| 4.00 numpy | >= 5.00x PyTorch | met (6.00x PyTorch) |" in printed
     assert "| 4.00 numpy | >= 5.00x NumPy | MISSED |" in printed
 

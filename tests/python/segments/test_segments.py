@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import softly
-from bench.families.segments import task as segments
 from bench.families.segments.suites import cpu_segments, cuda_segments, lengths_of
+from bench.harness.contest import admit
 from bench.harness.workload import Measurement
 from support import DTYPES, OPERATIONS, assert_right, logits, missing_gpu
 
@@ -91,6 +91,6 @@ def test_the_benchmark_times_only_a_right_result(case, monkeypatch):
     pytest.importorskip("torch_geometric")
     work = replace(case.workload, shape=(1300, *case.workload.shape[1:]))
     x, right = logits(*work.shape), softly.segment_softmax
-    assert {"softly", "pyg index"} <= set(segments.admit(work, x, ["pytorch"], Measurement()))
+    assert {"softly", "pyg index"} <= set(admit(work, [(x, None)], ["pytorch"], Measurement()))
     monkeypatch.setattr(softly, "segment_softmax", lambda x, **groups: right(x, **groups) * 1.0001)
-    assert not segments.admit(work, x, ["pytorch"], Measurement())
+    assert not admit(work, [(x, None)], ["pytorch"], Measurement())
