@@ -10,6 +10,7 @@ _WORDS = {
     "copies": "{:.2f} copies",
     "lead": "{:.2f}x the best peer",
     "pytorch": "{:.2f}x PyTorch",
+    "cost": "{:.2f}x PyTorch's time",
     "numpy": "{:.2f}x NumPy",
     "usual": "{:.2f}x the usual speed",
     "neighbour": "{:.2f}x its neighbour",
@@ -60,6 +61,8 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
     if peers := peer_ratios(ratios):
         metrics["lead"] = min(peers.values())
     metrics |= {peer: ratios[peer] for peer in PEER_METRICS if peer in ratios}
+    if "pytorch" in ratios:
+        metrics["cost"] = 1 / ratios["pytorch"]
     if neighbour and not neighbour.failure:
         metrics["neighbour"] = ratios["copy"] / neighbour.ratios["copy"]
     return metrics

@@ -99,13 +99,14 @@ class Workload:
 # copies:    the time as a multiple of a copy's
 # lead:      how many times faster than the best peer
 # pytorch:   how many times faster than PyTorch
+# cost:      the time as a multiple of PyTorch's
 # numpy:     how many times faster than NumPy
 # usual:     how many times faster than softly itself on ordinary logits
 # neighbour: the share, over that of the case's neighbour
 # us:        microseconds on an H200
-Metric = Literal["share", "copies", "lead", "pytorch", "numpy", "usual", "neighbour", "us"]
+Metric = Literal["share", "copies", "lead", "pytorch", "cost", "numpy", "usual", "neighbour", "us"]
 PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "usual")
-UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "us")
+UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "cost", "us")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The suites of the losses, with their cases and speed targets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bench.harness.workload import Case, Suite, Workload
@@ -11,6 +11,11 @@ class Loss(Workload):
     task = "bench.families.losses.task"
 
     operation: str = "cross_entropy"  # or token_stats
+    item: bool = False  # the caller waits for the loss, and takes it as a Python number
+
+    @property
+    def details(self) -> Sequence[str]:
+        return ["with item()" if self.item else ""]
 
 
 def cuda_losses() -> Iterator[Case]:
@@ -27,6 +32,11 @@ def cuda_losses() -> Iterator[Case]:
         if axis == -1:
             works.insert(0, (replace(loss, operation="token_stats", gradient=False), 0.7))
         yield from (Case(work, {"copies": most} if shape == (4096, 128256) else {}) for work, most in works)
+
+
+def eager() -> Iterator[Case]:
+    yield Case(Loss("cuda", "f32", (64, 1000), gradient=True, whole_call=True), {"cost": 1.1})
+    yield Case(Loss("cuda", "f32", (4096, 1000), whole_call=True, item=True), {"cost": 1.1})
 
 
 def cpu_losses(threads: int) -> Iterator[Case]:
@@ -48,4 +58,8 @@ def cpu_losses(threads: int) -> Iterator[Case]:
     return (Case(work, {"pytorch": 2}) for work in works)
 
 
-SUITES = [Suite("losses", "cuda", cuda_losses), Suite("cpu-losses", "cpu", cpu_losses)]
+SUITES = [
+    Suite("losses", "cuda", cuda_losses),
+    Suite("eager", "cuda", eager),
+    Suite("cpu-losses", "cpu", cpu_losses),
+]

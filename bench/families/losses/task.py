@@ -72,6 +72,8 @@ def _loss_step(work: Loss, loss_of: Callable[[Any, Any], Any]) -> Step:
         loss = loss_of(x, ids)
         return loss.detach(), *torch.autograd.grad(loss, x)
 
+    if work.item:
+        return lambda x, ids: (loss_of(x, ids).item(),)
     return with_gradient if work.gradient else lambda x, ids: (loss_of(x, ids),)
 
 
@@ -104,5 +106,5 @@ def error_of(work: Loss, x: Any, ids: Any, results: tuple[Any, ...], is_peer: bo
             hold(results[1][part].movedim(work.axis, -1), exact, bound + rounding)
     if work.operation == "cross_entropy":
         mean = total / ids.numel()
-        hold(results[0].double(), mean, (steps + 2 * mean) * epsilon)
+        hold(torch.as_tensor(results[0], dtype=torch.float64), mean, (steps + 2 * mean) * epsilon)
     return max(errors)

@@ -82,6 +82,14 @@ def fused() -> Iterator[Case]:
                 yield Case(replace(_cuda_rows(dtype, length), operation=operation, gradient=True))
 
 
+def eager() -> Iterator[Case]:
+    """Calls so small that their time is the host's, which a graph's replay hides."""
+    small = Softmax("cuda", "f32", (64, 1000), whole_call=True)
+    yield Case(small, {"cost": 1.1})
+    yield Case(replace(small, autograd="recorded"), {"cost": 2.2})
+    yield Case(replace(small, autograd="forward and backward"), {"cost": 1.5})
+
+
 def views() -> Iterator[Case]:
     """Awkward layouts and types, each beside its plain neighbour."""
 
@@ -188,6 +196,7 @@ SUITES = [
     Suite("shapes", "cuda", shapes),
     Suite("views", "cuda", views),
     Suite("fused", "cuda", fused),
+    Suite("eager", "cuda", eager),
     Suite("cpu-rows", "cpu", cpu_rows, partial(tables.grids, ["lead", "pytorch", "share"])),
     Suite("cpu-shapes", "cpu", cpu_shapes),
     Suite("cpu-fused", "cpu", cpu_fused),

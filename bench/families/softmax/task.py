@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import softly
-from bench.families.softmax.reference import PEER_ROUNDINGS, sampled_error
+from bench.families.softmax.reference import PEER_ROUNDINGS, error_against, exact_gradient, sampled_error
 from bench.families.softmax.workload import Softmax
 from bench.harness.accuracy import FORMATS, PEER_SLACK
 from bench.harness.arrays import aligned_empty, as_tensor, to_numpy
@@ -28,6 +28,8 @@ def prepare(work: Softmax, slots: Sequence[Slot]) -> Task:
 
         fused = Fused(work, x, out)
         return Task(fused.ours, {"pytorch": fused.pytorch}, fused.error, fused.plan())
+    if work.autograd:
+        return _recorded(work, x, out)
     if work.between_products:
         return _between_products(work, x, out)
     return _awkward(work, x, out) if work.logits else _plain(work, x, out)
@@ -73,6 +75,30 @@ def _pytorch(work: Softmax, x: Any, out: Any) -> Contender:
         return kernel(x, axis, widen, out=out) if kernel else plain(x, axis, out=out)
 
     return run if source is x else lambda _x, _out: run(source, target)
+
+
+def _recorded(work: Softmax, x: Any, out: Any) -> Task:
+    """A contender gives its result, followed by the gradient if the workload goes backward."""
+    torch, plain, axis = pytorch_for(work), _plain(work, x, out), work.axis
+    leaf = as_tensor(x).detach().requires_grad_()
+    upstream = torch.randn_like(leaf)
+
+    def contender_of(library: Any) -> Contender:
+        function = getattr(library, work.operation)
+        if work.autograd == "recorded":
+            return lambda _x, _out: (function(leaf, axis),)
+        return lambda _x, _out: (y := function(leaf, axis), *torch.autograd.grad(y, leaf, upstream))
+
+    def error(contender: Contender, is_peer: bool) -> float:
+        result, *gradient = contender(x, out)
+        y = result.detach()
+        worst = plain.error(lambda _x, _out: y, is_peer) if result.requires_grad else math.inf
+        if work.autograd == "recorded":
+            return worst
+        exact, roundings = exact_gradient(work.operation, y.double(), upstream.double())
+        return max(worst, error_against(exact, roundings, gradient[0], work.dtype, is_peer))
+
+    return Task(contender_of(softly), {"pytorch": partial(contender_of, torch)}, error, plain.plan)
 
 
 def _awkward(work: Softmax, x: NDArray[Any], out: NDArray[Any]) -> Task:

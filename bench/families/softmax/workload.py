@@ -18,6 +18,7 @@ class Softmax(Workload):
     mask: Literal["", "causal", "bias", "where"] = ""  # scaled softmax of [batch, heads, queries, keys]
     softcap: float | None = None  # beside a mask
     between_products: bool = False  # all of attention in PyTorch, of which this is the softmax
+    autograd: Literal["", "recorded", "forward and backward"] = ""  # of a whole call on [rows, length]
     logits: Literal["", "all -inf", "mostly -inf", "subnormal results"] = ""
 
     @property
@@ -27,7 +28,7 @@ class Softmax(Workload):
 
     @property
     def details(self) -> Sequence[str]:
-        return "between matrix products" if self.between_products else "", self.logits
+        return "between matrix products" if self.between_products else "", self.autograd, self.logits
 
     @property
     def is_beside_a_copy(self) -> bool:
