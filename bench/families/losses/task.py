@@ -49,8 +49,21 @@ def softly_step(work: Loss) -> Step:
     if work.operation == "token_stats":
         return softly.token_stats
     if work.in_place:
-        return lambda x, ids: (softly.cross_entropy(x, ids, work.axis, inplace_gradient=True), x)
+        return _in_place_step(work.axis)
     return _loss_step(work, lambda x, ids: softly.cross_entropy(x, ids, work.axis))
+
+
+def _in_place_step(axis: int) -> Step:
+    """The kernel that autograd's users get, on logits that need no gradient, so that they can be used again.
+
+    softly overwrites those only in grad mode, which the step sets in case a peer has turned it off.
+    """
+
+    def step(x: Any, ids: Any) -> tuple[Any, ...]:
+        with torch.enable_grad():
+            return softly.cross_entropy(x, ids, axis, inplace_gradient=True), x
+
+    return step
 
 
 def pytorch_step(work: Loss) -> Step:

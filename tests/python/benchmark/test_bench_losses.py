@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import softly
 from bench.__main__ import main
 from bench.families.losses.suites import cpu_losses
 from bench.harness.arrays import as_tensor, numpy_dtype
@@ -23,6 +24,7 @@ SMALL = [
 ]
 
 
+IN_PLACE = next(work for work in SMALL if work.in_place)
 # The CPU's timer gives NumPy arrays, and the GPU's gives tensors.
 either_kind = pytest.mark.parametrize("kind", [np.asarray, as_tensor], ids=["numpy", "tensors"])
 
@@ -53,6 +55,24 @@ def test_right_results_are_timed_and_a_wrong_last_one_is_not(work, kind, monkeyp
     assert admitted(work, kind)[1].left_out == {"pytorch": "its result is wrong"}
     spoil("softly_step", 1.02 if work.dtype == "bf16" else 1.0001)
     names, measurement = admitted(work, kind)
+    assert names == []
+    assert measurement.failure.startswith("wrong result")
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_in_any_mode_the_timed_call_in_place_writes_the_gradient_that_autograd_gives(mode):
+    x = torch.from_numpy(logits(*IN_PLACE.shape))
+    ids, leaf = torch.arange(len(x)), x.clone().requires_grad_()
+    softly.cross_entropy(leaf * 1, ids, inplace_gradient=True).backward()
+    with mode():
+        losses.softly_step(IN_PLACE)(x, ids)
+    assert torch.equal(x, leaf.grad)
+
+
+@either_kind
+def test_a_call_in_place_that_leaves_the_logits_alone_is_never_timed(kind, monkeypatch):
+    monkeypatch.setattr(softly, "cross_entropy", torch.no_grad()(softly.cross_entropy))
+    names, measurement = admitted(IN_PLACE, kind)
     assert names == []
     assert measurement.failure.startswith("wrong result")
 
