@@ -3,6 +3,7 @@ project(softly VERSION 0.1.0 DESCRIPTION "Softmax at the speed of a memory copy"
 
 set(SOFTLY_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (when nvcc is found)")
 set(SOFTLY_VULKAN AUTO CACHE STRING "Build the Vulkan back end: ON, OFF, or AUTO (when its headers and glslc are found)")
+option(SOFTLY_CPU_NATIVE "Build only the best instruction set of this processor, which is quicker" OFF)
 option(SOFTLY_PYTHON "Build the Python module" OFF)
 option(SOFTLY_TESTS "Build the C and C++ tests" OFF)
 option(SOFTLY_WERROR "Treat warnings as errors" OFF)

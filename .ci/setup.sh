@@ -39,6 +39,7 @@ need_python() {
     local into=()
     case $name in
       cuda) into=(--upgrade --target "$venv/cuda") ;;
+      newest) into=(--upgrade --target "$venv/newest") ;;
       stubs) into=(--upgrade --target "$venv/stubs" --python-version 3.11 --only-binary :all:) ;;
     esac
     "$venv/bin/python" -m pip install -q --disable-pip-version-check "${into[@]}" \
@@ -49,6 +50,7 @@ need_python() {
 
 need_build_tools() {
   need_package g++ command -v "${CXX:-g++}"
+  need_package ccache command -v ccache
   need_package python3-venv python3 -c 'import ensurepip'
   need_package python3-dev has_python_headers
   need_package ca-certificates test -e /etc/ssl/certs

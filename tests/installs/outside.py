@@ -20,3 +20,13 @@ def run(*command, cwd=None, **variables):
     )
     assert process.returncode == 0, process.stdout[-8000:]
     return process.stdout
+
+
+def build_and_run_consumer(*arguments, **variables):
+    log = run(
+        "cmake", "-S", ROOT / "tests/installs/consumer", "-B", ".", "-G", "Ninja", *arguments, **variables
+    )
+    run("cmake", "--build", ".", "--parallel", len(os.sched_getaffinity(0)), **variables)
+    run("./from_c")
+    run("./from_cpp")
+    return log

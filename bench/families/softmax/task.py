@@ -50,7 +50,7 @@ def _plain(work: Softmax, x: Any, out: Any) -> Task:
     if work.device == "cpu" or not work.whole_call:
         makers |= import_module(f"bench.families.softmax.{work.device}_peers").PEERS
     peers = {name: partial(make, work, x, out) for name, make in makers.items()}
-    plan = softly.explain(x, work.axis, operation=work.operation, out=out)  # type: ignore[arg-type]
+    plan = softly.explain(x, work.axis, operation=work.operation, out=out)
     return Task(_softly(work), peers, error, plan)
 
 

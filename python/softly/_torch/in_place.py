@@ -1,7 +1,7 @@
 """Decides when cross_entropy may overwrite a tensor of logits with its gradient: at once, later or never."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -16,7 +16,7 @@ from softly._torch.rules import Results
 class _InForward(CrossEntropy):
     """The loss writes the gradient in the same reading, and backward only corrects its scale."""
 
-    for_gradient: Any = {}  # noqa: RUF012
+    for_gradient: ClassVar[Call] = {}
 
     def saved(self, call: Call, results: Results) -> Call:
         return {

@@ -164,7 +164,7 @@ def _unreduced(batch: Batch) -> Call | None:
 def _divisors(batch: Batch) -> Any:
     """What each sample's sum of losses is divided by, in float64."""
     call, target = batch.call, batch.each("target")
-    given = batch.each("divisor") if call["reduction"] == "mean" else 1
+    given: Any = batch.each("divisor") if call["reduction"] == "mean" else 1
     if given is not None:
         return (
             _sums(given.double())

@@ -109,7 +109,7 @@ def is_needed_by_no_node(tensor: torch.Tensor) -> bool:
 
 
 def _may_have_used_hooks(node: Any) -> bool:
-    saved = [getattr(node, name) for name in _saved_names(type(node))]
+    saved = [getattr(node, name) for name in _saved_names(node.__class__)]
     flat = [each for group in saved for each in (group if isinstance(group, tuple) else (group,))]
     # A write to a view hides its own node inside a CopySlices.
     return any(each.unpack_hook for each in flat) or node.name().endswith("CopySlices")

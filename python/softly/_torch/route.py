@@ -244,8 +244,8 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(pending: _Pending, *tensors: Any) -> Results:
-        run = pending.rules.operator or functools.partial(_core.run, pending.rules.op)
-        return run(pending.call_with(tensors))
+        rules, call = pending.rules, pending.call_with(tensors)
+        return tuple(rules.operator(call)) if rules.operator else _core.run(rules.op, call)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:

@@ -62,7 +62,7 @@ class _Softmax(Rules):
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x"))
-        return call and batch.run(call)
+        return None if call is None else batch.run(call)
 
 
 class _Gradient(GradientRules):

@@ -24,18 +24,28 @@ std::vector<const InstructionSet*> available() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   // Clang cannot ask about F16C, which every processor with these two has.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-      sets.push_back(&kSets[InstructionSet::kAvx512]);
-    }
-    sets.push_back(&kSets[InstructionSet::kAvx2]);
+  [[maybe_unused]] const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+#ifdef SOFTLY_HAS_avx512
+  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+    sets.push_back(&kSets[InstructionSet::kAvx512]);
   }
 #endif
-#ifdef __aarch64__
+#ifdef SOFTLY_HAS_avx2
+  if (has_avx2) sets.push_back(&kSets[InstructionSet::kAvx2]);
+#endif
+#ifdef SOFTLY_HAS_neon
   sets.push_back(&kSets[InstructionSet::kNeon]);
 #endif
+#ifdef SOFTLY_HAS_portable
   sets.push_back(&kSets[InstructionSet::kPortable]);
+#endif
+  if (sets.empty()) {
+    core::fail(
+        SOFTLY_UNAVAILABLE,
+        "the cpu back end is unavailable: softly was built with SOFTLY_CPU_NATIVE for another processor");
+  }
   return sets;
 }
 

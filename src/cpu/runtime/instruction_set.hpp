@@ -24,15 +24,21 @@ namespace avx512 { template <class Job> void run(const Job& job); }
 namespace neon { template <class Job> void run(const Job& job); }
 // clang-format on
 
+/// The build defines SOFTLY_HAS_ and the name of each set that it compiles.
 template <class Job>
-void run_kernels([[maybe_unused]] const InstructionSet& set, const Job& job) {
-#if defined(__x86_64__)
-  if (set.kind == InstructionSet::kAvx512) return avx512::run(job);
-  if (set.kind == InstructionSet::kAvx2) return avx2::run(job);
-#elif defined(__aarch64__)
-  if (set.kind == InstructionSet::kNeon) return neon::run(job);
+void run_kernels([[maybe_unused]] const InstructionSet& set, [[maybe_unused]] const Job& job) {
+#ifdef SOFTLY_HAS_avx512
+  if (set.kind == InstructionSet::kAvx512) avx512::run(job);
 #endif
-  portable::run(job);
+#ifdef SOFTLY_HAS_avx2
+  if (set.kind == InstructionSet::kAvx2) avx2::run(job);
+#endif
+#ifdef SOFTLY_HAS_neon
+  if (set.kind == InstructionSet::kNeon) neon::run(job);
+#endif
+#ifdef SOFTLY_HAS_portable
+  if (set.kind == InstructionSet::kPortable) portable::run(job);
+#endif
 }
 
 }  // namespace softly::cpu

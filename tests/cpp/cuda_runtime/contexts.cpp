@@ -184,7 +184,7 @@ TEST_P(SmallGreenContext, DrawsTheSameTokensAndScoresThemAlike) {
   const auto run = [&](cudaStream_t stream) {
     Operand tokens(Backend::cuda, Dtype::i64, {kRows});
     Operand loss(Backend::cuda, Dtype::f32, {});
-    sample(logits.view(), tokens.view(), {.top_p = 0.9, .seed = 7}, Cuda{stream});
+    sample(logits.view(), tokens.view(), {.top_p = 0.9, .seed = 7, .step = 0}, Cuda{stream});
     cross_entropy({logits.view(), tokens.view(), loss.view()}, {}, Cuda{stream});
     ok(cudaStreamSynchronize(stream));
     return std::pair(tokens.collect(), loss.collect()[0]);
