@@ -10,7 +10,7 @@ __global__ void thread_copy(const char* from) {
 }
 
 __global__ void bulk_copy(char* to, const char* from, int offset, uint32_t bytes) {
-  const ByteBarrier loaded{shared_memory<uint64_t>()};
+  const bulk::Mbarrier loaded{shared_memory<uint64_t>()};
   loaded.set_up();
   bulk::load(shared_memory(offset), from, bytes, loaded);
   loaded.seal();
@@ -22,7 +22,7 @@ __global__ void bulk_copy(char* to, const char* from, int offset, uint32_t bytes
 
 template <class T>
 __global__ void cluster_send(T* value, int rank) {
-  const cluster::Barrier received{shared_memory<uint64_t>()};
+  const cluster::Mbarrier received{shared_memory<uint64_t>()};
   received.set_up();
   received.expect(sizeof(T));
   cluster::arrive_started();

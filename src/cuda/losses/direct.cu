@@ -40,7 +40,7 @@ struct LaneElements {
 
 /// Adds a long column's trees, and keeps what each addition loses.
 template <class W>
-struct Compensated {
+struct KahanSum {
   W sum = 0;
   W lost = 0;
 
@@ -66,9 +66,9 @@ SOFTLY_DEVICE typename Op::State reduce_row(const Op& op, const typename Op::Row
   max = row.capped(team.reduce(max, Larger{}));
   const W origin = reduction.origin(max);
 
-  Compensated<W> weights;
-  Compensated<W> further;  // the moments, or the gaps
-  Compensated<W> masses;
+  KahanSum<W> weights;
+  KahanSum<W> further;  // the moments, or the gaps
+  KahanSum<W> masses;
   W ties = 0;
 #pragma unroll 1
   for (int64_t tree = 0; tree < logits.count; tree += kTree) {
@@ -101,8 +101,10 @@ SOFTLY_DEVICE typename Op::State reduce_row(const Op& op, const typename Op::Row
     weights.add(fold<1>(generate<kBatch>([&](int i) { return sums[i] + others[i]; }), Plus{})[0]);
   }
   const W more = team.reduce(further.sum, Plus{});
-  return {reduction.state(max, team.reduce(weights.sum, Plus{}), reduction.drop(), team.reduce(ties, Plus{})),
-          op.moments ? more * reduction.drop() : 0, op.smooths ? more : 0, team.reduce(masses.sum, Plus{})};
+  return {reduction.state(max, team.reduce(weights.sum, Plus{}), reduction.postscale(),
+                          team.reduce(ties, Plus{})),
+          op.moments ? more * reduction.postscale() : 0, op.smooths ? more : 0,
+          team.reduce(masses.sum, Plus{})};
 }
 
 /// Stands in for reduce_row() in a greedy row.

@@ -135,10 +135,10 @@ class Loss<T, General>::Row {
     return General && op_.smooths ? W(problem_.weight_of(problem_.vocab_start + position)) : 1;
   }
 
-  template <class Part>
-  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, Part part) const {
-    if (greedy()) return merge_leaders<W>(team, count, part);
-    return reduction.merge_all(team, count, part, op_.moments, op_.smooths);
+  template <class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
+    if (greedy()) return merge_leaders<W>(team, count, state_at);
+    return reduction.merge_all(team, count, state_at, op_.moments, op_.smooths);
   }
 
   /// After prepare(): a bad temperature or id spoils the row's state, as does a greedy row's lack of a

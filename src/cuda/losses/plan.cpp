@@ -44,7 +44,7 @@ RowPlan plan_staged(const LossProblem& rows, const Limits& limits) {
   constexpr int kTimes = LossPlan::kStateFields / 2;
   const int more = round_up(
       (kTimes - 1) * state_size(plain) * shape.parts * int(plan.split ? 1 : plan.pieces), kLineBytes);
-  shape.tiles_offset += more;
+  shape.parts_offset += more;
   plan.shared_bytes += more;
   plan.scratch_bytes *= rows.has(kFromState) ? 0 : kTimes;
   plan.split |= rows.has(kFromState);  // the blocks have nothing to tell each other

@@ -2,7 +2,7 @@
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
 #include "cuda/rows/element_type.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 
 namespace softly::cuda {
 namespace {
@@ -24,16 +24,16 @@ __global__ void rescale(const __grid_constant__ LossProblem problem, const Resca
   const W of_zero = assumed == 0 ? kNan<W> : 0;
   const W ratio = actual / assumed + of_zero;
   const int64_t first = piece * plan.piece_length;
-  const auto run = row_run<T>(problem, kGradient, row, first,
-                              int(min(problem.length - first, int64_t{plan.piece_length})));
+  const auto range = row_range<T>(problem, kGradient, row, first,
+                                  int(min(problem.length - first, int64_t{plan.piece_length})));
   const auto multiply = [&](T* address, auto width) {
     const auto values = widen(load<decltype(width)::value>(address));
     store(address, narrow<T>(generate<decltype(width)::value>(
                        [&](int i) { return values[i] == 0 ? of_zero : values[i] * ratio; })));
   };
-  const auto cut = Cut<kPack<T>>::exact(run);
-  cut.template each_pack<1>(team, [&](int j) { multiply(run.begin + j, Int<kPack<T>>{}); });
-  cut.each_loose(team, [&](int j) { multiply(run.at(j), Int<1>{}); });
+  const auto packing = Packing<kPack<T>>::exact(range);
+  packing.template each_pack<1>(team, [&](int j) { multiply(range.begin + j, Int<kPack<T>>{}); });
+  packing.each_loose(team, [&](int j) { multiply(range.at(j), Int<1>{}); });
 }
 
 }  // namespace

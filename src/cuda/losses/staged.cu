@@ -3,8 +3,8 @@
 #include "cuda/losses/operation.cuh"
 #include "cuda/rows/merge.cuh"
 #include "cuda/rows/part.cuh"
+#include "cuda/rows/part_place.cuh"
 #include "cuda/rows/pieces.cuh"
-#include "cuda/rows/teams.cuh"
 #include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
@@ -89,7 +89,7 @@ SOFTLY_DEVICE typename Op::State reduce_part(const Op& op, const typename Op::Ro
     add_up_quickly([&](int i, int /*j*/, W gap, W weight) {
       further[i] = fma(weight, reduction.depth(gap), further[i]);
     });
-    state.moment = lanes.sum(further)[0] * (reduction.kDeepest * reduction.drop());
+    state.moment = lanes.sum(further)[0] * (reduction.kDeepest * reduction.postscale());
   } else if (op.smooths) {
     add_up(Flag<true>{}, [&](int i, int j, W gap, W /*weight*/) {
       if (unsigned(j) >= unsigned(part.count)) return;
@@ -102,7 +102,7 @@ SOFTLY_DEVICE typename Op::State reduce_part(const Op& op, const typename Op::Ro
   } else {
     add_up_quickly([](int, int, W, W) {});
   }
-  state.softmax = reduction.state(max, lanes.sum(sums)[0], reduction.drop(), lanes.sum(ties)[0]);
+  state.softmax = reduction.state(max, lanes.sum(sums)[0], reduction.postscale(), lanes.sum(ties)[0]);
   return state;
 }
 
@@ -124,31 +124,33 @@ SOFTLY_DEVICE typename Op::State find_leader(const Op& op, const typename Op::Ro
   return merge_leaders(team, Leader<W>::of(top, op.problem.vocab_start + part.position + place));
 }
 
-template <class Op, class Run, class T = typename Op::Element>
+template <class Op, class Range, class T = typename Op::Element>
 SOFTLY_DEVICE void write_gradient(const typename Op::Row& row, const typename Op::State& total,
-                                  const Staged<T>& part, const Run& run) {
+                                  const Staged<T>& part, const Range& range) {
   constexpr int kWidth = kPack<T>;
   const Team team{kWarp};
   const auto coefficients = row.coefficients(total);
-  const auto cut = Cut<kWidth>::exact(run);
+  const auto packing = Packing<kWidth>::exact(range);
   const auto gradient = [&](auto tilts, auto x, int j) {
     return row.gradient(coefficients, tilts, x, part.position + j);
   };
   const auto write_packs = [&](auto tilts, auto aligned) {
-    cut.template each_pack<(Op::kGeneral ? 1 : 2)>(team, [&](int j) {
+    packing.template each_pack<(Op::kGeneral ? 1 : 2)>(team, [&](int j) {
       const auto x = widen(part.template read<kWidth>(0, j, aligned));
-      store(run.begin + j, narrow<T>(generate<kWidth>([&](int i) { return gradient(tilts, x[i], j + i); })));
+      store(range.begin + j,
+            narrow<T>(generate<kWidth>([&](int i) { return gradient(tilts, x[i], j + i); })));
     });
   };
-  part.template with_alignment<kWidth>(cut.head, [&](auto aligned) {
+  part.template with_alignment<kWidth>(packing.head, [&](auto aligned) {
     Op::kGeneral || coefficients.tilt != 0 ? write_packs(Flag<true>{}, aligned)
                                            : write_packs(Flag<false>{}, aligned);
   });
-  cut.each_loose(team, [&](int j) { *run.at(j) = T(gradient(Flag<true>{}, widen(part.first[0][j]), j)); });
+  packing.each_loose(team,
+                     [&](int j) { *range.at(j) = T(gradient(Flag<true>{}, widen(part.first[0][j]), j)); });
   __syncwarp();  // an id's gradient replaces what another lane wrote
   row.each_own_id(team, part.position, part.count, [&](int64_t position) {
     const int j = int(position - part.position);
-    *run.at(j) = T(row.gradient_at_id(coefficients, widen(part.first[0][j]), position));
+    *range.at(j) = T(row.gradient_at_id(coefficients, widen(part.first[0][j]), position));
   });
 }
 
@@ -158,17 +160,17 @@ __global__ void __launch_bounds__(tuning::kMostThreads, Op::kGeneral || sizeof(t
   using T = typename Op::Element;
   const LossProblem& problem = op.problem;
   const Team team{kWarp};
-  const RowTeam<Op, kWarp> place(op, shape, pieces);
+  const PartPlace<Op, kWarp> place(op, shape, pieces);
   typename Op::Row row(op, place.row);
 
-  const auto run =
-      row_run<const T>(problem, kLogits, place.row, place.first, row.skipped() ? 0 : place.count);
-  const Staged<T> part{{shared_memory<T>(shape.tiles_offset + place.team * shape.team_bytes) + run.lead()},
-                       {run.lead()},
-                       run.count,
+  const auto range =
+      row_range<const T>(problem, kLogits, place.row, place.first, row.skipped() ? 0 : place.count);
+  const Staged<T> part{{shared_memory<T>(shape.parts_offset + place.team * shape.team_bytes) + range.lead()},
+                       {range.lead()},
+                       range.count,
                        place.first};
-  const Loader<WarpCrew> loader(shape.copy, {shared_memory<uint64_t>() + 1 + place.team});
-  loader.add(run, part.first[0], team, op.readable);
+  const Loader<ThisWarp> loader(shape.copy, {shared_memory<uint64_t>() + 1 + place.team});
+  loader.add(range, part.first[0], team, op.readable);
   // Without a gradient, one team finishes the row.
   const bool all_finish = problem.has(kGradient) && pieces.phase != Phase::reduce;
   const bool finishes = all_finish || place.gathers();
@@ -195,7 +197,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, Op::kGeneral || sizeof(t
     row.write_results(team, total, part.position, part.count, place.piece == 0 && place.part == 0,
                       [&](int64_t position) { return part.first[0][position - part.position]; });
   }
-  const auto gradient = row_run<T>(problem, kGradient, place.row, place.first, place.count);
+  const auto gradient = row_range<T>(problem, kGradient, place.row, place.first, place.count);
   row.live(total) ? write_gradient<Op>(row, total, part, gradient)
                   : fill(gradient, team, T(typename Op::W{0}));
   row.clear_padding((int64_t{place.piece} * shape.parts + place.part) * kWarp + team.rank(),
@@ -210,13 +212,13 @@ void launch_phases(const Op& op, const LossLaunch& call) {
       call,
       plan,
       {first, int(plan.groups), int(plan.pieces), call.scratch + call.plan.states_offset, int(plan.pieces)}};
-  const auto run = [&] {
+  const auto launch_phase = [&] {
     enqueue(staged_loss<Op>, grid_of(launch), launch, op, std::get<StagedRows>(plan.strategy), launch.pieces);
   };
-  run();
+  launch_phase();
   if (first != Phase::reduce) return;
   launch_merges(Loss<typename Op::Element, true>(call), launch);
-  if (op.problem.has(kGradient)) run();
+  if (op.problem.has(kGradient)) launch_phase();
 }
 
 }  // namespace

@@ -44,11 +44,11 @@ SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Leader<W> own) {
 }
 
 /// The same from the states part(0), ..., part(count - 1).
-template <class W, class Part>
-SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, Part part) {
+template <class W, class StateAt>
+SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, StateAt state_at) {
   auto own = Leader<W>::none();
 #pragma unroll 1
-  for (int i = team.rank(); i < count; i += team.size) own = own.merged(part(i).leader());
+  for (int i = team.rank(); i < count; i += team.size) own = own.merged(state_at(i).leader());
   return merge_leaders(team, own);
 }
 
@@ -68,16 +68,16 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
   /// `length` is the most terms in a sum.
   SOFTLY_INLINE LossReduction(const detail::Scale<W>& scale, int64_t length) : scale_(scale) {
     for (; length > 0; length /= 2) {
-      lift_ += 1;
-      drop_ /= 2;
+      prescale_log2_ += 1;
+      postscale_ /= 2;
     }
   }
 
   [[nodiscard]] SOFTLY_INLINE const detail::Scale<W>& scale() const { return scale_; }
   SOFTLY_DEVICE void set_scale(const detail::Scale<W>& scale) { scale_ = scale; }
   static SOFTLY_DEVICE W boosted(W value) { return value; }
-  [[nodiscard]] SOFTLY_DEVICE W lift() const { return lift_; }
-  [[nodiscard]] SOFTLY_DEVICE W drop() const { return drop_; }
+  [[nodiscard]] SOFTLY_DEVICE W prescale_log2() const { return prescale_log2_; }
+  [[nodiscard]] SOFTLY_DEVICE W postscale() const { return postscale_; }
 
   /// Nothing below this t has any weight.
   static constexpr W kDeepest = -0x1p12;
@@ -91,15 +91,15 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
   [[nodiscard]] SOFTLY_DEVICE W finite_exponent(W gap) const { return depth(gap) * kDeepest; }
 
   /// As the base's merge. The sums that are not asked for are 0.
-  template <class Part>
-  [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, int count, Part part, bool moments,
+  template <class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, int count, StateAt state_at, bool moments,
                                               bool gaps) const {
-    State total{Base::merge(team, count, [&](int i) { return part(i).softmax; }), 0, 0, 0};
+    State total{Base::merge(team, count, [&](int i) { return state_at(i).softmax; }), 0, 0, 0};
     if (!moments && !gaps) return total;
 #pragma unroll 1
     for (int i = team.rank(); i < count; i += team.size) {
       // Each t of a part falls by the same amount.
-      const State one = part(i);
+      const State one = state_at(i);
       const W fall = this->gap(one.softmax.max, this->origin(total.softmax.max));
       if (moments)
         total.moment +=
@@ -115,8 +115,8 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
 
  private:
   detail::Scale<W> scale_;
-  W lift_ = 0;
-  W drop_ = 1;
+  W prescale_log2_ = 0;
+  W postscale_ = 1;
 };
 
 /// One of the caller's states.

@@ -39,9 +39,12 @@ SOFTLY_DEVICE void await_copies() {
   __pipeline_wait_prior(0);
 }
 
+/// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
+namespace bulk {
+
 /// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come from the
 /// block's own bulk loads.
-struct ByteBarrier {
+struct Mbarrier {
   uint64_t* state;
 
   /// One thread calls this. Others may use the barrier once they have synchronised with that thread.
@@ -62,13 +65,10 @@ struct ByteBarrier {
   SOFTLY_DEVICE void await() const { SOFTLY_SINCE_HOPPER(while (!ptx::mbarrier_try_wait_parity(state, 0)){}) }
 };
 
-/// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
-namespace bulk {
-
 /// The destination is shared::cta, since on sm_120 shared::cluster compiles to a call into the driver. CUDA
 /// 12.8 has this instruction, but its cuda::ptx does not.
 SOFTLY_DEVICE void load([[maybe_unused]] void* shared, [[maybe_unused]] const void* global, uint32_t bytes,
-                        ByteBarrier barrier) {
+                        Mbarrier barrier) {
   barrier.expect(bytes);
   SOFTLY_SINCE_HOPPER(
       asm volatile(
@@ -95,12 +95,12 @@ SOFTLY_DEVICE void await_stores() {
 /// The blocks of a cluster. Every thread of the cluster arrives and then waits, in turn.
 namespace cluster {
 
-/// A barrier like ByteBarrier for the bytes that other blocks send(). PTX releases those at the cluster's
+/// A barrier like bulk::Mbarrier for the bytes that other blocks send(). PTX releases those at the cluster's
 /// scope, so every operation here has that scope too. Once it has opened, it is ready for another use.
-struct Barrier {
+struct Mbarrier {
   uint64_t* state;
 
-  SOFTLY_DEVICE void set_up() const { ByteBarrier{state}.set_up(); }
+  SOFTLY_DEVICE void set_up() const { bulk::Mbarrier{state}.set_up(); }
 
   /// One thread calls this once for each use. It publishes nothing: a release would cost a fence of the whole
   /// GPU.
@@ -140,7 +140,7 @@ SOFTLY_DEVICE T* in_block([[maybe_unused]] int rank, T* address) {
 /// Writes `value` to `*to` in block `rank`, and counts its bytes on that block's `barrier`.
 template <class T>
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[maybe_unused]] const T& value,
-                        [[maybe_unused]] Barrier barrier) {
+                        [[maybe_unused]] Mbarrier barrier) {
   using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   [[maybe_unused]] constexpr int kWords = sizeof(T) / sizeof(Word);  // NOLINT(bugprone-sizeof-expression)
   SOFTLY_SINCE_HOPPER(unrolled<kWords>([&](int i) {
@@ -151,7 +151,7 @@ SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[may
 }
 
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] Pack<uint32_t, 4>* to,
-                        [[maybe_unused]] const Pack<uint32_t, 4>& value, [[maybe_unused]] Barrier barrier) {
+                        [[maybe_unused]] const Pack<uint32_t, 4>& value, [[maybe_unused]] Mbarrier barrier) {
   SOFTLY_SINCE_HOPPER(ptx::st_async(in_block(rank, to)->word, value.word, in_block(rank, barrier.state));)
 }
 

@@ -30,8 +30,8 @@ std::string layout_of(const RegisterRows& shape, const RowPlan& /*plan*/) {
   return text("register rows (", counted(shape.lanes, "lane"), " of ", counted(shape.packs, "pack"), ");");
 }
 
-const char* name_of(const Tile& tile) {
-  return tile.flat ? "flat" : tile.contiguous ? "in runs" : "by element";
+const char* name_of(const TileLayout& tile) {
+  return tile.flat ? "flat" : tile.contiguous ? "in ranges" : "by element";
 }
 
 std::string layout_of(const TiledRows& shape, const RowPlan& /*plan*/) {
@@ -47,8 +47,8 @@ std::string layout_of(const StagedRows& shape, const RowPlan& plan) {
 }
 
 std::string layout_of(const HeldRows& shape, const RowPlan& plan) {
-  return text("held rows (", counted(shape.cut.parts, "warp"), ", ", pieces_of(plan), "); ",
-              shape.cut.part_length, " elements a warp,");
+  return text("held rows (", counted(shape.staged.parts, "warp"), ", ", pieces_of(plan), "); ",
+              shape.staged.part_length, " elements a warp,");
 }
 
 std::string layout_of(const TiledColumns& shape, const RowPlan& plan) {

@@ -30,7 +30,7 @@ struct Factors {
   W rare_gradient;  // and the rest, which is 1 in the plain form; NaN for a bad scale
   bool rounds;
   bool caps;
-  bool tame;  // x * this->x + bias * this->bias is right even for infinities, and cannot overflow
+  bool ordinary;  // x * this->x + bias * this->bias is right even for infinities, and cannot overflow
 
   SOFTLY_INLINE Factors(const core::Settings& settings, bool rounds, double scale, double bias_scale)
       : rounds(rounds), caps(settings.softcap > 0) {
@@ -43,9 +43,9 @@ struct Factors {
     gradient = scales_gradient ? split.shrink * split.slope : 1;
     rare_gradient = scales_gradient ? split.sign * split.boost : 1;
     if (!(fabs(scale) <= DBL_MAX && fabs(bias_scale) <= DBL_MAX)) rare_gradient = kNan<W>;
-    tame = rounds
-               ? !caps && x > 0 && scale <= kLargestTameScale && bias > 0 && bias_scale <= kLargestTameScale
-               : x == 1;
+    ordinary = rounds ? !caps && x > 0 && scale <= kLargestOrdinaryScale && bias > 0 &&
+                            bias_scale <= kLargestOrdinaryScale
+                      : x == 1;
   }
 
   /// Whether a scale is not finite, which spoils its row.
@@ -58,10 +58,10 @@ struct Factors {
   }
 };
 
-/// The held logits of any elements, from those Factors. They have the bits of the tame formula wherever that
-/// holds. It is long and seldom needed, so a kernel keeps one copy.
+/// The held logits of any elements, from those Factors. They have the bits of the ordinary formula wherever
+/// that holds. It is long and seldom needed, so a kernel keeps one copy.
 template <class W, int N>
-__device__ __noinline__ Values<W, N> careful_logits(Values<W, N> elements, Values<W, N> added, W x, W bias,
+__device__ __noinline__ Values<W, N> guarded_logits(Values<W, N> elements, Values<W, N> added, W x, W bias,
                                                     W cap, bool caps) {
   return generate<N>([&](int i) {
     const bool capped_infinity = caps && elements[i] == kInfinity<W>;

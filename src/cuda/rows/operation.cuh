@@ -3,7 +3,7 @@
 //
 // Beside what stands here, an operation has a State and an Ending, `padding()`, `with_form`,
 // `with_output_type`, and a class Row with reduce, reduce_held, merge, finish, result and complete. A Row
-// with options also has `options`, admit and excluded. forward.cuh describes each.
+// with options also has `options`, apply_options and excluded. forward.cuh describes each.
 #pragma once
 
 #include <algorithm>

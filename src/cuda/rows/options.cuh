@@ -3,7 +3,7 @@
 
 #include "core/row_options.hpp"
 #include "cuda/rows/factors.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 
 namespace softly::cuda {
 
@@ -109,34 +109,34 @@ class RowOptions {
   /// position `first`. A bias of type `Bias` or of the working type is read in packs; void says that there is
   /// none.
   template <class Bias, int N, class Body>
-  SOFTLY_DEVICE void each(Cut<N> cut, Team team, int64_t first, Body body) const {
+  SOFTLY_DEVICE void each(Packing<N> packing, Team team, int64_t first, Body body) const {
     const Dtype type = problem_.array[core::kBias].dtype;
     bool packed = problem_.axis_rank == 1;
     if (packed && !problem_.has(core::kBias)) {
-      each_pack<void>(cut, team, first, body);
+      each_pack<void>(packing, team, first, body);
     } else if constexpr (!std::is_void_v<Bias>) {
       if (packed && type == problem_.array[core::kInput].dtype) {
-        each_pack<Bias>(cut, team, first, body);
+        each_pack<Bias>(packing, team, first, body);
       } else if (sizeof(Bias) == 2 && packed && type == Dtype::f32) {
-        each_pack<W>(cut, team, first, body);
+        each_pack<W>(packing, team, first, body);
       } else {
         packed = false;
       }
     }
-    if (!packed) cut = {cut.loose + cut.packs * N, 0, cut.loose + cut.packs * N};
-    cut.each_loose(team, [&](int j) { body(j, at(first + j)); });
+    if (!packed) packing = {packing.loose + packing.packs * N, 0, packing.loose + packing.packs * N};
+    packing.each_loose(team, [&](int j) { body(j, at(first + j)); });
   }
 
-  /// Whether a gradient with this total needs finish_gradient(). The zeros of what `where` excludes survive
+  /// Whether a gradient with this total needs fix_up_gradient(). The zeros of what `where` excludes survive
   /// any finite total by themselves.
-  [[nodiscard]] SOFTLY_DEVICE bool needs_care(W total) const {
+  [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(W total) const {
     return problem_.is_gradient() &&
            (problem_.has(core::kSource) || factors.rare_gradient != 1 || (masked() && !isfinite(total)));
   }
 
   /// The last steps of a gradient. `X` is x's type, and only a row on one axis has N > 1.
   template <class X, int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<W, N> finish_gradient(Values<W, N> values, int64_t position) const {
+  [[nodiscard]] SOFTLY_DEVICE Values<W, N> fix_up_gradient(Values<W, N> values, int64_t position) const {
     const bool capped = problem_.has(core::kSource);
     ElementOptions<W, N> options{{}, {}, masked()};
     Pack<X, N> source{};
@@ -176,30 +176,31 @@ class RowOptions {
   }
 
   template <class Bias, int N, class Body>
-  SOFTLY_DEVICE void each_pack(const Cut<N>& cut, Team team, int64_t first, Body body) const {
+  SOFTLY_DEVICE void each_pack(const Packing<N>& packing, Team team, int64_t first, Body body) const {
     using E = std::conditional_t<std::is_void_v<Bias>, W, Bias>;
     const Line<E> bias(problem_, core::kBias, row_, first);
     const Line<uint8_t> where(problem_, core::kWhere, row_, first);
     const int step = team.size * N;
-    const int end = cut.head + cut.packs * N;
-    with_flag(bias.template aligned<N>(cut.head) && where.template aligned<N>(cut.head), [&](auto aligned) {
-      // These loads block, so several go at once; an unaligned pack is several already.
-      constexpr int kBatch = decltype(aligned){} ? (R == Reader::masked ? 4 : 2) : 1;
+    const int end = packing.head + packing.packs * N;
+    with_flag(bias.template aligned<N>(packing.head) && where.template aligned<N>(packing.head),
+              [&](auto aligned) {
+                // These loads block, so several go at once; an unaligned pack is several already.
+                constexpr int kBatch = decltype(aligned){} ? (R == Reader::masked ? 4 : 2) : 1;
 #pragma unroll 1
-      for (int start = cut.head + team.rank() * N; start < end; start += kBatch * step) {
-        Values<Pack<E, N>, kBatch> added{};
-        Values<Flags<N>, kBatch> kept{};
-        unrolled<kBatch>([&](int b) {
-          const int j = start + b * step;
-          if (!std::is_void_v<Bias> && j < end) added[b] = bias.template read<N>(j, aligned);
-          if (masked() && j < end) kept[b] = where.template read_flags<N>(j, aligned);
-        });
-        unrolled<kBatch>([&](int b) {
-          if (start + b * step < end)
-            body(start + b * step, ElementOptions<W, N>{widen(added[b]), kept[b], masked()});
-        });
-      }
-    });
+                for (int start = packing.head + team.rank() * N; start < end; start += kBatch * step) {
+                  Values<Pack<E, N>, kBatch> added{};
+                  Values<Flags<N>, kBatch> kept{};
+                  unrolled<kBatch>([&](int b) {
+                    const int j = start + b * step;
+                    if (!std::is_void_v<Bias> && j < end) added[b] = bias.template read<N>(j, aligned);
+                    if (masked() && j < end) kept[b] = where.template read_flags<N>(j, aligned);
+                  });
+                  unrolled<kBatch>([&](int b) {
+                    if (start + b * step < end)
+                      body(start + b * step, ElementOptions<W, N>{widen(added[b]), kept[b], masked()});
+                  });
+                }
+              });
   }
 
   const core::RowProblem& problem_;

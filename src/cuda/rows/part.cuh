@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/rows/options.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 
 namespace softly::cuda {
 
@@ -58,28 +58,29 @@ struct Part {
 /// Puts what the row admits in place of a staged part, as elements of type S. They go to `room` if S is
 /// wider.
 template <class S, class Op, class T, int Lanes, int Streams>
-SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> admit(const typename Op::Row& row,
-                                                      const Part<T, Lanes, Streams>& staged, char* room) {
+SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> apply_options(const typename Op::Row& row,
+                                                              const Part<T, Lanes, Streams>& staged,
+                                                              char* room) {
   constexpr bool kWidens = sizeof(S) > sizeof(T);
   constexpr int kWidth = kPack<T>;
   const auto first = generate<Streams>([&](int s) {
     return kWidens ? reinterpret_cast<S*>(room) + staged.lead[s] : reinterpret_cast<S*>(staged.first[s]);
   });
-  if (kWidens || !row.admits_as_is()) {
+  if (kWidens || !row.options_change_nothing()) {
     const int head = min(-staged.lead[0] & (kWidth - 1), staged.count);
     // A second stream that is aligned otherwise goes element by element.
     const int packs = staged.lead[0] == staged.lead[Streams - 1] ? (staged.count - head) / kWidth : 0;
     using Bias = std::conditional_t<Streams == 1 && sizeof(S) >= 4, T, void>;
     row.options.template each<Bias>(
-        Cut<kWidth>{head, packs, staged.count - packs * kWidth}, Team{Lanes}, staged.position,
+        Packing<kWidth>{head, packs, staged.count - packs * kWidth}, Team{Lanes}, staged.position,
         [&](int j, const auto& elements) {
           constexpr int kCount = std::decay_t<decltype(elements)>::kCount;
           if constexpr (Op::kReader == Reader::masked && sizeof(S) == 2) {  // only `where` is left to apply
             store_shared(first[0] + j, elements.select(load<kCount>(first[0] + j), Op::padding()));
           } else {
-            const auto admitted = row.admit(
+            const auto applied = row.apply_options(
                 generate<Streams>([&](int s) { return widen(load<kCount>(staged.first[s] + j)); }), elements);
-            unrolled<Streams>([&](int s) { store_shared(first[s] + j, narrow<S>(admitted[s])); });
+            unrolled<Streams>([&](int s) { store_shared(first[s] + j, narrow<S>(applied[s])); });
           }
         });
   }
@@ -92,8 +93,8 @@ SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t
                               const typename Op::Ending& ending, const Part<T, Lanes, Streams, Width>& part) {
   constexpr int kWidth = kPack<Out> < Width ? kPack<Out> : Width;
   const Team team{Lanes};
-  const auto run = row_run<Out>(op.problem, core::kOutput, index, part.position, part.count);
-  const auto cut = Cut<kWidth>::exact(run);
+  const auto range = row_range<Out>(op.problem, core::kOutput, index, part.position, part.count);
+  const auto packing = Packing<kWidth>::exact(range);
   const auto results = [&](int j, auto width, bool aligned) {
     constexpr int kCount = decltype(width)::value;
     const auto inputs =
@@ -105,30 +106,30 @@ SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t
 
   // Only a gradient needs care, and no gradient of one stream is a logarithm.
   if constexpr (Op::kReader == Reader::general && (Streams > 1 || !Form{})) {
-    if (row.needs_care(ending)) {
-      const auto careful = [&](int j, auto width) {
+    if (row.needs_fix_up(ending)) {
+      const auto fixed_up = [&](int j, auto width) {
         return narrow<Out>(
-            row.options.template finish_gradient<Out>(results(j, width, false), part.position + j));
+            row.options.template fix_up_gradient<Out>(results(j, width, false), part.position + j));
       };
-      cut.template each_pack<1>(team, [&](int j) { store(run.begin + j, careful(j, Int<kWidth>{})); });
-      cut.each_loose(team, [&](int j) { store(run.at(j), careful(j, Int<1>{})); });
+      packing.template each_pack<1>(team, [&](int j) { store(range.begin + j, fixed_up(j, Int<kWidth>{})); });
+      packing.each_loose(team, [&](int j) { store(range.at(j), fixed_up(j, Int<1>{})); });
       return;
     }
   }
-  part.template with_alignment<kWidth>(cut.head, [&](auto aligned) {
-    cut.template each_pack<2>(
-        team, [&](int j) { store(run.begin + j, narrow<Out>(results(j, Int<kWidth>{}, aligned))); });
+  part.template with_alignment<kWidth>(packing.head, [&](auto aligned) {
+    packing.template each_pack<2>(
+        team, [&](int j) { store(range.begin + j, narrow<Out>(results(j, Int<kWidth>{}, aligned))); });
   });
-  cut.each_loose(team, [&](int j) { store(run.at(j), narrow<Out>(results(j, Int<1>{}, true))); });
+  packing.each_loose(team, [&](int j) { store(range.at(j), narrow<Out>(results(j, Int<1>{}, true))); });
 }
 
 /// Writes one value to every element of a run.
-template <class Run>
-SOFTLY_DEVICE void fill(const Run& run, Team team, typename Run::Element value) {
-  constexpr int kWidth = kPack<typename Run::Element>;
-  const auto cut = Cut<kWidth>::exact(run);
-  cut.template each_pack<1>(team, [&](int j) { store(run.begin + j, repeat<kWidth>(value)); });
-  cut.each_loose(team, [&](int j) { *run.at(j) = value; });
+template <class Range>
+SOFTLY_DEVICE void fill(const Range& range, Team team, typename Range::Element value) {
+  constexpr int kWidth = kPack<typename Range::Element>;
+  const auto packing = Packing<kWidth>::exact(range);
+  packing.template each_pack<1>(team, [&](int j) { store(range.begin + j, repeat<kWidth>(value)); });
+  packing.each_loose(team, [&](int j) { *range.at(j) = value; });
 }
 
 }  // namespace softly::cuda

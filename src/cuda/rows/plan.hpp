@@ -28,7 +28,7 @@ struct RegisterRows {
 constexpr int kMostStreams = 2;
 
 /// One operand's rows or columns in shared memory, and how they get there or back.
-struct Tile {
+struct TileLayout {
   int offset = 0;           // in bytes, like the pitch
   int pitch = 0;            // from one run to the next
   bool contiguous = false;  // a run's elements are adjacent
@@ -44,8 +44,8 @@ struct TiledRows {
   int team_step;  // team t has row t * team_step + turn * turn_step
   int turn_step;
   int warp_bytes;
-  Tile inputs[kMostStreams];
-  Tile output;  // lies over the first input, and never overtakes its unread rows
+  TileLayout inputs[kMostStreams];
+  TileLayout output;  // lies over the first input, and never overtakes its unread rows
   Copy copy;
 };
 
@@ -57,7 +57,7 @@ struct StagedRows {
   int part_bytes;   // shared memory for one part of one input
   int team_bytes;
   int states_offset;  // in shared memory, after the barriers
-  int tiles_offset;
+  int parts_offset;
   Copy copy;
 };
 
@@ -66,7 +66,7 @@ struct StagedRows {
 struct HeldRows {
   static constexpr int kPacks = 8;  // a lane
   static constexpr int kPartLength = kPacks * 8 * kWarp;
-  StagedRows cut;
+  StagedRows staged;
   int rows_ahead;  // of the row that is prefetched
 };
 
@@ -77,11 +77,11 @@ struct TiledColumns {
   int slots;  // the most elements a lane
   int piece_length;
   int width;                  // a table's columns in one tile
-  int strips;                 // tiles across a table
+  int tiles_across;           // tiles across a table
   int tables;                 // in one tile; more than 1 only if they are whole and flat
   uint32_t table_reciprocal;  // 2^32 / width, rounded up, or 0 for one table
-  Tile inputs[kMostStreams];
-  Tile output;
+  TileLayout inputs[kMostStreams];
+  TileLayout output;
   int barrier_offset;
   int prefetch;    // how many tiles ahead the first reading of a flat table looks, or 0
   bool kept_only;  // each column is fetched by itself, and only what lies in its span
@@ -130,7 +130,7 @@ RowPlan plan(const core::RowProblem& problem, const Limits& limits);
 std::string explain(const core::RowProblem& problem, const RowPlan& plan);
 
 /// With scales up to this, a quarter of x * scale + bias * bias_scale cannot overflow.
-constexpr double kLargestTameScale = 2;
+constexpr double kLargestOrdinaryScale = 2;
 
 struct AddressRange {
   uintptr_t begin;

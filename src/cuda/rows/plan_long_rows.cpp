@@ -23,7 +23,7 @@ int staged_size(const RowProblem& problem) {
 
 Reader reader_of(const RowProblem& problem) {
   if (!is_general(problem)) return Reader::plain;
-  const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestTameScale; };
+  const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestOrdinaryScale; };
   const bool one_scale = !problem.has(core::kScale) && !problem.has(core::kBiasScale) &&
                          ordinary(problem.scale) && ordinary(problem.bias_scale);
   return problem.pass == core::Pass::forward && one_scale && !has_sink(problem) && problem.softcap == 0
@@ -46,13 +46,13 @@ bool all_in_whole_packs(const RowProblem& problem) {
          packed(core::kWhere);
 }
 
-struct RowCut {
+struct RowDivision {
   int parts;       // teams along a row in one block
   int64_t pieces;  // blocks along a row
   bool split;
 };
 
-RowCut cut_row(const RowProblem& problem, const Limits& limits) {
+RowDivision divide_row(const RowProblem& problem, const Limits& limits) {
   constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
   // Rows that may be held in registers are cut as if widened, into parts that fit there.
   const int size =
@@ -81,43 +81,44 @@ RowPlan plan_long_rows(const RowProblem& problem, const Limits& limits) {
   const bool small_team =
       is_general(problem) && problem.length <= tuning::longest_small_team_row(staged_size(problem));
   const int lanes = small_team ? tuning::kSmallTeam : kWarp;
-  const RowCut cut = cut_row(problem, limits);
+  const RowDivision division = divide_row(problem, limits);
   // Short rows share a block of two warps, unless a warp's eight take too much shared memory.
-  const bool shares = cut.parts == 1 && !(small_team && staged_size(problem) > 8);
-  const int threads = shares ? tuning::kShortRowThreads : cut.parts * kWarp;
+  const bool shares = division.parts == 1 && !(small_team && staged_size(problem) > 8);
+  const int threads = shares ? tuning::kShortRowThreads : division.parts * kWarp;
   const int teams = threads / lanes;
   const int size = element_size(problem);
 
   // Parts start on cache lines when their row does. One more line holds the lead and the padding.
   const int part_length =
-      int(round_up<int64_t>(ceil_div(problem.length, cut.pieces * cut.parts), kLineBytes / size));
+      int(round_up<int64_t>(ceil_div(problem.length, division.pieces * division.parts), kLineBytes / size));
   const int part_bytes = part_length * size + kLineBytes;
   const int logit_bytes = widens(problem) ? part_length * work_size(problem) + kLineBytes : 0;
-  const int states = cut.parts * (cut.split ? 1 : int(cut.pieces));
+  const int states = division.parts * (division.split ? 1 : int(division.pieces));
   const int states_offset = round_up(8 * (1 + threads / kWarp), 16);
   const StagedRows shape{
       .lanes = lanes,
-      .parts = cut.parts,
+      .parts = division.parts,
       .part_length = part_length,
       .part_bytes = part_bytes,
       // Half a line starts neighbouring small teams in different banks.
       .team_bytes = stream_count(problem) * part_bytes + logit_bytes + (small_team ? kLineBytes / 2 : 0),
       .states_offset = states_offset,
-      .tiles_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
+      .parts_offset = round_up(states_offset + states * state_size(problem) + 16, kLineBytes),
       .copy = small_team ? thread_copy(limits) : best_copy(limits)};
-  RowPlan plan{
-      .strategy = shape,
-      .reader = small_team ? Reader::general : reader_of(problem),
-      .threads = threads,
-      .shared_bytes = shape.tiles_offset + teams * shape.team_bytes,
-      .groups = ceil_div<int64_t>(problem.rows, teams / cut.parts),
-      .pieces = cut.pieces == 1 ? 1 : ceil_div<int64_t>(problem.length, int64_t{part_length} * cut.parts)};
-  if (cut.split) make_split(plan, problem);
-  if (holdable(problem) && !small_team && !cut.split && part_length <= HeldRows::kPartLength &&
+  RowPlan plan{.strategy = shape,
+               .reader = small_team ? Reader::general : reader_of(problem),
+               .threads = threads,
+               .shared_bytes = shape.parts_offset + teams * shape.team_bytes,
+               .groups = ceil_div<int64_t>(problem.rows, teams / division.parts),
+               .pieces = division.pieces == 1
+                             ? 1
+                             : ceil_div<int64_t>(problem.length, int64_t{part_length} * division.parts)};
+  if (division.split) make_split(plan, problem);
+  if (holdable(problem) && !small_team && !division.split && part_length <= HeldRows::kPartLength &&
       all_in_whole_packs(problem)) {
     plan.strategy =
         HeldRows{shape, int(ceil_div<int64_t>(tuning::kHeldPrefetchBytes, problem.length * size))};
-    plan.shared_bytes = shape.tiles_offset;
+    plan.shared_bytes = shape.parts_offset;
   }
   return plan;
 }

@@ -60,7 +60,7 @@ void spread_teams(TiledRows& shape, int size) {
   }
 }
 
-Tile tile_of(const RowProblem& problem, Operand operand, int lanes, Copy copy) {
+TileLayout tile_of(const RowProblem& problem, Operand operand, int lanes, Copy copy) {
   const int bytes = int(problem.length) * core::size_of(problem.array[operand].dtype);
   if (dense(problem, operand))
     return {.offset = 0, .pitch = bytes, .contiguous = true, .flat = true, .movers = kWarp};
@@ -92,7 +92,7 @@ RowPlan plan_tiled_rows(const RowProblem& problem, Copy copy) {
   for (int s = 0; s < streams; ++s) inputs[s] = tile_of(problem, stream(s), lanes, copy);
   shape.output = problem.reduces() ? inputs[0] : tile_of(problem, core::kOutput, lanes, copy);
 
-  const bool flat = shape.output.flat && std::ranges::all_of(inputs, &Tile::flat);
+  const bool flat = shape.output.flat && std::ranges::all_of(inputs, &TileLayout::flat);
   const int turn_bytes = teams * std::max({streams * inputs[0].pitch, shape.output.pitch, 1});
   shape.turns = std::clamp((streams > 1 ? tuning::kGradientWarpBytes : tuning::warp_bytes(size)) / turn_bytes,
                            1, flat ? 64 : lanes);
@@ -101,7 +101,7 @@ RowPlan plan_tiled_rows(const RowProblem& problem, Copy copy) {
 
   const int rows = shape.turns * teams;
   int end = in_place ? 0 : rows * std::max(0, shape.output.pitch - inputs[0].pitch) + 16;
-  for (Tile& input : inputs) {
+  for (TileLayout& input : inputs) {
     input.offset = round_up(end, kLineBytes);
     end = input.offset + rows * input.pitch + 16;  // room for the lead
   }

@@ -38,11 +38,11 @@ int wanted_columns(const RowProblem& problem, int piece_length) {
   if (table_width * column_bytes <= tuning::kLargestTileBytes && dense_table(problem, core::kInput)) {
     return std::max(int(table_width), fitting(tuning::kTileBytes));
   }
-  return std::max(fitting(tuning::kTileBytes), std::min(tuning::kNarrowRunBytes / element_size(problem),
+  return std::max(fitting(tuning::kTileBytes), std::min(tuning::kNarrowRangeBytes / element_size(problem),
                                                         fitting(tuning::kLargestTileBytes)));
 }
 
-Tile tile_of(const RowProblem& problem, Operand operand, int width, int threads) {
+TileLayout tile_of(const RowProblem& problem, Operand operand, int width, int threads) {
   const int size = core::size_of(problem.array[operand].dtype);
   const int bytes = width * size;
   if (width == across_table(problem).extent && dense_table(problem, operand)) {
@@ -58,17 +58,17 @@ Tile tile_of(const RowProblem& problem, Operand operand, int width, int threads)
   const int least = bytes + 16;
   return {.pitch = least + int((problem.dims[0].stride[operand] * size - least) & 15),
           .contiguous = true,
-          .movers = tuning::run_movers(size, bytes)};
+          .movers = tuning::range_movers(size, bytes)};
 }
 
 /// Lays out the tiles in shared memory, and returns its size.
 int allot_tiles(TiledColumns& shape, const RowProblem& problem) {
   int end = 0;
-  const auto allot = [&](Tile& tile) {
+  const auto allot = [&](TileLayout& tile) {
     tile.offset = end;
     end += round_up(shape.tables * shape.piece_length * tile.pitch + 16, kLineBytes);
   };
-  const Tile& first = shape.inputs[0];
+  const TileLayout& first = shape.inputs[0];
   for (int s = 0; s < stream_count(problem); ++s) allot(shape.inputs[s]);
   const bool same_places = shape.output.pitch == first.pitch && shape.output.contiguous == first.contiguous &&
                            aligned_alike(problem);
@@ -82,9 +82,9 @@ RowPlan plan_tiles(const RowProblem& problem, const Limits& limits, int piece_le
   const int64_t table_width = across_table(problem).extent;
   const int64_t pieces = ceil_div<int64_t>(problem.length, piece_length);
   const int width = int(std::min<int64_t>(table_width, columns));
-  const bool one_run =
+  const bool one_range =
       pieces == 1 && all_streams(problem, [&](Operand operand) { return dense_tables(problem, operand); });
-  const int tables = one_run ? columns / width : 1;
+  const int tables = one_range ? columns / width : 1;
   const int lanes =
       std::min(kWarp, int(std::bit_ceil(unsigned(ceil_div(piece_length, tuning::most_slots(size))))));
   const int teams = ceil_div(tables * width, tuning::columns_per_team(size, piece_length));
@@ -95,7 +95,7 @@ RowPlan plan_tiles(const RowProblem& problem, const Limits& limits, int piece_le
       .slots = round_up(ceil_div(piece_length, lanes), tuning::kColumnSlotStep),
       .piece_length = piece_length,
       .width = width,
-      .strips = int(ceil_div<int64_t>(table_width, width)),
+      .tiles_across = int(ceil_div<int64_t>(table_width, width)),
       .tables = tables,
       .table_reciprocal = tables > 1 ? uint32_t(ceil_div<uint64_t>(uint64_t{1} << 32, width)) : 0,
       .inputs = {tile_of(problem, core::kInput, width, threads),
@@ -105,13 +105,13 @@ RowPlan plan_tiles(const RowProblem& problem, const Limits& limits, int piece_le
       .prefetch = 0,
       .kept_only = has_spans(problem),
       .copy = thread_copy(limits)};
-  const auto long_runs = [&](const Tile& tile) {
-    return tile.flat || (tile.contiguous && width * size >= tuning::kShortestBulkRun);
+  const auto long_ranges = [&](const TileLayout& tile) {
+    return tile.flat || (tile.contiguous && width * size >= tuning::kShortestBulkRange);
   };
-  if (std::ranges::all_of(shape.inputs, long_runs) && (problem.reduces() || long_runs(shape.output)))
+  if (std::ranges::all_of(shape.inputs, long_ranges) && (problem.reduces() || long_ranges(shape.output)))
     shape.copy = best_copy(limits);
   const int shared_bytes = allot_tiles(shape, problem);
-  if (problem.rows == width && !shape.kept_only && std::ranges::all_of(shape.inputs, &Tile::flat))
+  if (problem.rows == width && !shape.kept_only && std::ranges::all_of(shape.inputs, &TileLayout::flat))
     shape.prefetch = tuning::kPrefetchBytes / shared_bytes;
 
   RowPlan plan{

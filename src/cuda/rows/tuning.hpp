@@ -32,13 +32,13 @@ constexpr RegisterRows register_layout(int capacity, int element_size) {
   return {lanes, capacity / lanes};
 }
 
-struct TiledLayout {
+struct LaneLayout {
   int lanes;
   int slots;
 };
 
 /// The layout that holds `capacity` elements, a power of two. Few lanes a row mean few shuffles.
-constexpr TiledLayout tiled_layout(int capacity, int element_size) {
+constexpr LaneLayout tiled_layout(int capacity, int element_size) {
   const int slots = capacity < most_slots(element_size) ? capacity : most_slots(element_size);
   return {capacity / slots, slots};
 }
@@ -95,7 +95,7 @@ constexpr int kColumnTurns = 16;
 
 /// Packs across a strip. 128 bytes are the least that memory serves well. A 16-bit pack holds so many columns
 /// that a wider strip's merges cost more than it gains, and half the width is better than a cluster of two.
-constexpr int strip_packs(int element_size, int64_t length) {
+constexpr int packs_across(int element_size, int64_t length) {
   if (element_size == 2) return length > 512 && length <= 1024 ? 4 : 8;
   return length <= 256 ? 16 : 8;
 }
@@ -118,10 +118,10 @@ constexpr int split_length(int element_size, int64_t inner) {
   return element_size == 2 || inner * element_size <= 256 ? 256 : 128;
 }
 
-/// A tile's size, until that would make it narrower than kNarrowRunBytes. A run's ends share sectors with its
-/// neighbours', and narrow runs are mostly ends.
+/// A tile's size, until that would make it narrower than kNarrowRangeBytes. A run's ends share sectors with
+/// its neighbours', and narrow runs are mostly ends.
 constexpr int kTileBytes = 20 << 10;
-constexpr int kNarrowRunBytes = 512;
+constexpr int kNarrowRangeBytes = 512;
 constexpr int kLargestTileBytes = 64 << 10;
 
 /// The columns that a team takes one after another, to hide the warp's fixed cost.
@@ -131,12 +131,12 @@ constexpr int columns_per_team(int element_size, int length) {
 
 /// The threads that move a run: a cache line's worth if it has one, so that few of their stores split a
 /// sector.
-constexpr int run_movers(int element_size, int run_bytes) {
-  return run_bytes <= 64 ? 4 : element_size == 2 || run_bytes < 256 ? 8 : run_bytes < 1024 ? 16 : 32;
+constexpr int range_movers(int element_size, int range_bytes) {
+  return range_bytes <= 64 ? 4 : element_size == 2 || range_bytes < 256 ? 8 : range_bytes < 1024 ? 16 : 32;
 }
 
 /// The copy engine pays only for runs this long; each takes a thread a dozen instructions to start.
-constexpr int kShortestBulkRun = 2048;
+constexpr int kShortestBulkRange = 2048;
 
 /// The first reading of a flat table is mostly arithmetic, so it asks the L2 cache for this far ahead.
 constexpr int kPrefetchBytes = 8 << 20;

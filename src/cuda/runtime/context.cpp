@@ -24,7 +24,7 @@ Limits ask_limits(CUcontext context, cudaStream_t stream) {
   check(cudaFuncGetAttributes(&code, probe_kernel()), "loading the kernels");
   Limits limits{code.ptxVersion, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 1};
   if (limits.architecture >= 90 && attribute(cudaDevAttrClusterLaunch, device) != 0) {
-    lift_limits(probe_kernel(), limits.shared_bytes, true);
+    raise_limits(probe_kernel(), limits.shared_bytes, true);
     // Each block takes a whole multiprocessor here, so that the answer holds for every kernel.
     ClusterLaunch largest(tuning::kLargestCluster, tuning::kMostThreads, limits.shared_bytes, 1, stream);
     check(cudaOccupancyMaxPotentialClusterSize(&limits.cluster_size, probe_kernel(), &largest.config),

@@ -23,7 +23,7 @@ Grid grid_of(const Launch& call) {
 void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, cudaStream_t stream,
                    void** arguments) {
   if (grid.shared_bytes > kDefaultSharedBytes || grid.cluster > kPortableClusterSize) {
-    lift_limits(kernel, limits.shared_bytes, grid.cluster > kPortableClusterSize);
+    raise_limits(kernel, limits.shared_bytes, grid.cluster > kPortableClusterSize);
   }
   ClusterLaunch launch(unsigned(grid.blocks), grid.threads, grid.shared_bytes, grid.cluster, stream);
   check(cudaLaunchKernelExC(&launch.config, kernel, arguments), "launching a kernel");

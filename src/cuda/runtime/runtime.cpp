@@ -57,7 +57,7 @@ CurrentDevice::CurrentDevice(int device) {
   switched_.emplace(primary_context(device));
 }
 
-void lift_limits(const void* kernel, int shared_bytes, bool large_clusters) {
+void raise_limits(const void* kernel, int shared_bytes, bool large_clusters) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
         "asking for shared memory");
   if (large_clusters) {

@@ -44,7 +44,7 @@ class CurrentDevice {
 };
 
 /// Lets a kernel have `shared_bytes` of shared memory, and clusters beyond the portable size if asked.
-void lift_limits(const void* kernel, int shared_bytes, bool large_clusters);
+void raise_limits(const void* kernel, int shared_bytes, bool large_clusters);
 
 struct ClusterLaunch {
   ClusterLaunch(unsigned blocks, int threads, int shared_bytes, int cluster_size, cudaStream_t stream);

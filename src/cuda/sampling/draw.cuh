@@ -15,17 +15,18 @@ SOFTLY_DEVICE RankKey cutoff(Row& row, const Measure& measure, Levels levels, Go
     // No bins can part these, but they are in rank already.
     if (const Ties ties{detail::logit_at(levels.high)}; levels.low == levels.high || isinf(ties.level)) {
       const uint64_t wanted = core::ceil_div(goal.amount, measure(ties.level));
-      const Stretch parts = row.measure(ties, kLeastKey);
+      const Interval parts = row.measure(ties, kLeastKey);
       if (wanted <= parts.total) return row.greatest(row.locate(ties, kLeastKey, parts, wanted - 1));
       goal.amount -= parts.total;  // only a count meets +inf
       --levels.high;
       continue;
     }
-    const Gathered edge = row.gather(row.narrow(measure, levels, goal));
+    const Gathered edge = row.gather(row.select_bin(measure, levels, goal));
     if (edge.count <= row.capacity()) {
-      row.send(edge, row.job.plan.blocks);
+      row.send_keys(edge, row.job.plan.blocks);
       const RankKey key = row.ranked(edge, row.job.plan.blocks);
-      return announce(line_up(key != 0 ? measure(detail::logit_in(key)) : 0).holds(goal.amount - 1), key);
+      return broadcast(block_scan(key != 0 ? measure(detail::logit_in(key)) : 0).contains(goal.amount - 1),
+                       key);
     }
     levels = edge.levels;
   }
@@ -33,11 +34,11 @@ SOFTLY_DEVICE RankKey cutoff(Row& row, const Measure& measure, Levels levels, Go
 
 /// The tokens from `least` up: the first k, or all that are above -inf if those are fewer. If they are within
 /// the row's capacity, they are gathered, and some more may come with them.
-struct Leaders : Gathered {
+struct TopK : Gathered {
   RankKey least;
 };
 
-SOFTLY_DEVICE Leaders first_in_rank(Row& row, const Extremes& extremes, int k) {
+SOFTLY_DEVICE TopK find_top_k(Row& row, const Extremes& extremes, int k) {
   RankKey least = extremes.bound(k);
 #pragma unroll 1
   for (;;) {
@@ -57,23 +58,23 @@ struct Draw {
 /// The rest of the work, once thread i has the i-th token's key and all that top_k keeps are among them.
 SOFTLY_DEVICE Draw draw_among(const Row& row, RankKey key, const Weight& weight,
                               const core::RowSettings& settings) {
-  bool kept = key != 0 && BlockCrew::rank() < settings.top_k;
+  bool kept = key != 0 && ThisBlock::rank() < settings.top_k;
   const uint64_t own = kept ? weight(detail::logit_in(key)) : 0;
   if (settings.top_p < 1) {
-    const Stretch ranked = line_up(own);
+    const Interval ranked = block_scan(own);
     kept &= ranked.begin < detail::least_weight(settings.top_p, ranked.total);
   }
   if (settings.min_p > 0) kept &= own >= detail::least_weight(settings.min_p, detail::kFullWeight);
 
   // The draw goes by id. A key's low bits fall as the id rises, and a level fits below them.
   constexpr int kShift = 64 - detail::kIdBits;
-  row.desk()[threadIdx.x] = key << kShift | detail::level_in(key);
+  row.workspace()[threadIdx.x] = key << kShift | detail::level_in(key);
   const int count = __syncthreads_count(kept);  // and the sort reads all the words
-  const uint64_t word = sort(row.desk(), count, row.desk() + row.capacity());
+  const uint64_t word = sort(row.workspace(), count, row.workspace() + row.capacity());
   const RankKey by_id = bottom_of(uint32_t(word)) | word >> kShift;
-  const Stretch running = line_up(word != 0 ? weight(detail::logit_in(by_id)) : 0);
-  const bool drawn = row.block == 0 && running.holds(settings.chance.point(running.total));
-  const uint64_t last = row.desk()[count - 1];
+  const Interval running = block_scan(word != 0 ? weight(detail::logit_in(by_id)) : 0);
+  const bool drawn = row.block == 0 && running.contains(settings.chance.point(running.total));
+  const uint64_t last = row.workspace()[count - 1];
   return {drawn ? by_id : 0, bottom_of(uint32_t(last)) | last >> kShift, running.total};
 }
 
@@ -103,7 +104,7 @@ SOFTLY_DEVICE Draw draw(Row& row, const Extremes& extremes, const core::RowSetti
   const bool greedy = settings.temperature < detail::kLeastTemperature || max_z == kInfinity<float>;
   if (greedy || settings.top_k == 1) {
     RankKey first = 0;
-    each_in(row.window, From(bottom_of(top)),
+    each_in(row.tokens, From(bottom_of(top)),
             [&](float z, int id) { first = max(first, detail::rank_key(z, id)); });
     first = row.greatest(first);
     return {row.part == 0 && lane() == 0 ? first : 0, first, greedy ? 0 : detail::kFullWeight};
@@ -112,18 +113,18 @@ SOFTLY_DEVICE Draw draw(Row& row, const Extremes& extremes, const core::RowSetti
   const Weight weight{{max_z, settings.temperature}};
   RankKey least = kLeastKey;
   if (settings.top_k < row.job.problem.length) {
-    const Leaders leaders = first_in_rank(row, extremes, settings.top_k);
-    if (leaders.count <= row.capacity()) {
+    const TopK best = find_top_k(row, extremes, settings.top_k);
+    if (best.count <= row.capacity()) {
       const int blocks = everywhere ? row.job.plan.blocks : 1;
-      row.send(leaders, blocks);
-      return row.block < blocks ? draw_among(row, row.ranked(leaders, blocks), weight, settings) : Draw{};
+      row.send_keys(best, blocks);
+      return row.block < blocks ? draw_among(row, row.ranked(best, blocks), weight, settings) : Draw{};
     }
-    least = leaders.least;
+    least = best.least;
   }
   if (settings.top_p < 1) least = nucleus(row, weight, extremes.levels, least, settings);
   if (settings.min_p > 0)
     least = max(least, weight.least_key(detail::least_weight(settings.min_p, detail::kFullWeight), top));
-  const Stretch parts = row.measure(weight, least);
+  const Interval parts = row.measure(weight, least);
   return {row.locate(weight, least, parts, settings.chance.point(parts.total)), least, parts.total};
 }
 

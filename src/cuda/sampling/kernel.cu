@@ -20,8 +20,8 @@ template <bool Lean>
 __global__ void __maxnreg__(Lean ? 80 : 128) sample(const __grid_constant__ SampleJob job) {
   Row row(job, Lean || job.plan.holds_all());
   core::RowSettings settings;
-  row.window.open([&] { settings = read_settings(job.problem, row.index); });
-  row.mail.connect();
+  row.tokens.stage([&] { settings = read_settings(job.problem, row.index); });
+  row.exchange.connect();
   const Extremes extremes = row.extremes(needs_bottom(job.problem, settings));
 
   Report report(row);

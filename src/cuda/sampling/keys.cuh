@@ -3,7 +3,7 @@
 
 #include <softly/detail/weight.hpp>
 
-#include "cuda/sampling/window.cuh"
+#include "cuda/sampling/tokens.cuh"
 
 namespace softly::cuda::sampling {
 
@@ -74,26 +74,26 @@ struct InBin {
 /// Calls `body(z, id)` with each of this thread's tokens in a set. Lanes first note the quads that may have
 /// any, so that they then visit their few side by side.
 template <class Set, class Body>
-SOFTLY_DEVICE void each_in(const Window& window, const Set& set, Body body) {
+SOFTLY_DEVICE void each_in(const StagedTokens& tokens, const Set& set, Body body) {
   constexpr int kTurn = 4 * kWarp;
-  window.each_slice(window.part(), [&](const Slice& slice) {
+  tokens.each_tile(tokens.part(), [&](const Tile& tile) {
 #pragma unroll 1
-    for (int start = 4 * lane() - window.lead(); start < slice.count; start += 32 * kTurn) {
-      const int turns = min(32, core::ceil_div(slice.count - start, kTurn));
+    for (int start = 4 * lane() - tokens.lead(); start < tile.count; start += 32 * kTurn) {
+      const int turns = min(32, core::ceil_div(tile.count - start, kTurn));
       uint32_t noted = 0;
 #pragma unroll 4
       for (int turn = 0; turn < turns; ++turn)
-        noted |= set.may_have(slice.quad(start + turn * kTurn)) ? 1U << turn : 0;
+        noted |= set.may_have(tile.quad(start + turn * kTurn)) ? 1U << turn : 0;
 #pragma unroll 1
       for (; noted != 0; noted &= noted - 1) {
         const int j = start + (__ffs(int(noted)) - 1) * kTurn;
-        const Quad z = slice.quad(j);
+        const Quad z = tile.quad(j);
         uint32_t found = 0;
-        unrolled<4>([&](int i) { found |= set.has(z[i], slice.first + j + i) ? 1U << i : 0; });
+        unrolled<4>([&](int i) { found |= set.has(z[i], tile.first + j + i) ? 1U << i : 0; });
 #pragma unroll 1
         for (; found != 0; found &= found - 1) {
           const int token = j + __ffs(int(found)) - 1;
-          body(slice.z[token], slice.first + token);
+          body(tile.z[token], tile.first + token);
         }
       }
     }

@@ -53,17 +53,17 @@ SamplePlan plan_sampling(const SampleProblem& problem, const Limits& limits) {
   plan.blocks = blocks_for(problem, limits);
   plan.threads = threads_for(problem, plan.blocks);
   plan.part_length = round_up(std::max(1, ceil_div(problem.length, plan.parts())), kWarp);
-  // The longest letters are a warp's worth of bins from each block, and the candidates. The desk holds the
-  // bins, or every block's maxima.
-  plan.mail_words = std::max(kWarp * plan.blocks, plan.threads + plan.blocks);
-  const int desk_words = std::max(plan.bins() + kWarp, plan.blocks * SamplePlan::kGroups / 2);
-  plan.desk_offset = sizeof(SampleHeader);
-  plan.mail_offset = plan.desk_offset + desk_words * 8;
-  plan.slices_offset = round_up(plan.mail_offset + 2 * plan.mail_words * 8, kLineBytes);
+  // The longest letters are a warp's worth of bins from each block, and the candidates. The workspace holds
+  // the bins, or every block's maxima.
+  plan.exchange_words = std::max(kWarp * plan.blocks, plan.threads + plan.blocks);
+  const int workspace_words = std::max(plan.bins() + kWarp, plan.blocks * SamplePlan::kGroups / 2);
+  plan.workspace_offset = sizeof(SampleHeader);
+  plan.exchange_offset = plan.workspace_offset + workspace_words * 8;
+  plan.tiles_offset = round_up(plan.exchange_offset + 2 * plan.exchange_words * 8, kLineBytes);
 
-  const int lines = (tuning::most_shared_bytes(limits) - plan.slices_offset) / plan.warps() / kLineBytes;
-  plan.slice_length = std::min(plan.part_length, (lines - 1) * kWarp);
-  plan.shared_bytes = plan.slices_offset + plan.warps() * plan.pitch() * int(sizeof(float));
+  const int lines = (tuning::most_shared_bytes(limits) - plan.tiles_offset) / plan.warps() / kLineBytes;
+  plan.tile_length = std::min(plan.part_length, (lines - 1) * kWarp);
+  plan.shared_bytes = plan.tiles_offset + plan.warps() * plan.pitch() * int(sizeof(float));
 
   plan.copied = problem.list(Role::logits).stride == 1 && !adjusts(problem) && plan.holds_all();
   plan.copy = best_copy(limits);

@@ -8,20 +8,20 @@
 
 namespace softly::cuda {
 
-/// A cluster of blocks takes a row, and each of its warps a part: a run of ids. A slice of each part lies in
-/// shared memory, as f32. If it is not the whole part, every pass stages the slices anew.
+/// A cluster of blocks takes a row, and each of its warps a part: a run of ids. A tile of each part lies in
+/// shared memory, as f32. If it is not the whole part, every pass stages the tiles anew.
 struct SamplePlan {
   static constexpr int kMostThreads = 256;
   static constexpr int kGroups = 4 * kWarp;  // of tokens, whose maxima bound the cut-off of top_k
 
   int threads;      // a power of two, and also the most candidates that are ranked
   int blocks;       // a row
-  int part_length;  // like the slice's, a multiple of kWarp
-  int slice_length;
-  int mail_words;   // in each of the two boxes
-  int mail_offset;  // in shared memory, in bytes
-  int desk_offset;
-  int slices_offset;
+  int part_length;  // like the tile's, a multiple of kWarp
+  int tile_length;
+  int exchange_words;   // in each of the two boxes
+  int exchange_offset;  // in shared memory, in bytes
+  int workspace_offset;
+  int tiles_offset;
   int shared_bytes;
   bool copied;  // the logits are adjacent, need no adjustment, and stay on the chip
   Copy copy;
@@ -30,10 +30,10 @@ struct SamplePlan {
   [[nodiscard]] SOFTLY_INLINE int warps() const { return threads / kWarp; }
   [[nodiscard]] SOFTLY_INLINE int parts() const { return warps() * blocks; }
   [[nodiscard]] SOFTLY_INLINE int bins() const { return 2 * threads; }
-  [[nodiscard]] SOFTLY_INLINE bool holds_all() const { return slice_length == part_length; }
+  [[nodiscard]] SOFTLY_INLINE bool holds_all() const { return tile_length == part_length; }
 
-  /// From one slice to the next, with room for its lead and its padding.
-  [[nodiscard]] SOFTLY_INLINE int pitch() const { return slice_length + kWarp; }
+  /// From one tile to the next, with room for its lead and its padding.
+  [[nodiscard]] SOFTLY_INLINE int pitch() const { return tile_length + kWarp; }
 };
 
 /// What shared memory starts with.
@@ -45,10 +45,10 @@ struct alignas(16) SampleHeader {
   };
 
   uint32_t group_maxima[SamplePlan::kGroups];
-  uint64_t mail_barriers[2];
+  uint64_t exchange_barriers[2];
   uint64_t copy_barriers[SamplePlan::kMostThreads / kWarp];
   uint64_t warp_totals[SamplePlan::kMostThreads / kWarp];
-  uint64_t announced[2];
+  uint64_t broadcast[2];
   Tally tally;
 };
 

@@ -35,7 +35,7 @@ class Report {
       const core::List& logits = problem_.list(Role::logits);
       const int64_t offset = problem_.row_offset(Role::logits, row_.index) + token * logits.stride;
       draw.token = detail::rank_key(float(core::read_real(logits, offset)), token);
-      row_.window.open_raw();
+      row_.tokens.restage_raw();
       extremes = row_.extremes(false);
     }
     const int64_t rank = problem_.has(Role::rank) ? int64_t(row_.measure(Count{}, draw.token).total) : 0;
@@ -66,8 +66,8 @@ class Report {
 
   /// Gives thread i the i-th token's key, for the first top_n and at least two.
   SOFTLY_DEVICE RankKey top_tokens(const Extremes& extremes) {
-    const Leaders first = first_in_rank(row_, extremes, max(2, problem_.top_n));
-    row_.send(first, row_.job.plan.blocks);
+    const TopK first = find_top_k(row_, extremes, max(2, problem_.top_n));
+    row_.send_keys(first, row_.job.plan.blocks);
     const RankKey key = row_.ranked(first, row_.job.plan.blocks);
     if (!leads() || first.count >= problem_.top_n) return key;
     // Too few are above -inf, and the lowest ids of the others follow.
@@ -80,7 +80,7 @@ class Report {
   /// The logarithm of the sum of exp((z - max) / temperature) from `least` up. The row's weights would drop
   /// what lies 28 temperatures below the maximum, so the others are weighed against the second token.
   SOFTLY_DEVICE double tempered_log_total(RankKey top, RankKey least, float max_z, float temperature) {
-    const RankKey second = announce(threadIdx.x == 1, top);
+    const RankKey second = broadcast(threadIdx.x == 1, top);
     if (second < least) return 0;
     const float second_z = detail::logit_in(second);
     const detail::Weigher weigher(second_z, temperature);
@@ -106,10 +106,10 @@ class Report {
     if (!problem_.has(Role::probs)) return;
     float* const start = problem_.element<float>(Role::probs, row_.index, 0);
     const int64_t stride = problem_.list(Role::probs).stride;
-    row_.window.each_slice(row_.part, [&](const Slice& slice) {
+    row_.tokens.each_tile(row_.part, [&](const Tile& tile) {
 #pragma unroll 4
-      for (int j = lane(); j < slice.count; j += kWarp)
-        start[(slice.first + j) * stride] = probability(slice.z[j], slice.first + j);
+      for (int j = lane(); j < tile.count; j += kWarp)
+        start[(tile.first + j) * stride] = probability(tile.z[j], tile.first + j);
     });
   }
 

@@ -2,8 +2,8 @@
 // integers, so the number of blocks and warps changes no result.
 #pragma once
 
+#include "cuda/sampling/exchange.cuh"
 #include "cuda/sampling/keys.cuh"
-#include "cuda/sampling/mail.cuh"
 
 namespace softly::cuda::sampling {
 
@@ -53,14 +53,16 @@ class Row {
         index(blockIdx.x / job.plan.blocks),
         block(int(blockIdx.x - unsigned(index) * job.plan.blocks)),
         part(block * job.plan.warps() + warp()),
-        window(job, index, part, holds_all),
-        mail(job.plan) {}
+        tokens(job, index, part, holds_all),
+        exchange(job.plan) {}
 
   /// The most tokens that are ranked: one for each thread.
   [[nodiscard]] SOFTLY_DEVICE int capacity() const { return job.plan.threads; }
 
   /// Room that each of the passes uses in its own way.
-  [[nodiscard]] SOFTLY_DEVICE uint64_t* desk() const { return shared_memory<uint64_t>(job.plan.desk_offset); }
+  [[nodiscard]] SOFTLY_DEVICE uint64_t* workspace() const {
+    return shared_memory<uint64_t>(job.plan.workspace_offset);
+  }
 
   /// Without `finds_bottom`, the levels start at the least that is finite.
   SOFTLY_DEVICE Extremes extremes(bool finds_bottom) {
@@ -69,7 +71,7 @@ class Row {
     Quad tops = generate<4>([](int) { return kMinusInfinity; });
     float bottom = kInfinity<float>;
     with_flag(finds_bottom, [&](auto both) {
-      window.each<4>([&](const Quad& z, int) {
+      tokens.each<4>([&](const Quad& z, int) {
         unrolled<4>([&](int i) { tops[i] = larger_or_nan(tops[i], z[i]); });
         // An infinity turns into a NaN, which fminf() passes over.
         if (both)
@@ -78,15 +80,15 @@ class Row {
     });
     __syncthreads();  // the maxima are cleared
     unrolled<4>([&](int i) { atomicMax(block_maxima + i * kWarp + lane(), detail::level_of(tops[i])); });
-    if (finds_bottom) mail.post(Team{kWarp}, part, warp_min(detail::level_of(bottom)));
+    if (finds_bottom) exchange.send(Team{kWarp}, part, warp_min(detail::level_of(bottom)));
     __syncthreads();  // and complete
 
-    // They are too many for a box, and go to the desk, which nobody uses yet.
-    auto* const all_maxima = reinterpret_cast<Pack<uint32_t, 4>*>(desk()) + lane();
-    mail.deliver({warp(), job.plan.warps()}, job.plan.blocks, all_maxima + block * kWarp,
-                 load<4>(block_maxima + 4 * lane()));
+    // They are too many for a box, and go to the workspace, which nobody uses yet.
+    auto* const all_maxima = reinterpret_cast<Pack<uint32_t, 4>*>(workspace()) + lane();
+    exchange.send_to({warp(), job.plan.warps()}, job.plan.blocks, all_maxima + block * kWarp,
+                     load<4>(block_maxima + 4 * lane()));
     const int bottoms = finds_bottom ? job.plan.parts() : 0;
-    const uint64_t* const letter = mail.receive(bottoms + job.plan.blocks * SamplePlan::kGroups / 2);
+    const uint64_t* const received = exchange.receive(bottoms + job.plan.blocks * SamplePlan::kGroups / 2);
 
     Extremes found{{finds_bottom ? ~0U : detail::level_in(kLeastKey), 0}, {}};
 #pragma unroll 4
@@ -96,63 +98,64 @@ class Row {
     }
 #pragma unroll 1
     for (int i = lane(); i < bottoms; i += kWarp)
-      found.levels.low = min(found.levels.low, uint32_t(letter[i]));
+      found.levels.low = min(found.levels.low, uint32_t(received[i]));
     found.levels = {warp_min(found.levels.low), warp_max(fold<1>(found.groups, Greatest{})[0])};
     return found;
   }
 
   /// The greatest of all threads' keys.
   SOFTLY_DEVICE RankKey greatest(RankKey key) {
-    mail.post(Team{kWarp}, part, warp_max(key));
-    const uint64_t* const letter = mail.receive(job.plan.parts());
+    exchange.send(Team{kWarp}, part, warp_max(key));
+    const uint64_t* const received = exchange.receive(job.plan.parts());
 #pragma unroll 1
-    for (int i = lane(); i < job.plan.parts(); i += kWarp) key = max(key, letter[i]);
+    for (int i = lane(); i < job.plan.parts(); i += kWarp) key = max(key, received[i]);
     return warp_max(key);
   }
 
   /// The amount of the tokens from `least` up. Thread i has the stretch of part i.
   template <class Measure>
-  SOFTLY_DEVICE Stretch measure(const Measure& measure, RankKey least) {
+  SOFTLY_DEVICE Interval measure(const Measure& measure, RankKey least) {
     uint64_t sum = 0;
     const From kept(least);
-    with_flag(least > kLeastKey, [&](auto cuts) {
-      window.each([&](const Quad& z, int id) {
-        if (cuts && !kept.may_have(z)) return;
-        unrolled<4>([&](int i) { sum += measure(!cuts || kept.has(z[i], id + i) ? z[i] : kMinusInfinity); });
+    with_flag(least > kLeastKey, [&](auto filters) {
+      tokens.each([&](const Quad& z, int id) {
+        if (filters && !kept.may_have(z)) return;
+        unrolled<4>(
+            [&](int i) { sum += measure(!filters || kept.has(z[i], id + i) ? z[i] : kMinusInfinity); });
       });
     });
-    mail.post(Team{kWarp}, part, warp_sum(sum));
-    const uint64_t* const letter = mail.receive(job.plan.parts());
-    return line_up(BlockCrew::rank() < job.plan.parts() ? letter[threadIdx.x] : 0);
+    exchange.send(Team{kWarp}, part, warp_sum(sum));
+    const uint64_t* const received = exchange.receive(job.plan.parts());
+    return block_scan(ThisBlock::rank() < job.plan.parts() ? received[threadIdx.x] : 0);
   }
 
   /// The token at `point` of the running amount, in id order, of those that gave `parts`. One thread gets its
   /// key, and the others 0.
   template <class Measure>
-  SOFTLY_DEVICE RankKey locate(const Measure& measure, RankKey least, const Stretch& parts,
+  SOFTLY_DEVICE RankKey locate(const Measure& measure, RankKey least, const Interval& parts,
                                uint64_t point) const {
     struct Landing {
       int part;
       uint64_t point;
     };
-    const Landing landing = announce(parts.holds(point), Landing{BlockCrew::rank(), point - parts.begin});
+    const Landing landing = broadcast(parts.contains(point), Landing{ThisBlock::rank(), point - parts.begin});
     if (unsigned(landing.part - block * job.plan.warps()) >= unsigned(job.plan.warps())) return 0;
 
     // The whole block goes through that part. Once it is past the point, that is negative.
     const From kept(least);
     RankKey token = 0;
     point = landing.point;
-    window.each_slice(landing.part, [&](const Slice& slice) {
+    tokens.each_tile(landing.part, [&](const Tile& tile) {
 #pragma unroll 1
-      for (int start = -window.lead(); start < slice.count && int64_t(point) >= 0; start += 4 * capacity()) {
-        const int j = start + 4 * BlockCrew::rank();
-        const Quad z = j < slice.count ? slice.quad(j) : generate<4>([](int) { return kMinusInfinity; });
+      for (int start = -tokens.lead(); start < tile.count && int64_t(point) >= 0; start += 4 * capacity()) {
+        const int j = start + 4 * ThisBlock::rank();
+        const Quad z = j < tile.count ? tile.quad(j) : generate<4>([](int) { return kMinusInfinity; });
         const auto amounts = generate<4>(
-            [&](int i) { return measure(kept.has(z[i], slice.first + j + i) ? z[i] : kMinusInfinity); });
-        const Stretch own = line_up(fold<1>(amounts, Plus{})[0]);
+            [&](int i) { return measure(kept.has(z[i], tile.first + j + i) ? z[i] : kMinusInfinity); });
+        const Interval own = block_scan(fold<1>(amounts, Plus{})[0]);
         uint64_t rest = point - own.begin;
         unrolled<4>([&](int i) {
-          if (rest < amounts[i]) token = detail::rank_key(z[i], slice.first + j + i);
+          if (rest < amounts[i]) token = detail::rank_key(z[i], tile.first + j + i);
           rest -= amounts[i];
         });
         point -= own.total;
@@ -166,11 +169,11 @@ class Row {
   SOFTLY_DEVICE Gathered gather(const Set& set) {
     SampleHeader::Tally& tally = header().tally;
     if (threadIdx.x == 0) tally = {0, ~0U, 0};
-    __syncthreads();  // the tally is cleared, and the desk is free
+    __syncthreads();  // the tally is cleared, and the workspace is free
     Levels own{~0U, 0};
-    each_in(window, set, [&](float z, int id) {
+    each_in(tokens, set, [&](float z, int id) {
       const int place = atomicAdd(&tally.count, 1);
-      if (place < capacity()) desk()[place] = detail::rank_key(z, id);
+      if (place < capacity()) workspace()[place] = detail::rank_key(z, id);
       own = {min(own.low, detail::level_of(z)), max(own.high, detail::level_of(z))};
     });
     own = {warp_min(own.low), warp_max(own.high)};
@@ -181,51 +184,51 @@ class Row {
     __syncthreads();  // the tally is complete
     if (warp() == 0) {
       const bool second = lane() >= kWarp / 2;
-      mail.post(Team{kWarp / 2}, 2 * block + int(second),
-                second ? uint64_t{tally.high} << 32 | tally.low : tally.count);
+      exchange.send(Team{kWarp / 2}, 2 * block + int(second),
+                    second ? uint64_t{tally.high} << 32 | tally.low : tally.count);
     }
-    const uint64_t* const letter = mail.receive(2 * job.plan.blocks);
-    const uint32_t count = lane() < job.plan.blocks ? uint32_t(letter[2 * lane()]) : 0;
-    const uint64_t levels = letter[2 * min(lane(), job.plan.blocks - 1) + 1];
+    const uint64_t* const received = exchange.receive(2 * job.plan.blocks);
+    const uint32_t count = lane() < job.plan.blocks ? uint32_t(received[2 * lane()]) : 0;
+    const uint64_t levels = received[2 * min(lane(), job.plan.blocks - 1) + 1];
     return {{warp_min(uint32_t(levels)), warp_max(uint32_t(levels >> 32))},
             int(warp_sum(count)),
-            int(letter[2 * block]),
+            int(received[2 * block]),
             int(warp_sum(lane() < block ? count : 0))};
   }
 
   /// Sends gathered keys to all `blocks`, or to 1: the first, while the others leave. Those call ranked().
-  SOFTLY_DEVICE void send(const Gathered& gathered, int blocks) const {
+  SOFTLY_DEVICE void send_keys(const Gathered& gathered, int blocks) const {
     const Team team{kWarp / 2};
 #pragma unroll 1
-    for (int i = BlockCrew::rank() / team.size; i < gathered.own; i += capacity() / team.size)
-      mail.post(team, gathered.place + i, desk()[i], blocks);
+    for (int i = ThisBlock::rank() / team.size; i < gathered.own; i += capacity() / team.size)
+      exchange.send(team, gathered.place + i, workspace()[i], blocks);
     if (blocks == 1) return;  // no round follows
     __syncthreads();          // before the word that each block owes a round
-    if (warp() == 0) mail.post(Team{kWarp}, gathered.count + block, 0);
+    if (warp() == 0) exchange.send(Team{kWarp}, gathered.count + block, 0);
   }
 
   /// Gives thread i the i-th of those keys in rank, or 0 past the last.
   SOFTLY_DEVICE RankKey ranked(const Gathered& gathered, int blocks) {
-    return sort(mail.receive(gathered.count + (blocks == 1 ? 0 : blocks)), gathered.count,
-                desk() + capacity());
+    return sort(exchange.receive(gathered.count + (blocks == 1 ? 0 : blocks)), gathered.count,
+                workspace() + capacity());
   }
 
   /// The bin in which the amount from the top of `levels` reaches the goal, which becomes what is left of it
   /// for that bin.
   template <class Measure>
-  SOFTLY_DEVICE InBin narrow(const Measure& measure, Levels levels, Goal& goal) {
+  SOFTLY_DEVICE InBin select_bin(const Measure& measure, Levels levels, Goal& goal) {
     const int count = job.plan.bins();
     const Bins bins(levels, count);
     // Shared memory has no adder of 64 bits, so a bin has two halves. Past the bins, each lane has one more
     // for the tokens that are in none, since atomics on one address queue up.
-    auto* const lows = reinterpret_cast<uint32_t*>(desk());
+    auto* const lows = reinterpret_cast<uint32_t*>(workspace());
     uint32_t* const highs = lows + count + kWarp;
     const auto amount_in = [&](int bin) { return uint64_t{highs[bin]} << 32 | lows[bin]; };
-    __syncthreads();  // the desk is free
+    __syncthreads();  // the workspace is free
 #pragma unroll 1
-    for (int i = BlockCrew::rank(); i < count + kWarp; i += capacity()) desk()[i] = 0;
+    for (int i = ThisBlock::rank(); i < count + kWarp; i += capacity()) workspace()[i] = 0;
     __syncthreads();  // any thread adds to any bin
-    window.each([&](const Quad& z, int) {
+    tokens.each([&](const Quad& z, int) {
       const auto places = generate<4>([&](int i) { return min(bins.of(z[i]), uint32_t(count + lane())); });
       const auto amounts = generate<4>([&](int i) { return measure(z[i]); });
       const auto before =
@@ -241,29 +244,29 @@ class Row {
     const int sums = count / kWarp + 1;
 #pragma unroll 1
     for (int i = warp(); i < sums; i += job.plan.warps())
-      mail.post(Team{kWarp}, block * sums + i, warp_sum(amount_in(i * kWarp + lane())));
-    const int coarse = reach(sums, goal);
-    const int fine = BlockCrew::rank() >> (__ffs(job.plan.warps()) - 1);
-    mail.post(Team{job.plan.warps()}, block * kWarp + fine, amount_in(coarse * kWarp + fine));
-    return {bins, uint32_t(coarse * kWarp + reach(kWarp, goal))};
+      exchange.send(Team{kWarp}, block * sums + i, warp_sum(amount_in(i * kWarp + lane())));
+    const int coarse = find_goal(sums, goal);
+    const int fine = ThisBlock::rank() >> (__ffs(job.plan.warps()) - 1);
+    exchange.send(Team{job.plan.warps()}, block * kWarp + fine, amount_in(coarse * kWarp + fine));
+    return {bins, uint32_t(coarse * kWarp + find_goal(kWarp, goal))};
   }
 
   const SampleJob& job;
   int64_t index;
   int block;  // in the cluster
   int part;   // this warp's
-  Window window;
-  Mail mail;
+  StagedTokens tokens;
+  ClusterExchange exchange;
 
  private:
   /// Receives `count` amounts from each block, adds up the blocks, and finds the one that reaches the goal.
-  SOFTLY_DEVICE int reach(int count, Goal& goal) {
-    const uint64_t* const letter = mail.receive(count * job.plan.blocks);
+  SOFTLY_DEVICE int find_goal(int count, Goal& goal) {
+    const uint64_t* const received = exchange.receive(count * job.plan.blocks);
     uint64_t amount = 0;
 #pragma unroll 4
     for (int from = 0; from < job.plan.blocks; ++from)
-      amount += lane() < count ? letter[from * count + lane()] : 0;
-    const uint64_t before = sum_before(amount, lane());
+      amount += lane() < count ? received[from * count + lane()] : 0;
+    const uint64_t before = warp_exclusive_sum(amount, lane());
     if (goal.amount == 0)
       goal.amount = detail::least_weight(goal.share, __shfl_sync(kWholeWarp, before + amount, kWarp - 1));
     const int found = __ffs(int(__ballot_sync(kWholeWarp, before + amount >= goal.amount))) - 1;

@@ -34,7 +34,7 @@ size_t scratch_size(const core::Grouping& grouping, const softly_target& target)
 
 std::string explain_call(const core::SegmentProblem& problem, const softly_target& /*target*/) {
   const SegmentPlan plan = plan_segments(problem);
-  return core::text("segments (", core::counted(plan.across, "head"), " in a tile, pieces of ",
+  return core::text("segments (", core::counted(plan.across, "head"), " in a group, pieces of ",
                     plan.piece_length, " items); ", core::counted(problem.segments.count, "segment"), ", ",
                     plan.scratch_bytes, " bytes of scratch");
 }

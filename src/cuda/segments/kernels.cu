@@ -1,7 +1,7 @@
 // The three launches of plan.hpp.
 #include "cuda/runtime/runtime.hpp"
+#include "cuda/segments/item_range.cuh"
 #include "cuda/segments/launch.hpp"
-#include "cuda/segments/stretch.cuh"
 #include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
@@ -31,30 +31,32 @@ SOFTLY_DEVICE int64_t offset_of(const core::Segments& segments, int64_t segment)
   return min(max(segments.offsets[segment], int64_t{0}), segments.items);
 }
 
-struct Range {
+struct SegmentBounds {
   int64_t first;
   int64_t count;
 
-  SOFTLY_DEVICE Range(const core::Segments& segments, int64_t segment)
+  SOFTLY_DEVICE SegmentBounds(const core::Segments& segments, int64_t segment)
       : first(offset_of(segments, min(segment, segments.count))),
         count(max(offset_of(segments, min(segment + 1, segments.count)) - first, int64_t{0})) {}
 };
 
-SOFTLY_DEVICE void list_pieces(const SegmentPlan& plan, const Lists& lists, int64_t segment, int tile,
+SOFTLY_DEVICE void list_pieces(const SegmentPlan& plan, const Lists& lists, int64_t segment, int head_group,
                                int64_t first, int64_t count) {
   const int pieces = int((count - 1) >> log2_of(plan.piece_length)) + 1;
   const auto base = int64_t(__shfl_sync(kWholeWarp, lane() == 0 ? atomicAdd(lists.count, pieces) : 0, 0));
   const int siblings = base + pieces <= plan.most_pieces ? pieces : 0;
   for (int i = lane(); i < pieces && base + i < plan.most_pieces; i += kWarp) {
     const int64_t before = int64_t{i} * plan.piece_length;
-    lists.pieces[base + i] = {
-        segment, first + before, tile, i, siblings, int(min(count - before, int64_t{plan.piece_length})), 0};
+    lists.pieces[base + i] = {segment, first + before, head_group,
+                              i,       siblings,       int(min(count - before, int64_t{plan.piece_length})),
+                              0};
   }
 }
 
 /// Items after the last segment, such as those that grouping found no segment for, become NaN.
 template <class Op>
-SOFTLY_DEVICE void spoil_strays(const Op& op, const SegmentPlan& plan, int64_t warp, int64_t head) {
+SOFTLY_DEVICE void write_nan_past_segments(const Op& op, const SegmentPlan& plan, int64_t warp,
+                                           int64_t head) {
   using T = typename Op::Element;
   const core::Segments& segments = plan.segments;
   const int along = kWarp >> log2_of(plan.across);
@@ -75,36 +77,36 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
     whole_segments(const __grid_constant__ Op op, const __grid_constant__ SegmentPlan plan,
                    const Lists lists) {
   const core::Segments& segments = plan.segments;
-  const int64_t warp = plan.tiles == 1 ? warp_in_grid() : warp_in_grid() / plan.tiles;
-  const int tile = int(warp_in_grid() - warp * plan.tiles);
-  const int64_t head = int64_t{tile} * plan.across + (lane() & (plan.across - 1));
-  if (warp >= plan.seeking_warps + plan.short_warps) return;
+  const int64_t warp = plan.head_groups == 1 ? warp_in_grid() : warp_in_grid() / plan.head_groups;
+  const int head_group = int(warp_in_grid() - warp * plan.head_groups);
+  const int64_t head = int64_t{head_group} * plan.across + (lane() & (plan.across - 1));
+  if (warp >= plan.long_warps + plan.short_warps) return;
 
   // Long segments are often neighbours, so a seeking warp's runs of them lie far apart.
-  const bool seeks = warp < plan.seeking_warps;
-  const int64_t run = warp + (lane() >> log2_of(plan.seeking_run)) * plan.seeking_warps;
-  const int64_t own = seeks ? run * plan.seeking_run + (lane() & (plan.seeking_run - 1))
-                            : ((warp - plan.seeking_warps) * kWarp + lane()) >> log2_of(plan.across);
-  const Range range(segments, own);
-  const bool is_short = range.count <= SegmentPlan::kSlots;
-  if (!seeks) spoil_strays(op, plan, warp - plan.seeking_warps, head);
+  const bool takes_long = warp < plan.long_warps;
+  const int64_t batch = warp + (lane() >> log2_of(plan.adjacent_segments)) * plan.long_warps;
+  const int64_t own = takes_long ? batch * plan.adjacent_segments + (lane() & (plan.adjacent_segments - 1))
+                                 : ((warp - plan.long_warps) * kWarp + lane()) >> log2_of(plan.across);
+  const SegmentBounds bounds(segments, own);
+  const bool is_short = bounds.count <= SegmentPlan::kSlots;
+  if (!takes_long) write_nan_past_segments(op, plan, warp - plan.long_warps, head);
 
   // A warp of short segments takes one turn, in which each lane keeps its own.
 #pragma unroll 1
-  for (uint32_t turns = seeks ? __ballot_sync(kWholeWarp, !is_short) : segments.count > 0; turns != 0;
+  for (uint32_t turns = takes_long ? __ballot_sync(kWholeWarp, !is_short) : segments.count > 0; turns != 0;
        turns &= turns - 1) {
-    const int source = seeks ? __ffs(int(turns)) - 1 : lane();
+    const int source = takes_long ? __ffs(int(turns)) - 1 : lane();
     const int64_t segment = __shfl_sync(kWholeWarp, min(own, segments.count - 1), source);
-    const int64_t first = __shfl_sync(kWholeWarp, range.first, source);
-    const int64_t count = __shfl_sync(kWholeWarp, seeks || is_short ? range.count : 0, source);
+    const int64_t first = __shfl_sync(kWholeWarp, bounds.first, source);
+    const int64_t count = __shfl_sync(kWholeWarp, takes_long || is_short ? bounds.count : 0, source);
     if (count > plan.piece_length) {
-      list_pieces(plan, lists, segment, tile, first, count);
+      list_pieces(plan, lists, segment, head_group, first, count);
       continue;
     }
-    const Stretch<Op, Ordered> stretch(op, plan, seeks ? plan.across : kWarp, segment, head, first,
+    const ItemRange<Op, Ordered> range(op, plan, takes_long ? plan.across : kWarp, segment, head, first,
                                        int(count), int(warp_max(uint32_t(count))),
-                                       seeks || (is_short && own < segments.count));
-    op.with_form([&](auto form) { stretch.transform(form); });
+                                       takes_long || (is_short && own < segments.count));
+    op.with_form([&](auto form) { range.transform(form); });
   }
 }
 
@@ -118,12 +120,12 @@ SOFTLY_DEVICE State fetch(const State* state) {
 /// Merges the pieces' states in a fixed tree. The last warp to reach a node merges it, in the place of its
 /// first piece, and the root leaves the ending there. `pieces` and `states` are those of the segment.
 template <class Op>
-SOFTLY_DEVICE void climb(const Op& op, const SegmentPlan& plan, const SegmentPiece& piece,
-                         SegmentPiece* pieces, typename Op::State* states) {
+SOFTLY_DEVICE void merge_up_tree(const Op& op, const SegmentPlan& plan, const SegmentPiece& piece,
+                                 SegmentPiece* pieces, typename Op::State* states) {
   const Team team{kWarp / plan.across};
   const int fan_in = kLaneFanIn * team.size;
   const int column = lane() / team.size;
-  const int64_t head = int64_t{piece.tile} * plan.across + column;
+  const int64_t head = int64_t{piece.head_group} * plan.across + column;
   const typename Op::Row row(op, piece.segment * plan.heads + min(head, plan.heads - 1));
 #pragma unroll 1
   for (int64_t step = 1; step < piece.siblings; step *= fan_in) {
@@ -161,23 +163,22 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
   if (warp_in_grid() >= listed) return;
   const int64_t place = writes ? listed - 1 - warp_in_grid() : warp_in_grid();
   const SegmentPiece& entry = lists.pieces[place];
-  const SegmentPiece piece{entry.segment,  entry.first, entry.tile, entry.index,
-                           entry.siblings, entry.count, 0};
+  const SegmentPiece piece{
+      entry.segment, entry.first, entry.head_group, entry.index, entry.siblings, entry.count, 0};
   if (piece.siblings == 0) return;
 
   const int column = lane() & (plan.across - 1);
-  const Stretch<Op, Ordered> stretch(op, plan, plan.across, piece.segment,
-                                     int64_t{piece.tile} * plan.across + column, piece.first, piece.count,
-                                     piece.count, true);
+  const ItemRange<Op, Ordered> range(op, plan, plan.across, piece.segment,
+                                     int64_t{piece.head_group} * plan.across + column, piece.first,
+                                     piece.count, piece.count, true);
   auto* const states = static_cast<typename Op::State*>(lists.states) + (place - piece.index) * plan.across;
   if (writes)
-    return op.with_form(
-        [&](auto form) { stretch.write(form, bit_cast<typename Op::Ending>(states[column])); });
+    return op.with_form([&](auto form) { range.write(form, bit_cast<typename Op::Ending>(states[column])); });
   op.with_form([&](auto form) {
-    const auto state = stretch.reduce(form);
+    const auto state = range.reduce(form);
     if (lane() == column) states[int64_t{piece.index} * plan.across + column] = state;
   });
-  climb(op, plan, piece, lists.pieces + (place - piece.index), states);
+  merge_up_tree(op, plan, piece, lists.pieces + (place - piece.index), states);
 }
 
 template <bool Ordered, class Op>
@@ -185,8 +186,8 @@ void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const
   const auto grid = [](int64_t warps) {
     return Grid{core::ceil_div<int64_t>(warps, kWarpsInBlock), SegmentPlan::kThreads};
   };
-  enqueue(whole_segments<Op, Ordered>, grid((plan.seeking_warps + plan.short_warps) * plan.tiles), call, op,
-          plan, lists);
+  enqueue(whole_segments<Op, Ordered>, grid((plan.long_warps + plan.short_warps) * plan.head_groups), call,
+          op, plan, lists);
   if (plan.most_pieces == 0) return;
   enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, false);
   if (!op.reduces) enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, true);

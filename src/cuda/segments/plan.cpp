@@ -21,34 +21,34 @@ constexpr int kPieceElements = 2048;
 constexpr int kEnoughWarps = 1 << 15;
 
 /// The offsets in a sector. A warp takes them together only if it has several such runs.
-constexpr int kRun = 4;
+constexpr int kSectorOffsets = 4;
 
 }  // namespace
 
 SegmentPlan plan_segments(const core::SegmentProblem& problem) {
   const core::Segments& segments = problem.segments;
   const int across = int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, kMostAcross))));
-  const int64_t tiles = ceil_div<int64_t>(problem.heads, across);
+  const int64_t head_groups = ceil_div<int64_t>(problem.heads, across);
   const int piece_length = std::max(kShortestPiece, kPieceElements / across);
   const int64_t whole_pieces = segments.items > piece_length ? segments.items / piece_length : 0;
-  if (std::max(tiles, whole_pieces) >= INT32_MAX / kWarp) {
+  if (std::max(head_groups, whole_pieces) >= INT32_MAX / kWarp) {
     core::fail(SOFTLY_BAD_VALUE, "x has ", segments.items, " items of ", problem.heads,
                " heads, which is more than a launch takes");
   }
-  const int64_t seeking =
+  const int64_t long_warps =
       std::max(ceil_div<int64_t>(segments.count, kWarp),
-               std::min(segments.count, ceil_div<int64_t>(kEnoughWarps, std::max<int64_t>(tiles, 1))));
-  const int64_t most_pieces = tiles * (whole_pieces + std::min(segments.count, whole_pieces));
+               std::min(segments.count, ceil_div<int64_t>(kEnoughWarps, std::max<int64_t>(head_groups, 1))));
+  const int64_t most_pieces = head_groups * (whole_pieces + std::min(segments.count, whole_pieces));
   const size_t states_offset =
       round_up<size_t>(SegmentPlan::kPiecesOffset + most_pieces * sizeof(SegmentPiece), 16);
   return {.segments = segments,
           .heads = problem.heads,
           .across = across,
-          .tiles = int(tiles),
+          .head_groups = int(head_groups),
           .piece_length = piece_length,
-          .seeking_warps = segments.items > SegmentPlan::kSlots ? seeking : 0,
+          .long_warps = segments.items > SegmentPlan::kSlots ? long_warps : 0,
           .short_warps = std::max<int64_t>(ceil_div<int64_t>(segments.count, kWarp / across), 1),
-          .seeking_run = segments.count >= seeking * 4 * kRun ? kRun : 1,
+          .adjacent_segments = segments.count >= long_warps * 4 * kSectorOffsets ? kSectorOffsets : 1,
           .most_pieces = most_pieces,
           .states_offset = states_offset,
           .scratch_bytes =

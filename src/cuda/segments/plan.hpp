@@ -17,7 +17,7 @@ namespace softly::cuda {
 struct SegmentPiece {
   int64_t segment;
   int64_t first;  // position
-  int tile;
+  int head_group;
   int index;     // in its segment, whose pieces are listed in a row
   int siblings;  // how many that has; 0 if the list had no room for them, which only bad offsets cause
   int count;
@@ -31,13 +31,13 @@ struct SegmentPlan {
   core::Segments segments;
   int64_t heads;
   int across;  // the heads in a tile
-  int tiles;
+  int head_groups;
   int piece_length;
 
   // The first launch. So many warps for each tile look for longer segments, and the others take short ones.
-  int64_t seeking_warps;
+  int64_t long_warps;
   int64_t short_warps;
-  int seeking_run;  // the adjacent segments that adjacent lanes look at
+  int adjacent_segments;  // the adjacent segments that adjacent lanes look at
 
   // Scratch memory holds the number of pieces, the pieces, and a state for each head of each.
   int64_t most_pieces;

@@ -46,12 +46,12 @@ class Backward<T, R>::Row {
   SOFTLY_DEVICE Row(const Backward& op, int64_t index)
       : options(op.problem, op.factors, index), op_(op), index_(index) {}
 
-  [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const { return !options.masked(); }
+  [[nodiscard]] SOFTLY_DEVICE bool options_change_nothing() const { return !options.masked(); }
 
   /// What is excluded gets probability 0 and no gradient, whatever it held.
   template <int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 2> admit(const Values<Values<W, N>, 2>& streams,
-                                                            const ElementOptions<W, N>& elements) const {
+  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 2> apply_options(
+      const Values<Values<W, N>, 2>& streams, const ElementOptions<W, N>& elements) const {
     const W impossible = op_.problem.operation == Operation::log_softmax ? -kInfinity<W> : 0;
     return {{elements.select(streams[0], impossible), elements.select(streams[1], 0)}};
   }
@@ -61,18 +61,18 @@ class Backward<T, R>::Row {
     return 0;
   }
 
-  [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
-    return options.needs_care(ending.total);
+  [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(const Ending& ending) const {
+    return options.needs_fix_up(ending.total);
   }
 
-  template <class Tile, class Lanes>
-  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Tile& tile, Lanes lanes) const {
-    Values<W, Tile::kWidth> sums{};
+  template <class Part, class Lanes>
+  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Part& part, Lanes lanes) const {
+    Values<W, Part::kWidth> sums{};
     op_.with_form([&](auto logarithmic) {
-      tile.each([&](const auto& packs) {
+      part.each([&](const auto& packs) {
         const auto y = widen(packs[0]);
         const auto dy = widen(packs[1]);
-        unrolled<Tile::kWidth>(
+        unrolled<Part::kWidth>(
             [&](int i) { sums[i] = logarithmic ? sums[i] + dy[i] : fma(y[i], dy[i], sums[i]); });
       });
     });
@@ -88,11 +88,11 @@ class Backward<T, R>::Row {
     })};
   }
 
-  template <class Part>
-  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, Part part) const {
+  template <class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
     W sum = 0;
 #pragma unroll 1
-    for (int i = team.rank(); i < count; i += team.size) sum += part(i).total;
+    for (int i = team.rank(); i < count; i += team.size) sum += state_at(i).total;
     return {team.reduce(sum, Plus{})};
   }
 

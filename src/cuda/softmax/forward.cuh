@@ -17,15 +17,15 @@ struct Forward : OperationBase<T, R, 1> {
 
   class Row;
 
-  W lift;  // see SoftmaxReduction
-  W drop;
+  W prescale_log2;  // see SoftmaxReduction
+  W postscale;
   W empty_factor;  // for a row with nothing above -inf
   bool logarithmic;
 
   explicit Forward(const core::RowProblem& problem)
       : OperationBase<T, R, 1>(problem),
-        lift(W(64 - __builtin_clzll(problem.length | 1))),
-        drop(1 / W(uint64_t{1} << int(lift))),
+        prescale_log2(W(64 - __builtin_clzll(problem.length | 1))),
+        postscale(1 / W(uint64_t{1} << int(prescale_log2))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
         logarithmic(problem.operation != Operation::softmax && !problem.is_gradient()) {}
 
@@ -65,21 +65,21 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
   SOFTLY_DEVICE Row(const Forward& op, int64_t index)
       : options(op.problem, op.factors, index), op_(op), index_(index) {}
 
-  /// With options: whether admit() would change nothing.
-  [[nodiscard]] SOFTLY_DEVICE bool admits_as_is() const {
-    return !options.masked() && !options.factors.rounds && options.factors.tame;
+  /// With options: whether apply_options() would change nothing.
+  [[nodiscard]] SOFTLY_DEVICE bool options_change_nothing() const {
+    return !options.masked() && !options.factors.rounds && options.factors.ordinary;
   }
 
   /// With options: what is reduced in place of N elements that lie inside the row's span.
   template <int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> admit(const Values<Values<W, N>, 1>& streams,
-                                                            const ElementOptions<W, N>& elements) const {
+  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> apply_options(
+      const Values<Values<W, N>, 1>& streams, const ElementOptions<W, N>& elements) const {
     const Factors<W>& factors = options.factors;
     const auto logits =
-        R == Reader::masked || factors.tame
+        R == Reader::masked || factors.ordinary
             ? generate<N>(
                   [&](int i) { return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x); })
-            : careful_logits(streams[0], elements.bias, factors.x, factors.bias, factors.cap, factors.caps);
+            : guarded_logits(streams[0], elements.bias, factors.x, factors.bias, factors.cap, factors.caps);
     return {{elements.select(logits, padding())}};
   }
 
@@ -89,28 +89,28 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
     return R == Reader::general && op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
   }
 
-  /// With options: whether results must go through RowOptions::finish_gradient().
-  [[nodiscard]] SOFTLY_DEVICE bool needs_care(const Ending& ending) const {
-    return options.needs_care(ending.factor);
+  /// With options: whether results must go through RowOptions::fix_up_gradient().
+  [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(const Ending& ending) const {
+    return options.needs_fix_up(ending.factor);
   }
 
   /// The states of the rows that `lanes` share, from two passes over `tile`. `tile.each(f)` calls f with a
   /// Pack from each stream, for each of this thread's places.
-  template <class Tile, class Lanes>
-  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Tile& tile, Lanes lanes) const {
+  template <class Part, class Lanes>
+  [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Part& part, Lanes lanes) const {
     constexpr int kRows = Lanes::kRows;
-    auto top = repeat<Tile::kWidth>(typename Tile::Element(padding()));
-    tile.each([&](const auto& packs) { top = larger(top, packs[0]); });
+    auto top = repeat<Part::kWidth>(typename Part::Element(padding()));
+    part.each([&](const auto& packs) { top = larger(top, packs[0]); });
     const auto max = lanes.max(widen(top));
     const auto origins = generate<kRows>([&](int r) { return origin(max[r]); });
 
-    Values<W, Tile::kWidth> sums{};
+    Values<W, Part::kWidth> sums{};
     Values<W, kRows> ties{};
     W unit = 1;
     op_.with_form([&](auto logarithmic) {
-      tile.each([&](const auto& packs) {
+      part.each([&](const auto& packs) {
         const auto logits = widen(packs[0]);
-        unrolled<Tile::kWidth>([&](int i) {
+        unrolled<Part::kWidth>([&](int i) {
           const int r = i % kRows;
           add(weight(gap(logits[i], origins[r]), logarithmic), logarithmic && logits[i] == max[r], sums[i],
               ties[r]);
@@ -118,7 +118,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
       });
       if (logarithmic) {
         ties = lanes.sum(ties);
-        unit = drop();
+        unit = postscale();
       }
     });
     const auto sum = lanes.sum(sums);
@@ -142,7 +142,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
       add(term, apart, partial, ties);
       values[i] = logarithmic ? below : term;
     });
-    return logarithmic ? state(max, sum, drop(), held.lanes.sum(Values<W, 1>{W(ties)})[0])
+    return logarithmic ? state(max, sum, postscale(), held.lanes.sum(Values<W, 1>{W(ties)})[0])
                        : state(max, sum, 1, 0);
   }
 
@@ -189,8 +189,8 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
   [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const {
     return R == Reader::general ? value * scale().boost : value;
   }
-  [[nodiscard]] SOFTLY_DEVICE W lift() const { return op_.lift; }
-  [[nodiscard]] SOFTLY_DEVICE W drop() const { return op_.drop; }
+  [[nodiscard]] SOFTLY_DEVICE W prescale_log2() const { return op_.prescale_log2; }
+  [[nodiscard]] SOFTLY_DEVICE W postscale() const { return op_.postscale; }
 
   const Forward& op_;
   int64_t index_;

@@ -1,7 +1,7 @@
 // Long 16-bit rows with a bias or `where`. Staging their logits takes more instructions than memory leaves
 // time for, so when everything comes in aligned packs, each warp keeps its part in registers instead. The
 // parts and the order of additions are those of the staged rows, and so are the bits.
-#include "cuda/rows/teams.cuh"
+#include "cuda/rows/part_place.cuh"
 #include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
@@ -41,10 +41,10 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
   using T = typename Op::Element;
   using Added = std::conditional_t<std::is_void_v<Bias>, T, Bias>;
   const core::RowProblem& problem = op.problem;
-  const RowTeam<Op, kWarp> place(op, shape.cut, pieces);
+  const PartPlace<Op, kWarp> place(op, shape.staged, pieces);
   const typename Op::Row row(op, place.row);
-  const int64_t first = place.first + WarpCrew::rank() * kPackLength;
-  const auto mine = [&](int turn) { return turn * kTurn < place.count - WarpCrew::rank() * kPackLength; };
+  const int64_t first = place.first + ThisWarp::rank() * kPackLength;
+  const auto mine = [&](int turn) { return turn * kTurn < place.count - ThisWarp::rank() * kPackLength; };
 
   // x comes from farthest away, so all of its loads start first. The options' follow in batches, and
   // if they are broadcast, find the L2 cache left to them.
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
 
   // A bias takes so many registers that too few warps are left to keep memory busy. So each lane asks for a
   // line of a later row.
-  const int line = WarpCrew::rank() * (HeldRows::kPartLength / kWarp);
+  const int line = ThisWarp::rank() * (HeldRows::kPartLength / kWarp);
   if (!std::is_void_v<Bias> && place.row + shape.rows_ahead < problem.rows && line < place.count)
     prefetch(row_start<const T>(problem, core::kInput, place.row + shape.rows_ahead) + place.first + line);
 
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
           part.logits[turn] = widen(elements.select(packs[turn], Op::padding()));
         } else {
           part.logits[turn] =
-              row.admit(Values<Values<float, kPackLength>, 1>{widen(packs[turn])}, elements)[0];
+              row.apply_options(Values<Values<float, kPackLength>, 1>{widen(packs[turn])}, elements)[0];
         }
       });
     });

@@ -1,6 +1,6 @@
 // Short rows of whole aligned packs: loaded straight into registers, transformed, and stored.
 #include "cuda/rows/held.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
 

@@ -1,7 +1,7 @@
 // A few short columns, too little work to fill the chip. Each gets a whole block and goes straight into
 // registers, so a thread runs as few instructions as can be. The bits are those of the tiled columns.
 #include "cuda/rows/held.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
 
@@ -32,7 +32,7 @@ struct BlockLanes {
     shared[int(threadIdx.x)] = fold<1>(values, combine)[0];
     __syncthreads();  // every warp reads every warp's values
     const auto warps =
-        generate<kThreads / kWarp>([&](int warp) { return shared[warp * kWarp + WarpCrew::rank()]; });
+        generate<kThreads / kWarp>([&](int warp) { return shared[warp * kWarp + ThisWarp::rank()]; });
     return {Team{kWarp}.reduce(fold<1>(warps, combine)[0], combine)};
   }
 };

@@ -2,7 +2,7 @@
 // a piece of a strip of them, its threads going across the strip and down it, and a cluster holds the whole
 // axis.
 #include "cuda/rows/pieces.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
 
@@ -12,7 +12,7 @@ namespace {
 /// A thread's pack of columns at each of its positions, for each stream. A thread reads only its own places
 /// in shared memory, so nothing here needs a barrier.
 template <class T, int Streams>
-struct Strip {
+struct ThreadPacks {
   using Element = T;
   static constexpr int kWidth = kPack<T>;
 
@@ -55,28 +55,28 @@ struct Strip {
 };
 
 /// Starts to fill the tile; await_copies() ends it.
-template <class Op, class Tile>
-SOFTLY_DEVICE void stage_strip(const Op& op, const StagedColumns& shape, const Tile& tile) {
+template <class Op, class Packs>
+SOFTLY_DEVICE void stage_tile(const Op& op, const StagedColumns& shape, const Packs& own) {
   using T = typename Op::Element;
   unrolled<Op::kStreams>([&](int s) {
     if (!shape.aligned_input) {
 #pragma unroll 1
-      for (int i = 0; i < Tile::kWidth; ++i) {
-        tile.template each_element<const T>(op.problem, Op::input(s), i,
-                                            [&](int turn, const T* from) { tile.at(turn, s)[i] = *from; });
+      for (int i = 0; i < Packs::kWidth; ++i) {
+        own.template each_element<const T>(op.problem, Op::input(s), i,
+                                           [&](int turn, const T* from) { own.at(turn, s)[i] = *from; });
       }
     } else if (shape.copy == Copy::plain) {
-      tile.template each_pack<const T, 4>(op.problem, Op::input(s), [&](int turn, const T* from) {
-        store_shared(tile.at(turn, s), load<Tile::kWidth>(from));
+      own.template each_pack<const T, 4>(op.problem, Op::input(s), [&](int turn, const T* from) {
+        store_shared(own.at(turn, s), load<Packs::kWidth>(from));
       });
     } else {
-      tile.template each_pack<const T, 4>(
-          op.problem, Op::input(s), [&](int turn, const T* from) { start_copy(tile.at(turn, s), from); });
+      own.template each_pack<const T, 4>(op.problem, Op::input(s),
+                                         [&](int turn, const T* from) { start_copy(own.at(turn, s), from); });
     }
   });
   // One thread for each cache line of a later strip asks for it.
-  Tile later = tile;
-  later.row += int64_t(shape.prefetch) * shape.across * Tile::kWidth;
+  Packs later = own;
+  later.row += int64_t(shape.prefetch) * shape.across * Packs::kWidth;
   if (shape.prefetch > 0 && later.row < op.problem.rows && later.row * sizeof(T) % 128 == 0) {
     unrolled<Op::kStreams>([&](int s) {
       later.template each_pack<const T, 1>(op.problem, Op::input(s),
@@ -85,16 +85,16 @@ SOFTLY_DEVICE void stage_strip(const Op& op, const StagedColumns& shape, const T
   }
 }
 
-template <class Op, class Tile, class Form>
-SOFTLY_DEVICE void write_strip(const Op& op, const StagedColumns& shape, const Tile& tile, Form form,
-                               const Values<typename Op::Ending, Tile::kWidth>& endings) {
-  const typename Op::Row row(op, tile.row);
+template <class Op, class Packs, class Form>
+SOFTLY_DEVICE void write_tile(const Op& op, const StagedColumns& shape, const Packs& own, Form form,
+                              const Values<typename Op::Ending, Packs::kWidth>& endings) {
+  const typename Op::Row row(op, own.row);
   op.with_output_type([&](auto type) {
     using Out = decltype(type);
     if (shape.aligned_output) {
-      tile.template each_pack<Out, 4>(op.problem, core::kOutput, [&](int turn, Out* to) {
-        const auto inputs = generate<Op::kStreams>([&](int s) { return widen(tile.packs(turn)[s]); });
-        store(to, narrow<Out>(generate<Tile::kWidth>([&](int i) {
+      own.template each_pack<Out, 4>(op.problem, core::kOutput, [&](int turn, Out* to) {
+        const auto inputs = generate<Op::kStreams>([&](int s) { return widen(own.packs(turn)[s]); });
+        store(to, narrow<Out>(generate<Packs::kWidth>([&](int i) {
                 return row.result(generate<Op::kStreams>([&](int s) { return inputs[s][i]; }), form,
                                   endings[i]);
               })));
@@ -102,11 +102,11 @@ SOFTLY_DEVICE void write_strip(const Op& op, const StagedColumns& shape, const T
       return;
     }
 #pragma unroll 1
-    for (int column = 0; column < Tile::kWidth; ++column) {
+    for (int column = 0; column < Packs::kWidth; ++column) {
       auto ending = endings[0];
-      unrolled<Tile::kWidth>([&](int i) { ending = i == column ? endings[i] : ending; });
-      tile.template each_element<Out>(op.problem, core::kOutput, column, [&](int turn, Out* to) {
-        *to = Out(row.result(generate<Op::kStreams>([&](int s) { return widen(tile.at(turn, s)[column]); }),
+      unrolled<Packs::kWidth>([&](int i) { ending = i == column ? endings[i] : ending; });
+      own.template each_element<Out>(op.problem, core::kOutput, column, [&](int turn, Out* to) {
+        *to = Out(row.result(generate<Op::kStreams>([&](int s) { return widen(own.at(turn, s)[column]); }),
                              form, ending));
       });
     }
@@ -168,37 +168,37 @@ SOFTLY_DEVICE void merge_columns(const Op& op, const StagedColumns& shape, const
 template <class Op>
 __global__ void __launch_bounds__(tuning::kMostThreads, 3)
     staged_columns(const __grid_constant__ Op op, const StagedColumns shape, const Pieces pieces) {
-  using Tile = Strip<typename Op::Element, Op::kStreams>;
+  using Packs = ThreadPacks<typename Op::Element, Op::kStreams>;
   using Ending = typename Op::Ending;
-  constexpr int kWidth = Tile::kWidth;
+  constexpr int kWidth = Packs::kWidth;
   const auto& problem = op.problem;
   const BlockPlace block =
       pieces.phase == Phase::whole ? BlockPlace::pieces_first(pieces) : BlockPlace::groups_first(pieces);
   const int log_across = __ffs(shape.across) - 1;
   const int x = int(threadIdx.x) & (shape.across - 1);
 
-  Tile tile;
-  tile.row = (int64_t(block.group) * shape.across + x) * kWidth;
-  tile.step = int(blockDim.x) >> log_across;
-  tile.first = int64_t(block.piece) * shape.turns * tile.step + (threadIdx.x >> log_across);
-  const bool present = tile.row < problem.rows;  // threads past the last column stay for the barriers
-  const int64_t turns_left = (problem.length - tile.first + tile.step - 1) >> (__ffs(tile.step) - 1);
-  tile.turns = present ? int(min(turns_left, int64_t(shape.turns))) : 0;
-  stage_strip(op, shape, tile);
+  Packs own;
+  own.row = (int64_t(block.group) * shape.across + x) * kWidth;
+  own.step = int(blockDim.x) >> log_across;
+  own.first = int64_t(block.piece) * shape.turns * own.step + (threadIdx.x >> log_across);
+  const bool present = own.row < problem.rows;  // threads past the last column stay for the barriers
+  const int64_t turns_left = (problem.length - own.first + own.step - 1) >> (__ffs(own.step) - 1);
+  own.turns = present ? int(min(turns_left, int64_t(shape.turns))) : 0;
+  stage_tile(op, shape, own);
 
-  const bool one_warp_down = tile.step == 1 || blockDim.x == kWarp;
-  const bool first_in_warp = WarpCrew::rank() < shape.across;
+  const bool one_warp_down = own.step == 1 || blockDim.x == kWarp;
+  const bool first_in_warp = ThisWarp::rank() < shape.across;
   Values<Ending, kWidth> endings;
   if (pieces.phase == Phase::finish) {
-    endings = generate<kWidth>([&](int i) { return fetch_ending<Op>(pieces, present ? tile.row + i : 0); });
+    endings = generate<kWidth>([&](int i) { return fetch_ending<Op>(pieces, present ? own.row + i : 0); });
     await_copies();
   } else {
     await_copies();
-    const auto states = typename Op::Row(op, tile.row).reduce(tile, ColumnLanes<kWidth>{shape.across});
+    const auto states = typename Op::Row(op, own.row).reduce(own, ColumnLanes<kWidth>{shape.across});
     if (one_warp_down && pieces.phase == Phase::whole && pieces.count == 1) {
       op.with_form([&](auto form) {
         endings = generate<kWidth>([&](int i) {
-          return typename Op::Row(op, tile.row + i).finish(states[i], form, present && first_in_warp);
+          return typename Op::Row(op, own.row + i).finish(states[i], form, present && first_in_warp);
         });
       });
     } else {
@@ -215,7 +215,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
     }
   }
 
-  if (!op.reduces) op.with_form([&](auto form) { write_strip(op, shape, tile, form, endings); });
+  if (!op.reduces) op.with_form([&](auto form) { write_tile(op, shape, own, form, endings); });
   // No block may leave while another still reads its states.
   if (pieces.phase == Phase::whole && pieces.count > 1) cluster::wait();
 }

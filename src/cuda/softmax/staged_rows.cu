@@ -2,8 +2,8 @@
 // block or a cluster swap their states once; and each writes its part. Parts are cut by position in the row,
 // never by address, so alignment cannot change the bits.
 #include "cuda/rows/part.cuh"
+#include "cuda/rows/part_place.cuh"
 #include "cuda/rows/pieces.cuh"
-#include "cuda/rows/teams.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
 
@@ -20,14 +20,14 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   using T = typename Op::Element;
   const auto& problem = op.problem;
   const Team team{Lanes};
-  const RowTeam<Op, Lanes> place(op, shape, pieces);
+  const PartPlace<Op, Lanes> place(op, shape, pieces);
   const typename Op::Row row(op, place.row);
   const int64_t first = place.first;
   const int count = place.count;
 
   // Shared memory holds the teams' barrier, one for each warp's copy, the states, and then the tiles.
-  const ByteBarrier loaded{shared_memory<uint64_t>() + 1 + threadIdx.x / kWarp};
-  char* const room = shared_memory(shape.tiles_offset + place.team * shape.team_bytes);
+  const bulk::Mbarrier loaded{shared_memory<uint64_t>() + 1 + threadIdx.x / kWarp};
+  char* const room = shared_memory(shape.parts_offset + place.team * shape.team_bytes);
   Part<T, Lanes, Op::kStreams> staged;
   staged.position = first;
   staged.count = count;
@@ -36,28 +36,28 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
     staged.position = kept.begin;
     staged.count = int(kept.end - kept.begin);
   }
-  const Loader<WarpCrew> loader(shape.copy, loaded);
+  const Loader<ThisWarp> loader(shape.copy, loaded);
   unrolled<Op::kStreams>([&](int s) {
-    const auto run = row_run<const T>(problem, Op::input(s), place.row, staged.position, staged.count);
-    staged.lead[s] = run.lead();
-    staged.first[s] = reinterpret_cast<T*>(room + s * shape.part_bytes) + run.lead();
-    loader.add(run, staged.first[s], team, op.readable[s]);
+    const auto range = row_range<const T>(problem, Op::input(s), place.row, staged.position, staged.count);
+    staged.lead[s] = range.lead();
+    staged.first[s] = reinterpret_cast<T*>(room + s * shape.part_bytes) + range.lead();
+    loader.add(range, staged.first[s], team, op.readable[s]);
   });
   typename Op::Ending ending{};
   if (pieces.phase == Phase::finish) ending = fetch_ending<Op>(pieces, place.row);
   loader.finish();
-  const auto tile = [&] {
+  const auto part = [&] {
     if constexpr (Op::kOptions) {
-      return admit<S, Op>(row, staged, room + shape.part_bytes);
+      return apply_options<S, Op>(row, staged, room + shape.part_bytes);
     } else {
       return staged;
     }
   }();
-  using Tile = decltype(tile);
-  tile.pad(typename Tile::Element(Op::padding()));
+  using Applied = decltype(part);
+  part.pad(typename Applied::Element(Op::padding()));
 
   if (pieces.phase != Phase::finish) {
-    const auto total = place.merge(row, row.reduce(tile, RowLanes<Lanes, Tile::kWidth>{})[0]);
+    const auto total = place.merge(row, row.reduce(part, RowLanes<Lanes, Applied::kWidth>{})[0]);
     if (pieces.phase == Phase::reduce) {
       if (place.leads()) leave_state(pieces, place.row, place.piece, total);
       return;
@@ -67,18 +67,18 @@ __global__ void __launch_bounds__(tuning::kMostThreads, sizeof(S) > sizeof(typen
   if (op.reduces) return;
   op.with_form([&](auto form) {
     op.with_output_type(
-        [&](auto type) { write_part<decltype(type)>(op, row, place.row, form, ending, tile); });
+        [&](auto type) { write_part<decltype(type)>(op, row, place.row, form, ending, part); });
   });
   if constexpr (Op::kOptions) {
     typename Op::W outside = 0;
     op.with_form([&](auto form) { outside = row.excluded(form, ending); });
 #pragma unroll 1
     for (int side = 0; side < 2; ++side) {
-      const int64_t from = side == 0 ? first : tile.position + tile.count;
-      const int size = int((side == 0 ? tile.position : first + count) - from);
+      const int64_t from = side == 0 ? first : part.position + part.count;
+      const int size = int((side == 0 ? part.position : first + count) - from);
       if (size == 0) continue;
       op.with_output_type([&](auto type) {
-        fill(row_run<decltype(type)>(problem, core::kOutput, place.row, from, size), team,
+        fill(row_range<decltype(type)>(problem, core::kOutput, place.row, from, size), team,
              decltype(type)(outside));
       });
     }

@@ -1,6 +1,6 @@
 // Pass::sum, which folds a gradient onto a broadcast bias or sink. Its order follows from the shape alone.
 #include "core/row_options.hpp"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
@@ -8,7 +8,7 @@ namespace {
 
 /// A running sum that keeps what each addition rounds away, so that its error does not grow with its length.
 template <class W>
-struct CompensatedSum {
+struct NeumaierSum {
   W sum = 0;
   W lost = 0;
 
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(Sum::kMostThreads)
   const int64_t row = int64_t(blockIdx.x) * across + (columns ? thread % across : thread / shape.down);
   const bool present = row < problem.rows;
 
-  CompensatedSum<W> sum;
+  NeumaierSum<W> sum;
   if (present) {
     const W* const terms = row_start<const W>(problem, core::kInput, row);
     const int64_t weights = problem.row_offset(core::kScale, row);

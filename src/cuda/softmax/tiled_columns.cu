@@ -5,23 +5,23 @@
 #include "cuda/rows/held.cuh"
 #include "cuda/rows/pieces.cuh"
 #include "cuda/rows/tuning.hpp"
+#include "cuda/softmax/column_tile.cuh"
 #include "cuda/softmax/dispatch.cuh"
-#include "cuda/softmax/patch.cuh"
 
 namespace softly::cuda {
 namespace {
 
 /// Makes a row's last piece as long as the others.
 template <class Op>
-SOFTLY_DEVICE void pad_tile(const TiledColumns& shape, const Patch& patch,
+SOFTLY_DEVICE void pad_tile(const TiledColumns& shape, const TileBounds& bounds,
                             const Values<int, Op::kStreams>& starts) {
   using T = typename Op::Element;
 #pragma unroll 1
-  for (int k = int(threadIdx.x); k < (shape.piece_length - patch.positions) * patch.columns;
+  for (int k = int(threadIdx.x); k < (shape.piece_length - bounds.positions) * bounds.columns;
        k += int(blockDim.x)) {
     unrolled<Op::kStreams>([&](int s) {
-      shared_memory<T>(starts[s] + (patch.positions + k / patch.columns) *
-                                       shape.inputs[s].pitch)[k % patch.columns] = T(Op::padding());
+      shared_memory<T>(starts[s] + (bounds.positions + k / bounds.columns) *
+                                       shape.inputs[s].pitch)[k % bounds.columns] = T(Op::padding());
     });
   }
   __syncthreads();  // other threads read the padding
@@ -54,7 +54,7 @@ struct ColumnShare {
 
  private:
   template <class E>
-  [[nodiscard]] SOFTLY_DEVICE E& element(int start, const Tile& tile, int i) const {
+  [[nodiscard]] SOFTLY_DEVICE E& element(int start, const TileLayout& tile, int i) const {
     return *shared_memory<E>(start + top * tile.pitch + column * int(sizeof(E)) +
                              i * (tile.pitch * team.size));
   }
@@ -105,7 +105,7 @@ SOFTLY_DEVICE void transform_plain(const Op& op, const Pieces& pieces, const Col
   });
 }
 
-/// The options take too much code to unroll, so their loops keep the admitted values in local memory.
+/// The options take too much code to unroll, so their loops keep the applied values in local memory.
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const ColumnShare<Op>& share,
                                      Form form) {
@@ -119,15 +119,16 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
     return i < share.count && position(i) >= span.begin && position(i) < span.end;
   };
 
-  Values<Values<W, Op::kStreams>, Slots> admitted;
+  Values<Values<W, Op::kStreams>, Slots> applied;
 #pragma unroll 1
   for (int i = 0; i < share.shape.slots; ++i) {
     auto streams = generate<Op::kStreams>([](int) { return Values<W, 1>{Op::padding()}; });
     if (inside(i)) {
-      streams = row.admit(generate<Op::kStreams>([&](int s) { return Values<W, 1>{share.input(s, i)}; }),
-                          row.options.at(position(i)));
+      streams =
+          row.apply_options(generate<Op::kStreams>([&](int s) { return Values<W, 1>{share.input(s, i)}; }),
+                            row.options.at(position(i)));
     }
-    admitted[i] = generate<Op::kStreams>([&](int s) { return streams[s][0]; });
+    applied[i] = generate<Op::kStreams>([&](int s) { return streams[s][0]; });
   }
 
   typename Op::Ending ending;
@@ -135,7 +136,7 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
     ending = fetch_ending<Op>(pieces, share.row);
   } else {
     HeldShare<Op, Slots> held({share.team}, share.shape.slots);
-    held.each([&](int i) { unrolled<Op::kStreams>([&](int s) { held.values[s][i] = admitted[i][s]; }); });
+    held.each([&](int i) { unrolled<Op::kStreams>([&](int s) { held.values[s][i] = applied[i][s]; }); });
     const auto state = row.reduce_held(held, form);
     if (pieces.phase == Phase::reduce) {
       if (share.owner()) leave_state(pieces, share.row, share.piece, state);
@@ -150,9 +151,9 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
     using Out = decltype(type);
 #pragma unroll 1
     for (int i = 0; i < share.count; ++i) {
-      Values<W, 1> result{inside(i) ? row.result(admitted[i], form, ending) : row.excluded(form, ending)};
-      if (inside(i) && row.needs_care(ending))
-        result = row.options.template finish_gradient<Out>(result, position(i));
+      Values<W, 1> result{inside(i) ? row.result(applied[i], form, ending) : row.excluded(form, ending)};
+      if (inside(i) && row.needs_fix_up(ending))
+        result = row.options.template fix_up_gradient<Out>(result, position(i));
       share.template output<Out>(i) = Out(result[0]);
     }
   });
@@ -160,16 +161,16 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
 
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const Pieces& pieces,
-                                  const Patch& patch, const Values<int, Op::kStreams>& input_starts,
+                                  const TileBounds& bounds, const Values<int, Op::kStreams>& input_starts,
                                   int output_start, Form form) {
   const Team team{shape.lanes};
   const int shift = __ffs(team.size) - 1;
   const int count = (shape.piece_length - team.rank() + team.size - 1) >> shift;
-  const int place_in_warp = WarpCrew::rank() >> shift;
+  const int place_in_warp = ThisWarp::rank() >> shift;
 #pragma unroll 1
-  for (int index = int(threadIdx.x) >> shift; index - place_in_warp < patch.columns;
+  for (int index = int(threadIdx.x) >> shift; index - place_in_warp < bounds.columns;
        index += blockDim.x >> shift) {
-    const int own = min(index, patch.columns - 1);
+    const int own = min(index, bounds.columns - 1);
     const int table = int(__umulhi(own, shape.table_reciprocal));
     const ColumnShare<Op> share{shape,
                                 input_starts,
@@ -178,9 +179,9 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const
                                 table * shape.piece_length + team.rank(),
                                 own - table * shape.width,
                                 count,
-                                patch.first_row + own,
-                                patch.piece,
-                                index < patch.columns};
+                                bounds.first_row + own,
+                                bounds.piece,
+                                index < bounds.columns};
     if constexpr (Op::kOptions) {
       transform_general<Slots>(op, pieces, share, form);
     } else {
@@ -205,24 +206,24 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
                   const Pieces pieces) {
   using RowProblem = decltype(op.problem);
   const RowProblem& problem = op.problem;
-  const Patch patch(problem, shape, pieces);
+  const TileBounds bounds(problem, shape, pieces);
   const bool writes = !op.reduces && pieces.phase != Phase::reduce;
   const auto output = [&](auto type) {
-    return ColumnTile<decltype(type), RowProblem>(problem, core::kOutput, shape.output, patch);
+    return ColumnTile<decltype(type), RowProblem>(problem, core::kOutput, shape.output, bounds);
   };
 
-  const Loader<BlockCrew> loader(shape.copy, {shared_memory<uint64_t>(shape.barrier_offset)});
+  const Loader<ThisBlock> loader(shape.copy, {shared_memory<uint64_t>(shape.barrier_offset)});
   const auto input_starts = generate<Op::kStreams>([&](int s) {
     const ColumnTile<const typename Op::Element, RowProblem> input(problem, Op::input(s), shape.inputs[s],
-                                                                   patch);
+                                                                   bounds);
     if constexpr (Op::kOptions) {
       if (shape.kept_only) {
         input.load_kept(shape);
         return input.start();
       }
     }
-    input.each_run(
-        [&](const auto& run, auto* place, Team team) { loader.add(run, place, team, op.readable[s]); });
+    input.each_range(
+        [&](const auto& range, auto* place, Team team) { loader.add(range, place, team, op.readable[s]); });
     if (shape.prefetch > 0 && pieces.phase == Phase::reduce)
       input.prefetch_later(shape.prefetch, op.readable[s]);
     return input.start();
@@ -230,16 +231,16 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
   int output_start = 0;
   if (writes) op.with_output_type([&](auto type) { output_start = output(type).start(); });
   loader.finish();
-  if (patch.positions < shape.piece_length) pad_tile<Op>(shape, patch, input_starts);
+  if (bounds.positions < shape.piece_length) pad_tile<Op>(shape, bounds, input_starts);
 
   op.with_form(
-      [&](auto form) { transform_tile<Slots>(op, shape, pieces, patch, input_starts, output_start, form); });
+      [&](auto form) { transform_tile<Slots>(op, shape, pieces, bounds, input_starts, output_start, form); });
   if (!writes) return;
 
-  const Storer<BlockCrew> storer(shape.copy);
+  const Storer<ThisBlock> storer(shape.copy);
   op.with_output_type([&](auto type) {
-    output(type).each_run(
-        [&](const auto& run, const auto* place, Team team) { storer.add(run, place, team); });
+    output(type).each_range(
+        [&](const auto& range, const auto* place, Team team) { storer.add(range, place, team); });
   });
   storer.finish();
 }

@@ -1,7 +1,7 @@
 // Short rows of any length, alignment and stride. A warp copies its rows to shared memory in whole packs, its
 // lanes take them element by element, and the results go back the same way.
 #include "cuda/rows/held.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
 
@@ -13,20 +13,20 @@ template <class T>
 struct RowTile {
   const core::BasicRowProblem<core::kPlainOperandCount>& problem;
   Operand operand;
-  const Tile& tile;
+  const TileLayout& tile;
   int room;  // the warp's shared memory
   int64_t first_row;
   int rows;
 
-  [[nodiscard]] SOFTLY_DEVICE auto run(int index) const {
-    return row_run<T>(problem, operand, first_row + index, 0, int(problem.length) * (tile.flat ? rows : 1));
+  [[nodiscard]] SOFTLY_DEVICE auto range(int index) const {
+    return row_range<T>(problem, operand, first_row + index, 0, int(problem.length) * (tile.flat ? rows : 1));
   }
 
   /// Calls `body(run, place, team)` for each run that this lane helps to move.
   template <class Body>
-  SOFTLY_DEVICE void each_run(Body body) const {
-    cuda::each_run<WarpCrew>(tile.flat ? 1 : rows, tile.movers, [&](int index, Team team) {
-      const auto one = run(index);
+  SOFTLY_DEVICE void each_range(Body body) const {
+    cuda::each_range<ThisWarp>(tile.flat ? 1 : rows, tile.movers, [&](int index, Team team) {
+      const auto one = range(index);
       body(one, shared_memory<std::remove_const_t<T>>(room + tile.offset + index * tile.pitch) + one.lead(),
            team);
     });
@@ -34,7 +34,8 @@ struct RowTile {
 
   /// In lane r, the byte at which row r would start if the pitch were 0. Only a flat tile has over 32 rows.
   [[nodiscard]] SOFTLY_DEVICE int start() const {
-    return room + tile.offset + run(tile.flat ? 0 : min(WarpCrew::rank(), rows - 1)).lead() * int(sizeof(T));
+    return room + tile.offset +
+           range(tile.flat ? 0 : min(ThisWarp::rank(), rows - 1)).lead() * int(sizeof(T));
   }
 };
 
@@ -50,8 +51,8 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledRows& shape,
   const int length = int(op.problem.length);
   const auto mine = [&](int i) { return i < kFilled || i * Lanes < length - rank; };
 
-  int row = WarpCrew::rank() / Lanes * shape.team_step;
-  const auto place = [&](int start, const Tile& tile) {
+  int row = ThisWarp::rank() / Lanes * shape.team_step;
+  const auto place = [&](int start, const TileLayout& tile) {
     return (Lanes == 1 ? start : __shfl_sync(kWholeWarp, start, row)) + row * tile.pitch;
   };
   const int end = row + min(rows, shape.turns * shape.turn_step);
@@ -97,12 +98,12 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
     return RowTile<decltype(type)>{problem, core::kOutput, shape.output, room, first_row, rows};
   };
 
-  const Loader<WarpCrew> loader(shape.copy, {shared_memory<uint64_t>(room + shape.warp_bytes - 16)});
+  const Loader<ThisWarp> loader(shape.copy, {shared_memory<uint64_t>(room + shape.warp_bytes - 16)});
   const auto input_starts = generate<Op::kStreams>([&](int s) {
     const RowTile<const typename Op::Element> input{problem, Op::input(s), shape.inputs[s],
                                                     room,    first_row,    rows};
-    input.each_run(
-        [&](const auto& run, auto* place, Team team) { loader.add(run, place, team, op.readable[s]); });
+    input.each_range(
+        [&](const auto& range, auto* place, Team team) { loader.add(range, place, team, op.readable[s]); });
     return input.start();
   });
   int output_start = 0;
@@ -123,10 +124,10 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
   });
   if (op.reduces) return;
 
-  const Storer<WarpCrew> storer(shape.copy);
+  const Storer<ThisWarp> storer(shape.copy);
   op.with_output_type([&](auto type) {
-    output(type).each_run(
-        [&](const auto& run, const auto* place, Team team) { storer.add(run, place, team); });
+    output(type).each_range(
+        [&](const auto& range, const auto* place, Team team) { storer.add(range, place, team); });
   });
   storer.finish();
 }
@@ -138,7 +139,7 @@ void launch(const TiledRows& shape, const Launch& call) {
     using Op = std::decay_t<decltype(op)>;
     constexpr int kSize = sizeof(typename Op::Element);
     with_powers_of_two<1, tuning::longest_short_row(kSize)>([&](auto capacity) {
-      constexpr tuning::TiledLayout kLayout = tuning::tiled_layout(decltype(capacity)::value, kSize);
+      constexpr tuning::LaneLayout kLayout = tuning::tiled_layout(decltype(capacity)::value, kSize);
       if (shape.lanes * shape.slots == capacity) {
         enqueue(tiled_rows<Op, kLayout.lanes, kLayout.slots>, grid_of(call), call, op, shape);
       }

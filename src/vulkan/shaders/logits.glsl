@@ -1,7 +1,7 @@
 // From elements to held logits, and from those to their gaps below the row's maximum.
 
 // Whether a factor is 0 or lies in [2^least, 2^most], where one f32 product with it is as good as a Wide one.
-bool is_tame(Wide factor, int least, int most) {
+bool is_ordinary(Wide factor, int least, int most) {
   const int exponent = int(magnitude(narrow(factor)) >> 23) - 127;
   return factor.fraction == 0 || (exponent >= least && exponent < most);
 }
@@ -10,7 +10,7 @@ bool is_tame(Wide factor, int least, int most) {
 vec4 scale_down(uvec4 elements, Wide factor) {
   factor = shift(factor, -kHeadroom);
   precise vec4 products = uintBitsToFloat(elements) * float_of(narrow(factor));
-  [[dont_flatten]] if (!is_tame(factor, -100, -3)) {
+  [[dont_flatten]] if (!is_ordinary(factor, -100, -3)) {
     [[unroll]] for (int i = 0; i < 4; ++i) {
       products[i] = float_of(saturate(narrow(times(widen(elements[i]), factor)), bits_of(exp2(126.))));
     }
@@ -54,17 +54,17 @@ uvec4 form_logits(Row row, uvec4 x, uvec4 bias) {
 
 // max - z, which is infinite for a logit of -inf. It means nothing if `top` is +inf or NaN. The halves of two
 // finite numbers have a finite difference. An extreme scale would show their flushed subnormals, or be no f32.
-uint gap_of(Row row, uint top, uint logit, bool tame) {
+uint gap_of(Row row, uint top, uint logit, bool ordinary) {
   precise float gap = (0.5 * float_of(top) - 0.5 * float_of(logit)) * float_of(narrow(shift(row.slope, 1)));
-  const uint bits = tame ? bits_of(gap) : narrow(times(minus(widen(top), widen(logit)), row.slope));
+  const uint bits = ordinary ? bits_of(gap) : narrow(times(minus(widen(top), widen(logit)), row.slope));
   return logit == kMinusInfinity ? kInfinity : magnitude(bits);
 }
 
-bool has_tame_slope(Row row) { return !kGeneral || is_tame(row.slope, -60, 60); }
+bool has_ordinary_slope(Row row) { return !kGeneral || is_ordinary(row.slope, -60, 60); }
 
 uvec4 gaps_of(Row row, uint top, uvec4 logits) {
   uvec4 gaps;
-  [[dont_flatten]] if (has_tame_slope(row)) {
+  [[dont_flatten]] if (has_ordinary_slope(row)) {
     [[unroll]] for (int i = 0; i < 4; ++i) gaps[i] = gap_of(row, top, logits[i], true);
   } else {
     [[unroll]] for (int i = 0; i < 4; ++i) gaps[i] = gap_of(row, top, logits[i], false);

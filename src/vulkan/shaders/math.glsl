@@ -5,23 +5,23 @@ const float kLog2e = 1.4426950408889634;
 
 // Weights are this much too large, so that none is subnormal: a row of subnormal weights can have a normal sum,
 // which a logarithm near 0 shows.
-const float kLift = exp2(64.);
+const float kPrescale = exp2(64.);
 
-// The binades from kLift down to the exponent of 0. It is kWeightBinades in parameters.hpp.
+// The binades from kPrescale down to the exponent of 0. It is kWeightBinades in parameters.hpp.
 const float kBinades = 191;
 
-// kLift * 2^(a * b), for a product from -kBinades to 0, within 4 ulp after any rounding of that product. Near
+// kPrescale * 2^(a * b), for a product from -kBinades to 0, within 4 ulp after any rounding of that product. Near
 // -kBinades it is exactly 0.
-float lifted_power(float a, float b) {
+float prescaled_power(float a, float b) {
   const float kRounder = 1.5 * exp2(23.) + kBinades;  // adding it leaves a float's exponent in the low bits
   precise float rounded = fma(a, b, kRounder);
-  precise float part = fma(a, b, kRounder - rounded);
-  precise float power = exp2(part) * float_of(bits_of(rounded) << 23);
+  precise float fraction = fma(a, b, kRounder - rounded);
+  precise float power = exp2(fraction) * float_of(bits_of(rounded) << 23);
   return power;
 }
 
-// kLift * exp(-gap) for any gap >= 0.
-float weight_of(uint gap) { return lifted_power(float_of(min(gap, bits_of(kBinades / kLog2e))), -kLog2e); }
+// kPrescale * exp(-gap) for any gap >= 0.
+float weight_of(uint gap) { return prescaled_power(float_of(min(gap, bits_of(kBinades / kLog2e))), -kLog2e); }
 
 // log(1 + x) within 5 ulp, for x >= 0. With 1 + x = 2^k * (1 + f), it is k * log(2) + 2 * atanh(f / (2 + f)).
 float log_one_plus(float x) {

@@ -45,7 +45,7 @@ struct Parameters {
   uint axis_rank;
   uint rank;
 
-  uint strips;
+  uint row_groups;
   uint pieces;
   uint lane_bits;
   uint lane_shift;
@@ -53,7 +53,7 @@ struct Parameters {
 
   uint first_state;
   uint states_per_row;
-  uint parts;
+  uint merged_states;
   uint whole_at;
   uint saves_at;
   bool takes_sink;

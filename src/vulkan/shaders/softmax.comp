@@ -31,27 +31,27 @@ struct State {
 
 bool logarithmic() { return kGeneral ? p.operation != kSoftmax : !kPlainSoftmax; }
 
-uint state_index(Team team, uint part) { return p.first_state + team.row * p.states_per_row + part; }
+uint state_index(Team team, uint piece) { return p.first_state + team.row * p.states_per_row + piece; }
 
-State load_part(Team team, uint part) {
-  const uvec2 words = states[state_index(team, part)];
+State load_state(Team team, uint piece) {
+  const uvec2 words = states[state_index(team, piece)];
   return State(words.x, float_of(words.y));
 }
 
 // Terms are (the lifted weight below the maximum, the copies of the maximum), so that leaving one copy out
 // depends on no position.
-vec2 terms_of(Row row, uint top, State part) {
-  const uint gap = gap_of(row, top, part.top, has_tame_slope(row));
-  precise float weight = gap == 0 ? part.rest * kLift : (1 + part.rest) * weight_of(gap);
+vec2 terms_of(Row row, uint top, State one) {
+  const uint gap = gap_of(row, top, one.top, has_ordinary_slope(row));
+  precise float weight = gap == 0 ? one.rest * kPrescale : (1 + one.rest) * weight_of(gap);
   return vec2(weight, gap == 0);
 }
 
 // A lane may take thousands of parts, so the sum is compensated.
-vec2 weigh_parts(Team team, Row row, uint top) {
+vec2 weigh_states(Team team, Row row, uint top) {
   precise vec2 sum = vec2(0);
   precise vec2 lost = vec2(0);
-  for (uint part = team.lane; part < p.parts; part += 1u << p.lane_bits) {
-    precise vec2 terms = terms_of(row, top, load_part(team, part)) - lost;
+  for (uint piece = team.lane; piece < p.merged_states; piece += 1u << p.lane_bits) {
+    precise vec2 terms = terms_of(row, top, load_state(team, piece)) - lost;
     precise vec2 next = sum + terms;
     lost = (next - sum) - terms;
     sum = next;
@@ -95,7 +95,7 @@ float weigh_plainly(Team team, uint top) {
     if (!is_used(team, pack)) break;
     [[unroll]] for (int i = 0; i < 4; ++i) {
       precise float half_gap = fma(float_of(min(held[pack][i], kLowest)), -0.5, half_top);
-      const float weight = lifted_power(share_of_binades(half_gap), -kBinades);
+      const float weight = prescaled_power(share_of_binades(half_gap), -kBinades);
       sums[i] += weight;
       held[pack][i] = bits_of(weight);
     }
@@ -109,23 +109,23 @@ State find_state(Team team, Row row) {
   load_piece(team, row);
   State state;
   [[dont_flatten]] if (p.whole_at != kNowhere) {
-    state = load_part(team, p.whole_at);
+    state = load_state(team, p.whole_at);
   } else {
     state.top = larger(largest_held(team), row.extra);
-    for (uint part = team.lane; part < p.parts; part += 1u << p.lane_bits) {
-      state.top = larger(state.top, load_part(team, part).top);
+    for (uint piece = team.lane; piece < p.merged_states; piece += 1u << p.lane_bits) {
+      state.top = larger(state.top, load_state(team, piece).top);
     }
     state.top = team_max(team, state.top);
   }
   precise vec2 own = kPlainSoftmax ? vec2(weigh_plainly(team, state.top), 0) : weigh_piece(team, row, state.top);
   [[dont_flatten]] if (p.whole_at != kNowhere) return state;
 
-  [[dont_flatten]] if (p.parts > 0) {
-    own = weigh_parts(team, row, state.top);
-    if (kPlainSoftmax) own.x += own.y * kLift;
+  [[dont_flatten]] if (p.merged_states > 0) {
+    own = weigh_states(team, row, state.top);
+    if (kPlainSoftmax) own.x += own.y * kPrescale;
   }
   const vec2 total = kPlainSoftmax ? vec2(team_sum(team, vec2(own.x, 0)).x, 0) : team_sum(team, own);
-  precise float rest = total.x * (1 / kLift) + (total.y - 1);
+  precise float rest = total.x * (1 / kPrescale) + (total.y - 1);
   return State(state.top, rest);
 }
 
@@ -139,12 +139,12 @@ uint logsumexp(Row row, State state) {
 // Turns what `held` has into the results.
 void finish_piece(State state) {
   const uint nothing = logarithmic() ? kMinusInfinity : 0;
-  precise float factor = logarithmic() ? log_one_plus(state.rest) : 1 / (1 + state.rest) * (1 / kLift);
+  precise float factor = logarithmic() ? log_one_plus(state.rest) : 1 / (1 + state.rest) * (1 / kPrescale);
   [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
     [[unroll]] for (int i = 0; i < 4; ++i) {
-      const uint left = held[pack][i];
-      precise float result = logarithmic() ? (0 - factor) - float_of(left) : float_of(left) * factor;
-      held[pack][i] = logarithmic() && left == kInfinity ? nothing : bits_of(result);
+      const uint gap_or_weight = held[pack][i];
+      precise float result = logarithmic() ? (0 - factor) - float_of(gap_or_weight) : float_of(gap_or_weight) * factor;
+      held[pack][i] = logarithmic() && gap_or_weight == kInfinity ? nothing : bits_of(result);
     }
   }
   [[dont_flatten]] if (!is_finite(state.top)) {
@@ -154,7 +154,7 @@ void finish_piece(State state) {
 }
 
 void main() {
-  if (launched_group() >= p.strips * p.pieces) return;
+  if (launched_group() >= p.row_groups * p.pieces) return;
   const Team team = find_team();
   const Row row = read_row(team);
   const State state = find_state(team, row);

@@ -21,25 +21,25 @@ uint thread_number() {
 
 uint lane_shift() { return kAccess == kWide ? 0 : p.lane_shift; }
 
-// A dispatch on two axes may have a few more workgroups than p.strips * p.pieces.
+// A dispatch on two axes may have a few more workgroups than p.row_groups * p.pieces.
 uint launched_group() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 
 // A thread's lane is p.lane_bits bits of its number, from bit lane_shift() up. The other bits pick the row.
 Team find_team() {
   const uint thread = thread_number();
   // A second reading goes backwards, to meet what the first left in the cache.
-  const uint group = p.whole_at != kNowhere ? p.strips * p.pieces - 1 - launched_group() : launched_group();
+  const uint group = p.whole_at != kNowhere ? p.row_groups * p.pieces - 1 - launched_group() : launched_group();
   uint piece = 0;
-  if (p.pieces > 1) piece = group / p.strips;
+  if (p.pieces > 1) piece = group / p.row_groups;
   const uint across = gl_WorkGroupSize.x >> p.lane_bits;
   const uint place = lane_shift() == 0 ? thread >> p.lane_bits : thread & (across - 1);
-  const uint row = (group - piece * p.strips) * across + place;
+  const uint row = (group - piece * p.row_groups) * across + place;
   const uint lane = thread >> lane_shift() & ((1u << p.lane_bits) - 1);
   return Team(thread, lane, min(row, p.rows - 1), piece, row < p.rows);
 }
 
-shared uvec2 mailboxes[2][gl_WorkGroupSize.x];
-uint mailbox_turn = 0;
+shared uvec2 exchanged[2][gl_WorkGroupSize.x];
+uint exchange_turn = 0;
 
 uvec2 combine(uvec2 a, uvec2 b, bool adds) {
   precise vec2 sum = uintBitsToFloat(a) + uintBitsToFloat(b);
@@ -55,10 +55,10 @@ uvec2 reduce(Team team, uvec2 value, bool adds) {
     value = combine(value, uvec2(subgroupShuffleXor(value.x, bit), subgroupShuffleXor(value.y, bit)), adds);
   }
   for (; bit < end; bit *= 2) {
-    mailboxes[mailbox_turn][team.thread] = value;
+    exchanged[exchange_turn][team.thread] = value;
     barrier();  // no lane reads before its partner has written, or writes here again before the next barrier
-    value = combine(value, mailboxes[mailbox_turn][team.thread ^ bit], adds);
-    mailbox_turn ^= 1;
+    value = combine(value, exchanged[exchange_turn][team.thread ^ bit], adds);
+    exchange_turn ^= 1;
   }
   return value;
 }

@@ -41,12 +41,12 @@ void fit_bytes(Box& box, Dims dims, const core::RowProblem& problem, std::span<c
       const Reach reach = reach_of(problem, operand, box);
       return (reach.highest - reach.lowest + 1) * core::size_of(problem.array[operand].dtype) <= bytes;
     };
-    const auto span_of = [&](int d) {
+    const auto reach_along = [&](int d) {
       return (box.extent[d] - 1) * std::abs(problem.dims[d].stride[operand]);
     };
     while (!fits()) {
       int widest = dims.first;
-      for (int d = dims.first; d < dims.end; ++d) widest = span_of(d) > span_of(widest) ? d : widest;
+      for (int d = dims.first; d < dims.end; ++d) widest = reach_along(d) > reach_along(widest) ? d : widest;
       shorten(box.extent[widest]);
     }
   }

@@ -48,14 +48,14 @@ void fit_bytes(Box& box, Dims dims, const core::RowProblem& problem, std::span<c
 /// Shortens the slowest of `dims` until they hold at most `most` elements.
 void fit_count(Box& box, Dims dims, int64_t most);
 
-/// Covers `dims` of `whole` with boxes no larger than `tile`, and calls `visit` with each.
+/// Covers `dims` of `whole` with boxes no larger than `most`, and calls `visit` with each.
 template <class Visit>
-void each_tile(const Box& whole, Dims dims, const Indices& tile, Visit visit) {
+void each_box(const Box& whole, Dims dims, const Indices& most, Visit visit) {
   Box box = whole;
   for (int d = dims.first; d < dims.end;) {
-    for (d = dims.first; d < dims.end; ++d) box.extent[d] = std::min(tile[d], whole.extent[d] - box.first[d]);
+    for (d = dims.first; d < dims.end; ++d) box.extent[d] = std::min(most[d], whole.extent[d] - box.first[d]);
     visit(box);
-    for (d = dims.first; d < dims.end && (box.first[d] += tile[d]) >= whole.extent[d]; ++d) box.first[d] = 0;
+    for (d = dims.first; d < dims.end && (box.first[d] += most[d]) >= whole.extent[d]; ++d) box.first[d] = 0;
   }
 }
 

@@ -87,7 +87,7 @@ class Builder {
       : problem_(problem), plan_(plan), limits_(limits), scratch_(scratch) {}
 
   std::vector<Dispatch> build() && {
-    each_tile(whole_box(problem_), batch_dims(problem_), plan_.read, [&](const Box& rows) {
+    each_box(whole_box(problem_), batch_dims(problem_), plan_.read, [&](const Box& rows) {
       if (plan_.split) return add_split(rows);
       add(rows, plan_.teams).takes_sink = 1;
     });
@@ -97,18 +97,18 @@ class Builder {
  private:
   void add_split(const Box& rows) {
     uint32_t saved = 0;
-    each_tile(rows, row_dims(problem_), plan_.read, [&](const Box& segment) {
-      add(segment, plan_.teams, saved).takes_sink = saved == 0;
+    each_box(rows, row_dims(problem_), plan_.read, [&](const Box& range) {
+      add(range, plan_.teams, saved).takes_sink = saved == 0;
       saved += dispatches_.back().parameters.pieces;
     });
 
     Box states_only = rows;
     std::fill_n(states_only.extent.begin(), problem_.axis_rank, 0);
     add(states_only, {plan_.merging_lanes, false, false}, problem_.reduces() ? Parameters::kNowhere : saved)
-        .parts = saved;
+        .merged_states = saved;
     if (problem_.reduces()) return;
-    each_tile(rows, row_dims(problem_), plan_.written,
-              [&](const Box& segment) { add(segment, plan_.teams).whole_at = saved; });
+    each_box(rows, row_dims(problem_), plan_.written,
+             [&](const Box& range) { add(range, plan_.teams).whole_at = saved; });
   }
 
   /// Adds a dispatch that saves states from `saves_at` on, or else writes results.
@@ -161,9 +161,9 @@ class Builder {
     const uint32_t across = plan_.kernel.threads / teams.lanes;
     p.lane_bits = std::countr_zero(uint32_t(teams.lanes));
     p.lane_shift = teams.across ? std::countr_zero(across) : 0;
-    p.strips = ceil_div(p.rows, across);
+    p.row_groups = ceil_div(p.rows, across);
     p.pieces = plan_.pieces_in(p.row_length);
-    const int64_t groups = int64_t{p.strips} * p.pieces;
+    const int64_t groups = int64_t{p.row_groups} * p.pieces;
     const int64_t down = ceil_div(groups, limits_.groups_across);
     dispatch.groups = {uint32_t(ceil_div(groups, down)), uint32_t(down)};
   }

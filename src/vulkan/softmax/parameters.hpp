@@ -45,28 +45,28 @@ struct Parameters {
   PerSlot type;    // a softly_dtype, or 0 for an array that is not bound
   std::array<uint32_t, kStreamCount> in_packs;  // whether every pack is adjacent and aligned
 
-  // What turns a row's count, or 0 if there is no array of them, into a position within the segment.
+  // What turns a row's count, or 0 if there is no array of them, into a position within the range.
   Shift lengths_shift;   // from lengths to the end of what is kept
   Shift diagonal_shift;  // from query_start + query to the end
   Shift window_shift;    // and to the beginning
 
   uint32_t rows;
-  uint32_t row_length;  // of the segment; 0 in a dispatch that only merges states
+  uint32_t row_length;  // of the range; 0 in a dispatch that only merges states
   uint32_t axis_rank;
   uint32_t rank;
 
-  uint32_t strips;      // the workgroups that cover the rows
-  uint32_t pieces;      // in the segment, each with its own strips
+  uint32_t row_groups;  // the workgroups that cover the rows
+  uint32_t pieces;      // in the range, each with its own row_groups
   uint32_t lane_bits;   // log2 of a team's lanes
   uint32_t lane_shift;  // log2 of the threads from one lane to the next
   uint32_t interleaved;
 
   uint32_t first_state;  // of the first row, from the binding's start
   uint32_t states_per_row;
-  uint32_t parts;       // how many of the row's states are merged
-  uint32_t whole_at;    // where a second reading finds their merger, or kNowhere
-  uint32_t saves_at;    // where the first piece's state goes, or kNowhere to write results
-  uint32_t takes_sink;  // whether the first piece does
+  uint32_t merged_states;  // how many of the row's states are merged
+  uint32_t whole_at;       // where a second reading finds their merger, or kNowhere
+  uint32_t saves_at;       // where the first piece's state goes, or kNowhere to write results
+  uint32_t takes_sink;     // whether the first piece does
 
   uint32_t operation;
   uint32_t empty_is_zero;

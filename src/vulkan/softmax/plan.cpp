@@ -22,7 +22,7 @@ int lanes_for(int64_t wanted, int most) {
   return int(std::bit_ceil(uint64_t(std::min<int64_t>(wanted, most))));
 }
 
-/// The plain kernel takes the scales that has_tame_slope() in logits.glsl would pass.
+/// The plain kernel takes the scales that has_ordinary_slope() in logits.glsl would pass.
 bool is_general(const RowProblem& problem) {
   return core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59;
 }
@@ -36,7 +36,7 @@ int packs_of(const RowProblem& problem) {
   return is_general(problem) ? tuning::kFewPacks : tuning::kManyPacks;
 }
 
-/// For segments of `length`.
+/// For ranges of `length`.
 Teams choose_teams(const RowProblem& problem, int64_t length, const Limits& limits) {
   const int64_t packs = ceil_div<int64_t>(length, 4);
   const int64_t wanted = ceil_div<int64_t>(packs, packs_of(problem));
@@ -110,7 +110,7 @@ SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t 
   // A binding starts at an aligned byte before the box, and ends with a whole word.
   const int64_t room = limits.binding_bytes - limits.binding_alignment - 4;
 
-  // A segment leaves half of a binding to the batch. The output has no say in the first reading, so its
+  // A range leaves half of a binding to the batch. The output has no say in the first reading, so its
   // layout cannot change a sum.
   Box read = whole;
   std::fill(read.extent.begin() + batch.first, read.extent.begin() + batch.end, 1);
@@ -122,9 +122,9 @@ SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t 
   SoftmaxPlan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
   plan.teams = choose_teams(problem, read.count(row), limits);
   plan.kernel.packs = packs_of(problem);
-  each_tile(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
+  each_box(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
   plan.split = plan.pieces > 1 || written.extent != read.extent;
-  plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kPartsPerLane), tuning::kFewThreads);
+  plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kStatesPerLane), tuning::kFewThreads);
 
   const int64_t row_bytes = plan.split ? plan.states_per_row() * SoftmaxPlan::kStateBytes : 0;
   const auto take_batch = [&](Box& to, const Box& from) {

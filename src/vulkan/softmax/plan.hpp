@@ -46,7 +46,7 @@ struct Teams {
 
 /// A row that is not one piece is split: a first reading leaves each piece's state in scratch memory, a
 /// dispatch merges them, and a second reading writes. A dispatch binds a box: some rows of the batch, and a
-/// segment of each.
+/// range of each.
 struct SoftmaxPlan {
   static constexpr int64_t kStateBytes = 8;
 
@@ -62,7 +62,7 @@ struct SoftmaxPlan {
   [[nodiscard]] int64_t piece_length() const { return int64_t{4} * kernel.packs * teams.lanes; }
   [[nodiscard]] int64_t states_per_row() const { return pieces + 1; }
 
-  /// In a segment of `length`. An empty one has a piece too, for the sink.
+  /// In a range of `length`. An empty one has a piece too, for the sink.
   [[nodiscard]] int64_t pieces_in(int64_t length) const {
     return std::max<int64_t>(core::ceil_div(length, piece_length()), 1);
   }

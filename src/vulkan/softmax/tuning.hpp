@@ -26,7 +26,7 @@ constexpr int kLeastColumnsAcross = 32;
 constexpr int64_t kLongestFineSplit = 1 << 26;
 
 /// The states that a lane merges, until a team is a workgroup.
-constexpr int kPartsPerLane = 2;
+constexpr int kStatesPerLane = 2;
 
 /// Split rows are done in rounds that need no more scratch memory than this, unless a single row does.
 constexpr int64_t kMostScratchBytes = 4 << 20;

@@ -79,7 +79,7 @@ std::vector<Table> random_tables() {
 /// do the tiled and the spread columns.
 std::vector<int64_t> order_of_additions(const RowPlan& plan) {
   const auto* held = std::get_if<cuda::HeldRows>(&plan.strategy);
-  if (const auto* rows = held ? &held->cut : std::get_if<cuda::StagedRows>(&plan.strategy)) {
+  if (const auto* rows = held ? &held->staged : std::get_if<cuda::StagedRows>(&plan.strategy)) {
     return {rows->lanes, rows->parts, rows->part_length, plan.pieces, int64_t{plan.split}};
   }
   if (const auto* columns = std::get_if<cuda::StagedColumns>(&plan.strategy)) {

@@ -34,7 +34,7 @@ TEST(CudaSamplePlan, EveryPlanCoversItsRowAndFitsItsDevice) {
         ASSERT_TRUE(std::has_single_bit(unsigned(plan.threads)));
         ASSERT_LE(plan.blocks, limits.cluster_size);
         ASSERT_LE(plan.shared_bytes, cuda::tuning::most_shared_bytes(limits));
-        ASSERT_TRUE(plan.slice_length > 0 && plan.slice_length % cuda::kWarp == 0);
+        ASSERT_TRUE(plan.tile_length > 0 && plan.tile_length % cuda::kWarp == 0);
       }
     }
   }

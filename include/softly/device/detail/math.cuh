@@ -35,9 +35,9 @@ SOFTLY_DEVICE double unflushed_fma(double a, double b, double c) { return fma(a,
 
 /// 2^(gap * slope + lift) for gap <= 0 and a whole lift from 0 to 64, within 2 ulp after the exponent's
 /// rounding. It is exact at 0 and at -inf, and may flush subnormal results.
-SOFTLY_DEVICE float power_of_two(float gap, float slope, float lift) {
+SOFTLY_DEVICE float power_of_two(float gap, float slope, float prescale_log2) {
   float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(fmaf(gap, slope, lift)));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(fmaf(gap, slope, prescale_log2)));
   return result;
 }
 
@@ -48,10 +48,10 @@ static __constant__ double kExp2Fit[] = {0x1.e9d3fe3952179p-32, 0x1.e6063f7217bc
                                          0x1.ebfbdff82c598p-3,  0x1.62e42fefa39efp-1};
 
 /// Unlike exp2(), it has no branch and no constants to build, so it takes half the instructions.
-SOFTLY_DEVICE double power_of_two(double gap, double slope, double lift) {
+SOFTLY_DEVICE double power_of_two(double gap, double slope, double prescale_log2) {
   constexpr double kRounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
-  const double rounded = fma(gap, slope, kRounder + lift);
-  const double r = fma(gap, slope, (kRounder + lift) - rounded);
+  const double rounded = fma(gap, slope, kRounder + prescale_log2);
+  const double r = fma(gap, slope, (kRounder + prescale_log2) - rounded);
   double fit = kExp2Fit[0];
   unrolled<10>([&](int i) { fit = fma(fit, r, kExp2Fit[i + 1]); });
   const double power = __hiloint2double(int(unsigned(__double2loint(rounded) + 1023) << 20), 0);

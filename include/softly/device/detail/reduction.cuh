@@ -37,8 +37,8 @@ class SoftmaxReduction {
     }
   }
 
-  static SOFTLY_DEVICE State state(W max, W sum, W drop, W ties) {
-    return {max, unflushed_fma(sum, drop, ties - 1)};
+  static SOFTLY_DEVICE State state(W max, W sum, W postscale, W ties) {
+    return {max, unflushed_fma(sum, postscale, ties - 1)};
   }
 
   /// Finite even when the maximum is -inf, whose elements then weigh 0 rather than NaN.
@@ -51,19 +51,19 @@ class SoftmaxReduction {
     return row().boosted(fma(logit, row().scale().shrink, origin));
   }
 
-  [[nodiscard]] SOFTLY_DEVICE W weight(W gap, bool lifted) const {
-    return power_of_two(gap, row().scale().slope2, lifted ? row().lift() : 0);
+  [[nodiscard]] SOFTLY_DEVICE W weight(W gap, bool prescaled) const {
+    return power_of_two(gap, row().scale().slope2, prescaled ? row().prescale_log2() : 0);
   }
 
   /// Merges part(0), ..., part(count - 1) for every lane of the team.
-  template <class Part>
-  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, Part part) const {
+  template <class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
     // Most merges have a part a lane at most, so the first is fetched once.
-    const State first = team.rank() < count ? part(team.rank()) : State{-kInfinity<W>, 0};
+    const State first = team.rank() < count ? state_at(team.rank()) : State{-kInfinity<W>, 0};
     const auto each = [&](auto body) {
       body(first);
 #pragma unroll 1
-      for (int i = team.rank() + team.size; i < count; i += team.size) body(part(i));
+      for (int i = team.rank() + team.size; i < count; i += team.size) body(state_at(i));
     };
     W max = -kInfinity<W>;
     each([&](const State& one) { max = larger(max, one.max); });
@@ -71,8 +71,9 @@ class SoftmaxReduction {
     W sum = 0;
     W ties = 0;
     each([&](const State& one) {
-      const W lifted = (1 + one.rest) * weight(gap(one.max, origin(max)), true);
-      sum = one.max == max ? unflushed_fma(one.rest, W{1}, sum) : unflushed_fma(lifted, row().drop(), sum);
+      const W prescaled = (1 + one.rest) * weight(gap(one.max, origin(max)), true);
+      sum = one.max == max ? unflushed_fma(one.rest, W{1}, sum)
+                           : unflushed_fma(prescaled, row().postscale(), sum);
       if (one.max == max) ties += 1;
     });
     return state(max, team.reduce(sum, Plus{}), 1, team.reduce(ties, Plus{}));
@@ -103,9 +104,10 @@ class SoftmaxReduction {
 
   /// The same from its gap, or for softmax its weight.
   template <class Form>
-  [[nodiscard]] SOFTLY_DEVICE W complete(const Values<W, 1>& left, Form logarithmic,
+  [[nodiscard]] SOFTLY_DEVICE W complete(const Values<W, 1>& gap_or_weight, Form logarithmic,
                                          const Ending& ending) const {
-    return logarithmic ? fma(left[0], row().scale().slope, ending.factor) : left[0] * ending.factor;
+    return logarithmic ? fma(gap_or_weight[0], row().scale().slope, ending.factor)
+                       : gap_or_weight[0] * ending.factor;
   }
 
  private:
@@ -120,7 +122,7 @@ template <class State, int Length>
 class UnscaledReduction : public SoftmaxReduction<State, UnscaledReduction<State, Length>> {
   using W = decltype(State::max);
 
-  static constexpr int kLift = bits_in(Length);
+  static constexpr int kPrescaleLog2 = bits_in(Length);
 
  public:
   // Not defaulted, which would make it an aggregate.
@@ -128,8 +130,8 @@ class UnscaledReduction : public SoftmaxReduction<State, UnscaledReduction<State
 
   static SOFTLY_DEVICE Scale<W> scale() { return split_scale<W>(1); }
   static SOFTLY_DEVICE W boosted(W value) { return value; }
-  static SOFTLY_DEVICE W lift() { return kLift; }
-  static SOFTLY_DEVICE W drop() { return 1 / W(uint64_t{1} << kLift); }
+  static SOFTLY_DEVICE W prescale_log2() { return kPrescaleLog2; }
+  static SOFTLY_DEVICE W postscale() { return 1 / W(uint64_t{1} << kPrescaleLog2); }
 };
 
 }  // namespace softly::detail::device

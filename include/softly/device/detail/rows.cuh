@@ -91,7 +91,7 @@ class GroupRows {
           return Sums{warp.reduce(own.weights, Plus{}), Logarithmic ? warp.reduce(own.ties, Plus{}) : 0};
         });
     unrolled<Rows>([&](int row) {
-      states[row] = reduction_.state(maxima[row], sums[row].weights, Logarithmic ? reduction_.drop() : 1,
+      states[row] = reduction_.state(maxima[row], sums[row].weights, Logarithmic ? reduction_.postscale() : 1,
                                      sums[row].ties);
     });
   }
@@ -100,7 +100,7 @@ class GroupRows {
     unrolled<Rows>([&](int row) {
       const auto ending = reduction_.ending(states[row], Logarithmic, kNan<W>);
       unrolled<Items>([&](int i) {
-        results[row][i] = convert<V>(reduction_.complete({left_[row][i]}, Logarithmic, ending));
+        results[row][i] = convert<V>(reduction_.complete({gaps_or_weights_[row][i]}, Logarithmic, ending));
       });
     });
   }
@@ -114,7 +114,7 @@ class GroupRows {
     const auto terms = generate<Items>([&](int i) {
       const W gap = reduction_.gap(widen(logits[i]), reduction_.origin(max));
       const W weight = reduction_.weight(gap, Logarithmic);
-      left_[row][i] = Logarithmic ? gap : weight;
+      gaps_or_weights_[row][i] = Logarithmic ? gap : weight;
       W term = -0.F;  // unlike 0, the compiler need not add it
       reduction_.add(weight, Logarithmic && widen(logits[i]) == max, term, own.ties);
       return term;
@@ -124,7 +124,7 @@ class GroupRows {
   }
 
   UnscaledReduction<State, Exchange::kThreads * Items> reduction_;
-  Values<Values<W, Items>, Rows> left_;
+  Values<Values<W, Items>, Rows> gaps_or_weights_;
 };
 
 }  // namespace softly::detail::device

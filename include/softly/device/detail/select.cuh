@@ -60,23 +60,23 @@ class Selection {
       if (group_.rank == 0) unrolled<Rows>([&](int row) { token_slot(row) = unfound(row); });
     }
     Values<Values<float, Items>, Rows> running;
-    const auto sums = add_up<32>(generate<Rows>([&](int row) {
+    const auto sums = scan<32>(generate<Rows>([&](int row) {
       float sum = -0.F;  // unlike 0, the compiler need not add it
       unrolled<Items>([&](int i) {
         running[row][i] = sum += power_of_two(rows_[row].z[i] - rows_[row].max, 1.44269504F, 0);
       });
       return __float_as_uint(fmaf(sum, kUnits, kRounder)) - __float_as_uint(kRounder);
     }));
-    announce([&](int row) {
+    broadcast_tokens([&](int row) {
       const auto total = float(sums[row].total);
       const float rest = fmaf(total, rows_[row].uniform, -float(sums[row].before)) * (1 / kUnits);
       const auto beyond = generate<Items>([&](int i) { return running[row][i] - rest; });
-      const float room = fold<1>(generate<Items>([&](int i) { return fabsf(beyond[i]); }),
-                                 [](float a, float b) { return fminf(a, b); })[0];
+      const float clearance = fold<1>(generate<Items>([&](int i) { return fabsf(beyond[i]); }),
+                                      [](float a, float b) { return fminf(a, b); })[0];
       int item = 0;
       unrolled<Items - 1>([&](int i) { item += int(__float_as_uint(beyond[i]) >> 31); });
-      return beyond[Items - 1] > 0 && fminf(room, rest) > fmaf(total, kRelativeMargin, kMargin) ? item
-                                                                                                : kNone;
+      return beyond[Items - 1] > 0 && fminf(clearance, rest) > fmaf(total, kRelativeMargin, kMargin) ? item
+                                                                                                     : kNone;
     });
     bool proved = true;
     unrolled<Rows>([&](int row) { proved = proved && rows_[row].token != kNone; });
@@ -93,8 +93,8 @@ class Selection {
       });
       return fold<1>(rows_[row].weights, Plus{})[0];
     });
-    const auto sums = add_up<kWeightBits>(own);
-    announce([&](int row) {
+    const auto sums = scan<kWeightBits>(own);
+    broadcast_tokens([&](int row) {
       Row& one = rows_[row];
       one.total = sums[row].total;
       // In a thread that lies past the point, this wraps around.
@@ -144,7 +144,7 @@ class Selection {
 
   /// Of the threads' weights, which are under 2^Bits.
   template <int Bits, class Word>
-  SOFTLY_DEVICE Values<Sums<Word>, Rows> add_up(const Values<Word, Rows>& own) const {
+  SOFTLY_DEVICE Values<Sums<Word>, Rows> scan(const Values<Word, Rows>& own) const {
     const auto across = [](Word value) {
       if constexpr (sizeof(Word) == 4) {
         return warp_sum(value);
@@ -155,7 +155,7 @@ class Selection {
     const auto warp_totals = generate<Rows>([&](int row) { return across(own[row]); });
     if constexpr (kWarps > 1) group_.publish(kSums, warp_totals);
     return generate<Rows>([&](int row) {
-      Sums<Word> sums{sum_before(own[row], group_.lane()), warp_totals[row]};
+      Sums<Word> sums{warp_exclusive_sum(own[row], group_.lane()), warp_totals[row]};
       if constexpr (kWarps > 1) {
         const auto below = [&](int end) {
           return group_.collect(
@@ -170,7 +170,7 @@ class Selection {
 
   /// Tells every thread each row's token. `find(row)` gives its item in at most one thread, and else kNone.
   template <class Find>
-  SOFTLY_DEVICE void announce(Find find) {
+  SOFTLY_DEVICE void broadcast_tokens(Find find) {
     unrolled<Rows>([&](int row) {
       const int item = find(row);
       const int token = group_.rank * Items + item;

@@ -101,7 +101,7 @@ SOFTLY_DEVICE Word warp_min(Word value) {
 
 /// The sum over the lanes before this one. Each step takes three shuffles at once, so there are only three.
 template <class Word>
-SOFTLY_DEVICE Word sum_before(Word own, int lane) {
+SOFTLY_DEVICE Word warp_exclusive_sum(Word own, int lane) {
   Word running = own;
 #pragma unroll
   for (int step = 1; step < kWarpSize; step *= 4) {

@@ -2,19 +2,19 @@
 // threads post and every block receives whole.
 #pragma once
 
-#include "cuda/sampling/integers.cuh"
+#include "cuda/sampling/collectives.cuh"
 
 namespace softly::cuda::sampling {
 
 /// Rounds take turns at two boxes, and need no other barrier. In each, every warp posts a word, or the block
 /// posts one after a __syncthreads(). So whoever has a letter knows that nobody still reads the one before,
 /// and may post the next into that box. For the same reason a block may leave once it has the last.
-class Mail {
+class ClusterExchange {
  public:
   /// Every thread of the cluster constructs it, and calls connect() before the first round.
-  SOFTLY_DEVICE explicit Mail(const SamplePlan& plan) : plan_(plan) {
+  SOFTLY_DEVICE explicit ClusterExchange(const SamplePlan& plan) : plan_(plan) {
     if (plan.blocks == 1) return;
-    if (threadIdx.x < 2) cluster::Barrier{header().mail_barriers + threadIdx.x}.set_up();
+    if (threadIdx.x < 2) cluster::Mbarrier{header().exchange_barriers + threadIdx.x}.set_up();
     cluster::arrive_started();
   }
 
@@ -23,11 +23,11 @@ class Mail {
   }
 
   /// All the lanes of `team` have the same word, and share the work. It goes to the first `blocks`.
-  SOFTLY_DEVICE void post(Team team, int place, uint64_t word, int blocks) const {
-    deliver({team.rank(), team.size}, blocks, box() + place, word);
+  SOFTLY_DEVICE void send(Team team, int place, uint64_t word, int blocks) const {
+    send_to({team.rank(), team.size}, blocks, buffer() + place, word);
   }
-  SOFTLY_DEVICE void post(Team team, int place, uint64_t word) const {
-    post(team, place, word, plan_.blocks);
+  SOFTLY_DEVICE void send(Team team, int place, uint64_t word) const {
+    send(team, place, word, plan_.blocks);
   }
 
   /// This thread writes to every `step`-th block from `first`.
@@ -38,7 +38,7 @@ class Mail {
 
   /// Posts to a place outside the box, which no block may be using.
   template <class T>
-  SOFTLY_DEVICE void deliver(Route route, int blocks, T* place, const T& value) const {
+  SOFTLY_DEVICE void send_to(Route route, int blocks, T* place, const T& value) const {
     if (plan_.blocks == 1) {
       if (route.first == 0) *place = value;
       return;
@@ -56,17 +56,17 @@ class Mail {
       if (threadIdx.x == 0) barrier().expect(words * sizeof(uint64_t));
       barrier().await(round_ / 2);
     }
-    const uint64_t* const letter = box();
+    const uint64_t* const received = buffer();
     ++round_;
-    return letter;
+    return received;
   }
 
  private:
-  [[nodiscard]] SOFTLY_DEVICE uint64_t* box() const {
-    return shared_memory<uint64_t>(plan_.mail_offset) + round_ % 2 * plan_.mail_words;
+  [[nodiscard]] SOFTLY_DEVICE uint64_t* buffer() const {
+    return shared_memory<uint64_t>(plan_.exchange_offset) + round_ % 2 * plan_.exchange_words;
   }
-  [[nodiscard]] SOFTLY_DEVICE cluster::Barrier barrier() const {
-    return {header().mail_barriers + round_ % 2};
+  [[nodiscard]] SOFTLY_DEVICE cluster::Mbarrier barrier() const {
+    return {header().exchange_barriers + round_ % 2};
   }
 
   const SamplePlan& plan_;

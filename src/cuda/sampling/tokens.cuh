@@ -1,7 +1,7 @@
 // A block's tokens in shared memory, as the z that the bias, the penalties and the mask make of the logits.
 #pragma once
 
-#include "cuda/sampling/integers.cuh"
+#include "cuda/sampling/collectives.cuh"
 
 namespace softly::cuda::sampling {
 
@@ -14,17 +14,17 @@ using Quad = Values<float, 4>;
 constexpr float kMinusInfinity = -kInfinity<float>;
 
 /// Some of a part's tokens. Beyond both ends, -inf fills up the aligned quads.
-struct Slice {
+struct Tile {
   float* z;
   int first;  // the id of z[0]
   int count;
 
-  /// The slice from token `offset` of a part.
-  SOFTLY_DEVICE Slice(const SampleJob& job, int part, int offset, int lead = 0) {
+  /// The tile from token `offset` of a part.
+  SOFTLY_DEVICE Tile(const SampleJob& job, int part, int offset, int lead = 0) {
     const SamplePlan& plan = job.plan;
-    z = shared_memory<float>(plan.slices_offset) + (part & (plan.warps() - 1)) * plan.pitch() + lead;
+    z = shared_memory<float>(plan.tiles_offset) + (part & (plan.warps() - 1)) * plan.pitch() + lead;
     first = part * plan.part_length + offset;
-    count = max(0, min(min(plan.slice_length, plan.part_length - offset), job.problem.length - first));
+    count = max(0, min(min(plan.tile_length, plan.part_length - offset), job.problem.length - first));
   }
 
   SOFTLY_DEVICE void pad(int lead) const {
@@ -65,7 +65,8 @@ SOFTLY_DEVICE Values<float, kBatch> read_reals(const SampleProblem& problem, Rol
 /// In place of its z, each token has its count in the history, and this bit if it is in the prompt.
 constexpr uint32_t kPrompted = 1U << 31;
 
-SOFTLY_DEVICE void tally(const SampleJob& job, int64_t row, int first_part, int offset, Role role) {
+SOFTLY_DEVICE void count_occurrences(const SampleJob& job, int64_t row, int first_part, int offset,
+                                     Role role) {
   const core::List& table = job.problem.list(role);
   if (!job.problem.has(role)) return;
   const int64_t start = job.problem.row_offset(role, row);
@@ -76,10 +77,10 @@ SOFTLY_DEVICE void tally(const SampleJob& job, int64_t row, int first_part, int 
         uint64_t(core::read_count(table, start + i * table.stride)) - first_part * part_length;
     if (place >= uint32_t(job.plan.warps() * part_length)) continue;
     const int part = int(place) / part_length;
-    const Slice slice(job, first_part + part, offset);
+    const Tile tile(job, first_part + part, offset);
     const int j = int(place) - part * part_length - offset;
-    if (j < 0 || j >= slice.count) continue;
-    auto* const count = reinterpret_cast<uint32_t*>(slice.z + j);
+    if (j < 0 || j >= tile.count) continue;
+    auto* const count = reinterpret_cast<uint32_t*>(tile.z + j);
     role == Role::prompt ? atomicOr(count, kPrompted) : atomicAdd(count, 1);
   }
 }
@@ -89,7 +90,7 @@ static __device__ __noinline__ float penalised(float z, uint32_t tally, detail::
   return penalties.apply(z, float(tally & ~kPrompted));
 }
 
-SOFTLY_DEVICE void mask(const SampleProblem& problem, int64_t row, const Slice& slice) {
+SOFTLY_DEVICE void mask(const SampleProblem& problem, int64_t row, const Tile& tile) {
   const core::List& list = problem.list(Role::allowed);
   const int64_t start = problem.row_offset(Role::allowed, row);
   with_flag(list.dtype == Dtype::boolean, [&](auto boolean) {
@@ -99,73 +100,73 @@ SOFTLY_DEVICE void mask(const SampleProblem& problem, int64_t row, const Slice& 
       return __ldg(static_cast<const uint32_t*>(list.data) + start + id / 32 * list.stride) & 1U << id % 32;
     };
 #pragma unroll 1
-    for (int j = lane(); j < slice.count; j += kBatch / 2 * kWarp) {
+    for (int j = lane(); j < tile.count; j += kBatch / 2 * kWarp) {
       const auto allowed = generate<kBatch / 2>(
-          [&](int i) { return j + i * kWarp < slice.count ? allows(slice.first + j + i * kWarp) : 1; });
+          [&](int i) { return j + i * kWarp < tile.count ? allows(tile.first + j + i * kWarp) : 1; });
       unrolled<kBatch / 2>([&](int i) {
-        if (allowed[i] == 0) slice.z[j + i * kWarp] = kMinusInfinity;
+        if (allowed[i] == 0) tile.z[j + i * kWarp] = kMinusInfinity;
       });
     }
   });
 }
 
-/// Fills the block's slices from token `offset` of each part. It takes any type, stride and adjustment. `raw`
+/// Fills the block's tiles from token `offset` of each part. It takes any type, stride and adjustment. `raw`
 /// leaves the logits as they are, but for a NaN, which ranks as -inf.
 static __device__ __noinline__ void stage(const SampleJob& job, int64_t row, int part, int offset, bool raw) {
   const SampleProblem& problem = job.problem;
-  const Slice slice(job, part, offset);
+  const Tile tile(job, part, offset);
   detail::Penalties penalties{1, 0, 0};
   if (!raw && (problem.has(Role::prompt) || problem.has(Role::history))) {
     penalties = {problem.real(Role::repetition_penalty, row), problem.real(Role::frequency_penalty, row),
                  problem.real(Role::presence_penalty, row)};
   }
   const bool penalises = !penalties.idle();
-  __syncthreads();  // the search for a token reads another warp's slice
+  __syncthreads();  // the search for a token reads another warp's tile
   if (penalises) {
-    for (int j = lane(); j < slice.count; j += kWarp) slice.z[j] = 0;
+    for (int j = lane(); j < tile.count; j += kWarp) tile.z[j] = 0;
     __syncthreads();  // any thread may count any token
-    tally(job, row, part - warp(), offset, Role::prompt);
-    tally(job, row, part - warp(), offset, Role::history);
+    count_occurrences(job, row, part - warp(), offset, Role::prompt);
+    count_occurrences(job, row, part - warp(), offset, Role::history);
     __syncthreads();  // the counts are complete
   }
 #pragma unroll 1
-  for (int j = lane(); j < slice.count; j += kBatch * kWarp) {
-    const int left = slice.count - j;
-    auto z = read_reals(problem, Role::logits, row, slice.first + j, left);
+  for (int j = lane(); j < tile.count; j += kBatch * kWarp) {
+    const int left = tile.count - j;
+    auto z = read_reals(problem, Role::logits, row, tile.first + j, left);
     if (raw) {
       unrolled<kBatch>([&](int i) { z[i] = larger(kMinusInfinity, z[i]); });
     } else if (problem.has(Role::bias)) {
-      const auto bias = read_reals(problem, Role::bias, row, slice.first + j, left);
+      const auto bias = read_reals(problem, Role::bias, row, tile.first + j, left);
       unrolled<kBatch>([&](int i) { z[i] += bias[i]; });
     }
     if (penalises) {
       unrolled<kBatch>([&](int i) {
-        const uint32_t count = i * kWarp < left ? __float_as_uint(slice.z[j + i * kWarp]) : 0;
+        const uint32_t count = i * kWarp < left ? __float_as_uint(tile.z[j + i * kWarp]) : 0;
         if (count != 0) z[i] = penalised(z[i], count, penalties);
       });
     }
     unrolled<kBatch>([&](int i) {
-      if (i * kWarp < left) slice.z[j + i * kWarp] = z[i];
+      if (i * kWarp < left) tile.z[j + i * kWarp] = z[i];
     });
   }
-  if (!raw && problem.has(Role::allowed)) mask(problem, row, slice);
-  slice.pad(0);
+  if (!raw && problem.has(Role::allowed)) mask(problem, row, tile);
+  tile.pad(0);
   __syncthreads();  // threads read each other's tokens
 }
 
 }  // namespace staging
 
 /// Every thread of the block calls its functions together.
-class Window {
+class StagedTokens {
  public:
   /// Where `holds_all` is a constant true, the passes have no call that would cost them their registers.
-  SOFTLY_DEVICE Window(const SampleJob& job, int64_t row, int part, bool holds_all)
+  SOFTLY_DEVICE StagedTokens(const SampleJob& job, int64_t row, int part, bool holds_all)
       : job_(job), row_(row), part_(part), holds_all_(holds_all) {}
 
   /// Comes before the first pass. `meanwhile()` runs while plain logits are on their way.
   template <class Meanwhile>
-  SOFTLY_DEVICE void open(Meanwhile meanwhile) {
-    const Loader<WarpCrew> loader(job_.plan.copy, {header().copy_barriers + warp()});
+  SOFTLY_DEVICE void stage(Meanwhile meanwhile) {
+    const Loader<ThisWarp> loader(job_.plan.copy, {header().copy_barriers + warp()});
     const Dtype dtype = job_.problem.list(Role::logits).dtype;
     if (job_.plan.copied) {
       dtype == Dtype::f32 ? start_copy<float>(loader) : start_copy<uint16_t>(loader);
@@ -176,23 +177,23 @@ class Window {
     if (!job_.plan.copied) return;
     loader.finish();
     if (dtype != Dtype::f32) dtype == Dtype::f16 ? widen_copy<__half>() : widen_copy<__nv_bfloat16>();
-    slice(part_, 0).pad(lead_);
+    tile(part_, 0).pad(lead_);
     __syncwarp();  // other lanes read the padding
   }
 
   /// For a call that adjusts the logits.
-  SOFTLY_DEVICE void open_raw() {
+  SOFTLY_DEVICE void restage_raw() {
     raw_ = true;
     if (holds_all_) staging::stage(job_, row_, part_, 0, raw_);
   }
 
-  /// Calls `body(slice)` with each slice of a part of this block, in order.
+  /// Calls `body(tile)` with each tile of a part of this block, in order.
   template <class Body>
-  SOFTLY_DEVICE void each_slice(int part, Body body) const {
+  SOFTLY_DEVICE void each_tile(int part, Body body) const {
 #pragma unroll 1
-    for (int offset = 0; offset < job_.plan.part_length; offset += job_.plan.slice_length) {
+    for (int offset = 0; offset < job_.plan.part_length; offset += job_.plan.tile_length) {
       if (!holds_all_) staging::stage(job_, row_, part_, offset, raw_);
-      body(slice(part, offset));
+      body(tile(part, offset));
       if (holds_all_) break;
     }
   }
@@ -200,7 +201,7 @@ class Window {
   /// Calls `body(quad, id)` with each of this thread's quads and its first id, in rising order.
   template <int Unroll = 2, class Body>
   SOFTLY_DEVICE void each(Body body) const {
-    each_slice(part_, [&](const Slice& own) {
+    each_tile(part_, [&](const Tile& own) {
 #pragma unroll(Unroll)
       for (int j = 4 * lane() - lead_; j < own.count; j += 4 * kWarp) body(own.quad(j), own.first + j);
     });
@@ -208,31 +209,31 @@ class Window {
 
   [[nodiscard]] SOFTLY_DEVICE int part() const { return part_; }
 
-  /// How many tokens each slice lies past its first quad.
+  /// How many tokens each tile lies past its first quad.
   [[nodiscard]] SOFTLY_DEVICE int lead() const { return lead_; }
 
  private:
-  [[nodiscard]] SOFTLY_DEVICE Slice slice(int part, int offset) const { return {job_, part, offset, lead_}; }
+  [[nodiscard]] SOFTLY_DEVICE Tile tile(int part, int offset) const { return {job_, part, offset, lead_}; }
 
-  /// Where the aligned packs of a slice are copied to: for 16 bits, the second half of its room.
+  /// Where the aligned packs of a tile are copied to: for 16 bits, the second half of its room.
   template <class T>
   [[nodiscard]] SOFTLY_DEVICE T* copied_packs() const {
-    return reinterpret_cast<T*>(Slice(job_, part_, 0).z) + (sizeof(T) == 2 ? job_.plan.pitch() : 0);
+    return reinterpret_cast<T*>(Tile(job_, part_, 0).z) + (sizeof(T) == 2 ? job_.plan.pitch() : 0);
   }
 
   template <class T>
-  SOFTLY_DEVICE void start_copy(const Loader<WarpCrew>& loader) {
-    const Slice own(job_, part_, 0);
-    const auto run =
-        contiguous_run(job_.problem.row_start<const T>(Role::logits, row_) + own.first, own.count);
-    lead_ = run.lead();
-    loader.add(run, copied_packs<T>() + lead_, Team{kWarp}, job_.plan.readable);
+  SOFTLY_DEVICE void start_copy(const Loader<ThisWarp>& loader) {
+    const Tile own(job_, part_, 0);
+    const auto range =
+        contiguous_range(job_.problem.row_start<const T>(Role::logits, row_) + own.first, own.count);
+    lead_ = range.lead();
+    loader.add(range, copied_packs<T>() + lead_, Team{kWarp}, job_.plan.readable);
   }
 
   /// The z overtake no element that is still to be read.
   template <class T>
   SOFTLY_DEVICE void widen_copy() const {
-    const Slice own(job_, part_, 0);
+    const Tile own(job_, part_, 0);
 #pragma unroll 2
     for (int start = 0; start < lead_ + own.count; start += 4 * kWarp) {
       const int j = min(start + 4 * lane(), job_.plan.pitch() - 4);

@@ -10,7 +10,7 @@ namespace softly::cuda {
 
 /// Every thread of the block constructs it, and later calls merge(). Shared memory starts with its barrier.
 template <class Op, int Lanes>
-class RowTeam {
+class PartPlace {
   using State = typename Op::State;
 
  public:
@@ -22,7 +22,7 @@ class RowTeam {
   int64_t first;  // the part's first position
   int count;
 
-  SOFTLY_DEVICE RowTeam(const Op& op, const StagedRows& shape, const Pieces& pieces)
+  SOFTLY_DEVICE PartPlace(const Op& op, const StagedRows& shape, const Pieces& pieces)
       : shape_(shape), blocks_(pieces.phase == Phase::whole ? pieces.count : 1) {
     const BlockPlace block = BlockPlace::pieces_first(pieces);
     team = threadIdx.x / Lanes;
@@ -35,8 +35,8 @@ class RowTeam {
     count = present ? int(max(int64_t(0), min(op.problem.length - first, int64_t(shape.part_length)))) : 0;
     if (blocks_ == 1) return;
     if (threadIdx.x == 0) {
-      swapped().set_up();
-      swapped().expect(blocks_ * shape.parts * sizeof(State));
+      arrived().set_up();
+      arrived().expect(blocks_ * shape.parts * sizeof(State));
     }
     cluster::arrive_started();
   }
@@ -56,9 +56,9 @@ class RowTeam {
     if (blocks_ > 1) {
       cluster::wait();  // a block must have set up its barrier before anything is sent to it
       if (rank < (for_all ? blocks_ : 1))
-        cluster::send(rank, states + piece * shape_.parts + part, own, swapped());
+        cluster::send(rank, states + piece * shape_.parts + part, own, arrived());
       if (!for_all && !gathers()) return own;
-      swapped().await();
+      arrived().await();
     } else {
       if (rank == 0) states[part] = own;
       __syncthreads();  // every team reads every state
@@ -68,7 +68,7 @@ class RowTeam {
   }
 
  private:
-  static SOFTLY_DEVICE cluster::Barrier swapped() { return {shared_memory<uint64_t>()}; }
+  static SOFTLY_DEVICE cluster::Mbarrier arrived() { return {shared_memory<uint64_t>()}; }
 
   const StagedRows& shape_;
   int blocks_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/rows/held.cuh"
-#include "cuda/rows/run.cuh"
+#include "cuda/rows/range.cuh"
 #include "cuda/segments/plan.hpp"
 
 namespace softly::cuda::segments {
@@ -17,7 +17,7 @@ SOFTLY_DEVICE int64_t opaque(int64_t value) {
 }
 
 /// Lanes `across` apart share a row.
-struct StretchLanes {
+struct HeadLanes {
   ColumnLanes<1> lanes;
 
   template <class V, int N>
@@ -34,20 +34,20 @@ struct StretchLanes {
 /// A whole warp makes each call. Its lanes may have different segments only if each has its own row, and one
 /// chunk.
 template <class Op, bool Ordered>
-class Stretch {
+class ItemRange {
   using T = typename Op::Element;
   static constexpr int kSlots = SegmentPlan::kSlots;
   static constexpr int kFewSlots = 4;
 
   /// Padding adds zeros to the running sums, so every size gives the same bits.
   template <int Slots>
-  using Chunk = Held<Op, StretchLanes, Slots, Slots, Slots, kFewSlots>;
+  using Chunk = Held<Op, HeadLanes, Slots, Slots, Slots, kFewSlots>;
 
  public:
   /// `longest` is the warp's largest `count`. A lane that is past the last head, or not `present`, only joins
   /// the shuffles.
-  SOFTLY_DEVICE Stretch(const Op& op, const SegmentPlan& plan, int across, int64_t segment, int64_t head,
-                        int64_t first, int count, int longest, bool present)
+  SOFTLY_DEVICE ItemRange(const Op& op, const SegmentPlan& plan, int across, int64_t segment, int64_t head,
+                          int64_t first, int count, int longest, bool present)
       : op_(op),
         segments_(plan.segments),
         row_(op, segment * plan.heads + min(head, plan.heads - 1)),
@@ -64,7 +64,7 @@ class Stretch {
 
   [[nodiscard]] SOFTLY_DEVICE bool owner() const { return present_ && rank_ == 0; }
 
-  /// All of the operation, if the stretch is its whole segment.
+  /// All of the operation, if the range is its whole segment.
   template <class Form>
   SOFTLY_DEVICE void transform(Form form) const {
     if (most_slots_ > kSlots) return write(form, row_.finish(reduce(form), form, owner()));
