@@ -1,10 +1,10 @@
 // cross_entropy and token_stats as the kernels see them: what one row adds up, and what follows from that.
 #pragma once
 
+#include "core/row_options.hpp"
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/shaping.cuh"
-#include "cuda/rows/element_type.cuh"
-#include "cuda/softmax/dispatch.cuh"
+#include "cuda/rows/dispatch.cuh"
 
 namespace softly::cuda::losses {
 

@@ -1,7 +1,7 @@
 // Multiplies a gradient's rows in place. A row whose factor is 1 is not touched, which is the usual case.
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
-#include "cuda/rows/element_type.cuh"
+#include "cuda/rows/dispatch.cuh"
 #include "cuda/rows/range.cuh"
 
 namespace softly::cuda {

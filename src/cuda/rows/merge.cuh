@@ -1,11 +1,13 @@
 // Between the two readings of split rows: merges their pieces' states in a fixed tree, one level a launch.
 #pragma once
 
-#include "cuda/softmax/dispatch.cuh"
+#include "cuda/rows/lanes.cuh"
+#include "cuda/rows/launch.hpp"
 
 namespace softly::cuda {
 
 constexpr int kMergeThreads = 128;
+static_assert(kMostBlocks <= INT_MAX - RowPlan::kFanIn, "the pieces are rounded up to whole merges");
 
 /// Each warp merges up to RowPlan::kFanIn states. The level that leaves one a row leaves its ending instead.
 template <class Op>

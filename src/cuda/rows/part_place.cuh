@@ -4,7 +4,6 @@
 
 #include "cuda/rows/async.cuh"
 #include "cuda/rows/pieces.cuh"
-#include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/rows/lanes.cuh"
-#include "cuda/runtime/launch.hpp"
+#include "cuda/rows/launch.hpp"
 
 namespace softly::cuda {
 

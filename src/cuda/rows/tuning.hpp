@@ -10,8 +10,6 @@ namespace softly::cuda::tuning {
 /// The most threads in a block of the rows' and columns' kernels.
 constexpr int kMostThreads = 256;
 
-constexpr int kLargestCluster = 16;
-
 /// The most shared memory that a block asks for. With fewer than two blocks on a multiprocessor, nothing
 /// loads while the other computes, and reading a row twice is as quick.
 constexpr int most_shared_bytes(const Limits& limits) { return limits.shared_bytes / 2 - 512; }

@@ -5,8 +5,6 @@
 #include <mutex>
 
 #include "cuda/backend.hpp"
-#include "cuda/rows/tuning.hpp"
-#include "cuda/runtime/launch.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -19,17 +17,18 @@ bool skips_memory_checks = false;
 Limits ask_limits(CUcontext context, cudaStream_t stream) {
   const CurrentContext current(context);
   const int device = current_device();
+  const Probe probe = probe_kernel();
   // The code may be older than the device, which then compiles its PTX.
   cudaFuncAttributes code{};
-  check(cudaFuncGetAttributes(&code, probe_kernel()), "loading the kernels");
+  check(cudaFuncGetAttributes(&code, probe.kernel), "loading the kernels");
   Limits limits{code.ptxVersion, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 1};
   if (limits.architecture >= 90 && attribute(cudaDevAttrClusterLaunch, device) != 0) {
-    raise_limits(probe_kernel(), limits.shared_bytes, true);
+    raise_limits(probe.kernel, limits.shared_bytes, true);
     // Each block takes a whole multiprocessor here, so that the answer holds for every kernel.
-    ClusterLaunch largest(tuning::kLargestCluster, tuning::kMostThreads, limits.shared_bytes, 1, stream);
-    check(cudaOccupancyMaxPotentialClusterSize(&limits.cluster_size, probe_kernel(), &largest.config),
+    ClusterLaunch largest(kLargestClusterSize, probe.threads, limits.shared_bytes, 1, stream);
+    check(cudaOccupancyMaxPotentialClusterSize(&limits.cluster_size, probe.kernel, &largest.config),
           "asking about clusters");
-    limits.cluster_size = std::clamp(limits.cluster_size, 1, tuning::kLargestCluster);
+    limits.cluster_size = std::clamp(limits.cluster_size, 1, kLargestClusterSize);
   }
   return limits;
 }

@@ -11,4 +11,13 @@ struct Limits {
   int cluster_size;  // the most blocks in a cluster; 1 where there are none
 };
 
+/// A kernel and its largest block. The limits come from asking the driver about it.
+struct Probe {
+  const void* kernel;
+  int threads;
+};
+
+/// All kernels are built alike, so any would serve. One of their files defines this.
+Probe probe_kernel();
+
 }  // namespace softly::cuda

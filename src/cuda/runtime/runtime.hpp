@@ -14,6 +14,8 @@ namespace softly::cuda {
 constexpr int kDefaultSharedBytes = 48 << 10;
 constexpr int kPortableClusterSize = 8;
 
+constexpr int kLargestClusterSize = 16;
+
 /// Throws unless `result` is success. `doing` completes "while ...".
 void check(cudaError_t result, const char* doing);
 

@@ -6,9 +6,9 @@
 
 #include "core/backend.hpp"
 #include "cuda/runtime/context.hpp"
-#include "cuda/runtime/launch.hpp"
 #include "cuda/runtime/scratch.hpp"
-#include "cuda/sampling/plan.hpp"
+#include "cuda/sampling/launch.hpp"
+#include "cuda/softmax/launch.hpp"
 
 namespace softly::cuda {
 namespace {

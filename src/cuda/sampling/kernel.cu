@@ -1,5 +1,5 @@
 // The sampler: one launch from the logits to each row's token, with a cluster of blocks for a row.
-#include "cuda/runtime/launch.hpp"
+#include "cuda/sampling/launch.hpp"
 #include "cuda/sampling/report.cuh"
 
 namespace softly::cuda {
@@ -15,7 +15,6 @@ SOFTLY_DEVICE core::RowSettings read_settings(const SampleProblem& problem, int6
       [&](Role role) { return __shfl_sync(kWholeWarp, count, int(role) - core::kRealRoles); });
 }
 
-/// The lean kernel has no details, and takes only rows that stay on the chip.
 template <bool Lean>
 __global__ void __maxnreg__(Lean ? 80 : 128) sample(const __grid_constant__ SampleJob job) {
   Row row(job, Lean || job.plan.holds_all());

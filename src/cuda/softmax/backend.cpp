@@ -5,8 +5,8 @@
 #include "core/backend.hpp"
 #include "core/softmax/problem.hpp"
 #include "cuda/runtime/context.hpp"
-#include "cuda/runtime/launch.hpp"
 #include "cuda/runtime/scratch.hpp"
+#include "cuda/softmax/launch.hpp"
 
 namespace softly::cuda {
 namespace {

@@ -4,7 +4,6 @@
 #include "core/row_options.hpp"
 #include "cuda/rows/pieces.cuh"
 #include "cuda/rows/range.cuh"
-#include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
 

@@ -3,6 +3,7 @@
 // parts and the order of additions are those of the staged rows, and so are the bits.
 #include "cuda/rows/part_place.cuh"
 #include "cuda/rows/tuning.hpp"
+#include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
 namespace {

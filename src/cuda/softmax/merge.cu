@@ -1,5 +1,6 @@
 // The merge of split rows, for softmax, its siblings and their gradients.
 #include "cuda/rows/merge.cuh"
+#include "cuda/softmax/dispatch.cuh"
 
 namespace softly::cuda {
 

@@ -105,8 +105,9 @@ void launch(const StagedRows& shape, const Launch& call) {
   launch_as<Reader::general, tuning::kSmallTeam>(shape, call);
 }
 
-const void* probe_kernel() {
-  return reinterpret_cast<const void*>(staged_rows<Forward<float, Reader::plain>, kWarp, float>);
+Probe probe_kernel() {
+  return {reinterpret_cast<const void*>(staged_rows<Forward<float, Reader::plain>, kWarp, float>),
+          tuning::kMostThreads};
 }
 
 }  // namespace softly::cuda
