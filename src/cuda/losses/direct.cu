@@ -26,7 +26,7 @@ struct LaneElements {
                              int64_t length)
       : first(row.template element<T>(operand, team.rank())),
         step(problem.dims[0].stride[operand] * team.size),
-        count(teams_before(length - team.rank() + team.size - 1, team)) {}
+        count((length - team.rank() + team.size - 1) >> log2_of(team.size)) {}
 
   /// Those past the last are -inf.
   [[nodiscard]] SOFTLY_DEVICE auto batch(int64_t from) const {
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(LossPlan::kThreads) direct_loss(const __grid_c
   const LossProblem& problem = op.problem;
   const Team team{lanes};
   // Teams past the last row stay for the shuffles, and read nothing.
-  const int64_t place = teams_before(int64_t{blockIdx.x} * blockDim.x + threadIdx.x, team);
+  const int64_t place = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> log2_of(team.size);
   const int64_t index = min(place, problem.rows - 1);
   typename Op::Row row(op, index);
   row.prepare(team);

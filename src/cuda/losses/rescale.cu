@@ -1,6 +1,6 @@
 // Multiplies a gradient's rows in place. A row whose factor is 1 is not touched, which is the usual case.
+#include "core/row_options.hpp"
 #include "cuda/losses/launch.hpp"
-#include "cuda/losses/state.cuh"
 #include "cuda/rows/dispatch.cuh"
 #include "cuda/rows/range.cuh"
 
@@ -12,8 +12,8 @@ using namespace core::loss;
 template <class T>
 __global__ void rescale(const __grid_constant__ LossProblem problem, const RescalePlan plan) {
   using W = Work<T>;
-  const Team team{plan.lanes};
-  const int64_t task = losses::teams_before(int64_t{blockIdx.x} * blockDim.x + threadIdx.x, team);
+  const Movers movers{plan.lanes};
+  const int64_t task = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> log2_of(movers.size);
   const int64_t piece = task / problem.rows;
   const int64_t row = task - piece * problem.rows;
   const W assumed = W(core::row_real(problem, kAssumed, row, problem.assumed));
@@ -32,8 +32,8 @@ __global__ void rescale(const __grid_constant__ LossProblem problem, const Resca
                        [&](int i) { return values[i] == 0 ? of_zero : values[i] * ratio; })));
   };
   const auto packing = Packing<kPack<T>>::exact(range);
-  packing.template each_pack<1>(team, [&](int j) { multiply(range.begin + j, Int<kPack<T>>{}); });
-  packing.each_loose(team, [&](int j) { multiply(range.at(j), Int<1>{}); });
+  packing.template each_pack<1>(movers, [&](int j) { multiply(range.begin + j, Int<kPack<T>>{}); });
+  packing.each_loose(movers, [&](int j) { multiply(range.at(j), Int<1>{}); });
 }
 
 }  // namespace

@@ -12,9 +12,6 @@ namespace softly::cuda::losses {
 using namespace core::loss;
 using softly::device::SoftmaxState;
 
-/// lanes / team.size, without a division.
-SOFTLY_DEVICE int64_t teams_before(int64_t lanes, Team team) { return lanes >> (__ffs(team.size) - 1); }
-
 /// With t = z - max for each class.
 template <class W>
 struct LossState {

@@ -12,6 +12,9 @@ namespace softly::cuda {
 using namespace detail::device;
 static_assert(kWarp == kWarpSize);
 
+/// The exponent of a power of two.
+SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
+
 /// A team that shares one row.
 struct TeamLanes {
   static constexpr int kRows = 1;

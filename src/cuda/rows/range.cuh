@@ -49,6 +49,16 @@ SOFTLY_DEVICE auto row_range(const RowProblem& problem, Operand operand, int64_t
   return Range<T, decltype(scattered)>{start + first, count, problem.contiguous_rows(operand), scattered};
 }
 
+/// The `size` adjacent threads that move one range, a power of two. Unlike a team, they may be a whole block.
+struct Movers {
+  int size;
+
+  SOFTLY_DEVICE explicit Movers(int size) : size(size) {}
+  SOFTLY_DEVICE Movers(Team team) : size(team.size) {}
+
+  [[nodiscard]] SOFTLY_DEVICE int rank() const { return int(threadIdx.x) & (size - 1); }
+};
+
 /// A run cut into a head, whole aligned packs of N elements, and a tail. A scattered run is all head.
 template <int N>
 struct Packing {
@@ -75,18 +85,18 @@ struct Packing {
 
   /// Calls `body(j)` with the first element of each of this lane's packs.
   template <int Unroll, class Body>
-  SOFTLY_DEVICE void each_pack(Team team, Body body) const {
+  SOFTLY_DEVICE void each_pack(Movers movers, Body body) const {
 #pragma unroll(Unroll)
-    for (int j = head + team.rank() * N; j < head + packs * N; j += team.size * N) body(j);
+    for (int j = head + movers.rank() * N; j < head + packs * N; j += movers.size * N) body(j);
   }
 
   [[nodiscard]] SOFTLY_DEVICE int loose_element(int k) const { return k < head ? k : k + packs * N; }
 
   /// Calls `body(j)` for each of this lane's loose elements.
   template <class Body>
-  SOFTLY_DEVICE void each_loose(Team team, Body body) const {
+  SOFTLY_DEVICE void each_loose(Movers movers, Body body) const {
 #pragma unroll 1
-    for (int k = team.rank(); k < loose; k += team.size) body(loose_element(k));
+    for (int k = movers.rank(); k < loose; k += movers.size) body(loose_element(k));
   }
 };
 
@@ -115,22 +125,22 @@ class Loader {
   }
 
   template <class Range, class T>
-  SOFTLY_DEVICE void add(const Range& range, T* place, Team team, const AddressRange& readable) const {
+  SOFTLY_DEVICE void add(const Range& range, T* place, Movers movers, const AddressRange& readable) const {
     constexpr int kWidth = kPack<T>;
     const auto packing = Packing<kWidth>::covering(range, readable);
     if (copy_ == Copy::bulk) {
-      if (team.rank() == 0 && packing.packs > 0)
+      if (movers.rank() == 0 && packing.packs > 0)
         bulk::load(place + packing.head, range.begin + packing.head, packing.packs * 16, barrier_);
     } else if (copy_ == Copy::asynchronous) {
-      packing.template each_pack<1>(team, [&](int j) { start_copy(place + j, range.begin + j); });
+      packing.template each_pack<1>(movers, [&](int j) { start_copy(place + j, range.begin + j); });
     } else {
       packing.template each_pack<kBatch>(
-          team, [&](int j) { store_shared(place + j, load<kWidth>(range.begin + j)); });
+          movers, [&](int j) { store_shared(place + j, load<kWidth>(range.begin + j)); });
     }
 #pragma unroll 1
-    for (int k = team.rank(); k < packing.loose; k += kBatch * team.size) {
+    for (int k = movers.rank(); k < packing.loose; k += kBatch * movers.size) {
       const auto j = generate<kBatch>([&](int i) {
-        return packing.loose_element(k + i * team.size < packing.loose ? k + i * team.size : k);
+        return packing.loose_element(k + i * movers.size < packing.loose ? k + i * movers.size : k);
       });
       const auto addresses = generate<kBatch>([&](int i) { return range.at(j[i]); });
       const auto elements = generate<kBatch>([&](int i) { return *addresses[i]; });
@@ -164,14 +174,15 @@ class Storer {
   }
 
   template <class Range, class T>
-  SOFTLY_DEVICE void add(const Range& range, const T* place, Team team) const {
+  SOFTLY_DEVICE void add(const Range& range, const T* place, Movers movers) const {
     const auto packing = Packing<kPack<T>>::exact(range);
     if (!bulk_) {
-      packing.template each_pack<1>(team, [&](int j) { store(range.begin + j, load<kPack<T>>(place + j)); });
-    } else if (team.rank() == 0 && packing.packs > 0) {
+      packing.template each_pack<1>(movers,
+                                    [&](int j) { store(range.begin + j, load<kPack<T>>(place + j)); });
+    } else if (movers.rank() == 0 && packing.packs > 0) {
       bulk::store(range.begin + packing.head, place + packing.head, packing.packs * 16);
     }
-    packing.each_loose(team, [&](int j) { *range.at(j) = place[j]; });
+    packing.each_loose(movers, [&](int j) { *range.at(j) = place[j]; });
   }
 
   SOFTLY_DEVICE void finish() const {
@@ -182,13 +193,13 @@ class Storer {
   bool bulk_;
 };
 
-/// Shares `count` runs among the crew's teams of `movers` threads: calls `body(index, team)`.
+/// Shares `count` runs among the crew's teams of `movers` threads: calls `body(index, movers)`.
 template <class Threads, class Body>
-SOFTLY_DEVICE void each_range(int count, int movers, Body body) {
-  const int shift = __ffs(movers) - 1;
+SOFTLY_DEVICE void each_range(int count, int threads, Body body) {
+  const int shift = log2_of(threads);
 #pragma unroll 1
   for (int index = Threads::rank() >> shift; index < count; index += Threads::size() >> shift)
-    body(index, Team{movers});
+    body(index, Movers{threads});
 }
 
 }  // namespace softly::cuda

@@ -246,7 +246,7 @@ class Row {
     for (int i = warp(); i < sums; i += job.plan.warps())
       exchange.send(Team{kWarp}, block * sums + i, warp_sum(amount_in(i * kWarp + lane())));
     const int coarse = find_goal(sums, goal);
-    const int fine = ThisBlock::rank() >> (__ffs(job.plan.warps()) - 1);
+    const int fine = ThisBlock::rank() >> log2_of(job.plan.warps());
     exchange.send(Team{job.plan.warps()}, block * kWarp + fine, amount_in(coarse * kWarp + fine));
     return {bins, uint32_t(coarse * kWarp + find_goal(kWarp, goal))};
   }

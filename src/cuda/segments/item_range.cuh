@@ -7,9 +7,6 @@
 
 namespace softly::cuda::segments {
 
-/// Of a power of two.
-SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
-
 /// Keeps the compiler from working out every slot's address ahead of a loop, at two registers each.
 SOFTLY_DEVICE int64_t opaque(int64_t value) {
   asm volatile("" : "+l"(value));

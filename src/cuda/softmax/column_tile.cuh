@@ -50,13 +50,14 @@ class ColumnTile {
   /// The byte in shared memory of the first element. The positions of a tile's tables follow each other.
   [[nodiscard]] SOFTLY_DEVICE int start() const { return tile_.offset + range(0).lead() * int(sizeof(T)); }
 
-  /// Calls `body(run, place, team)` for each run that this thread helps to move.
+  /// Calls `body(run, place, movers)` for each run that this thread helps to move.
   template <class Body>
   SOFTLY_DEVICE void each_range(Body body) const {
     const int first = start();
-    cuda::each_range<ThisBlock>(tile_.flat ? 1 : bounds_.positions, tile_.movers, [&](int index, Team team) {
-      body(range(index), shared_memory<std::remove_const_t<T>>(first + index * tile_.pitch), team);
-    });
+    cuda::each_range<ThisBlock>(
+        tile_.flat ? 1 : bounds_.positions, tile_.movers, [&](int index, Movers movers) {
+          body(range(index), shared_memory<std::remove_const_t<T>>(first + index * tile_.pitch), movers);
+        });
   }
 
   /// Fetches what each column's span keeps, and leaves the rest of the tile as it is. Threads go across the

@@ -122,7 +122,7 @@ SOFTLY_DEVICE void merge_columns(const Op& op, const StagedColumns& shape, const
   using Row = typename Op::Row;
   constexpr int kWidth = kPack<typename Op::Element>;
   const int columns = shape.across * kWidth;
-  const int log_across = __ffs(shape.across) - 1;
+  const int log_across = log2_of(shape.across);
   const int log_team = max(0, min(5, __ffs(int(blockDim.x)) - __ffs(columns)));
   const Team team{1 << log_team};
   State* const states = shared_memory<State>(shape.states_offset);
@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
   const auto& problem = op.problem;
   const BlockPlace block =
       pieces.phase == Phase::whole ? BlockPlace::pieces_first(pieces) : BlockPlace::groups_first(pieces);
-  const int log_across = __ffs(shape.across) - 1;
+  const int log_across = log2_of(shape.across);
   const int x = int(threadIdx.x) & (shape.across - 1);
 
   Packs own;
@@ -182,7 +182,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
   own.step = int(blockDim.x) >> log_across;
   own.first = int64_t(block.piece) * shape.turns * own.step + (threadIdx.x >> log_across);
   const bool present = own.row < problem.rows;  // threads past the last column stay for the barriers
-  const int64_t turns_left = (problem.length - own.first + own.step - 1) >> (__ffs(own.step) - 1);
+  const int64_t turns_left = (problem.length - own.first + own.step - 1) >> log2_of(own.step);
   own.turns = present ? int(min(turns_left, int64_t(shape.turns))) : 0;
   stage_tile(op, shape, own);
 

@@ -164,7 +164,7 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const
                                   const TileBounds& bounds, const Values<int, Op::kStreams>& input_starts,
                                   int output_start, Form form) {
   const Team team{shape.lanes};
-  const int shift = __ffs(team.size) - 1;
+  const int shift = log2_of(team.size);
   const int count = (shape.piece_length - team.rank() + team.size - 1) >> shift;
   const int place_in_warp = ThisWarp::rank() >> shift;
 #pragma unroll 1
@@ -222,8 +222,9 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
         return input.start();
       }
     }
-    input.each_range(
-        [&](const auto& range, auto* place, Team team) { loader.add(range, place, team, op.readable[s]); });
+    input.each_range([&](const auto& range, auto* place, Movers movers) {
+      loader.add(range, place, movers, op.readable[s]);
+    });
     if (shape.prefetch > 0 && pieces.phase == Phase::reduce)
       input.prefetch_later(shape.prefetch, op.readable[s]);
     return input.start();
@@ -240,7 +241,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, resident_blocks<Op>(Slot
   const Storer<ThisBlock> storer(shape.copy);
   op.with_output_type([&](auto type) {
     output(type).each_range(
-        [&](const auto& range, const auto* place, Team team) { storer.add(range, place, team); });
+        [&](const auto& range, const auto* place, Movers movers) { storer.add(range, place, movers); });
   });
   storer.finish();
 }

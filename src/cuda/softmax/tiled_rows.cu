@@ -22,13 +22,13 @@ struct RowTile {
     return row_range<T>(problem, operand, first_row + index, 0, int(problem.length) * (tile.flat ? rows : 1));
   }
 
-  /// Calls `body(run, place, team)` for each run that this lane helps to move.
+  /// Calls `body(run, place, movers)` for each run that this lane helps to move.
   template <class Body>
   SOFTLY_DEVICE void each_range(Body body) const {
-    cuda::each_range<ThisWarp>(tile.flat ? 1 : rows, tile.movers, [&](int index, Team team) {
+    cuda::each_range<ThisWarp>(tile.flat ? 1 : rows, tile.movers, [&](int index, Movers movers) {
       const auto one = range(index);
       body(one, shared_memory<std::remove_const_t<T>>(room + tile.offset + index * tile.pitch) + one.lead(),
-           team);
+           movers);
     });
   }
 
@@ -102,8 +102,9 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
   const auto input_starts = generate<Op::kStreams>([&](int s) {
     const RowTile<const typename Op::Element> input{problem, Op::input(s), shape.inputs[s],
                                                     room,    first_row,    rows};
-    input.each_range(
-        [&](const auto& range, auto* place, Team team) { loader.add(range, place, team, op.readable[s]); });
+    input.each_range([&](const auto& range, auto* place, Movers movers) {
+      loader.add(range, place, movers, op.readable[s]);
+    });
     return input.start();
   });
   int output_start = 0;
@@ -127,7 +128,7 @@ __global__ void tiled_rows(const __grid_constant__ Op op, const __grid_constant_
   const Storer<ThisWarp> storer(shape.copy);
   op.with_output_type([&](auto type) {
     output(type).each_range(
-        [&](const auto& range, const auto* place, Team team) { storer.add(range, place, team); });
+        [&](const auto& range, const auto* place, Movers movers) { storer.add(range, place, movers); });
   });
   storer.finish();
 }
