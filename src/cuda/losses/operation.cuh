@@ -1,7 +1,6 @@
 // cross_entropy and token_stats as the kernels see them: what one row adds up, and what follows from that.
 #pragma once
 
-#include "core/row_options.hpp"
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/shaping.cuh"
 #include "cuda/rows/dispatch.cuh"

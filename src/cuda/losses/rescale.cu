@@ -1,5 +1,4 @@
 // Multiplies a gradient's rows in place. A row whose factor is 1 is not touched, which is the usual case.
-#include "core/row_options.hpp"
 #include "cuda/losses/launch.hpp"
 #include "cuda/rows/dispatch.cuh"
 #include "cuda/rows/range.cuh"
