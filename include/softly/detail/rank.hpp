@@ -1,11 +1,13 @@
-// The order of tokens, by z and then by lower id, as the order of one integer.
+// Ranks tokens for sampling: by larger z, and then by lower id. One integer key holds both, so comparing keys
+// compares ranks.
 #pragma once
 
 #include <softly/detail/rounding.hpp>
 
 namespace softly::detail {
 
-/// A float's level is its place among all floats. Neighbours have neighbouring levels, and both zeros this.
+/// A float's level is its place among all floats, as an integer. Neighbouring floats have neighbouring
+/// levels, and both zeros have this one.
 constexpr uint32_t kZeroLevel = 0x80000000;
 constexpr uint32_t kMinusInfinityLevel = kZeroLevel - 0x7f800000;
 

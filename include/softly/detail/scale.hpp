@@ -1,4 +1,4 @@
-// A scale, split so that it adds no rounding before the row's maximum is subtracted.
+// Splits softmax's scale into factors, so that it adds no rounding before the row's maximum is subtracted.
 #pragma once
 
 #include <softly/detail/host_device.hpp>

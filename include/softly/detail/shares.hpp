@@ -1,4 +1,4 @@
-// Exact shares of a sum of weights: the products with top_p, min_p and the draw's u.
+// Multiplies a sum of integer weights by a fraction, exactly: by top_p, by min_p, or by the draw's uniform u.
 #pragma once
 
 #include <softly/detail/rounding.hpp>
@@ -20,8 +20,8 @@ struct Share {
   }
 };
 
-/// The least weight that is positive and not under share * total. top_p keeps tokens until their weights add
-/// up to this, and min_p those that weigh this much alone.
+/// max(1, ceil(share * total)). top_p keeps tokens until their weights add up to this, and min_p keeps those
+/// that weigh this much alone.
 SOFTLY_INLINE uint64_t least_weight(float share, uint64_t total) {
   const Share exact(share);
   const Uint128 scaled = Uint128{total} * exact.significand;
@@ -30,13 +30,13 @@ SOFTLY_INLINE uint64_t least_weight(float share, uint64_t total) {
                      : static_cast<uint64_t>((scaled - 1) >> (exact.places < 100 ? exact.places : 100)) + 1;
 }
 
-/// A draw takes the first token whose running weight exceeds its point, which is under the positive `total`.
-/// Here u is bits / 2^64.
+/// The draw's point, floor(u * total), for u = bits / 2^64 and a positive `total`. The draw takes the first
+/// token whose running weight exceeds it.
 SOFTLY_INLINE uint64_t point_from_bits(uint64_t bits, uint64_t total) {
   return static_cast<uint64_t>(Uint128{total} * bits >> 64);
 }
 
-/// The same for a u in [0, 1].
+/// The same for a float u in [0, 1]. A u of 1 gives total - 1.
 SOFTLY_INLINE uint64_t point_from_uniform(float uniform, uint64_t total) {
   const Share share(uniform);
   const uint64_t point =

@@ -1,4 +1,5 @@
-// A token's weight: the integer floor(2^40 * exp((z - max) / temperature)), with the same bits everywhere.
+// A token's weight in sampling: the integer floor(2^40 * exp((z - max) / temperature)), with the same bits on
+// every back end.
 #pragma once
 
 #include <softly/detail/rank.hpp>
@@ -9,7 +10,7 @@ namespace softly::detail {
 /// The weight of a row's maximum. That of 2^23 such tokens still fits in 64 bits.
 constexpr uint64_t kFullWeight = uint64_t{1} << 40;
 
-/// Under this temperature a row gives its first token in rank, and has no weights.
+/// Under this temperature a row is greedy: it gives its first token in rank, and has no weights.
 constexpr float kLeastTemperature = 1e-30F;
 
 /// Weighs the tokens of one row.
@@ -55,7 +56,7 @@ class Weigher {
   /// Whether the weight is 0, at a fraction of its cost.
   [[nodiscard]] SOFTLY_INLINE bool is_weightless(float z) const { return exponent_of<ScalarMath>(z) < -40; }
 
-  /// The least z that has a weight of `least` or more, which is from 1 to kFullWeight.
+  /// The least z that has a weight of `least` or more, by bisection. `least` is from 1 to kFullWeight.
   [[nodiscard]] SOFTLY_INLINE float least_logit(uint64_t least, float max) const {
     uint32_t light = kMinusInfinityLevel;
     uint32_t heavy = level_of(max);
@@ -69,7 +70,7 @@ class Weigher {
  private:
   static constexpr float kLog2e = 1.44269504F;
 
-  /// In base 2.
+  /// (z - max) / temperature * log2(e), the weight's exponent in base 2.
   template <class Math>
   [[nodiscard]] SOFTLY_INLINE typename Math::Real exponent_of(const typename Math::Real& z) const {
     return Math::exact_product_plus(z, Math::constant(shrink_), Math::constant(offset_)) * rate_;

@@ -1,4 +1,4 @@
-// Plans a call of the losses, and launches it.
+// Plans a call of cross_entropy, token_stats or their helpers, and launches it.
 #include "core/backend.hpp"
 #include "cuda/losses/launch.hpp"
 #include "cuda/runtime/context.hpp"

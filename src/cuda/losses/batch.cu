@@ -1,5 +1,5 @@
-// What concerns the whole batch: the mean's divisor and the sum of the rows' losses, in f64 and in a fixed
-// tree.
+// Sums the losses over the batch, and the targets' weights for the mean's divisor. Both sums are in f64, in a
+// fixed tree.
 #include <utility>
 
 #include "cuda/losses/launch.hpp"
@@ -21,13 +21,13 @@ struct Sums {
   }
 };
 
-/// One level of the tree.
+/// One level of the tree, which is one launch.
 struct Level {
   int64_t count;
   const Sums* from;    // or null for the rows themselves
   core::Array losses;  // absent before the rows have run
   Sums* to;            // or null for the last level
-  double* factor;      // where that leaves scale / divisor, or null for the total
+  double* factor;      // where the last level writes scale / divisor; if null, it writes the total
 };
 
 SOFTLY_DEVICE Sums of_row(const LossProblem& problem, const Level& level, int64_t row) {
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(LossPlan::kSumThreads)
     sums = sums + (level.from ? level.from[i] : of_row(problem, level, i));
   sums.add_across(Team{kWarp});
   if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = sums;
-  __syncthreads();  // the first warp reads them all
+  __syncthreads();  // the first warp must not read the others' sums before they are written
   if (threadIdx.x >= kWarp) return;
   const Team team{LossPlan::kSumThreads / kWarp};
   sums = warps[team.rank()];

@@ -1,17 +1,16 @@
-// The losses of short rows, and of columns. A few lanes pass over a row where it lies: for its maximum, for
-// its sums, and for its gradient. Only the first pass comes from memory, unless a column is too tall for the
-// caches.
+// The kernel for the losses of short rows and of columns. A team reads a row straight from global memory
+// three times: for its maximum, its sums and its gradient. The later passes hit the caches, unless a column
+// is too tall for them.
 #include "cuda/losses/operation.cuh"
 
 namespace softly::cuda {
 namespace losses {
 namespace {
 
-/// A lane's loads block, so this many go at once.
+/// The loads that a lane has in flight, so that their latencies overlap.
 constexpr int kBatch = 8;
 
-/// A lane's elements that are summed in one tree. That of a short row is then the one of log_softmax's
-/// registers.
+/// A lane sums this many elements pairwise, so a short row adds in the order of log_softmax's register rows.
 constexpr int kTree = 4 * kBatch;
 
 /// A lane's elements of a row: every `team.size`-th, from its rank.
@@ -28,7 +27,7 @@ struct LaneElements {
         step(problem.dims[0].stride[operand] * team.size),
         count((length - team.rank() + team.size - 1) >> log2_of(team.size)) {}
 
-  /// Those past the last are -inf.
+  /// kBatch elements from the lane's `from`-th, with -inf past the last.
   [[nodiscard]] SOFTLY_DEVICE auto batch(int64_t from) const {
     const int left = int(min(count - from, int64_t{kBatch}));
     const T* const start = first + from * step;
@@ -38,7 +37,7 @@ struct LaneElements {
   }
 };
 
-/// Adds a long column's trees, and keeps what each addition loses.
+/// Kahan summation, whose error does not grow with a column's length.
 template <class W>
 struct KahanSum {
   W sum = 0;
@@ -72,7 +71,7 @@ SOFTLY_DEVICE typename Op::State reduce_row(const Op& op, const typename Op::Row
   W ties = 0;
 #pragma unroll 1
   for (int64_t tree = 0; tree < logits.count; tree += kTree) {
-    // The batches 0 and 2 meet first, and so do 1 and 3.
+    // `sums` and `others` swap after each batch, so batch 0 meets batch 2, and 1 meets 3.
     Values<W, kBatch> sums{};
     Values<W, kBatch> others{};
 #pragma unroll 1
@@ -152,7 +151,7 @@ __global__ void __launch_bounds__(LossPlan::kThreads) direct_loss(const __grid_c
   const auto total = row.checked(problem.has(kFromState) ? StoredState<W>(problem, kFromState, index).read()
                                                          : find_state(op, row, logits, team));
   if (place == index) row.write_all_results(team, total);
-  __syncwarp();  // the gradient may take the place of the ids' logits
+  __syncwarp();  // a gradient in place must not overwrite an id's logit that another lane still reads
   if (place != index || !problem.has(kGradient)) return;
 
   const LaneElements<T> gradient(row, problem, kGradient, team, problem.length);

@@ -1,4 +1,6 @@
-// cross_entropy and token_stats as the kernels see them: what one row adds up, and what follows from that.
+// cross_entropy and token_stats as an operation for the kernels: what a row sums, and the results and the
+// gradient that follow from those sums. The "ids" are the targets of cross_entropy, or the tokens of
+// token_stats.
 #pragma once
 
 #include "cuda/losses/launch.hpp"
@@ -7,7 +9,8 @@
 
 namespace softly::cuda::losses {
 
-/// A kernel's argument. Unless it is `General`, the logits need no shaping, and the smoothing has no weights.
+/// A kernel's argument. Only a `General` one has a softcap, a scale that is negative or tiny, or class
+/// weights in the label smoothing.
 template <class T, bool General>
 struct Loss {
   using Element = T;
@@ -24,12 +27,12 @@ struct Loss {
   AddressRange readable;
   int64_t padded_length;
   double factor;               // scale / temperature / divisor, or 0 at temperature 0
-  const double* found_factor;  // in its place, or null
-  W* row_losses;               // for a total, or null
-  W confidence;
-  W spread;
+  const double* found_factor;  // the same in device memory, if only the device knows the divisor; or null
+  W* row_losses;               // scratch memory for the sum over the batch, or null
+  W confidence;                // 1 - label_smoothing
+  W spread;                    // label_smoothing / vocab_size
   W z_loss;
-  bool moments;
+  bool moments;  // the call is token_stats, whose entropy needs LossState::moment
   bool smooths;
 
   explicit Loss(const LossLaunch& call)
@@ -58,9 +61,11 @@ struct Loss {
   }
 };
 
-/// Before the cap's slope, and but for the ids' own shares, every gradient here is
+/// With t = z - max, the gradient at a class that is none of the ids is, before the softcap's slope,
 ///
 ///     exp(t) * (level + tilt * t) - smoothing * the class's weight
+///
+/// An id adds the gradient of its own log-probability to that.
 template <class W>
 struct Coefficients {
   SoftmaxState<W> state;
@@ -68,9 +73,9 @@ struct Coefficients {
   W level;
   W tilt;
   W smoothing;
-  W of_logprobs;  // the sum of the ids' shares
+  W of_logprobs;  // the sum of the gradients of the ids' log-probabilities
   W share;        // the maximum's probability
-  W other_level;  // level, without what the ids take
+  W other_level;  // level, without the term for of_logprobs
 };
 
 template <class T, bool General>
@@ -90,15 +95,16 @@ class Loss<T, General>::Row {
     chain_ = W(inverse);
   }
 
-  /// Whether its logits count for nothing, and are not to be read.
+  /// Whether the target is ignore_index, so that the logits are not to be read.
   [[nodiscard]] SOFTLY_DEVICE bool skipped() const {
     return !op_.moments && only_id_ == problem_.ignore_index;
   }
 
-  /// Whether its state is a leader, and not sums.
+  /// Whether the temperature is 0. The row's state is then its Leader, the argmax, and has no sums.
   [[nodiscard]] SOFTLY_DEVICE bool greedy() const { return op_.moments && chain_ == 0; }
 
-  /// Fetches what the endings need besides the state. A whole team calls it.
+  /// Reads the ids and the upstream gradients, which the results need besides the state. A whole team calls
+  /// it.
   SOFTLY_DEVICE void prepare(Team team) {
     const bool differentiates = problem_.has(kGradient);
     each_id(team, [&](int64_t item, int64_t id) {
@@ -140,8 +146,8 @@ class Loss<T, General>::Row {
     return reduction.merge_all(team, count, state_at, op_.moments, op_.smooths);
   }
 
-  /// After prepare(): a bad temperature or id spoils the row's state, as does a greedy row's lack of a
-  /// leader.
+  /// After prepare(), makes the state NaN if the temperature is bad, an id is no class, or a greedy row has
+  /// no leader.
   [[nodiscard]] SOFTLY_DEVICE State checked(State total) const {
     const bool has_all = problem_.has(kFromState) || problem_.classes == problem_.vocab_size;
     const bool lacks = held_ != counted_ || (greedy() && !total.leader().valid());
@@ -149,8 +155,8 @@ class Loss<T, General>::Row {
     return total;
   }
 
-  /// For a checked state. The team writes the results of the ids among its `count` classes from `first`,
-  /// whose logits `fetch(position)` gives. The one that `leads` the row writes all else.
+  /// Writes the results from a checked state. The team writes those of the ids among its `count` classes from
+  /// `first`, whose logits `fetch(position)` gives. The one team that `leads` the row writes all the others.
   template <class Fetch>
   SOFTLY_DEVICE void write_results(Team team, const State& total, int64_t first, int64_t count, bool leads,
                                    Fetch fetch) const {
@@ -181,13 +187,13 @@ class Loss<T, General>::Row {
     put(kLogsumexp, 0, greedy() ? zero_or_nan : reduction.logsumexp(total.softmax, -ending().factor));
   }
 
-  /// The same for the whole row, where it lies.
+  /// The same for the whole row, with the logits from global memory.
   SOFTLY_DEVICE void write_all_results(Team team, const State& total) const {
     write_results(team, total, 0, problem_.length, true,
                   [&](int64_t position) { return *element<const T>(kLogits, position); });
   }
 
-  /// All that the row's results take, by one thread, between the readings of a split row.
+  /// For the merge of a split row: one thread writes all its results, and the state serves as its ending.
   template <class Form>
   SOFTLY_DEVICE State finish(const State& total, Form /*logarithmic*/, bool /*owner*/) const {
     Row row = *this;
@@ -196,7 +202,7 @@ class Loss<T, General>::Row {
     return total;
   }
 
-  /// For a checked state. If not, the gradient is 0.
+  /// Whether a row with this checked state can have a gradient other than 0.
   [[nodiscard]] SOFTLY_DEVICE bool live(const State& total) const {
     if (greedy() && !isnan(total.softmax.rest)) return false;
     return counted_ > 0 || of_entropy_ != 0 || of_logsumexp_ != 0;
@@ -209,7 +215,7 @@ class Loss<T, General>::Row {
     W tilt = 0;
     W smoothing = 0;
     if (op_.moments) {
-      // The entropy's gradient is -p * (log(p) + entropy), where the sum is t + the mean gap.
+      // The entropy's gradient is -p * (log(p) + entropy), where log(p) + entropy = t + mean_gap().
       tilt = -of_entropy_ * chain_;
       level = of_logsumexp_ * chain_ + tilt * mean_gap(total);
     } else {
@@ -224,7 +230,7 @@ class Loss<T, General>::Row {
             share,         level * share};
   }
 
-  /// At a class that is none of the ids.
+  /// The gradient at a class that is none of the ids. A false `tilts` says that row.tilt is 0.
   template <class Tilts>
   [[nodiscard]] SOFTLY_DEVICE W gradient(const Coefficients<W>& row, Tilts tilts, W x,
                                          int64_t position) const {
@@ -250,14 +256,15 @@ class Loss<T, General>::Row {
     return problem_.ids > 1 || position_of(only_id_) == uint64_t(position);
   }
 
-  /// At any class.
+  /// The gradient at any class, with the terms of the ids that name it.
   [[nodiscard]] SOFTLY_DEVICE W gradient_at_id(const Coefficients<W>& row, W x, int64_t position) const {
     W own = 0;
     each_id(Team{1}, [&](int64_t item, int64_t id) {
       if (id != problem_.ignore_index && position_of(id) == uint64_t(position))
         own += op_.moments ? share_of(item) : row.of_logprobs;
     });
-    // Where one class has all of the shares, 1 - p would cancel. The others' probability does not.
+    // If all the ids are this class, its gradient has the factor 1 - p, which would cancel near p = 1. So
+    // that is computed as the other classes' probability, (rest + (1 - weight)) / (1 + rest).
     const W gap = gap_of(row, x);
     const W weight = reduction.weight(gap, false);
     const bool alone = own == row.of_logprobs;
@@ -272,7 +279,7 @@ class Loss<T, General>::Row {
            position * problem_.dims[0].stride[operand];
   }
 
-  /// Gives the padding its gradient, as thread `rank` of `threads`.
+  /// Writes 0 to the gradient past the last class, as thread `rank` of `threads`.
   SOFTLY_DEVICE void clear_padding(int64_t rank, int64_t threads) const {
 #pragma unroll 1
     for (int64_t j = problem_.length + rank; j < op_.padded_length; j += threads)
@@ -286,7 +293,8 @@ class Loss<T, General>::Row {
     return core::read_count(problem_.array[kIds], problem_.item_offset(kIds, index_, item));
   }
 
-  /// Shares the ids among a team. A row's only one goes to every lane, unless it is wanted `once`.
+  /// Deals the ids to a team's lanes: calls `body(item, id)`. A lone id goes to every lane, unless it is
+  /// wanted `once`.
   template <class Body>
   SOFTLY_DEVICE void each_id(Team team, Body body, bool once = false) const {
     const bool only = problem_.ids == 1;
@@ -295,12 +303,12 @@ class Loss<T, General>::Row {
       body(item, only ? only_id_ : read_id(item));
   }
 
-  /// Beyond the row for a class of another shard, or for no class.
+  /// An id's position in the row. It lies beyond the row for a class of another shard, or for no class.
   [[nodiscard]] SOFTLY_DEVICE uint64_t position_of(int64_t id) const {
     return uint64_t(id) - uint64_t(problem_.vocab_start);
   }
 
-  /// What a token's log-probability gives its own logit.
+  /// The upstream gradient of a token's log-probability, times the chain rule's factor.
   [[nodiscard]] SOFTLY_DEVICE W share_of(int64_t item) const {
     return problem_.has(kUpstream) ? W(core::read_real(problem_.array[kUpstream],
                                                        problem_.item_offset(kUpstream, index_, item))) *
@@ -320,11 +328,15 @@ class Loss<T, General>::Row {
     return General ? op_.shaping.through_cap(gradient, x) : gradient;
   }
 
-  /// The mean of max - z.
+  /// The mean of max - z under the softmax. The entropy is this plus log(1 + rest).
   static SOFTLY_DEVICE W mean_gap(const State& total) {
     return -total.moment * reciprocal(1 + total.softmax.rest);
   }
 
+  /// With w the target's weight, and w_c and p_c those of each class, the loss is
+  ///
+  ///     -confidence * w * logprob - spread * sum(w_c * log(p_c)) + z_loss * logsumexp^2
+  ///
   /// A term whose option is 0 is left out, since it may be infinite.
   [[nodiscard]] SOFTLY_DEVICE W loss_of(const State& total, W logprob, W top_logprob) const {
     W loss = -(logprob * (target_weight_ * op_.confidence));
@@ -337,10 +349,12 @@ class Loss<T, General>::Row {
   const LossProblem& problem_;
   int64_t index_;
   int64_t only_id_;
-  W chain_;  // from a gradient of the results to one of the logits; NaN for a bad temperature, 0 if greedy
-  W counted_ = 0;
-  W held_ = 0;
-  W upstream_ = 0;  // the sum of the tokens' shares
+  /// The chain rule's factor from the results to the logits. It is NaN for a bad temperature, and 0 if
+  /// greedy.
+  W chain_;
+  W counted_ = 0;   // the ids that are not ignored
+  W held_ = 0;      // and those of them that are among this row's classes
+  W upstream_ = 0;  // the sum of share_of() over the ids
   W of_entropy_ = 0;
   W of_logsumexp_ = 0;
   W target_weight_ = 1;

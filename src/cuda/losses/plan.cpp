@@ -33,6 +33,7 @@ int choose_lanes(const LossProblem& rows) {
   return rows.length <= tuning::longest_short_row(element_size(rows)) ? lanes_for(rows.length, kWarp) : 0;
 }
 
+/// Takes log_softmax's pieces and parts, and so its order of additions.
 RowPlan plan_staged(const LossProblem& rows, const Limits& limits) {
   core::RowProblem plain = rows;  // NOLINT(cppcoreguidelines-slicing)
   static_cast<core::Settings&>(plain) = {.operation = Operation::logsumexp};
@@ -47,7 +48,7 @@ RowPlan plan_staged(const LossProblem& rows, const Limits& limits) {
   shape.parts_offset += more;
   plan.shared_bytes += more;
   plan.scratch_bytes *= rows.has(kFromState) ? 0 : kTimes;
-  plan.split |= rows.has(kFromState);  // the blocks have nothing to tell each other
+  plan.split |= rows.has(kFromState);  // with a given state nothing is merged, so no cluster is needed
   return plan;
 }
 

@@ -1,5 +1,5 @@
-// How a call of the losses is launched. The order of a row's additions follows from its classes and its type,
-// and along any axis but the last from the extent inside it.
+// How a call of the losses is launched. The order of a row's additions follows from its number of classes and
+// its type, and along any axis but the last also from the inner extent.
 #pragma once
 
 #include "core/losses/problem.hpp"
@@ -18,8 +18,8 @@ struct LossPlan {
   /// The rows as the kernels see them, without their padding.
   core::loss::LossProblem classes;
 
-  /// A team of so many reads a row where it lies. With 0, rows are staged as in `staged`, and cut like
-  /// log_softmax's.
+  /// The lanes of a team that reads a row straight from global memory. If it is 0, the rows are staged in
+  /// shared memory as `staged` says.
   int lanes;
   RowPlan staged;
 
@@ -36,11 +36,11 @@ struct LossPlan {
 /// For cross_entropy and token_stats.
 LossPlan plan_loss(const core::loss::LossProblem& problem, const Limits& limits);
 
-/// Rescaling: a team of `lanes` takes one of a row's `pieces`.
+/// Each row is divided into `ranges`, and `lanes` threads rescale one of them.
 struct RescalePlan {
   int lanes;
-  int pieces;
-  int piece_length;
+  int ranges;
+  int range_length;
 };
 
 RescalePlan plan_rescale(const core::RowProblem& problem);

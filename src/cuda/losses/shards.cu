@@ -1,4 +1,4 @@
-// Merges the states of a split vocabulary's shards, a row to a thread.
+// Merges the states of a vocabulary that is split into shards. Each thread takes one row.
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/state.cuh"
 

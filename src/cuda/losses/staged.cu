@@ -1,5 +1,5 @@
-// The losses of long rows. They are cut, staged and summed as log_softmax's are, and so have its bits. A
-// gradient is written from the same copy in shared memory.
+// The kernel for the losses of long rows. They are divided, staged in shared memory and summed as
+// log_softmax's are, and so have its bits. A gradient is written from the same staged copy.
 #include "cuda/losses/operation.cuh"
 #include "cuda/rows/merge.cuh"
 #include "cuda/rows/part.cuh"
@@ -15,14 +15,15 @@ template <class T>
 using Staged = Part<T, kWarp, 1>;
 
 /// Puts -inf in place of the elements that equal the maximum, and gives this lane's count of them. That takes
-/// two instructions an element out of the sums' loop. The lanes share the packs of each that `has_max`.
+/// two instructions an element out of the sums' loop. Only the packs of lanes that say `has_max` are
+/// searched, each lane's by the whole warp.
 template <class T, class W>
 SOFTLY_DEVICE W take_ties_out(const Staged<T>& part, W max, bool has_max) {
   constexpr int kWidth = kPack<T>;
   const int lane = Team{kWarp}.rank();
   W ties = 0;
   if (max == -kInfinity<W>) return lane == 0 ? 1 : 0;
-  __syncwarp();  // other lanes have read what this one writes
+  __syncwarp();  // no lane may overwrite an element that another still reads for the maximum
 #pragma unroll 1
   for (uint32_t holders = __ballot_sync(kWholeWarp, has_max); holders != 0; holders &= holders - 1) {
 #pragma unroll 1
@@ -36,10 +37,11 @@ SOFTLY_DEVICE W take_ties_out(const Staged<T>& part, W max, bool has_max) {
       });
     }
   }
-  __syncwarp();  // and will again
+  __syncwarp();  // no lane may sum a tie that another has yet to replace
   return ties;
 }
 
+/// The state of a warp's part, from one pass for the maximum and one for the sums.
 template <class Op, class T = typename Op::Element>
 SOFTLY_DEVICE typename Op::State reduce_part(const Op& op, const typename Op::Row& row,
                                              const Staged<T>& part) {
@@ -147,7 +149,7 @@ SOFTLY_DEVICE void write_gradient(const typename Op::Row& row, const typename Op
   });
   packing.each_loose(team,
                      [&](int j) { *range.at(j) = T(gradient(Flag<true>{}, widen(part.first[0][j]), j)); });
-  __syncwarp();  // an id's gradient replaces what another lane wrote
+  __syncwarp();  // an id's gradient must land after what another lane has written there
   row.each_own_id(team, part.position, part.count, [&](int64_t position) {
     const int j = int(position - part.position);
     *range.at(j) = T(row.gradient_at_id(coefficients, widen(part.first[0][j]), position));

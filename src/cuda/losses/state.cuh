@@ -1,4 +1,5 @@
-// A row's state: log_softmax's own, with the further sums that entropy and label smoothing need.
+// The mergeable state of a loss's row: log_softmax's own, with the further sums that entropy and label
+// smoothing need.
 #pragma once
 
 #include <softly/device/state.cuh>
@@ -12,7 +13,7 @@ namespace softly::cuda::losses {
 using namespace core::loss;
 using softly::device::SoftmaxState;
 
-/// With t = z - max for each class.
+/// The sums are over the classes, with t = z - max.
 template <class W>
 struct LossState {
   SoftmaxState<W> softmax;
@@ -29,7 +30,7 @@ struct LossState {
 
 static_assert(kStateIdHigh == kStateGaps && kStateIdLow == kStateMass);
 
-/// A greedy row's state, for every lane of the team, from each lane's leader.
+/// Merges each lane's leader, its argmax, into a greedy row's state. Every lane of the team gets it.
 template <class W>
 SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Leader<W> own) {
 #pragma unroll 1
@@ -40,7 +41,7 @@ SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Leader<W> own) {
   return LossState<W>::of(own);
 }
 
-/// The same from the states part(0), ..., part(count - 1).
+/// The same from the states state_at(0), ..., state_at(count - 1).
 template <class W, class StateAt>
 SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, StateAt state_at) {
   auto own = Leader<W>::none();
@@ -53,7 +54,7 @@ SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, StateAt state_at)
 constexpr StateField kStateSlope2 = kStateRate;
 constexpr StateField kStateShrink = kStateTies;
 
-/// The reduction at one row's scale.
+/// log_softmax's reduction at one row's scale, extended to a LossState.
 template <class W>
 class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>> {
   using Base = SoftmaxReduction<SoftmaxState<W>, LossReduction>;
@@ -76,18 +77,25 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
   [[nodiscard]] SOFTLY_DEVICE W prescale_log2() const { return prescale_log2_; }
   [[nodiscard]] SOFTLY_DEVICE W postscale() const { return postscale_; }
 
-  /// Nothing below this t has any weight.
+  /// Below this t, exp(t) is 0 even in f64.
   static constexpr W kDeepest = -0x1p12;
 
-  /// t / kDeepest, but at most 1, so that its product with a weight of 0 is 0. In f32 it is one instruction.
+  /// t / kDeepest, clamped to 1 so that its product with a weight of 0 is 0 even at t = -inf. In f32 it is
+  /// one instruction.
   [[nodiscard]] SOFTLY_DEVICE W depth(W gap) const {
     const W share = gap * (scale_.slope / kDeepest);
     return sizeof(W) == 4 ? __saturatef(share) : fmin(share, W{1});
   }
 
+  /// max(t, kDeepest).
   [[nodiscard]] SOFTLY_DEVICE W finite_exponent(W gap) const { return depth(gap) * kDeepest; }
 
-  /// As the base's merge. The sums that are not asked for are 0.
+  /// Merges state_at(0), ..., state_at(count - 1). A state whose maximum lies d <= 0 from the total's adds
+  ///
+  ///     exp(d) * (moment + d * (1 + rest))  to the moment, and
+  ///     gaps + d * mass                     to the gaps.
+  ///
+  /// The sums that are not asked for are 0.
   template <class StateAt>
   [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, int count, StateAt state_at, bool moments,
                                               bool gaps) const {
@@ -95,7 +103,6 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
     if (!moments && !gaps) return total;
 #pragma unroll 1
     for (int i = team.rank(); i < count; i += team.size) {
-      // Each t of a part falls by the same amount.
       const State one = state_at(i);
       const W fall = this->gap(one.softmax.max, this->origin(total.softmax.max));
       if (moments)
@@ -116,7 +123,7 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
   W postscale_ = 1;
 };
 
-/// One of the caller's states.
+/// A row's state in the caller's memory, with the fields of StateField.
 template <class W>
 struct StoredState {
   W* fields;

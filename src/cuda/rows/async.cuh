@@ -1,5 +1,7 @@
-// The hardware that differs between GPU generations: asynchronous copies, and clusters of blocks. The planner
-// asks for each only where it exists, so on older architectures those functions compile to nothing.
+// Wraps the hardware that only newer GPUs have: cp.async from sm_80, and from sm_90 the bulk copies of the
+// Tensor Memory Accelerator (TMA), mbarriers, and clusters with distributed shared memory (DSMEM). The
+// planner asks for each only where it exists, so on older architectures the sm_90 functions compile to
+// nothing.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -27,23 +29,23 @@ SOFTLY_DEVICE T* shared_memory(int offset = 0) {
 /// How PTX addresses a place in the block's own shared memory.
 SOFTLY_DEVICE uint32_t shared_address(const void* place) { return uint32_t(__cvta_generic_to_shared(place)); }
 
-/// Starts to copy 16 aligned bytes from global to shared memory.
+/// Starts a cp.async of 16 aligned bytes from global to shared memory.
 SOFTLY_DEVICE void start_copy(void* to, const void* from) { __pipeline_memcpy_async(to, from, 16); }
 
 /// Asks the L2 cache for a line of global memory.
 SOFTLY_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// Waits for this thread's own copies.
+/// Waits for the copies that this thread has begun with start_copy().
 SOFTLY_DEVICE void await_copies() {
   __pipeline_commit();
   __pipeline_wait_prior(0);
 }
 
-/// Copies that one thread starts and the copy engine carries out. Addresses and sizes are multiples of 16.
+/// Copies that one thread starts and the TMA carries out. Addresses and sizes are multiples of 16 bytes.
 namespace bulk {
 
-/// A barrier in shared memory that opens when it is sealed, and all the bytes it expects have come from the
-/// block's own bulk loads.
+/// An mbarrier that counts the bytes of the block's own bulk loads. await() returns once seal() has been
+/// called and all the bytes announced by expect() have arrived.
 struct Mbarrier {
   uint64_t* state;
 
@@ -77,7 +79,7 @@ SOFTLY_DEVICE void load([[maybe_unused]] void* shared, [[maybe_unused]] const vo
           "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(shared_address(barrier.state)) : "memory");)
 }
 
-/// Lets the copy engine see what this thread has written to shared memory.
+/// Lets the TMA see what this thread has written to shared memory, with a fence of the async proxy.
 SOFTLY_DEVICE void publish() { SOFTLY_SINCE_HOPPER(ptx::fence_proxy_async(ptx::space_shared);) }
 
 SOFTLY_DEVICE void store([[maybe_unused]] void* global, [[maybe_unused]] const void* shared,
@@ -92,17 +94,19 @@ SOFTLY_DEVICE void await_stores() {
 
 }  // namespace bulk
 
-/// The blocks of a cluster. Every thread of the cluster arrives and then waits, in turn.
+/// How the blocks of a cluster synchronise, and reach each other's shared memory (DSMEM). The arrive
+/// functions and wait() are the two halves of the cluster's hardware barrier, so every thread calls them
+/// alternately.
 namespace cluster {
 
-/// A barrier like bulk::Mbarrier for the bytes that other blocks send(). PTX releases those at the cluster's
-/// scope, so every operation here has that scope too. Once it has opened, it is ready for another use.
+/// An mbarrier that counts the bytes that other blocks send(). PTX releases those at the cluster's scope, so
+/// every operation here has that scope too. Once all the bytes have arrived, it is ready for another use.
 struct Mbarrier {
   uint64_t* state;
 
   SOFTLY_DEVICE void set_up() const { bulk::Mbarrier{state}.set_up(); }
 
-  /// One thread calls this once for each use. It publishes nothing: a release would cost a fence of the whole
+  /// One thread calls this once for each use. It is relaxed, since a release would cost a fence of the whole
   /// GPU.
   SOFTLY_DEVICE void expect([[maybe_unused]] uint32_t bytes) const {
     SOFTLY_SINCE_HOPPER(
@@ -111,21 +115,21 @@ struct Mbarrier {
                      "r"(bytes) : "memory");)
   }
 
-  /// `use` counts from 0.
+  /// Waits for the bytes of one use of the mbarrier. Uses count from 0.
   SOFTLY_DEVICE void await([[maybe_unused]] unsigned use = 0) const {
     SOFTLY_SINCE_HOPPER(
         while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, state, use % 2)){})
   }
 };
 
-/// Promises only that this block has started, and has set up its Barriers.
+/// A relaxed arrival. It tells the others only that this block has started, and has set up its mbarriers.
 SOFTLY_DEVICE void arrive_started() { SOFTLY_SINCE_HOPPER(__cluster_barrier_arrive_relaxed();) }
 
-/// Promises only that this thread has the values that it read from other blocks. It orders no read itself, so
-/// it follows a __syncthreads().
+/// Tells the others that this thread no longer reads their shared memory. A relaxed arrival does not wait for
+/// those reads, so a __syncthreads() must come before it.
 SOFTLY_DEVICE void arrive_done() { arrive_started(); }
 
-/// Publishes this thread's writes.
+/// An arrival that releases this thread's writes to the cluster.
 SOFTLY_DEVICE void arrive() { SOFTLY_SINCE_HOPPER(__cluster_barrier_arrive();) }
 
 SOFTLY_DEVICE void wait() { SOFTLY_SINCE_HOPPER(__cluster_barrier_wait();) }
@@ -137,7 +141,7 @@ SOFTLY_DEVICE T* in_block([[maybe_unused]] int rank, T* address) {
   return address;
 }
 
-/// Writes `value` to `*to` in block `rank`, and counts its bytes on that block's `barrier`.
+/// Writes `value` to `*to` in block `rank` with st.async, and counts its bytes on that block's `barrier`.
 template <class T>
 SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] T* to, [[maybe_unused]] const T& value,
                         [[maybe_unused]] Mbarrier barrier) {

@@ -1,4 +1,4 @@
-// From a Dtype to the type that kernels know it by.
+// Turns values that the host knows at run time into a kernel's template arguments.
 #pragma once
 
 #include "core/problem.hpp"
@@ -6,7 +6,7 @@
 
 namespace softly::cuda {
 
-/// Calls `body(T{})`.
+/// Calls `body(T{})`, where T is the type that kernels use for `dtype`.
 template <class Body>
 void with_element_type(Dtype dtype, Body body) {
   switch (dtype) {

@@ -1,4 +1,4 @@
-// Puts a plan into words.
+// Describes a RowPlan in words, for softly_explain.
 #include "core/error.hpp"
 #include "cuda/rows/plan.hpp"
 

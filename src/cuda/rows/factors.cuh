@@ -1,4 +1,4 @@
-// The numbers that turn a row's elements into logits, and its logits' gradient into its elements'.
+// The multipliers that apply the scale, the softcap and the bias to a row's elements, and to its gradient.
 #pragma once
 
 #include <softly/detail/scale.hpp>
@@ -9,28 +9,33 @@
 
 namespace softly::cuda {
 
-/// With softcap, a bias or a sink, the contract lets z be rounded, and kernels hold a quarter of it: the sum
-/// of two finite terms with ordinary scales then cannot overflow. Otherwise they hold x, with at most its
-/// sign changed.
+/// A "held logit" is what a kernel keeps in place of z. With softcap, a bias or a sink the contract lets z be
+/// rounded, and the held logit is z / 4, so that the sum of two finite terms with ordinary scales cannot
+/// overflow. Otherwise it is x with at most its sign changed, and the scale waits until the maximum has been
+/// subtracted.
 constexpr double kQuarter = 0.25;
 
-/// A finite value, held to the working type's range.
+/// Clamps a finite value to the working type's range.
 template <class W>
 SOFTLY_INLINE W saturate(double value) {
   return W(value < kLowest<W> ? kLowest<W> : value > -kLowest<W> ? -kLowest<W> : value);
 }
 
+/// With these, the held logit of an element e with a bias b is
+///
+///     e * x + b * bias                without softcap
+///     cap * tanh(e * x) + b * bias    with it
 template <class W>
 struct Factors {
-  detail::Scale<W> gap;  // from differences of held logits to differences of z
-  W x;                   // multiplies x, inside the tanh if there is one
-  W cap;                 // multiplies the tanh
+  detail::Scale<W> gap;  // turns a difference of held logits into one of z
+  W x;                   // the element's multiplier
+  W cap;
   W bias;
-  W gradient;       // the scale's ordinary part, which multiplies a gradient
-  W rare_gradient;  // and the rest, which is 1 in the plain form; NaN for a bad scale
-  bool rounds;
+  W gradient;       // the scale's shrink * slope, which multiplies every gradient
+  W rare_gradient;  // its sign * boost, which is 1 for the plain reader; NaN if a scale is not finite
+  bool rounds;      // the held logit is z / 4
   bool caps;
-  bool ordinary;  // x * this->x + bias * this->bias is right even for infinities, and cannot overflow
+  bool ordinary;  // the first formula applies, is right even for infinities, and cannot overflow
 
   SOFTLY_INLINE Factors(const core::Settings& settings, bool rounds, double scale, double bias_scale)
       : rounds(rounds), caps(settings.softcap > 0) {
@@ -51,15 +56,16 @@ struct Factors {
   /// Whether a scale is not finite, which spoils its row.
   [[nodiscard]] SOFTLY_DEVICE bool bad() const { return isnan(rare_gradient); }
 
-  /// The derivative of the cap at an element.
+  /// The softcap's derivative at an element: 1 - tanh(element * x)^2, or 0 at an infinity.
   [[nodiscard]] SOFTLY_DEVICE W cap_slope(W element) const {
     const W capped = tanh(element * x);
     return isinf(element) ? 0 : fma(-capped, capped, W(1));
   }
 };
 
-/// The held logits of any elements, from those Factors. They have the bits of the ordinary formula wherever
-/// that holds. It is long and seldom needed, so a kernel keeps one copy.
+/// The held logits for Factors that need not be `ordinary`: it applies the softcap, clamps an overflow, and
+/// lets infinities pass whatever the scales' signs. For ordinary ones it gives the bits of the simple
+/// formula. It is long and seldom needed, so it is not inlined.
 template <class W, int N>
 __device__ __noinline__ Values<W, N> guarded_logits(Values<W, N> elements, Values<W, N> added, W x, W bias,
                                                     W cap, bool caps) {

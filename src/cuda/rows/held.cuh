@@ -1,19 +1,19 @@
-// A short row in the registers of a few lanes.
+// A short row that lies in the registers of a few lanes, where an operation transforms it in place.
 #pragma once
 
 #include "cuda/rows/lanes.cuh"
 
 namespace softly::cuda {
 
-/// Each lane holds up to `Slots` values of each stream. Slots that the row does not fill hold padding, or are
-/// skipped in chunks of `Chunk`; the first `Always` are never skipped. Slots take turns at `Sums` sums.
+/// Each lane has `Slots` registers for each stream. Slots that the row does not fill hold padding, or are
+/// skipped in chunks of `Chunk`; the first `Always` are never skipped. Slot i adds to running sum i % `Sums`.
 template <class Op, class Lanes, int Slots, int Chunk, int Always, int Sums>
 struct Held {
   using W = typename Op::W;
   static constexpr int kChunk = Chunk;
 
   Lanes lanes;
-  int used;  // by the lane that holds most; the same in the whole warp
+  int used;  // slots, in the lane that holds most; the same in the whole warp
   Values<Values<W, Slots>, Op::kStreams> values;
 
   SOFTLY_DEVICE Held(Lanes lanes, int used) : lanes(lanes), used(used) {}
@@ -33,10 +33,10 @@ struct Held {
     each_chunk([&](int first) { unrolled<Chunk>([&](int i) { body(first + i); }); });
   }
 
-  /// The row's sum of what `add(i, running_sum)` adds.
+  /// Calls `add(i, running_sum)` for each slot, and gives the sum over the whole row.
   template <class Add>
   SOFTLY_DEVICE W sum(Add add) {
-    auto sums = generate<Sums>([](int) { return W(-0.0); });  // unlike 0, the compiler need not add it
+    auto sums = generate<Sums>([](int) { return W(-0.0); });  // -0 + x is x, so the first addition is free
     each([&](int i) { add(i, sums[i % Sums]); });
     return lanes.sum(sums)[0];
   }
@@ -51,7 +51,7 @@ struct Held {
     each([&](int i) { values[0][i] = row.complete(slot(i), form, ending); });
   }
 
-  /// The whole operation.
+  /// Reduces the row, and replaces the first stream with the results.
   template <class Form>
   SOFTLY_DEVICE void transform(const typename Op::Row& row, Form form, bool owner) {
     complete(row, form, row.finish(row.reduce_held(*this, form), form, owner));
@@ -64,13 +64,14 @@ struct Held {
   }
 };
 
-/// A row laid out as RowLanes::sum says, so that every layout gives the same bits; the running sums are that
-/// tree's first fold. The planner picks the smallest layout that fits, so more than half of it is used.
+/// A row in the layout that RowLanes::sum describes. The running sums are the first level of its tree, so
+/// every layout gives the same bits. The planner picks the smallest layout that fits, so the row fills more
+/// than half of the slots.
 template <class Op, int Lanes, int Width, int Slots, int Chunk>
 using HeldRow =
     Held<Op, RowLanes<Lanes, Width>, Slots, Chunk, Slots / 2 + 1, (Slots > Width ? Slots / 2 : Slots)>;
 
-/// The same order for lanes that hold single elements, in any number of slots up to 32.
+/// A column, with the same order of additions. Its lanes take single elements in turn, in up to 32 slots.
 template <class Op, class Lanes, int Slots, int Chunk = Slots>
 using HeldColumn = Held<Op, Lanes, Slots, Chunk, Chunk,
                         (Slots > 16  ? 16

@@ -1,4 +1,5 @@
-// How the lanes of a warp share rows. All 32 lanes reduce together, and each gets its own row's result.
+// The maximum and the sum of a row that several lanes of a warp share, by shuffles. All 32 lanes call each
+// function together, and each gets its own row's result.
 #pragma once
 
 #include <softly/device/detail/math.cuh>
@@ -15,7 +16,7 @@ static_assert(kWarp == kWarpSize);
 /// The exponent of a power of two.
 SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
 
-/// A team that shares one row.
+/// A team that shares one row. `kRows`, here and below, is the number of rows that each lane has a share of.
 struct TeamLanes {
   static constexpr int kRows = 1;
   Team team;
@@ -36,17 +37,19 @@ template <int Lanes, int Width>
 struct RowLanes : TeamLanes {
   SOFTLY_DEVICE RowLanes() : TeamLanes{Team{Lanes}} {}
 
-  /// Adds the team's terms by folding them in halves, by position in the row: item i of lane l is at position
-  /// (i / Width * Lanes + l) * Width + i % Width. So neither the layout nor zeros at the end change the bits,
-  /// and nor does a rotation of the positions, which is all that misalignment does to running sums.
+  /// Sums pairwise by position in the row: the upper half is added to the lower, until one term is left. Item
+  /// i of lane l is at position (i / Width * Lanes + l) * Width + i % Width. So neither the layout nor zeros
+  /// at the end change the bits. Nor does a rotation of the positions, which is all that misalignment does to
+  /// running sums.
   template <class V, int N>
   [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
     return {fold_lanes<Lanes / 2>(fold<(N < Width ? N : Width)>(terms, Plus{}))};
   }
 
  private:
-  /// The lanes must be folded before the items. At each step a lane gives its partner half of its items, so
-  /// the shuffles halve too; the halves are added on the way back.
+  /// The lane is a higher digit of the position than the item, so the tree adds across the lanes first. At
+  /// each step a lane hands half of its items to its partner, which halves the shuffles of the next step. The
+  /// two halves are added as the recursion returns.
   template <int Step, class V, int N>
   static SOFTLY_DEVICE V fold_lanes(const Values<V, N>& terms) {
     if constexpr (Step == 0) {
@@ -65,7 +68,7 @@ struct RowLanes : TeamLanes {
   }
 };
 
-/// Lanes `across` apart share `Width` rows, one item of each row to a lane at a time.
+/// Lanes that are `across` apart share `Width` adjacent columns. Each lane has one value for each column.
 template <int Width>
 struct ColumnLanes {
   static constexpr int kRows = Width;

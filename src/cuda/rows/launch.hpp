@@ -6,14 +6,15 @@
 
 namespace softly::cuda {
 
-/// A row that fits the chip takes one launch. A split row takes one that reduces and one that finishes.
+/// A row that fits the chip takes one launch, the `whole`. A split row is read twice: `reduce` finds its
+/// pieces' states, and after those are merged, `finish` writes the results.
 enum class Phase : uint8_t { whole, reduce, finish };
 
 /// One launch's view of the rows' pieces.
 struct Pieces {
   Phase phase;
   int groups;
-  int count;  // blocks a row
+  int count;  // pieces in a row, a block each
   // Phase::reduce writes states here, [row][piece]. Phase::finish reads each row's ending, which has taken
   // the place of its first state in the last level of the merge.
   void* scratch;

@@ -1,4 +1,5 @@
-// Between the two readings of split rows: merges their pieces' states in a fixed tree, one level a launch.
+// Merges the states that the pieces of split rows have left in scratch memory. The tree is fixed, so the bits
+// do not depend on timing, and each of its levels is one launch.
 #pragma once
 
 #include "cuda/rows/lanes.cuh"
@@ -9,7 +10,8 @@ namespace softly::cuda {
 constexpr int kMergeThreads = 128;
 static_assert(kMostBlocks <= INT_MAX - RowPlan::kFanIn, "the pieces are rounded up to whole merges");
 
-/// Each warp merges up to RowPlan::kFanIn states. The level that leaves one a row leaves its ending instead.
+/// One level, from `from_count` states a row to `to_count`. Each warp merges up to RowPlan::kFanIn of them.
+/// The last level writes the row's ending in place of its first state.
 template <class Op>
 __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
                                    int to_count) {
@@ -22,7 +24,8 @@ __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::S
   const int first = int(warp - index * to_count) * RowPlan::kFanIn;
   const int count = min(RowPlan::kFanIn, from_count - first);
 
-  // Each lane fetches the states that it merges, all at once.
+  // A lane starts all its loads at once. It later reads only what it has fetched itself, so no barrier
+  // follows.
   State* const states = fetched[threadIdx.x / kWarp];
   unrolled<RowPlan::kFanIn / kWarp>([&](int turn) {
     const int i = turn * kWarp + team.rank();
@@ -39,6 +42,7 @@ __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::S
   }
 }
 
+/// Enqueues every level, and readies `call.pieces` for Phase::finish.
 template <class Op>
 void launch_merges(const Op& op, Launch& call) {
   Pieces& pieces = call.pieces;

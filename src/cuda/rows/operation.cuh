@@ -1,9 +1,23 @@
-// What every operation is to the strategies. An operation is a kernel's argument, and says what is read,
-// reduced and written; a strategy says how a row reaches the threads.
+// What the strategies expect of an operation. An operation is a kernel's argument, and says what is read,
+// reduced and written. A strategy says how a row reaches the threads. An operation has:
 //
-// Beside what stands here, an operation has a State and an Ending, `padding()`, `with_form`,
-// `with_output_type`, and a class Row with reduce, reduce_held, merge, finish, result and complete. A Row
-// with options also has `options`, apply_options and excluded. forward.cuh describes each.
+//   kStreams             how many inputs have an element at each position: x alone, or y and dy
+//   State                the mergeable summary of some of a row
+//   Ending               the few numbers that turn each element into its result, once the row is reduced
+//   padding()            an element that changes no state
+//   with_form(f)         calls f with the form: a Flag that says whether the result is a logarithm
+//   with_output_type(f)  calls f with a value of the output's type
+//   Row(op, index)       the arithmetic of one row
+//
+// A Row has:
+//
+//   reduce, reduce_held  elements -> State; reduce_held leaves intermediate values in the registers
+//   merge                States -> State
+//   finish               State -> Ending; it also writes any output that has one value a row
+//   result, complete     an element, or its intermediate value, and the Ending -> the element's result
+//
+// With options it also has `options`, apply_options, options_change_nothing, excluded and needs_fix_up.
+// Softmax's Forward describes each.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +36,7 @@ struct OperationBase {
   static constexpr bool kOptions = R != Reader::plain;
   static constexpr int kStreams = Streams;
 
-  // A launch takes longer the more arguments it has, so the plain form leaves the options' arrays out.
+  // A launch takes longer the more arguments it has, so the plain reader leaves the options' arrays out.
   core::BasicRowProblem<kOptions ? core::kOperandCount : core::kPlainOperandCount> problem;
   Factors<W> factors;
   AddressRange readable[Streams];

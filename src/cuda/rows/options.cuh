@@ -1,4 +1,4 @@
-// What the options say about one row, and about each of its elements.
+// Reads the options of one row (its span, scales and sink) and of its elements (the bias and `where`).
 #pragma once
 
 #include "core/row_options.hpp"
@@ -20,6 +20,7 @@ struct ElementOptions {
   Flags<N> kept;  // meaningless unless `masked`
   bool masked;
 
+  /// Puts `otherwise` in place of the values that `where` excludes.
   [[nodiscard]] SOFTLY_DEVICE Values<W, N> select(Values<W, N> values, W otherwise) const {
     if (masked)
       unrolled<N>(
@@ -27,7 +28,7 @@ struct ElementOptions {
     return values;
   }
 
-  /// The same for elements as they are stored, two at a time if they have 16 bits.
+  /// The same without widening. 16-bit elements are masked two at a time.
   template <class T>
   [[nodiscard]] SOFTLY_DEVICE Pack<T, N> select(Pack<T, N> pack, W otherwise) const {
     if constexpr (Pack<T, N>::kPaired) {
@@ -89,13 +90,13 @@ class RowOptions {
   [[nodiscard]] SOFTLY_DEVICE core::Span span() const { return core::kept_span(problem_, row_); }
   [[nodiscard]] SOFTLY_DEVICE bool masked() const { return problem_.has(core::kWhere); }
 
-  /// As a held logit.
+  /// The sink, as a held logit.
   [[nodiscard]] SOFTLY_DEVICE W sink() const {
     const double sink = core::row_real(problem_, core::kSink, row_, problem_.sink);
     return isfinite(sink) ? saturate<W>(sink * kQuarter) : W(sink);
   }
 
-  /// For any strides and types.
+  /// The options of one element. It is slow, but takes any strides and types.
   [[nodiscard]] SOFTLY_DEVICE ElementOptions<W, 1> at(int64_t position) const {
     const double bias = problem_.has(core::kBias)
                             ? core::read_real(problem_.array[core::kBias], offset(core::kBias, position))
@@ -105,9 +106,9 @@ class RowOptions {
             masked()};
   }
 
-  /// Calls `body(j, options)` for this lane's packs of N and loose elements of `cut`, which counts from
-  /// position `first`. A bias of type `Bias` or of the working type is read in packs; void says that there is
-  /// none.
+  /// Calls `body(j, options)` for this lane's packs of N and loose elements of `packing`, where j counts from
+  /// position `first`. A bias of type `Bias` or of the working type is read in packs, and any other by
+  /// element. `Bias` is void if the call cannot have one.
   template <class Bias, int N, class Body>
   SOFTLY_DEVICE void each(Packing<N> packing, Team team, int64_t first, Body body) const {
     const Dtype type = problem_.array[core::kBias].dtype;
@@ -127,14 +128,15 @@ class RowOptions {
     packing.each_loose(team, [&](int j) { body(j, at(first + j)); });
   }
 
-  /// Whether a gradient with this total needs fix_up_gradient(). The zeros of what `where` excludes survive
-  /// any finite total by themselves.
+  /// Whether a gradient needs fix_up_gradient(). An element that `where` excludes has y = dy = 0, which gives
+  /// it the gradient 0 unless the row's `total` is not finite.
   [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(W total) const {
     return problem_.is_gradient() &&
            (problem_.has(core::kSource) || factors.rare_gradient != 1 || (masked() && !isfinite(total)));
   }
 
-  /// The last steps of a gradient. `X` is x's type, and only a row on one axis has N > 1.
+  /// Applies what few gradients need: the softcap's slope, the scale's sign and boost, and exact zeros where
+  /// `where` excludes. `X` is x's type. N > 1 needs a row that lies on one axis.
   template <class X, int N>
   [[nodiscard]] SOFTLY_DEVICE Values<W, N> fix_up_gradient(Values<W, N> values, int64_t position) const {
     const bool capped = problem_.has(core::kSource);
@@ -182,32 +184,33 @@ class RowOptions {
     const Line<uint8_t> where(problem_, core::kWhere, row_, first);
     const int step = team.size * N;
     const int end = packing.head + packing.packs * N;
-    with_flag(bias.template aligned<N>(packing.head) && where.template aligned<N>(packing.head),
-              [&](auto aligned) {
-                // These loads block, so several go at once; an unaligned pack is several already.
-                constexpr int kBatch = decltype(aligned){} ? (R == Reader::masked ? 4 : 2) : 1;
+    const bool both_aligned =
+        bias.template aligned<N>(packing.head) && where.template aligned<N>(packing.head);
+    with_flag(both_aligned, [&](auto aligned) {
+      // Loads go in batches, so that their latencies overlap. An unaligned pack is several loads already.
+      constexpr int kBatch = decltype(aligned){} ? (R == Reader::masked ? 4 : 2) : 1;
 #pragma unroll 1
-                for (int start = packing.head + team.rank() * N; start < end; start += kBatch * step) {
-                  Values<Pack<E, N>, kBatch> added{};
-                  Values<Flags<N>, kBatch> kept{};
-                  unrolled<kBatch>([&](int b) {
-                    const int j = start + b * step;
-                    if (!std::is_void_v<Bias> && j < end) added[b] = bias.template read<N>(j, aligned);
-                    if (masked() && j < end) kept[b] = where.template read_flags<N>(j, aligned);
-                  });
-                  unrolled<kBatch>([&](int b) {
-                    if (start + b * step < end)
-                      body(start + b * step, ElementOptions<W, N>{widen(added[b]), kept[b], masked()});
-                  });
-                }
-              });
+      for (int start = packing.head + team.rank() * N; start < end; start += kBatch * step) {
+        Values<Pack<E, N>, kBatch> added{};
+        Values<Flags<N>, kBatch> kept{};
+        unrolled<kBatch>([&](int b) {
+          const int j = start + b * step;
+          if (!std::is_void_v<Bias> && j < end) added[b] = bias.template read<N>(j, aligned);
+          if (masked() && j < end) kept[b] = where.template read_flags<N>(j, aligned);
+        });
+        unrolled<kBatch>([&](int b) {
+          if (start + b * step < end)
+            body(start + b * step, ElementOptions<W, N>{widen(added[b]), kept[b], masked()});
+        });
+      }
+    });
   }
 
   const core::RowProblem& problem_;
   int64_t row_;
 };
 
-/// What stands in for RowOptions in the plain form.
+/// Stands in for RowOptions in the plain reader.
 template <class W>
 struct NoOptions {
   template <class RowProblem>

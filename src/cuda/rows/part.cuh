@@ -1,4 +1,5 @@
-// A team's part of a long row in shared memory: how the options are applied to it, and how it is written out.
+// A team's part of a long row while it lies in shared memory: passes over it, applies the options to it, and
+// writes its results to global memory.
 #pragma once
 
 #include "cuda/rows/options.cuh"
@@ -6,7 +7,7 @@
 
 namespace softly::cuda {
 
-/// A team's part of a row in shared memory, with room for a pack's worth of padding on each side.
+/// A part has room for a pack of padding on each side, so passes read only whole packs of `Width`.
 template <class T, int Lanes, int Streams, int Width = kPack<T>>
 struct Part {
   using Element = T;
@@ -17,13 +18,13 @@ struct Part {
   int count;
   int64_t position;  // of the first element, in the row
 
-  /// Makes the packs that hang over the ends harmless.
+  /// Fills that room, so that a pack that hangs over either end changes no state.
   SOFTLY_DEVICE void pad(T padding) const {
 #pragma unroll 1
     for (int k = Team{Lanes}.rank(); k < 2 * kWidth; k += Lanes) {
       unrolled<Streams>([&](int s) { first[s][k < kWidth ? k - kWidth : count + k - kWidth] = padding; });
     }
-    __syncwarp();  // other lanes read the padding
+    __syncwarp();  // no lane may read a pack before its padding is written
   }
 
   /// Calls `body(aligned)`, which tells whether packs of N from element j are aligned in every stream.
@@ -47,6 +48,7 @@ struct Part {
     for (int j = Team{Lanes}.rank() * kWidth - lead[0]; j < count; j += Lanes * kWidth) body(j);
   }
 
+  /// Calls `body(packs)` with each of this lane's packs, one from each stream.
   template <class Body>
   SOFTLY_DEVICE void each(Body body) const {
     with_alignment<kWidth>(-lead[0], [&](auto aligned) {
@@ -55,8 +57,8 @@ struct Part {
   }
 };
 
-/// Puts what the row admits in place of a staged part, as elements of type S. They go to `room` if S is
-/// wider.
+/// Applies the row's options to a staged part, and gives the part as elements of type S. They replace the
+/// staged ones, or go to `room` if S is wider.
 template <class S, class Op, class T, int Lanes, int Streams>
 SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> apply_options(const typename Op::Row& row,
                                                               const Part<T, Lanes, Streams>& staged,
@@ -87,7 +89,7 @@ SOFTLY_DEVICE Part<S, Lanes, Streams, kPack<T>> apply_options(const typename Op:
   return {first, staged.lead, staged.count, staged.position};
 }
 
-/// Writes the results for a part.
+/// Writes the results for a part of row `index`, in packs that are aligned in the output.
 template <class Out, class Op, class T, int Lanes, int Streams, int Width, class Form>
 SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t index, Form form,
                               const typename Op::Ending& ending, const Part<T, Lanes, Streams, Width>& part) {
@@ -104,7 +106,7 @@ SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t
     });
   };
 
-  // Only a gradient needs care, and no gradient of one stream is a logarithm.
+  // Only a gradient needs a fix-up. Of those with one stream, which are logsumexp's, none is a logarithm.
   if constexpr (Op::kReader == Reader::general && (Streams > 1 || !Form{})) {
     if (row.needs_fix_up(ending)) {
       const auto fixed_up = [&](int j, auto width) {
@@ -123,7 +125,7 @@ SOFTLY_DEVICE void write_part(const Op& op, const typename Op::Row& row, int64_t
   packing.each_loose(team, [&](int j) { store(range.at(j), narrow<Out>(results(j, Int<1>{}, true))); });
 }
 
-/// Writes one value to every element of a run.
+/// Writes one value to every element of a range.
 template <class Range>
 SOFTLY_DEVICE void fill(const Range& range, Team team, typename Range::Element value) {
   constexpr int kWidth = kPack<typename Range::Element>;

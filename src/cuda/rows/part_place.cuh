@@ -1,5 +1,5 @@
-// The teams that share a long row, in one block or a cluster: where each stands, and how they merge their
-// states.
+// Divides a long row among the teams of a block or a cluster, and merges their states. Each block has a piece
+// of the row, and each of its teams a part of that piece.
 #pragma once
 
 #include "cuda/rows/async.cuh"
@@ -7,7 +7,8 @@
 
 namespace softly::cuda {
 
-/// Every thread of the block constructs it, and later calls merge(). Shared memory starts with its barrier.
+/// Which part this thread's team has. Every thread of the block constructs it, and later calls merge(). In a
+/// cluster, the first 8 bytes of shared memory are the mbarrier that counts the arriving states.
 template <class Op, int Lanes>
 class PartPlace {
   using State = typename Op::State;
@@ -17,7 +18,7 @@ class PartPlace {
   int part;  // of the block's piece of the row
   int piece;
   int64_t row;
-  bool present;   // teams past the last row stay for the shuffles, with a part of nothing
+  bool present;   // a team past the last row has an empty part, and stays for the shuffles
   int64_t first;  // the part's first position
   int count;
 
@@ -40,27 +41,29 @@ class PartPlace {
     cluster::arrive_started();
   }
 
-  /// Whether this thread speaks for the block's piece of its row.
+  /// Whether this is the first thread of the block's piece of its row.
   [[nodiscard]] SOFTLY_DEVICE bool leads() const { return present && part == 0 && Team{Lanes}.rank() == 0; }
 
+  /// Whether this is the first of the teams that merge() covers.
   [[nodiscard]] SOFTLY_DEVICE bool gathers() const { return part == 0 && (blocks_ == 1 || piece == 0); }
 
-  /// The state of all the row's parts in this block or cluster. Unless it is `for_all`, only the team that
-  /// gathers() gets it, and the others need not wait.
+  /// Merges the states of all the row's parts in this block or cluster. Each team sends its `own` to every
+  /// block through DSMEM, and all then merge in the same order. Without `for_all`, only the team that
+  /// gathers() gets the result, and the others need not wait.
   [[nodiscard]] SOFTLY_DEVICE State merge(const typename Op::Row& operation, const State& own,
                                           bool for_all = true) const {
     if (blocks_ * shape_.parts == 1) return own;
     State* const states = shared_memory<State>(shape_.states_offset);
     const int rank = Team{Lanes}.rank();
     if (blocks_ > 1) {
-      cluster::wait();  // a block must have set up its barrier before anything is sent to it
+      cluster::wait();  // no state may be sent to a block that has not set up its mbarrier
       if (rank < (for_all ? blocks_ : 1))
         cluster::send(rank, states + piece * shape_.parts + part, own, arrived());
       if (!for_all && !gathers()) return own;
-      arrived().await();
+      arrived().await();  // no team may read a state before it has arrived
     } else {
       if (rank == 0) states[part] = own;
-      __syncthreads();  // every team reads every state
+      __syncthreads();  // no team may read a state before it is written
       if (!for_all && !gathers()) return own;
     }
     return operation.merge(Team{Lanes}, blocks_ * shape_.parts, [&](int i) { return states[i]; });

@@ -1,4 +1,5 @@
-// Which piece of a row a block has, and the states that pieces leave for each other.
+// Which piece of which rows a block has, and how the pieces of a split row reach their states in scratch
+// memory.
 #pragma once
 
 #include "cuda/rows/lanes.cuh"
@@ -6,8 +7,8 @@
 
 namespace softly::cuda {
 
-/// Which group of rows and which piece of them a block has. Neighbouring blocks should be neighbours in
-/// memory, and the blocks of a cluster must be.
+/// A block's place in the grid. A group is the rows that one block takes side by side. A kernel picks the
+/// numbering that makes neighbouring blocks neighbours in memory. A cluster needs pieces_first().
 struct BlockPlace {
   int group;
   int piece;
@@ -23,17 +24,19 @@ struct BlockPlace {
   }
 
  private:
-  /// The second reading of split rows goes backwards, to meet what the first left in the L2 cache.
+  /// The second reading of split rows goes backwards, so it starts with what the first left in the L2 cache.
   static SOFTLY_DEVICE unsigned index(const Pieces& pieces) {
     return pieces.phase == Phase::finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   }
 };
 
+/// Ends Phase::reduce for one piece of a row.
 template <class State>
 SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int piece, const State& state) {
   static_cast<State*>(pieces.scratch)[row * pieces.count + piece] = state;
 }
 
+/// In Phase::finish, the ending that the merge has left for a row.
 template <class Op>
 SOFTLY_DEVICE typename Op::Ending fetch_ending(const Pieces& pieces, int64_t row) {
   return static_cast<const typename Op::Ending*>(pieces.scratch)[row * pieces.states_per_row];

@@ -1,4 +1,4 @@
-// Picks a strategy, and answers the questions that its planner asks of a problem.
+// Picks the strategy for a pass over rows, and defines the helpers that the strategies' planners share.
 #include <softly/detail/scale.hpp>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// Plans the staged rows. How a row is cut sets the order of additions, so it follows from the length, the
-// type and the options alone.
+// Plans the staged and the held rows. A row's pieces and parts set the order of additions, so they follow
+// from the length, the type and the options alone.
 #include <algorithm>
 
 #include "cuda/rows/planner.hpp"
@@ -11,7 +11,7 @@ namespace {
 using core::ceil_div;
 using core::RowProblem;
 
-/// Rounded 16-bit logits need a tile of their own.
+/// Whether 16-bit elements become rounded f32 logits, which need shared memory of their own.
 bool widens(const RowProblem& problem) {
   return rounds_logits(problem) && !problem.from_result() && element_size(problem) < work_size(problem);
 }
@@ -54,7 +54,7 @@ struct RowDivision {
 
 RowDivision divide_row(const RowProblem& problem, const Limits& limits) {
   constexpr int kBookkeeping = 4 << 10;  // more than the states and the slack of any block
-  // Rows that may be held in registers are cut as if widened, into parts that fit there.
+  // A row that may be held in registers gets parts that fit there, even if its alignment then has it staged.
   const int size =
       holdable(problem) ? tuning::kLargestPartBytes / HeldRows::kPartLength : staged_size(problem);
   const int64_t bytes = problem.length * size;
@@ -82,7 +82,8 @@ RowPlan plan_long_rows(const RowProblem& problem, const Limits& limits) {
       is_general(problem) && problem.length <= tuning::longest_small_team_row(staged_size(problem));
   const int lanes = small_team ? tuning::kSmallTeam : kWarp;
   const RowDivision division = divide_row(problem, limits);
-  // Short rows share a block of two warps, unless a warp's eight take too much shared memory.
+  // Short rows share a block of two warps. It has one warp if the rows of eight small teams already take much
+  // shared memory.
   const bool shares = division.parts == 1 && !(small_team && staged_size(problem) > 8);
   const int threads = shares ? tuning::kShortRowThreads : division.parts * kWarp;
   const int teams = threads / lanes;

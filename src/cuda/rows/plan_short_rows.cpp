@@ -1,5 +1,5 @@
-// Plans rows that are the input's fastest axis and fit the registers of a warp. Both kernels add in one
-// order, so everything here may follow alignment and strides.
+// Plans rows that are the input's fastest axis and fit the registers of a warp. The register rows and the
+// tiled rows add in the same order, so every choice here may follow alignment and strides.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -36,7 +36,7 @@ RowPlan plan_register_rows(const RowProblem& problem) {
           .groups = ceil_div<int64_t>(problem.rows, threads / shape.lanes)};
 }
 
-/// How many turns shared memory needs for one access by a warp whose teams lie `distance` bytes apart.
+/// The ways of the worst bank conflict in one access by a warp whose teams lie `distance` bytes apart.
 int bank_conflicts(int lanes, int size, int distance) {
   std::array<int, 32> words{};
   int last = -1;
@@ -48,7 +48,8 @@ int bank_conflicts(int lanes, int size, int distance) {
   return std::ranges::max(words);
 }
 
-/// Teams take neighbouring rows, unless a stretch of rows each keeps them out of each other's banks.
+/// Neighbouring teams take neighbouring rows, unless giving each team consecutive rows has fewer bank
+/// conflicts.
 void spread_teams(TiledRows& shape, int size) {
   int fewest = bank_conflicts(shape.lanes, size, shape.inputs[0].pitch);
   for (int turns = shape.turns, tries = 0; tries < 2 && turns > 1 && fewest > 1; --turns, ++tries) {
@@ -103,9 +104,9 @@ RowPlan plan_tiled_rows(const RowProblem& problem, Copy copy) {
   int end = in_place ? 0 : rows * std::max(0, shape.output.pitch - inputs[0].pitch) + 16;
   for (TileLayout& input : inputs) {
     input.offset = round_up(end, kLineBytes);
-    end = input.offset + rows * input.pitch + 16;  // room for the lead
+    end = input.offset + rows * input.pitch + 16;  // a misaligned range starts up to 16 bytes late
   }
-  shape.warp_bytes = round_up(end + 32, kLineBytes);  // and for the spill and a barrier
+  shape.warp_bytes = round_up(end + 32, kLineBytes);  // for a last pack's overhang, and an mbarrier
   const int warps = tuning::kShortRowThreads / kWarp;
   return {.strategy = shape,
           .threads = tuning::kShortRowThreads,

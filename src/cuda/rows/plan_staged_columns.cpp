@@ -1,4 +1,4 @@
-// Plans the staged columns. The threads across and down a strip, and its pieces, set the order of additions,
+// Plans the staged columns. The threads across and down a tile, and the pieces, set the order of additions,
 // so they follow from the length, the type and the inner extent alone.
 #include <algorithm>
 #include <bit>
@@ -24,7 +24,7 @@ RowPlan plan_staged_columns(const RowProblem& problem, const Limits& limits) {
   const int size = element_size(problem);
   const int64_t length = problem.length;
   const int streams = stream_count(problem);
-  // Where shared memory is small, blocks are too, and 16-bit strips narrow. That keeps pieces long, and so
+  // Where shared memory is small, blocks are too, and 16-bit tiles are narrow. That keeps pieces long, and so
   // their states few.
   const int tile_budget = tuning::most_shared_bytes(limits) * 9 / 10;
   const bool roomy = tile_budget >= tuning::kMostThreads * tuning::kColumnTurns * 16;

@@ -13,13 +13,13 @@ using core::ceil_div;
 using core::Operand;
 using core::RowProblem;
 
-/// Whether each table is one run.
+/// Whether each table is one contiguous range.
 bool dense_table(const RowProblem& problem, Operand operand) {
   return adjacent_columns(problem, operand) &&
          problem.dims[0].stride[operand] == across_table(problem).extent;
 }
 
-/// Whether all the tables are one run.
+/// Whether all the tables are one contiguous range.
 bool dense_tables(const RowProblem& problem, Operand operand) {
   return dense_table(problem, operand) && problem.rank == 3 &&
          problem.dims[2].stride[operand] == problem.length * across_table(problem).extent;
@@ -54,7 +54,8 @@ TileLayout tile_of(const RowProblem& problem, Operand operand, int width, int th
     return {.pitch = bytes | size,
             .movers = int(std::min<unsigned>(kWarp, std::bit_floor(unsigned(ceil_div(width, 4)))))};
   }
-  // The pitch equals the stride up to a multiple of 16 bytes, and leaves room for each run's spill.
+  // The pitch equals the stride modulo 16 bytes, so each range keeps its alignment. It also leaves room for
+  // the packs that hang over a range's ends.
   const int least = bytes + 16;
   return {.pitch = least + int((problem.dims[0].stride[operand] * size - least) & 15),
           .contiguous = true,

@@ -1,4 +1,4 @@
-// The planner's steps, and what they share.
+// The planner of each strategy, and the questions that they all ask about a problem.
 #pragma once
 
 #include "cuda/rows/plan.hpp"
@@ -10,8 +10,8 @@ RowPlan plan_long_rows(const core::RowProblem& problem, const Limits& limits);
 RowPlan plan_staged_columns(const core::RowProblem& problem, const Limits& limits);
 RowPlan plan_tiled_columns(const core::RowProblem& problem, const Limits& limits);
 
-/// The copy engine cuts a copy at the lines of shared memory, so a tile that starts between two splits
-/// sectors.
+/// Tiles start on multiples of this. The TMA divides a copy at the lines of shared memory, so a tile that
+/// started between two would split sectors of global memory.
 constexpr int kLineBytes = 128;
 
 using core::round_up;
@@ -30,7 +30,7 @@ inline int output_size(const core::RowProblem& problem) {
   return core::size_of(problem.array[core::kOutput].dtype);
 }
 
-/// The best copy that each thread makes for itself, and the best of all.
+/// The best copy that each thread can make for itself, and the best of any kind.
 constexpr Copy thread_copy(const Limits& limits) {
   return limits.architecture >= 80 ? Copy::asynchronous : Copy::plain;
 }
@@ -55,7 +55,7 @@ bool all_streams(const core::RowProblem& problem, Test test) {
   return all_inputs(problem, test) && (problem.reduces() || test(core::kOutput));
 }
 
-/// Whether an operand starts on a multiple of 16 bytes, and every dim but `along` steps by one.
+/// Whether an operand's address, and its stride in every dim but `along`, are multiples of 16 bytes.
 bool steps_in_packs(const core::RowProblem& problem, core::Operand operand, int along);
 
 /// The fastest inner dim: the columns of one table.

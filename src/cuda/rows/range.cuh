@@ -1,5 +1,6 @@
-// Moves runs of elements between global and shared memory, at any alignment or stride. A run's copy in shared
-// memory lies as far past a multiple of 16 bytes as the run does, so a pack is aligned in both or in neither.
+// Moves ranges of elements between global and shared memory, at any alignment or stride. A range's copy in
+// shared memory lies as far past a multiple of 16 bytes as the range does, so a pack is aligned in both or in
+// neither.
 #pragma once
 
 #include "core/problem.hpp"
@@ -22,7 +23,7 @@ struct Range {
 
   [[nodiscard]] SOFTLY_DEVICE T* at(int j) const { return contiguous ? begin + j : scattered(j); }
 
-  /// How many elements the run lies past a multiple of 16 bytes.
+  /// How many elements the range starts past a multiple of 16 bytes.
   [[nodiscard]] SOFTLY_DEVICE int lead() const { return contiguous ? misalignment(begin) / sizeof(T) : 0; }
 };
 
@@ -38,7 +39,7 @@ SOFTLY_DEVICE T* row_start(const RowProblem& problem, Operand operand, int64_t r
   return static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, row);
 }
 
-/// Elements of a row, from position `first`. In a dense operand they may run on into the next rows.
+/// Elements of a row, from position `first`. In a dense operand they may continue into the next rows.
 template <class T, class RowProblem>
 SOFTLY_DEVICE auto row_range(const RowProblem& problem, Operand operand, int64_t row, int64_t first,
                              int count) {
@@ -59,13 +60,15 @@ struct Movers {
   [[nodiscard]] SOFTLY_DEVICE int rank() const { return int(threadIdx.x) & (size - 1); }
 };
 
-/// A run cut into a head, whole aligned packs of N elements, and a tail. A scattered run is all head.
+/// How a range divides into a head, whole aligned packs of N elements, and a tail. The head and the tail are
+/// "loose", and move element by element. A scattered range is all head.
 template <int N>
 struct Packing {
   int head;
   int packs;
   int loose;  // the elements of the head and the tail
 
+  /// Touches no element outside the range.
   template <class Range>
   static SOFTLY_DEVICE Packing exact(const Range& range) {
     const int head = range.contiguous ? min(-range.lead() & (N - 1), range.count) : range.count;
@@ -73,7 +76,8 @@ struct Packing {
     return {head, packs, range.count - packs * N};
   }
 
-  /// Packs that hang over the run's ends and leave nothing loose, if that stays inside `readable`.
+  /// Only packs, which may hang over the range's ends, if they stay inside `readable`. Otherwise it is
+  /// exact().
   template <class Range>
   static SOFTLY_DEVICE Packing covering(const Range& range, const AddressRange& readable) {
     const int packs = unsigned(range.lead() + range.count + N - 1) / N;
@@ -100,7 +104,7 @@ struct Packing {
   }
 };
 
-/// The threads that fill and empty a tile together.
+/// ThisWarp and ThisBlock name the threads that fill and empty a tile together.
 struct ThisWarp {
   static SOFTLY_DEVICE int rank() { return threadIdx.x % kWarp; }
   static SOFTLY_DEVICE int size() { return kWarp; }
@@ -113,15 +117,16 @@ struct ThisBlock {
   static SOFTLY_DEVICE void sync() { __syncthreads(); }
 };
 
-/// Copies runs to shared memory. The whole crew constructs it and calls finish(); between the two, any team
-/// of the crew may add() runs. A run may spill to the multiples of 16 bytes around its place.
+/// Copies ranges to shared memory, by TMA, cp.async or plain loads. All the `Threads` construct it and call
+/// finish(). Between the two, any movers among them may add() ranges. A copy may also overwrite the bytes up
+/// to the nearest multiples of 16 around its place.
 template <class Threads>
 class Loader {
  public:
   SOFTLY_DEVICE Loader(Copy copy, bulk::Mbarrier barrier) : copy_(copy), barrier_(barrier) {
     if (copy_ != Copy::bulk) return;
     if (Threads::rank() == 0) barrier_.set_up();
-    Threads::sync();  // no copy may report to a barrier that is not set up
+    Threads::sync();  // no copy may report to an mbarrier that is not set up
   }
 
   template <class Range, class T>
@@ -148,29 +153,31 @@ class Loader {
     }
   }
 
-  /// Afterwards every thread of the crew may read every run.
+  /// Waits for the copies. Afterwards each of the `Threads` may read every range.
   SOFTLY_DEVICE void finish() const {
     if (copy_ != Copy::bulk) await_copies();
-    Threads::sync();  // threads read each other's elements, and the barrier must know of every copy
+    // No thread may read what another still copies, and the mbarrier must not be sealed before an expect().
+    Threads::sync();
     if (copy_ != Copy::bulk) return;
     if (Threads::rank() == 0) barrier_.seal();
     barrier_.await();
   }
 
  private:
-  static constexpr int kBatch = 4;  // plain loads block, so this many go at once
+  static constexpr int kBatch = 4;  // plain loads in flight, whose latencies then overlap
 
   Copy copy_;
   bulk::Mbarrier barrier_;
 };
 
-/// Copies finished runs from shared memory, and not a byte more. It is used like a Loader.
+/// Copies ranges from shared memory to global memory, and writes no byte outside them. It is used like a
+/// Loader.
 template <class Threads>
 class Storer {
  public:
   SOFTLY_DEVICE explicit Storer(Copy copy) : bulk_(copy == Copy::bulk) {
     if (bulk_) bulk::publish();
-    Threads::sync();  // threads write out each other's results
+    Threads::sync();  // no thread may copy out a result before another has written it
   }
 
   template <class Range, class T>
@@ -193,7 +200,7 @@ class Storer {
   bool bulk_;
 };
 
-/// Shares `count` runs among the crew's teams of `movers` threads: calls `body(index, movers)`.
+/// Deals `count` ranges to the `Threads`, `threads` of them to each: calls `body(index, movers)`.
 template <class Threads, class Body>
 SOFTLY_DEVICE void each_range(int count, int threads, Body body) {
   const int shift = log2_of(threads);

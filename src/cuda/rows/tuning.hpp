@@ -41,15 +41,15 @@ constexpr LaneLayout tiled_layout(int capacity, int element_size) {
   return {capacity / slots, slots};
 }
 
-/// Registers lose to tiles when a row fills less of its layout, unless the tile's rows would collide in
-/// shared memory's banks more than kBearableConflicts ways.
+/// The register rows lose to the tiled rows when a row fills less than this of its layout, unless the tile
+/// would have bank conflicts of more than kBearableConflicts ways.
 constexpr double kLeastRegisterFill = 0.7;
 constexpr int kBearableConflicts = 2;
 
 /// Small blocks free their shared memory sooner. With one pack a lane, twice as many make up for it.
 constexpr int kShortRowThreads = 64;
 
-/// What a tiling warp takes at once: enough elements to hide its fixed cost of some 400 instructions.
+/// The tile of a warp in the tiled rows: enough elements to hide its fixed cost of some 400 instructions.
 constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 : 8 << 10; }
 constexpr int kGradientWarpBytes = 10 << 10;
 
@@ -66,7 +66,7 @@ constexpr int kLargestPartBytes = 12 << 10;
 /// A block's piece of a row: six or so resident blocks hide each other's phases.
 constexpr int kPieceBytes = 32 << 10;
 
-/// The warps of a block in a cluster, since each one's state goes to every block.
+/// The warps of a block in a cluster. They are few, since each one's state goes to every block.
 constexpr int kClusterParts = 4;
 
 /// Beyond this a piece takes twice the warps. That also keeps a lane's running sums under 32 terms, which the
@@ -76,14 +76,15 @@ constexpr int kLongPieceBytes = 48 << 10;
 /// How far ahead held rows prefetch x. Less arrives too late, and more pushes a bias out of the L2 cache.
 constexpr int kHeldPrefetchBytes = 4 << 20;
 
-/// The general kernels give a short row this many lanes rather than a warp, whose fixed cost it would not
-/// bear. A row that takes 2 bytes an element in shared memory counts as short for longer.
+/// The general kernels give a short row this many lanes, since a whole warp's fixed cost would outweigh its
+/// work. A row may be twice as long if it takes only 2 bytes an element in shared memory.
 constexpr int kSmallTeam = 4;
 constexpr int longest_small_team_row(int staged_size) { return staged_size == 2 ? 512 : 256; }
 
 // Staged columns
 
-/// Below these, strips straddle too many tables or sectors, and whole tables are better copied flat.
+/// With a narrower inner extent, tiles straddle too many tables or sectors, and it is better to copy whole
+/// tables flat.
 constexpr bool stages_columns(int64_t inner_bytes) {
   return (inner_bytes % 32 == 0 && inner_bytes >= 64) || (inner_bytes % 16 == 0 && inner_bytes >= 256);
 }
@@ -91,14 +92,14 @@ constexpr bool stages_columns(int64_t inner_bytes) {
 /// A thread's positions: enough to hide the merges, and 64 KB for the largest block.
 constexpr int kColumnTurns = 16;
 
-/// Packs across a strip. 128 bytes are the least that memory serves well. A 16-bit pack holds so many columns
-/// that a wider strip's merges cost more than it gains, and half the width is better than a cluster of two.
+/// Packs across a tile. 128 bytes are the least that memory serves well. A 16-bit pack holds so many columns
+/// that a wider tile's merges cost more than it gains, and half the width is better than a cluster of two.
 constexpr int packs_across(int element_size, int64_t length) {
   if (element_size == 2) return length > 512 && length <= 1024 ? 4 : 8;
   return length <= 256 ? 16 : 8;
 }
 
-/// A tall strip has few blocks to share a multiprocessor with, so it asks the L2 cache for the strip that is
+/// A tall tile has few blocks to share a multiprocessor with, so it asks the L2 cache for the tile that is
 /// about this many blocks ahead.
 constexpr int kPrefetchBlocks = 96;
 constexpr int longest_unprefetched(int element_size) { return element_size == 2 ? 512 : 1024; }
@@ -116,8 +117,8 @@ constexpr int split_length(int element_size, int64_t inner) {
   return element_size == 2 || inner * element_size <= 256 ? 256 : 128;
 }
 
-/// A tile's size, until that would make it narrower than kNarrowRangeBytes. A run's ends share sectors with
-/// its neighbours', and narrow runs are mostly ends.
+/// A tile's size, unless that would make it narrower than kNarrowRangeBytes. A range's ends share sectors
+/// with its neighbours', and narrow ranges are mostly ends.
 constexpr int kTileBytes = 20 << 10;
 constexpr int kNarrowRangeBytes = 512;
 constexpr int kLargestTileBytes = 64 << 10;
@@ -127,13 +128,13 @@ constexpr int columns_per_team(int element_size, int length) {
   return length <= 4 ? 16 : element_size == 2 ? 4 : 2;
 }
 
-/// The threads that move a run: a cache line's worth if it has one, so that few of their stores split a
+/// The threads that move a range: a cache line's worth if it has one, so that few of their stores split a
 /// sector.
 constexpr int range_movers(int element_size, int range_bytes) {
   return range_bytes <= 64 ? 4 : element_size == 2 || range_bytes < 256 ? 8 : range_bytes < 1024 ? 16 : 32;
 }
 
-/// The copy engine pays only for runs this long; each takes a thread a dozen instructions to start.
+/// The TMA pays only for ranges of this many bytes, since each takes a thread a dozen instructions to start.
 constexpr int kShortestBulkRange = 2048;
 
 /// The first reading of a flat table is mostly arithmetic, so it asks the L2 cache for this far ahead.

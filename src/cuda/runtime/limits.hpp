@@ -6,7 +6,7 @@ namespace softly::cuda {
 constexpr int kWarp = 32;
 
 struct Limits {
-  int architecture;  // of the code that runs: 80 brings asynchronous copies, 90 bulk copies and clusters
+  int architecture;  // of the code that runs: 80 brings cp.async, and 90 the TMA and clusters
   int shared_bytes;  // the most shared memory that a block may ask for
   int cluster_size;  // the most blocks in a cluster; 1 where there are none
 };

@@ -1,5 +1,5 @@
-// Running sums and sorts of integers, by a block. All of its threads call them together, and
-// each gets the result.
+// The sampler's block-wide collectives on integers: a prefix sum, a broadcast and a sort. All the block's
+// threads call each together.
 #pragma once
 
 #include "cuda/rows/range.cuh"
@@ -11,7 +11,7 @@ SOFTLY_DEVICE int lane() { return ThisWarp::rank(); }
 SOFTLY_DEVICE int warp() { return int(threadIdx.x / kWarp); }
 SOFTLY_DEVICE SampleHeader& header() { return *shared_memory<SampleHeader>(); }
 
-/// A thread's stretch of a line that the block's threads cover in turn.
+/// One thread's result of a prefix sum: its own amount covers [begin, begin + size) of [0, total).
 struct Interval {
   uint64_t begin;
   uint64_t size;
@@ -20,29 +20,31 @@ struct Interval {
   [[nodiscard]] SOFTLY_DEVICE bool contains(uint64_t point) const { return point - begin < size; }
 };
 
+/// The exclusive prefix sum of `size`, in the order of the threads.
 SOFTLY_DEVICE Interval block_scan(uint64_t size) {
   const uint64_t before = warp_exclusive_sum(size, lane());
-  __syncthreads();  // the last call's totals have been read
+  __syncthreads();  // no warp may overwrite a total of the last call that another still reads
   if (lane() == kWarp - 1) header().warp_totals[warp()] = before + size;
-  __syncthreads();  // every warp reads every total
+  __syncthreads();  // no warp may read a total before it is written
   const uint64_t other = lane() * kWarp < ThisBlock::size() ? header().warp_totals[lane()] : 0;
   return {before + warp_sum(lane() < warp() ? other : 0), size, warp_sum(other)};
 }
 
-/// The value of the one thread that `speaks`. Another barrier comes between any two calls.
+/// Gives every thread the value of the one that `is_source`. Another barrier must come between any two calls,
+/// or the second could overwrite a value that a thread still reads.
 template <class T>
 SOFTLY_DEVICE T broadcast(bool is_source, const T& value) {
   static_assert(sizeof(T) <= sizeof(SampleHeader::broadcast));
   T* const place = reinterpret_cast<T*>(header().broadcast);
   if (is_source) *place = value;
-  __syncthreads();  // the others read it
+  __syncthreads();  // no thread may read the value before it is written
   return *place;
 }
 
-/// Gives thread i the i-th greatest of `count` different words, or 0 past the last. They are from one to as
-/// many as the threads, and nobody still reads `room`.
+/// A rank sort: gives thread i the i-th greatest of `count` different words, or 0 past the last. `count` is
+/// from 1 to the block's threads. It overwrites `room`, which nobody may still be reading.
 SOFTLY_DEVICE uint64_t sort(const uint64_t* words, int count, uint64_t* room) {
-  // A team counts the words that are greater than its own.
+  // A team finds one word's rank by counting the words that are greater.
   const int shift = min(5, __clz(count - 1) - __clz(ThisBlock::size() - 1));
   const Team team{1 << shift};
   if (warp() * kWarp >> shift < count) {
@@ -54,7 +56,7 @@ SOFTLY_DEVICE uint64_t sort(const uint64_t* words, int count, uint64_t* room) {
     greater = team.reduce(greater, Plus{});
     if (team.rank() == 0 && index < count) room[greater] = own;
   }
-  __syncthreads();  // each thread takes a word that another has placed
+  __syncthreads();  // no thread may read its word before another has placed it
   return ThisBlock::rank() < count ? room[threadIdx.x] : 0;
 }
 

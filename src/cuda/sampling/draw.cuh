@@ -1,23 +1,25 @@
-// From a row to its token. Nothing long is sorted: each filter keeps the tokens from some key up, and a few
-// passes narrow that cut-off down until a block can rank what is left.
+// Applies top_k, top_p and min_p to a row, and draws its token. Nothing long is sorted. Each filter keeps the
+// tokens from some key up, and finds that cut-off as radix select does: a few passes of histograms narrow it
+// down, until a block can sort what is left.
 #pragma once
 
 #include "cuda/sampling/row.cuh"
 
 namespace softly::cuda::sampling {
 
-/// The key at which the amount from the top of `levels` reaches the goal, as it must within them. The goal
-/// may be a share only if there are two levels or more.
+/// Goes down the tokens in rank from the top of `levels`, and gives the key at which their summed measure
+/// reaches the goal. It must do so within `levels`. The goal may be a share only if there are two levels or
+/// more.
 template <class Measure>
 SOFTLY_DEVICE RankKey cutoff(Row& row, const Measure& measure, Levels levels, Goal goal) {
 #pragma unroll 1
   for (;;) {
-    // No bins can part these, but they are in rank already.
+    // A histogram cannot separate equal logits, but they rank by id, so a prefix sum finds the one.
     if (const Ties ties{detail::logit_at(levels.high)}; levels.low == levels.high || isinf(ties.level)) {
       const uint64_t wanted = core::ceil_div(goal.amount, measure(ties.level));
       const Interval parts = row.measure(ties, kLeastKey);
       if (wanted <= parts.total) return row.greatest(row.locate(ties, kLeastKey, parts, wanted - 1));
-      goal.amount -= parts.total;  // only a count meets +inf
+      goal.amount -= parts.total;  // this happens only when counting, and only at +inf
       --levels.high;
       continue;
     }
@@ -32,8 +34,8 @@ SOFTLY_DEVICE RankKey cutoff(Row& row, const Measure& measure, Levels levels, Go
   }
 }
 
-/// The tokens from `least` up: the first k, or all that are above -inf if those are fewer. If they are within
-/// the row's capacity, they are gathered, and some more may come with them.
+/// The tokens from `least` up: the first k, or all that are above -inf if those are fewer. If the row's
+/// capacity allows, their keys are gathered, perhaps with some more.
 struct TopK : Gathered {
   RankKey least;
 };
@@ -55,7 +57,8 @@ struct Draw {
   uint64_t total;  // of the kept weights; 0 for a greedy row
 };
 
-/// The rest of the work, once thread i has the i-th token's key and all that top_k keeps are among them.
+/// Applies the filters and draws, for a top_k that a block can hold. Thread i has the `key` of the i-th token
+/// in rank.
 SOFTLY_DEVICE Draw draw_among(const Row& row, RankKey key, const Weight& weight,
                               const core::RowSettings& settings) {
   bool kept = key != 0 && ThisBlock::rank() < settings.top_k;
@@ -66,10 +69,12 @@ SOFTLY_DEVICE Draw draw_among(const Row& row, RankKey key, const Weight& weight,
   }
   if (settings.min_p > 0) kept &= own >= detail::least_weight(settings.min_p, detail::kFullWeight);
 
-  // The draw goes by id. A key's low bits fall as the id rises, and a level fits below them.
+  // The draw is an inverse CDF in the order of the ids, so the kept tokens are sorted again. A key's low bits
+  // fall as the id rises, so they move to the top of the word, and the level goes below them.
   constexpr int kShift = 64 - detail::kIdBits;
   row.workspace()[threadIdx.x] = key << kShift | detail::level_in(key);
-  const int count = __syncthreads_count(kept);  // and the sort reads all the words
+  // This is a barrier too: the sort may not read a word before it is written.
+  const int count = __syncthreads_count(kept);
   const uint64_t word = sort(row.workspace(), count, row.workspace() + row.capacity());
   const RankKey by_id = bottom_of(uint32_t(word)) | word >> kShift;
   const Interval running = block_scan(word != 0 ? weight(detail::logit_in(by_id)) : 0);
@@ -78,7 +83,8 @@ SOFTLY_DEVICE Draw draw_among(const Row& row, RankKey key, const Weight& weight,
   return {drawn ? by_id : 0, bottom_of(uint32_t(last)) | last >> kShift, running.total};
 }
 
-/// Whether nucleus() would otherwise have no floor near the row's own, and put a flat row in a few bins.
+/// Whether the first pass must find the least finite z. With top_p and no top_k, nucleus() has no other lower
+/// bound near it, and its histogram would put a flat row in a few bins.
 SOFTLY_DEVICE bool needs_bottom(const SampleProblem& problem, const core::RowSettings& settings) {
   return settings.top_p < 1 && settings.top_k == problem.length;
 }
@@ -86,7 +92,8 @@ SOFTLY_DEVICE bool needs_bottom(const SampleProblem& problem, const core::RowSet
 /// The least key that top_p keeps of those from `least` up.
 SOFTLY_DEVICE RankKey nucleus(Row& row, const Weight& weight, Levels levels, RankKey least,
                               const core::RowSettings& settings) {
-  // Tokens further down than this could not make up what the filter drops, even if the whole row were such.
+  // Tokens more than temperature * ln(length / (1 - top_p)) below the maximum weigh under 1 - top_p of the
+  // total, even if the whole row were such. So the cut-off lies above them.
   const float depth = __logf(float(row.job.problem.length) * rough_reciprocal(1 - settings.top_p)) + 0.1F;
   const float floor = __fmaf_rd(-settings.temperature, depth, detail::logit_at(levels.high));
   levels.low = max(max(levels.low, detail::level_in(least)), detail::level_of(floor));
@@ -96,7 +103,8 @@ SOFTLY_DEVICE RankKey nucleus(Row& row, const Weight& weight, Levels levels, Ran
   return cutoff(row, weight, levels, goal);
 }
 
-/// For a valid row. Unless it is wanted `everywhere`, a block that does not have the token may give nothing.
+/// Draws the token of a valid row. Unless the result is wanted `everywhere`, a block that does not have the
+/// token may give an empty Draw.
 SOFTLY_DEVICE Draw draw(Row& row, const Extremes& extremes, const core::RowSettings& settings,
                         bool everywhere) {
   const uint32_t top = extremes.levels.high;

@@ -1,14 +1,15 @@
-// How the blocks of a row tell each other what they found: in rounds, each a letter of 64-bit words that some
-// threads post and every block receives whole.
+// How the blocks of the sampler's cluster share what they find: an all-gather through distributed shared
+// memory (DSMEM). In each round some threads send 64-bit words, and every block receives all of them.
 #pragma once
 
 #include "cuda/sampling/collectives.cuh"
 
 namespace softly::cuda::sampling {
 
-/// Rounds take turns at two boxes, and need no other barrier. In each, every warp posts a word, or the block
-/// posts one after a __syncthreads(). So whoever has a letter knows that nobody still reads the one before,
-/// and may post the next into that box. For the same reason a block may leave once it has the last.
+/// Rounds alternate between two buffers, each with an mbarrier that counts its bytes, and need no other
+/// barrier. In each round every warp sends a word, or the block sends one after a __syncthreads(). So a
+/// thread that has received round n knows that nobody still reads round n - 1, and may send round n + 1 into
+/// that buffer. For the same reason a block may exit once it has received the last round.
 class ClusterExchange {
  public:
   /// Every thread of the cluster constructs it, and calls connect() before the first round.
@@ -19,10 +20,11 @@ class ClusterExchange {
   }
 
   SOFTLY_DEVICE void connect() const {
-    if (plan_.blocks > 1) cluster::wait();  // a block must have set up its barriers before it is written to
+    if (plan_.blocks > 1) cluster::wait();  // nothing may be sent to a block before it sets up its mbarriers
   }
 
-  /// All the lanes of `team` have the same word, and share the work. It goes to the first `blocks`.
+  /// Sends `word` to `place` in the buffer of the first `blocks`. All the lanes of `team` have the same word,
+  /// and each serves some of the blocks.
   SOFTLY_DEVICE void send(Team team, int place, uint64_t word, int blocks) const {
     send_to({team.rank(), team.size}, blocks, buffer() + place, word);
   }
@@ -36,7 +38,7 @@ class ClusterExchange {
     int step;
   };
 
-  /// Posts to a place outside the box, which no block may be using.
+  /// Sends to any place in shared memory. If that is not in the buffer, no block may be using it.
   template <class T>
   SOFTLY_DEVICE void send_to(Route route, int blocks, T* place, const T& value) const {
     if (plan_.blocks == 1) {
@@ -48,10 +50,10 @@ class ClusterExchange {
       cluster::send(rank, place, value, barrier());
   }
 
-  /// Ends a round, in which the cluster has posted `words`.
+  /// Ends a round in which the cluster has sent `words` in all, and gives this block's buffer.
   SOFTLY_DEVICE const uint64_t* receive(int words) {
     if (plan_.blocks == 1) {
-      __syncthreads();  // every thread reads every word
+      __syncthreads();  // no thread may read a word before it is written
     } else {
       if (threadIdx.x == 0) barrier().expect(words * sizeof(uint64_t));
       barrier().await(round_ / 2);

@@ -1,4 +1,5 @@
-// Sets of tokens, and what is measured of them.
+// Sets of tokens, and measures that the sampler sums over them: counts and weights. A token's level is its z
+// as an ordered integer, and its key is the level and then the id, so that keys order tokens by rank.
 #pragma once
 
 #include <softly/detail/weight.hpp>
@@ -19,9 +20,10 @@ struct Levels {
   uint32_t high;
 };
 
-// A set says whether it `has` a token, and more cheaply whether a quad `may_have` one.
+// A set says whether it `has` a token, and more cheaply whether it `may_have` one of a quad.
 
-/// The tokens from some key up. That is at least kLeastKey, which keeps the padding out.
+/// The tokens whose key is `least` or more. `least` is at least kLeastKey, which keeps the -inf of padding
+/// out.
 class From {
  public:
   SOFTLY_DEVICE explicit From(RankKey least) : z_(detail::logit_in(least)), id_(detail::id_in(least)) {}
@@ -34,8 +36,8 @@ class From {
   int id_;
 };
 
-/// Cuts two or more finite levels into bins that are even in z, the highest first. The last bin may reach a
-/// little lower. Any other token gets a number past the last.
+/// The bins of a histogram over two or more finite levels. They are equally wide in z, and bin 0 is the
+/// highest. The last may reach a little lower than the levels. Any other token gets a number past the last.
 class Bins {
  public:
   SOFTLY_DEVICE Bins(Levels levels, int count) {
@@ -71,8 +73,8 @@ struct InBin {
   }
 };
 
-/// Calls `body(z, id)` with each of this thread's tokens in a set. Lanes first note the quads that may have
-/// any, so that they then visit their few side by side.
+/// Calls `body(z, id)` with each of this thread's tokens in a set. Lanes first note in a bit mask which quads
+/// may have any, and then visit those few together, so the warp hardly diverges.
 template <class Set, class Body>
 SOFTLY_DEVICE void each_in(const StagedTokens& tokens, const Set& set, Body body) {
   constexpr int kTurn = 4 * kWarp;
@@ -100,7 +102,7 @@ SOFTLY_DEVICE void each_in(const StagedTokens& tokens, const Set& set, Body body
   });
 }
 
-// A measure gives the amount of a token from its z, and 0 for -inf.
+// A measure gives a token's amount from its z: what it adds to a sum. It gives 0 for -inf.
 
 struct Count {
   SOFTLY_DEVICE uint64_t operator()(float z) const { return z > kMinusInfinity ? 1 : 0; }
@@ -118,8 +120,8 @@ struct Weight {
 
   SOFTLY_DEVICE uint64_t operator()(float z) const { return weigher.weight(z); }
 
-  /// The least key that weighs `least` or more, where the level `top` has the full weight. A warp finds it
-  /// together, each lane trying a level in each step.
+  /// The least key that weighs `least` or more, where the level `top` has the full weight. A warp finds it by
+  /// a 32-way search, in which each lane tries one level in each step.
   [[nodiscard]] SOFTLY_DEVICE RankKey least_key(uint64_t least, uint32_t top) const {
     Levels open{detail::kMinusInfinityLevel, top};  // too light, and heavy enough
 #pragma unroll 1

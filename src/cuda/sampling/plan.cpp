@@ -22,7 +22,7 @@ int blocks_for(const SampleProblem& problem, const Limits& limits) {
   return int(std::clamp<int64_t>(std::max(to_hold, to_fill), 1, limits.cluster_size));
 }
 
-/// Whether every row only picks a few leaders from f32 that needs no adjustment.
+/// Whether every row only takes a small top_k from f32 logits that need no adjustment.
 bool is_light(const SampleProblem& problem) {
   const int64_t k = problem.has(Role::top_k) ? 0 : problem.count(Role::top_k, 0);
   return k > 0 && k <= kLightTopK && problem.list(Role::logits).dtype == Dtype::f32 && !adjusts(problem);
@@ -53,8 +53,8 @@ SamplePlan plan_sampling(const SampleProblem& problem, const Limits& limits) {
   plan.blocks = blocks_for(problem, limits);
   plan.threads = threads_for(problem, plan.blocks);
   plan.part_length = round_up(std::max(1, ceil_div(problem.length, plan.parts())), kWarp);
-  // The longest letters are a warp's worth of bins from each block, and the candidates. The workspace holds
-  // the bins, or every block's maxima.
+  // The longest rounds of the exchange are kWarp bins from each block, and the keys to be ranked. The
+  // workspace must hold the histogram, or every block's group maxima.
   plan.exchange_words = std::max(kWarp * plan.blocks, plan.threads + plan.blocks);
   const int workspace_words = std::max(plan.bins() + kWarp, plan.blocks * SamplePlan::kGroups / 2);
   plan.workspace_offset = sizeof(SampleHeader);

@@ -8,22 +8,23 @@
 
 namespace softly::cuda {
 
-/// A cluster of blocks takes a row, and each of its warps a part: a run of ids. A tile of each part lies in
-/// shared memory, as f32. If it is not the whole part, every pass stages the tiles anew.
+/// A cluster of blocks takes a row, and each of its warps a part: a range of ids. A warp has one tile of its
+/// part in shared memory, as f32. If that is not the whole part, every pass stages the tiles one by one
+/// again.
 struct SamplePlan {
   static constexpr int kMostThreads = 256;
   static constexpr int kGroups = 4 * kWarp;  // of tokens, whose maxima bound the cut-off of top_k
 
   int threads;      // a power of two, and also the most candidates that are ranked
-  int blocks;       // a row
+  int blocks;       // that share a row
   int part_length;  // like the tile's, a multiple of kWarp
   int tile_length;
-  int exchange_words;   // in each of the two boxes
+  int exchange_words;   // in each of the two buffers
   int exchange_offset;  // in shared memory, in bytes
   int workspace_offset;
   int tiles_offset;
   int shared_bytes;
-  bool copied;  // the logits are adjacent, need no adjustment, and stay on the chip
+  bool copied;  // a Loader stages the logits, since they are adjacent, need no adjustment, and fit
   Copy copy;
   AddressRange readable;
 
@@ -32,12 +33,13 @@ struct SamplePlan {
   [[nodiscard]] SOFTLY_INLINE int bins() const { return 2 * threads; }
   [[nodiscard]] SOFTLY_INLINE bool holds_all() const { return tile_length == part_length; }
 
-  /// From one tile to the next, with room for its lead and its padding.
+  /// Floats from one warp's tile to the next, with room for a misaligned start and for padding.
   [[nodiscard]] SOFTLY_INLINE int pitch() const { return tile_length + kWarp; }
 };
 
 /// What shared memory starts with.
 struct alignas(16) SampleHeader {
+  /// What Row::gather() has found in this block: how many tokens, and their least and greatest levels.
   struct Tally {
     int count;
     uint32_t low;

@@ -1,4 +1,5 @@
-// Writes a row's token, and the details that are asked for.
+// Writes the sampler's outputs for a row: its token, and any probabilities, log-probabilities, rank and top
+// tokens.
 #pragma once
 
 #include "cuda/sampling/draw.cuh"
@@ -51,7 +52,7 @@ class Report {
     const float raw_log_total = raw && has_logprobs(problem_)
                                     ? *problem_.element<float>(log_total_carrier(problem_), row_.index, 0)
                                     : 0;
-    __syncwarp();  // a result takes its place
+    __syncwarp();  // no lane may overwrite the log total with a result while another still reads it
     const auto logprob = [&](RankKey key) {
       const float z = detail::logit_in(key);
       if (raw) return (z - max_z) - raw_log_total;
@@ -70,15 +71,16 @@ class Report {
     row_.send_keys(first, row_.job.plan.blocks);
     const RankKey key = row_.ranked(first, row_.job.plan.blocks);
     if (!leads() || first.count >= problem_.top_n) return key;
-    // Too few are above -inf, and the lowest ids of the others follow.
+    // Fewer than top_n tokens are above -inf, so those at -inf with the lowest ids fill the list.
     const int id = detail::id_in(key);
     uint32_t others = ~warp_sum(id < kWarp ? 1U << id : 0);
     for (int place = first.count; place < lane(); ++place) others &= others - 1;
     return key != 0 ? key : detail::rank_key(kMinusInfinity, __ffs(int(others)) - 1);
   }
 
-  /// The logarithm of the sum of exp((z - max) / temperature) from `least` up. The row's weights would drop
-  /// what lies 28 temperatures below the maximum, so the others are weighed against the second token.
+  /// The logarithm of the sum of exp((z - max) / temperature) over the keys from `least` up. The row's
+  /// integer weights are 0 from 28 temperatures below the maximum, which would lose a result near 0. So the
+  /// other tokens are weighed against the second in rank, and the result is log1p of their share.
   SOFTLY_DEVICE double tempered_log_total(RankKey top, RankKey least, float max_z, float temperature) {
     const RankKey second = broadcast(threadIdx.x == 1, top);
     if (second < least) return 0;

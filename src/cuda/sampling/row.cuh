@@ -1,5 +1,6 @@
-// The passes over a row. Every thread of its cluster runs each, and gets the same answer. They add only
-// integers, so the number of blocks and warps changes no result.
+// The passes that the sampler makes over a row: extremes, sums, histograms and gathers. Every thread of the
+// row's cluster calls each, and gets the same answer. They add only integers, so the number of blocks and
+// warps changes no result.
 #pragma once
 
 #include "cuda/sampling/exchange.cuh"
@@ -16,7 +17,8 @@ struct Extremes {
   /// groups, since a tokenizer gives the likely tokens low ids.
   Values<uint32_t, 4> groups;
 
-  /// A key that is no higher than the k-th token's, and usually close to it: k groups reach it.
+  /// A lower bound on the k-th token's key, which is usually close. If the maxima of k groups reach a level,
+  /// at least k tokens do, and bisection finds such a level.
   [[nodiscard]] SOFTLY_DEVICE RankKey bound(uint32_t k) const {
     if (k > SamplePlan::kGroups) return kLeastKey;
     Levels open{warp_min(fold<1>(groups, Least{})[0]), levels.high + 1};  // reached by enough, and by too few
@@ -32,15 +34,17 @@ struct Extremes {
   }
 };
 
-/// The tokens of a set. If they are within the row's capacity, each block holds its own keys.
+/// What gather() has found of a set. If `count` is within the row's capacity, each block has its own tokens'
+/// keys in its workspace.
 struct Gathered {
   Levels levels;
   int count;
   int own;    // this block's
-  int place;  // the number in the blocks before it
+  int place;  // the tokens in the blocks before it
 };
 
-/// An amount to reach, from the top of some levels down. Until it is known, it is a share of the whole row's.
+/// An amount for a sum to reach. While `amount` is 0, it is `share` of the whole row's sum, which the first
+/// histogram gives.
 struct Goal {
   uint64_t amount;
   float share;
@@ -59,12 +63,12 @@ class Row {
   /// The most tokens that are ranked: one for each thread.
   [[nodiscard]] SOFTLY_DEVICE int capacity() const { return job.plan.threads; }
 
-  /// Room that each of the passes uses in its own way.
+  /// Shared memory that each pass uses in its own way: for the blocks' maxima, for keys, or for a histogram.
   [[nodiscard]] SOFTLY_DEVICE uint64_t* workspace() const {
     return shared_memory<uint64_t>(job.plan.workspace_offset);
   }
 
-  /// Without `finds_bottom`, the levels start at the least that is finite.
+  /// The first pass. Without `finds_bottom`, the levels start at the lowest finite float.
   SOFTLY_DEVICE Extremes extremes(bool finds_bottom) {
     uint32_t* const block_maxima = header().group_maxima;
     if (warp() == 0) store_shared(block_maxima + 4 * lane(), repeat<4>(0U));
@@ -78,12 +82,12 @@ class Row {
           bottom = fminf(bottom, fold<1>(generate<4>([&](int i) { return fmaf(z[i], 0, z[i]); }), fminf)[0]);
       });
     });
-    __syncthreads();  // the maxima are cleared
+    __syncthreads();  // no thread may raise a maximum before it is cleared
     unrolled<4>([&](int i) { atomicMax(block_maxima + i * kWarp + lane(), detail::level_of(tops[i])); });
     if (finds_bottom) exchange.send(Team{kWarp}, part, warp_min(detail::level_of(bottom)));
-    __syncthreads();  // and complete
+    __syncthreads();  // no warp may send the maxima before all have raised them
 
-    // They are too many for a box, and go to the workspace, which nobody uses yet.
+    // They are too many for the exchange's buffer, and go to the workspace, which no pass uses yet.
     auto* const all_maxima = reinterpret_cast<Pack<uint32_t, 4>*>(workspace()) + lane();
     exchange.send_to({warp(), job.plan.warps()}, job.plan.blocks, all_maxima + block * kWarp,
                      load<4>(block_maxima + 4 * lane()));
@@ -112,7 +116,7 @@ class Row {
     return warp_max(key);
   }
 
-  /// The amount of the tokens from `least` up. Thread i has the stretch of part i.
+  /// Sums a measure over the tokens from `least` up. Thread i gets the interval of part i within that sum.
   template <class Measure>
   SOFTLY_DEVICE Interval measure(const Measure& measure, RankKey least) {
     uint64_t sum = 0;
@@ -129,8 +133,8 @@ class Row {
     return block_scan(ThisBlock::rank() < job.plan.parts() ? received[threadIdx.x] : 0);
   }
 
-  /// The token at `point` of the running amount, in id order, of those that gave `parts`. One thread gets its
-  /// key, and the others 0.
+  /// The inverse CDF: finds the token at which the running sum, in the order of the ids, passes `point`.
+  /// `parts` is what measure() gave. One thread gets the token's key, and the others 0.
   template <class Measure>
   SOFTLY_DEVICE RankKey locate(const Measure& measure, RankKey least, const Interval& parts,
                                uint64_t point) const {
@@ -141,7 +145,7 @@ class Row {
     const Landing landing = broadcast(parts.contains(point), Landing{ThisBlock::rank(), point - parts.begin});
     if (unsigned(landing.part - block * job.plan.warps()) >= unsigned(job.plan.warps())) return 0;
 
-    // The whole block goes through that part. Once it is past the point, that is negative.
+    // The whole block scans that part. `point` counts down, and is negative once the token is found.
     const From kept(least);
     RankKey token = 0;
     point = landing.point;
@@ -164,12 +168,12 @@ class Row {
     return token;
   }
 
-  /// The set has at least one token.
+  /// Counts a set, finds its levels, and keeps its keys as far as they fit. The set has at least one token.
   template <class Set>
   SOFTLY_DEVICE Gathered gather(const Set& set) {
     SampleHeader::Tally& tally = header().tally;
     if (threadIdx.x == 0) tally = {0, ~0U, 0};
-    __syncthreads();  // the tally is cleared, and the workspace is free
+    __syncthreads();  // no thread may count into an old tally, or overwrite a workspace that is still read
     Levels own{~0U, 0};
     each_in(tokens, set, [&](float z, int id) {
       const int place = atomicAdd(&tally.count, 1);
@@ -181,7 +185,7 @@ class Row {
       atomicMin(&tally.low, own.low);
       atomicMax(&tally.high, own.high);
     }
-    __syncthreads();  // the tally is complete
+    __syncthreads();  // the tally must not be sent before every warp has added to it
     if (warp() == 0) {
       const bool second = lane() >= kWarp / 2;
       exchange.send(Team{kWarp / 2}, 2 * block + int(second),
@@ -196,14 +200,16 @@ class Row {
             int(warp_sum(lane() < block ? count : 0))};
   }
 
-  /// Sends gathered keys to all `blocks`, or to 1: the first, while the others leave. Those call ranked().
+  /// Sends the gathered keys to the first `blocks`, which then call ranked(). That is all of them, or else 1,
+  /// and then the others may exit.
   SOFTLY_DEVICE void send_keys(const Gathered& gathered, int blocks) const {
     const Team team{kWarp / 2};
 #pragma unroll 1
     for (int i = ThisBlock::rank() / team.size; i < gathered.own; i += capacity() / team.size)
       exchange.send(team, gathered.place + i, workspace()[i], blocks);
     if (blocks == 1) return;  // no round follows
-    __syncthreads();          // before the word that each block owes a round
+    // Not every warp has sent a key, so the block sends one more word, once all have read the last round.
+    __syncthreads();
     if (warp() == 0) exchange.send(Team{kWarp}, gathered.count + block, 0);
   }
 
@@ -213,21 +219,21 @@ class Row {
                 workspace() + capacity());
   }
 
-  /// The bin in which the amount from the top of `levels` reaches the goal, which becomes what is left of it
-  /// for that bin.
+  /// One step of the radix select. Builds a histogram of the measure over `levels`, and gives the bin in
+  /// which the sum from the top reaches the goal. The goal becomes what is left of it for that bin.
   template <class Measure>
   SOFTLY_DEVICE InBin select_bin(const Measure& measure, Levels levels, Goal& goal) {
     const int count = job.plan.bins();
     const Bins bins(levels, count);
-    // Shared memory has no adder of 64 bits, so a bin has two halves. Past the bins, each lane has one more
-    // for the tokens that are in none, since atomics on one address queue up.
+    // Shared memory has no native atomic add of 64 bits, so a bin has two halves. Past the bins, each lane
+    // has one more for the tokens that are in none, since atomics on one address queue up.
     auto* const lows = reinterpret_cast<uint32_t*>(workspace());
     uint32_t* const highs = lows + count + kWarp;
     const auto amount_in = [&](int bin) { return uint64_t{highs[bin]} << 32 | lows[bin]; };
-    __syncthreads();  // the workspace is free
+    __syncthreads();  // no thread may clear a workspace that the last pass still reads
 #pragma unroll 1
     for (int i = ThisBlock::rank(); i < count + kWarp; i += capacity()) workspace()[i] = 0;
-    __syncthreads();  // any thread adds to any bin
+    __syncthreads();  // no thread may add to a bin before it is cleared
     tokens.each([&](const Quad& z, int) {
       const auto places = generate<4>([&](int i) { return min(bins.of(z[i]), uint32_t(count + lane())); });
       const auto amounts = generate<4>([&](int i) { return measure(z[i]); });
@@ -238,9 +244,10 @@ class Row {
           atomicAdd(highs + places[i], high);
       });
     });
-    __syncthreads();  // the bins are complete
+    __syncthreads();  // no warp may sum bins that others still add to
 
-    // The blocks swap the sums of each kWarp bins, and then the bins of the one sum that matters.
+    // The blocks exchange the histogram in two rounds: the sums of each kWarp bins, and then the bins of the
+    // one sum that reaches the goal.
     const int sums = count / kWarp + 1;
 #pragma unroll 1
     for (int i = warp(); i < sums; i += job.plan.warps())
@@ -259,7 +266,8 @@ class Row {
   ClusterExchange exchange;
 
  private:
-  /// Receives `count` amounts from each block, adds up the blocks, and finds the one that reaches the goal.
+  /// Receives `count` amounts from each block, and adds them across the blocks. Gives the index at which
+  /// their running sum reaches the goal, and takes the amounts before it off the goal.
   SOFTLY_DEVICE int find_goal(int count, Goal& goal) {
     const uint64_t* const received = exchange.receive(count * job.plan.blocks);
     uint64_t amount = 0;

@@ -1,4 +1,5 @@
-// A block's tokens in shared memory, as the z that the bias, the penalties and the mask make of the logits.
+// Stages a block's tokens in shared memory for the sampler. Each is held as its z: the logit in f32, after
+// the bias, the penalties and the mask.
 #pragma once
 
 #include "cuda/sampling/collectives.cuh"
@@ -13,7 +14,8 @@ using Quad = Values<float, 4>;
 
 constexpr float kMinusInfinity = -kInfinity<float>;
 
-/// Some of a part's tokens. Beyond both ends, -inf fills up the aligned quads.
+/// The tokens of a part that are in shared memory together. Beyond both ends, -inf fills up the aligned
+/// quads.
 struct Tile {
   float* z;
   int first;  // the id of z[0]
@@ -37,7 +39,7 @@ struct Tile {
 
 namespace staging {
 
-/// A lane's tokens lie kWarp apart. Their loads block, so this many go at once.
+/// The loads that a lane has in flight, so that their latencies overlap. Its tokens lie kWarp apart.
 constexpr int kBatch = 16;
 
 /// Elements of a row's list from token `id`, as f32. Those past the first `count` tokens are 0.
@@ -62,7 +64,8 @@ SOFTLY_DEVICE Values<float, kBatch> read_reals(const SampleProblem& problem, Rol
   }
 }
 
-/// In place of its z, each token has its count in the history, and this bit if it is in the prompt.
+/// While penalties are counted, a token's place in the tile holds its count in the history, and this bit if
+/// it is in the prompt.
 constexpr uint32_t kPrompted = 1U << 31;
 
 SOFTLY_DEVICE void count_occurrences(const SampleJob& job, int64_t row, int first_part, int offset,
@@ -85,7 +88,7 @@ SOFTLY_DEVICE void count_occurrences(const SampleJob& job, int64_t row, int firs
   }
 }
 
-/// Its division is long, and few tokens need it.
+/// Not inlined, since its division is long and few tokens need it.
 static __device__ __noinline__ float penalised(float z, uint32_t tally, detail::Penalties penalties) {
   return penalties.apply(z, float(tally & ~kPrompted));
 }
@@ -121,13 +124,13 @@ static __device__ __noinline__ void stage(const SampleJob& job, int64_t row, int
                  problem.real(Role::presence_penalty, row)};
   }
   const bool penalises = !penalties.idle();
-  __syncthreads();  // the search for a token reads another warp's tile
+  __syncthreads();  // no warp may overwrite its tile while another still reads it in Row::locate()
   if (penalises) {
     for (int j = lane(); j < tile.count; j += kWarp) tile.z[j] = 0;
-    __syncthreads();  // any thread may count any token
+    __syncthreads();  // no thread may count a token before its place is cleared
     count_occurrences(job, row, part - warp(), offset, Role::prompt);
     count_occurrences(job, row, part - warp(), offset, Role::history);
-    __syncthreads();  // the counts are complete
+    __syncthreads();  // no lane may read a count that others still add to
   }
 #pragma unroll 1
   for (int j = lane(); j < tile.count; j += kBatch * kWarp) {
@@ -151,19 +154,20 @@ static __device__ __noinline__ void stage(const SampleJob& job, int64_t row, int
   }
   if (!raw && problem.has(Role::allowed)) mask(problem, row, tile);
   tile.pad(0);
-  __syncthreads();  // threads read each other's tokens
+  __syncthreads();  // no thread may read a token before it is staged
 }
 
 }  // namespace staging
 
-/// Every thread of the block calls its functions together.
+/// Gives each pass the block's tokens, tile by tile. Every thread of the block calls its functions together.
 class StagedTokens {
  public:
-  /// Where `holds_all` is a constant true, the passes have no call that would cost them their registers.
+  /// `holds_all` says that a tile is its whole part. Where that is a compile-time true, the passes contain no
+  /// call to staging::stage(), which would cost them registers.
   SOFTLY_DEVICE StagedTokens(const SampleJob& job, int64_t row, int part, bool holds_all)
       : job_(job), row_(row), part_(part), holds_all_(holds_all) {}
 
-  /// Comes before the first pass. `meanwhile()` runs while plain logits are on their way.
+  /// Comes before the first pass. `meanwhile()` runs while an asynchronous copy of the logits is under way.
   template <class Meanwhile>
   SOFTLY_DEVICE void stage(Meanwhile meanwhile) {
     const Loader<ThisWarp> loader(job_.plan.copy, {header().copy_barriers + warp()});
@@ -178,10 +182,10 @@ class StagedTokens {
     loader.finish();
     if (dtype != Dtype::f32) dtype == Dtype::f16 ? widen_copy<__half>() : widen_copy<__nv_bfloat16>();
     tile(part_, 0).pad(lead_);
-    __syncwarp();  // other lanes read the padding
+    __syncwarp();  // no lane may read a quad before its padding is written
   }
 
-  /// For a call that adjusts the logits.
+  /// Makes later passes see the logits without the bias, the penalties and the mask.
   SOFTLY_DEVICE void restage_raw() {
     raw_ = true;
     if (holds_all_) staging::stage(job_, row_, part_, 0, raw_);
@@ -209,7 +213,7 @@ class StagedTokens {
 
   [[nodiscard]] SOFTLY_DEVICE int part() const { return part_; }
 
-  /// How many tokens each tile lies past its first quad.
+  /// How many tokens each tile starts past an aligned quad.
   [[nodiscard]] SOFTLY_DEVICE int lead() const { return lead_; }
 
  private:
@@ -230,7 +234,7 @@ class StagedTokens {
     loader.add(range, copied_packs<T>() + lead_, Team{kWarp}, job_.plan.readable);
   }
 
-  /// The z overtake no element that is still to be read.
+  /// Widens 16-bit logits to f32 in place, from the front. No z lands on an element that a later turn reads.
   template <class T>
   SOFTLY_DEVICE void widen_copy() const {
     const Tile own(job_, part_, 0);
@@ -238,10 +242,10 @@ class StagedTokens {
     for (int start = 0; start < lead_ + own.count; start += 4 * kWarp) {
       const int j = min(start + 4 * lane(), job_.plan.pitch() - 4);
       const Quad z = widen(load<4>(copied_packs<T>() + j));
-      __syncwarp();  // the last ones land on what other lanes have just read
+      __syncwarp();  // in the last turns, no z may overwrite an element that another lane still reads
       if (j == start + 4 * lane()) store_shared(own.z + j, narrow<float>(z));
     }
-    __syncwarp();  // the padding overwrites other lanes' z
+    __syncwarp();  // the padding must land after what other lanes have written there
   }
 
   const SampleJob& job_;

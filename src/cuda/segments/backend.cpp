@@ -1,4 +1,4 @@
-// Plans a call on segments, and launches it.
+// Plans a softmax over segments, or the grouping of items into segments, and launches it.
 #include "core/backend.hpp"
 #include "cuda/runtime/context.hpp"
 #include "cuda/runtime/scratch.hpp"

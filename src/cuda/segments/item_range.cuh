@@ -1,4 +1,5 @@
-// Some items of one head of a segment, and the lanes that take them through registers a chunk at a time.
+// Runs an operation on one head of a segment, or of a piece of one. Its items go through the lanes' registers
+// a chunk at a time.
 #pragma once
 
 #include "cuda/rows/held.cuh"
@@ -28,8 +29,8 @@ struct HeadLanes {
   }
 };
 
-/// A whole warp makes each call. Its lanes may have different segments only if each has its own row, and one
-/// chunk.
+/// A whole warp makes each call. Its lanes may have different segments only if no two share a row, and each
+/// row fits one chunk. With `Ordered`, the items are reached through the segments' `order`.
 template <class Op, bool Ordered>
 class ItemRange {
   using T = typename Op::Element;
@@ -61,7 +62,7 @@ class ItemRange {
 
   [[nodiscard]] SOFTLY_DEVICE bool owner() const { return present_ && rank_ == 0; }
 
-  /// All of the operation, if the range is its whole segment.
+  /// Reduces and writes, for a range that is a whole segment.
   template <class Form>
   SOFTLY_DEVICE void transform(Form form) const {
     if (most_slots_ > kSlots) return write(form, row_.finish(reduce(form), form, owner()));
@@ -84,7 +85,7 @@ class ItemRange {
     return total;
   }
 
-  /// It goes backwards, to meet what the caches still hold.
+  /// Writes the results. It goes backwards, so it starts with what the caches still hold.
   template <class Form>
   SOFTLY_DEVICE void write(Form form, const typename Op::Ending& ending) const {
     if (op_.reduces) return;
@@ -108,8 +109,8 @@ class ItemRange {
     return row_start<T>(op_.problem, operand, head) + (Ordered ? 0 : first_ * stride(operand));
   }
 
-  /// Calls `body(slot, address, exists)` for each slot of the chunk. An item that `order` has no right to
-  /// name is left out.
+  /// Calls `body(slot, address, exists)` for each slot of the chunk. An entry of `order` that is no item does
+  /// not exist.
   template <int Slots, class Body>
   SOFTLY_DEVICE void each_element(T* start, int64_t stride, int from, Body body) const {
     const int left = slots_ - from;
@@ -139,7 +140,7 @@ class ItemRange {
         stored[s][i] = exists ? *address : T(Op::padding());
       });
     });
-    // Only now, so that all the loads are under way before the first is awaited.
+    // Widening waits until here, so that all the loads are under way before the first is needed.
     unrolled<Op::kStreams>(
         [&](int s) { chunk.each([&](int i) { chunk.values[s][i] = widen(stored[s][i]); }); });
     return chunk;

@@ -1,4 +1,6 @@
-// The three launches of plan.hpp.
+// The kernels of softmax over segments. whole_segments finishes each segment that a lane or a warp can take,
+// and lists the pieces of the longer ones. listed_pieces then runs twice: to reduce and merge those, and to
+// write their results.
 #include "cuda/runtime/runtime.hpp"
 #include "cuda/segments/item_range.cuh"
 #include "cuda/segments/launch.hpp"
@@ -26,7 +28,7 @@ struct Lists {
 SOFTLY_DEVICE int lane() { return int(threadIdx.x % kWarp); }
 SOFTLY_DEVICE int64_t warp_in_grid() { return int64_t{blockIdx.x} * kWarpsInBlock + threadIdx.x / kWarp; }
 
-/// Held to the items, whatever the offsets are.
+/// Where a segment starts. It is clamped to the items, so bad offsets cannot lead outside them.
 SOFTLY_DEVICE int64_t offset_of(const core::Segments& segments, int64_t segment) {
   return min(max(segments.offsets[segment], int64_t{0}), segments.items);
 }
@@ -40,6 +42,7 @@ struct SegmentBounds {
         count(max(offset_of(segments, min(segment + 1, segments.count)) - first, int64_t{0})) {}
 };
 
+/// A whole warp appends a long segment's pieces to the list.
 SOFTLY_DEVICE void list_pieces(const SegmentPlan& plan, const Lists& lists, int64_t segment, int head_group,
                                int64_t first, int64_t count) {
   const int pieces = int((count - 1) >> log2_of(plan.piece_length)) + 1;
@@ -82,7 +85,8 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
   const int64_t head = int64_t{head_group} * plan.across + (lane() & (plan.across - 1));
   if (warp >= plan.long_warps + plan.short_warps) return;
 
-  // Long segments are often neighbours, so a seeking warp's runs of them lie far apart.
+  // Each lane looks at one segment. Long ones are often neighbours, so a warp that takes long segments looks
+  // at small batches that lie far apart, which spreads them over the warps.
   const bool takes_long = warp < plan.long_warps;
   const int64_t batch = warp + (lane() >> log2_of(plan.adjacent_segments)) * plan.long_warps;
   const int64_t own = takes_long ? batch * plan.adjacent_segments + (lane() & (plan.adjacent_segments - 1))
@@ -91,7 +95,8 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
   const bool is_short = bounds.count <= SegmentPlan::kSlots;
   if (!takes_long) write_nan_past_segments(op, plan, warp - plan.long_warps, head);
 
-  // A warp of short segments takes one turn, in which each lane keeps its own.
+  // The whole warp takes each long segment in turn. A warp of short ones has one turn, in which each lane
+  // works on its own.
 #pragma unroll 1
   for (uint32_t turns = takes_long ? __ballot_sync(kWholeWarp, !is_short) : segments.count > 0; turns != 0;
        turns &= turns - 1) {
@@ -110,7 +115,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
   }
 }
 
-/// What another multiprocessor has just written.
+/// Reads a state that another multiprocessor has just written, so it bypasses the L1 cache.
 template <class State>
 SOFTLY_DEVICE State fetch(const State* state) {
   return bit_cast<State>(generate<sizeof(State) / 4>(
@@ -132,13 +137,13 @@ SOFTLY_DEVICE void merge_up_tree(const Op& op, const SegmentPlan& plan, const Se
     const int64_t first = piece.index & -(step * fan_in);
     const int children = int(min(int64_t{fan_in}, ((piece.siblings - first - 1) >> (__ffsll(step) - 1)) + 1));
     if (children == 1) continue;
-    __threadfence();  // whoever sees the arrival must see the states
-    __syncwarp();
-    // Each piece but the first starts the second child of one node, and keeps its count.
+    __threadfence();  // a warp that sees this arrival must also see this warp's states
+    __syncwarp();     // lane 0 must not count the arrival before every lane has passed that fence
+    // A node counts its arrivals in the first piece of its second child, which no other node uses.
     const unsigned earlier =
         __shfl_sync(kWholeWarp, lane() == 0 ? atomicAdd(&pieces[first + step].arrivals, 1) : 0, 0);
     if (int(earlier) != children - 1) return;
-    __threadfence();
+    __threadfence();  // the other warps' states must not be read before their arrivals are seen
     auto* const own = states + first * plan.across + column;
     const auto fetched = generate<kLaneFanIn>([&](int k) {
       return fetch(own + min(k * team.size + team.rank(), children - 1) * step * plan.across);
@@ -154,7 +159,8 @@ SOFTLY_DEVICE void merge_up_tree(const Op& op, const SegmentPlan& plan, const Se
   }
 }
 
-/// With `writes` it goes backwards, to meet what the L2 cache still holds.
+/// Each warp reduces one piece, or with `writes` writes its results. That goes backwards, so it starts with
+/// what the L2 cache still holds.
 template <class Op, bool Ordered>
 __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ordered>)
     listed_pieces(const __grid_constant__ Op op, const __grid_constant__ SegmentPlan plan, const Lists lists,
@@ -205,7 +211,8 @@ void launch_segments(const core::RowProblem& pass, const SegmentPlan& plan, std:
              scratch + plan.states_offset};
     check(cudaMemsetAsync(lists.count, 0, sizeof *lists.count, stream), "clearing the list of pieces");
   }
-  // The operation's rounding follows its length, which for a segment must not depend on the others.
+  // The operation's prescale follows the row's length, and a segment's bits must not depend on the other
+  // segments. So every call claims the same length.
   core::RowProblem any_length = pass;
   any_length.length = INT32_MAX;
   const Queue call{pass, limits, stream};

@@ -11,7 +11,7 @@ namespace {
 
 using core::ceil_div;
 
-// A warp merges a piece's chunks in a chain, which the error bound lets be 16 long.
+// A warp merges a piece's chunks one after another, and the error bound allows 16 such merges.
 constexpr int kMostAcross = 16;
 constexpr int kShortestPiece = 512;
 constexpr int kPieceElements = 2048;
@@ -20,7 +20,7 @@ constexpr int kPieceElements = 2048;
 /// GPU.
 constexpr int kEnoughWarps = 1 << 15;
 
-/// The offsets in a sector. A warp takes them together only if it has several such runs.
+/// The offsets in a sector of memory. A warp looks at them together only if it has several such batches.
 constexpr int kSectorOffsets = 4;
 
 }  // namespace

@@ -1,9 +1,9 @@
-// How segments are shared among warps. The order of a segment's additions follows from its length and the
-// heads.
+// How segments are shared among warps. Each head of a segment is a row, and the order of its additions
+// follows from the segment's length and the number of heads.
 //
 //   up to kSlots items     a lane takes one head of it
-//   up to a piece          a warp takes `across` heads, with lanes along the items too
-//   longer                 a warp takes a piece
+//   up to a piece          a warp takes a group of `across` heads, with lanes along the items too
+//   longer                 a warp takes a group of heads of one piece
 //
 // The host does not know the lengths, so the first launch lists the pieces, a second merges their states, and
 // a third writes their results.
@@ -18,8 +18,8 @@ struct SegmentPiece {
   int64_t segment;
   int64_t first;  // position
   int head_group;
-  int index;     // in its segment, whose pieces are listed in a row
-  int siblings;  // how many that has; 0 if the list had no room for them, which only bad offsets cause
+  int index;     // in its segment, whose pieces are adjacent in the list
+  int siblings;  // the segment's pieces; 0 if the list had no room for them, which only bad offsets cause
   int count;
   unsigned arrivals;  // at a node of the merge's tree
 };
@@ -30,14 +30,15 @@ struct SegmentPlan {
 
   core::Segments segments;
   int64_t heads;
-  int across;  // the heads in a tile
+  int across;  // the heads in a group
   int head_groups;
   int piece_length;
 
-  // The first launch. So many warps for each tile look for longer segments, and the others take short ones.
+  // The warps of the first launch, for each group of heads. Some take the segments of over kSlots items, and
+  // the others the short ones.
   int64_t long_warps;
   int64_t short_warps;
-  int adjacent_segments;  // the adjacent segments that adjacent lanes look at
+  int adjacent_segments;  // how many of those that a long warp looks at are adjacent
 
   // Scratch memory holds the number of pieces, the pieces, and a state for each head of each.
   int64_t most_pieces;

@@ -1,4 +1,8 @@
-// The gradients of softmax and log_softmax, from the result y and its gradient dy: one sum, and one write.
+// The gradients of softmax and log_softmax, as an operation that any strategy can run. From the result y and
+// its gradient dy, with one sum and one write:
+//
+//   softmax      dz = y * (dy - sum(y * dy))
+//   log_softmax  dz = dy - exp(y) * sum(dy)
 #pragma once
 
 #include "cuda/rows/operation.cuh"
@@ -80,7 +84,8 @@ class Backward<T, R>::Row {
     return generate<Lanes::kRows>([&](int r) { return State{sum[r]}; });
   }
 
-  /// The products are rounded: an fma would tell which terms the layout adds first.
+  /// Each product is rounded before it is added. With an fma, the bits would depend on which terms the layout
+  /// puts in one running sum.
   template <class Held, class Form>
   [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form logarithmic) const {
     return {held.sum([&](int i, W& partial) {
@@ -98,7 +103,7 @@ class Backward<T, R>::Row {
 
   template <class Form>
   SOFTLY_DEVICE Ending finish(const State& state, Form /*logarithmic*/, bool owner) const {
-    const W total = state.total + 0;  // padding decides the sign of a sum of zeros, and this takes it away
+    const W total = state.total + 0;  // -0 becomes 0, since its sign would depend on the padding
     if (owner && op_.problem.has(core::kTotal)) *row_start<W>(op_.problem, core::kTotal, index_) = total;
     return {total};
   }

@@ -1,4 +1,4 @@
-// A block's patch of a table of columns, and its tile in shared memory.
+// Which elements of a table a block of the tiled columns takes, and how they get to shared memory and back.
 #pragma once
 
 #include "core/row_options.hpp"
@@ -7,8 +7,8 @@
 
 namespace softly::cuda {
 
-/// What a block has: `positions` along the axis, from `first`, of `columns` adjacent rows. Those are a strip
-/// of one table, or all the columns of several.
+/// A block's tile: `positions` along the axis, from `first`, of `columns` adjacent rows. Those are some
+/// columns of one table, or all the columns of several.
 struct TileBounds {
   int64_t table;
   int64_t column;
@@ -34,7 +34,7 @@ struct TileBounds {
   }
 };
 
-/// A block's patch in one operand, and its tile in shared memory.
+/// A block's tile of one operand, in global and in shared memory.
 template <class T, class RowProblem>
 class ColumnTile {
  public:
@@ -50,7 +50,7 @@ class ColumnTile {
   /// The byte in shared memory of the first element. The positions of a tile's tables follow each other.
   [[nodiscard]] SOFTLY_DEVICE int start() const { return tile_.offset + range(0).lead() * int(sizeof(T)); }
 
-  /// Calls `body(run, place, movers)` for each run that this thread helps to move.
+  /// Calls `body(range, place, movers)` for each range that this thread helps to move.
   template <class Body>
   SOFTLY_DEVICE void each_range(Body body) const {
     const int first = start();
@@ -63,7 +63,7 @@ class ColumnTile {
   /// Fetches what each column's span keeps, and leaves the rest of the tile as it is. Threads go across the
   /// columns first, so that their loads are adjacent.
   SOFTLY_DEVICE void load_kept(const TiledColumns& shape) const {
-    constexpr int kBatch = 8;  // these loads block, so several go at once
+    constexpr int kBatch = 8;  // loads in flight, whose latencies then overlap
     const int down = max(1, ThisBlock::size() / bounds_.columns);
 #pragma unroll 1
     for (int k = ThisBlock::rank(); k < bounds_.columns * down; k += ThisBlock::size()) {

@@ -1,4 +1,4 @@
-// From run-time choices to a kernel's template arguments.
+// Picks Forward or Backward, and its element type, for a pass of softmax or its gradient.
 #pragma once
 
 #include "cuda/rows/dispatch.cuh"

@@ -1,5 +1,6 @@
-// softmax, log_softmax and logsumexp: endings of one mergeable reduction. So are the sink's share of a row,
-// and logsumexp's gradient, which is a softmax times one number.
+// softmax, log_softmax and logsumexp, as an operation that any strategy can run. All three are endings of
+// online softmax's mergeable (max, sum) reduction. So are the sink's share of a row, and logsumexp's
+// gradient, which is a softmax times one number.
 #pragma once
 
 #include <softly/device/state.cuh>
@@ -70,7 +71,8 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
     return !options.masked() && !options.factors.rounds && options.factors.ordinary;
   }
 
-  /// With options: what is reduced in place of N elements that lie inside the row's span.
+  /// With options: the held logits of N elements that lie inside the row's span, or -inf where `where`
+  /// excludes.
   template <int N>
   [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> apply_options(
       const Values<Values<W, N>, 1>& streams, const ElementOptions<W, N>& elements) const {
@@ -94,8 +96,8 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
     return options.needs_fix_up(ending.factor);
   }
 
-  /// The states of the rows that `lanes` share, from two passes over `tile`. `tile.each(f)` calls f with a
-  /// Pack from each stream, for each of this thread's places.
+  /// The states of the rows that `lanes` share, from two passes over `part`: one for the maximum, and one for
+  /// the sum. `part.each(f)` calls f with each of this thread's packs, one from each stream.
   template <class Part, class Lanes>
   [[nodiscard]] SOFTLY_DEVICE Values<State, Lanes::kRows> reduce(const Part& part, Lanes lanes) const {
     constexpr int kRows = Lanes::kRows;
@@ -125,8 +127,8 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
     return generate<kRows>([&](int r) { return state(max[r], sum[r], unit, ties[r]); });
   }
 
-  /// The state of a row in registers. It leaves there what complete() needs, so that each element takes one
-  /// exponential.
+  /// The state of a row in registers. It replaces each logit with its weight, or for a logarithm with its
+  /// gap, so that complete() needs no second exponential.
   template <class Held, class Form>
   [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form logarithmic) const {
     auto& values = held.values[0];
@@ -146,14 +148,15 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
                        : state(max, sum, 1, 0);
   }
 
-  /// Ends the reduction. The one thread that is the row's `owner` writes what has one value a row.
+  /// Turns the whole row's state into its ending. The one thread that is the row's `owner` also writes any
+  /// output that has one value a row.
   template <class Form>
   SOFTLY_DEVICE Ending finish(State total, Form logarithmic, bool owner) const {
     if constexpr (R == Reader::general) total = with_sink(total);
     Ending ending = this->ending(total, logarithmic, op_.empty_factor);
     if (logarithmic && op_.reduces && owner) write_reduction(total, -ending.factor);
     if (R != Reader::masked && !logarithmic && op_.problem.has(core::kUpstream)) {
-      // Lanes without a row may ask too.
+      // logsumexp's gradient is softmax * dy. Lanes past the last row come here too, so the index is clamped.
       ending.factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
                          options.factors.gradient);
     }

@@ -1,6 +1,6 @@
-// Long 16-bit rows with a bias or `where`. Staging their logits takes more instructions than memory leaves
-// time for, so when everything comes in aligned packs, each warp keeps its part in registers instead. The
-// parts and the order of additions are those of the staged rows, and so are the bits.
+// The kernel for long 16-bit rows with a bias or `where`. Staging their logits in shared memory takes so many
+// instructions that memory would idle. So when everything comes in aligned packs, each warp keeps its part in
+// registers instead. The parts and the order of additions are those of the staged rows, and so are the bits.
 #include "cuda/rows/part_place.cuh"
 #include "cuda/rows/tuning.hpp"
 #include "cuda/softmax/dispatch.cuh"
@@ -47,16 +47,16 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 2)
   const int64_t first = place.first + ThisWarp::rank() * kPackLength;
   const auto mine = [&](int turn) { return turn * kTurn < place.count - ThisWarp::rank() * kPackLength; };
 
-  // x comes from farthest away, so all of its loads start first. The options' follow in batches, and
-  // if they are broadcast, find the L2 cache left to them.
+  // x comes from DRAM, so all of its loads start first. They are streaming loads, which leave the L2 cache to
+  // a broadcast bias or `where`. The options' loads follow in batches.
   const T* const input = row_start<const T>(problem, core::kInput, place.row) + first;
   auto packs = generate<kPacks>([](int) { return repeat<kPackLength>(T(Op::padding())); });
   unrolled<kPacks>([&](int turn) {
     if (mine(turn)) packs[turn] = load_once(input + turn * kTurn);
   });
 
-  // A bias takes so many registers that too few warps are left to keep memory busy. So each lane asks for a
-  // line of a later row.
+  // A bias takes so many registers that too few warps are left to keep memory busy. So each lane prefetches a
+  // line of a later row into the L2 cache.
   const int line = ThisWarp::rank() * (HeldRows::kPartLength / kWarp);
   if (!std::is_void_v<Bias> && place.row + shape.rows_ahead < problem.rows && line < place.count)
     prefetch(row_start<const T>(problem, core::kInput, place.row + shape.rows_ahead) + place.first + line);

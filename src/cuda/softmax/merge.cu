@@ -1,4 +1,4 @@
-// The merge of split rows, for softmax, its siblings and their gradients.
+// Compiles the merge of split rows for softmax's operations.
 #include "cuda/rows/merge.cuh"
 #include "cuda/softmax/dispatch.cuh"
 

@@ -1,4 +1,5 @@
-// Short rows of whole aligned packs: loaded straight into registers, transformed, and stored.
+// The kernel for short rows of whole aligned packs. A team loads a row straight into registers, transforms it
+// there, and stores it.
 #include "cuda/rows/held.cuh"
 #include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
@@ -14,7 +15,7 @@ __global__ void register_rows(const __grid_constant__ Op op) {
   const auto& problem = op.problem;
   const int first = Team{Lanes}.rank() * kWidth;
   const int64_t row = int64_t(blockIdx.x) * (blockDim.x / Lanes) + threadIdx.x / Lanes;
-  // Lanes past the last row stay for the shuffles, with a row of nothing.
+  // Lanes past the last row stay for the shuffles, with an empty row.
   const int left = row < problem.rows ? int(problem.length) - first : 0;
 
   HeldRow<Op, Lanes, kWidth, Packs * kWidth, kWidth> held({},

@@ -1,5 +1,6 @@
-// A few short columns, too little work to fill the chip. Each gets a whole block and goes straight into
-// registers, so a thread runs as few instructions as can be. The bits are those of the tiled columns.
+// The kernel for a few short columns, which are too little work to fill the chip. Each gets a whole block and
+// goes straight into registers, so a thread runs as few instructions as can be. The bits are those of the
+// tiled columns.
 #include "cuda/rows/held.cuh"
 #include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
@@ -10,7 +11,8 @@ namespace {
 
 constexpr int kThreads = tuning::kMostThreads;
 
-/// A block that shares one row. It folds by position like RowLanes: a thread's items, the warps, the lanes.
+/// A block that shares one row. Like RowLanes it sums pairwise by position: first a thread's items, then
+/// across the warps, and then across the lanes.
 template <class W>
 struct BlockLanes {
   Values<W, kThreads>* scratch;  // one for each reduction, so that none waits for another's readers
@@ -30,7 +32,7 @@ struct BlockLanes {
   SOFTLY_DEVICE Values<W, 1> reduce(const Values<W, N>& values, Combine combine) {
     auto& shared = *scratch++;
     shared[int(threadIdx.x)] = fold<1>(values, combine)[0];
-    __syncthreads();  // every warp reads every warp's values
+    __syncthreads();  // no warp may read another's values before they are written
     const auto warps =
         generate<kThreads / kWarp>([&](int warp) { return shared[warp * kWarp + ThisWarp::rank()]; });
     return {Team{kWarp}.reduce(fold<1>(warps, combine)[0], combine)};

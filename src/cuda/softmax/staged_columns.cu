@@ -1,6 +1,6 @@
-// A strided axis whose adjacent rows come in whole packs. They lie side by side like columns; a block stages
-// a piece of a strip of them, its threads going across the strip and down it, and a cluster holds the whole
-// axis.
+// The kernel for a strided axis whose adjacent rows come in whole packs. Those rows lie side by side like the
+// columns of a table. A block stages a tile of it, with threads going across the tile and down it, and the
+// blocks of a cluster cover the whole axis.
 #include "cuda/rows/pieces.cuh"
 #include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
@@ -9,8 +9,8 @@
 namespace softly::cuda {
 namespace {
 
-/// A thread's pack of columns at each of its positions, for each stream. A thread reads only its own places
-/// in shared memory, so nothing here needs a barrier.
+/// A thread's share of the tile: one pack of columns at each of its positions, for each stream. A thread
+/// reads only its own places in shared memory, so nothing here needs a barrier.
 template <class T, int Streams>
 struct ThreadPacks {
   using Element = T;
@@ -54,7 +54,7 @@ struct ThreadPacks {
   }
 };
 
-/// Starts to fill the tile; await_copies() ends it.
+/// Starts to copy this thread's packs; await_copies() ends it.
 template <class Op, class Packs>
 SOFTLY_DEVICE void stage_tile(const Op& op, const StagedColumns& shape, const Packs& own) {
   using T = typename Op::Element;
@@ -74,7 +74,7 @@ SOFTLY_DEVICE void stage_tile(const Op& op, const StagedColumns& shape, const Pa
                                          [&](int turn, const T* from) { start_copy(own.at(turn, s), from); });
     }
   });
-  // One thread for each cache line of a later strip asks for it.
+  // One thread for each cache line of a later tile prefetches it.
   Packs later = own;
   later.row += int64_t(shape.prefetch) * shape.across * Packs::kWidth;
   if (shape.prefetch > 0 && later.row < op.problem.rows && later.row * sizeof(T) % 128 == 0) {
@@ -137,7 +137,7 @@ SOFTLY_DEVICE void merge_columns(const Op& op, const StagedColumns& shape, const
       const bool present = index < op.problem.rows;
       const Row row(op, present ? index : 0);
       const State total = merge(row, column);
-      __syncwarp();  // the total overwrites a state that the team has read
+      __syncwarp();  // the total must not overwrite a state that another lane still reads
       if (team.rank() != 0) continue;
       if (!last) {
         states[column] = total;
@@ -152,14 +152,14 @@ SOFTLY_DEVICE void merge_columns(const Op& op, const StagedColumns& shape, const
     }
   };
 
-  __syncthreads();  // the warps' states are complete
+  __syncthreads();  // no team may read a warp's states before they are written
   merge_each(!clustered, [&](const Row& row, int column) {
     return row.merge(team, blockDim.x >> max(5, log_across),
                      [&](int i) { return states[i * columns + column]; });
   });
   if (!clustered) return;
   cluster::arrive();
-  cluster::wait();  // the blocks' states are complete
+  cluster::wait();  // no block may read another's states through DSMEM before they are written
   merge_each(true, [&](const Row& row, int column) {
     return row.merge(team, pieces.count, [&](int i) { return *cluster::in_block(i, states + column); });
   });
@@ -208,7 +208,9 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
         unrolled<kWidth>([&](int i) { shared[(part * kWidth + i) * shape.across + x] = states[i]; });
       merge_columns(op, shape, pieces, block);
       if (pieces.phase == Phase::reduce) return;
-      __syncthreads();  // the endings are complete, and so are the reads of other blocks' states
+      // No thread may read an ending before it is written, or tell the cluster that it is done while the
+      // block still reads the others' states.
+      __syncthreads();
       if (pieces.count > 1) cluster::arrive_done();
       endings = generate<kWidth>(
           [&](int i) { return shared_memory<Ending>(shape.endings_offset)[i * shape.across + x]; });

@@ -1,6 +1,7 @@
-// Long rows. Each team of lanes stages one part of a row in shared memory and reduces it; the teams of a
-// block or a cluster swap their states once; and each writes its part. Parts are cut by position in the row,
-// never by address, so alignment cannot change the bits.
+// The kernel for long rows, and for rows with options. Each team stages one part of a row in shared memory
+// and reduces it to a state. The teams of a block or a cluster merge their states once, and each writes its
+// part's results. Parts are divided by position in the row, never by address, so alignment cannot change the
+// bits.
 #include "cuda/rows/part.cuh"
 #include "cuda/rows/part_place.cuh"
 #include "cuda/rows/tuning.hpp"

@@ -1,4 +1,5 @@
-// Pass::sum, which folds a gradient onto a broadcast bias or sink. Its order follows from the shape alone.
+// The kernel for Pass::sum, which folds a gradient onto a broadcast bias or sink. Its order of additions
+// follows from the shape alone.
 #include "core/row_options.hpp"
 #include "cuda/rows/range.cuh"
 #include "cuda/softmax/dispatch.cuh"
@@ -6,7 +7,8 @@
 namespace softly::cuda {
 namespace {
 
-/// A running sum that keeps what each addition rounds away, so that its error does not grow with its length.
+/// Neumaier's variant of Kahan summation. It collects what each addition rounds away, so the error does not
+/// grow with the number of terms.
 template <class W>
 struct NeumaierSum {
   W sum = 0;
@@ -66,7 +68,7 @@ __global__ void __launch_bounds__(Sum::kMostThreads)
   W total = sum.value();
   for (int step = shape.down / 2; step > 0; step /= 2) {
     if (place >= step && place < 2 * step) partials[thread] = total;
-    __syncthreads();  // the lower half reads the upper half's sums, which nobody writes again
+    __syncthreads();  // the lower half must not read the upper half's sums early; nobody writes them again
     if (place < step) total += partials[thread + step * (columns ? across : 1)];
   }
   if (present && place == 0)

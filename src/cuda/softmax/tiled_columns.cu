@@ -1,7 +1,7 @@
-// A strided axis of any shape and alignment, with nothing transposed. Adjacent rows lie side by side like the
-// columns of a table. A block copies a tile of that table to shared memory, teams of lanes take its columns
-// into registers one by one, and the results go back the same way. The order of additions follows from the
-// pieces' length alone, so the tile's other dimensions are free to follow the strides.
+// The kernel for a strided axis of any shape and alignment, with nothing transposed. Adjacent rows lie side
+// by side like the columns of a table. A block copies a tile of that table to shared memory, teams take its
+// columns into registers one by one, and the results go back the same way. The order of additions follows
+// from the pieces' length alone, so the tile's other dimensions are free to follow the strides.
 #include "cuda/rows/held.cuh"
 #include "cuda/rows/pieces.cuh"
 #include "cuda/rows/tuning.hpp"
@@ -24,7 +24,7 @@ SOFTLY_DEVICE void pad_tile(const TiledColumns& shape, const TileBounds& bounds,
                                        shape.inputs[s].pitch)[k % bounds.columns] = T(Op::padding());
     });
   }
-  __syncthreads();  // other threads read the padding
+  __syncthreads();  // no thread may read the padding before it is written
 }
 
 /// A lane's elements of one column: every `team.size`-th, from its rank.
@@ -60,14 +60,16 @@ struct ColumnShare {
   }
 };
 
-/// The forward kernels come in every size. One kernel serves each other operation, and skips the slots that a
-/// column does not use.
+/// The plain forward operation has a kernel for every number of slots. Each other operation has one kernel,
+/// which skips the slots that a column does not use.
 template <class Op>
 constexpr bool kEverySize = !Op::kOptions && Op::kStreams == 1;
 
 template <class Op, int Slots>
 using HeldShare = HeldColumn<Op, TeamLanes, Slots, kEverySize<Op> ? Slots : tuning::kColumnSlotStep>;
 
+/// Takes one column into registers, and leaves its results in the output's tile, or its piece's state in
+/// scratch memory.
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_plain(const Op& op, const Pieces& pieces, const ColumnShare<Op>& share,
                                    Form form) {
@@ -95,7 +97,7 @@ SOFTLY_DEVICE void transform_plain(const Op& op, const Pieces& pieces, const Col
     held.complete(row, form, row.finish(state, form, share.owner()));
   }
 
-  __syncwarp();  // the results overwrite elements that absent teams read
+  __syncwarp();  // no result may overwrite an element that a team past the last column still reads
   if (!share.present || op.reduces) return;
   op.with_output_type([&](auto type) {
     using Out = decltype(type);
@@ -105,7 +107,7 @@ SOFTLY_DEVICE void transform_plain(const Op& op, const Pieces& pieces, const Col
   });
 }
 
-/// The options take too much code to unroll, so their loops keep the applied values in local memory.
+/// The same with options. They take too much code to unroll, so their loops keep the logits in local memory.
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const ColumnShare<Op>& share,
                                      Form form) {
@@ -145,7 +147,7 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
     ending = row.finish(state, form, share.owner());
   }
 
-  __syncwarp();  // the results overwrite elements that absent teams read
+  __syncwarp();  // no result may overwrite an element that a team past the last column still reads
   if (!share.present || op.reduces) return;
   op.with_output_type([&](auto type) {
     using Out = decltype(type);
@@ -159,6 +161,7 @@ SOFTLY_DEVICE void transform_general(const Op& op, const Pieces& pieces, const C
   });
 }
 
+/// Deals the tile's columns to the block's teams.
 template <int Slots, class Op, class Form>
 SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const Pieces& pieces,
                                   const TileBounds& bounds, const Values<int, Op::kStreams>& input_starts,
@@ -190,7 +193,8 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledColumns& shape, const
   }
 }
 
-/// Caps the registers just above what the values need: 64, 80, 128 or 255.
+/// The blocks that a multiprocessor must fit. That caps a thread's registers just above what its values need,
+/// at 64, 80, 128 or 255.
 template <class Op>
 constexpr int resident_blocks(int slots) {
   const int registers = slots * Op::kStreams * int(sizeof(typename Op::W)) / 4;

@@ -1,5 +1,5 @@
-// Short rows of any length, alignment and stride. A warp copies its rows to shared memory in whole packs, its
-// lanes take them element by element, and the results go back the same way.
+// The kernel for short rows of any length, alignment and stride. A warp copies its rows to shared memory in
+// whole packs, its lanes take them element by element, and the results go back the same way.
 #include "cuda/rows/held.cuh"
 #include "cuda/rows/range.cuh"
 #include "cuda/rows/tuning.hpp"
@@ -22,7 +22,7 @@ struct RowTile {
     return row_range<T>(problem, operand, first_row + index, 0, int(problem.length) * (tile.flat ? rows : 1));
   }
 
-  /// Calls `body(run, place, movers)` for each run that this lane helps to move.
+  /// Calls `body(range, place, movers)` for each range that this lane helps to move.
   template <class Body>
   SOFTLY_DEVICE void each_range(Body body) const {
     cuda::each_range<ThisWarp>(tile.flat ? 1 : rows, tile.movers, [&](int index, Movers movers) {
@@ -32,14 +32,16 @@ struct RowTile {
     });
   }
 
-  /// In lane r, the byte at which row r would start if the pitch were 0. Only a flat tile has over 32 rows.
+  /// Lane r gets the byte in shared memory at which row r starts, less r * pitch. That differs between rows
+  /// with their alignment. Only a flat tile has over 32 rows, and there it is the same for all.
   [[nodiscard]] SOFTLY_DEVICE int start() const {
     return room + tile.offset +
            range(tile.flat ? 0 : min(ThisWarp::rank(), rows - 1)).lead() * int(sizeof(T));
   }
 };
 
-/// Transforms every row of the tiles. Rows past the last hold whatever shared memory did, and go nowhere.
+/// Transforms every row of the warp's tiles. A team past the last row works on stale shared memory, and its
+/// results are never copied out.
 template <int Lanes, int Slots, class Op, class Form, class Reduces>
 SOFTLY_DEVICE void transform_tile(const Op& op, const TiledRows& shape,
                                   const Values<int, Op::kStreams>& input_starts, int output_start, Form form,
@@ -72,7 +74,7 @@ SOFTLY_DEVICE void transform_tile(const Op& op, const TiledRows& shape,
     if (reduces) continue;
 
     const int to = place(output_start, shape.output);
-    __syncwarp();  // the results overwrite elements that other lanes read
+    __syncwarp();  // no result may overwrite an element that another lane still reads
     op.with_output_type([&](auto type) {
       using Out = decltype(type);
       held.each_chunk([&](int first) {

@@ -1,4 +1,4 @@
-// From and to the 16-bit types, two to a word. The only NaN that is encoded is kNan.
+// Converts between f32 and the 16-bit types, which lie two to a word. The only NaN that is encoded is kNan.
 
 // Drops the low `places` bits, to nearest even.
 uint round_off(uint bits, uint places) {

@@ -1,4 +1,5 @@
-// From elements to held logits, and from those to their gaps below the row's maximum.
+// Applies the scale, the softcap and the bias to elements, and finds the logits' gaps below the row's
+// maximum. A "held logit" is what a lane keeps in place of z: see kHeadroom in row.glsl.
 
 // Whether a factor is 0 or lies in [2^least, 2^most], where one f32 product with it is as good as a Wide one.
 bool is_ordinary(Wide factor, int least, int most) {
@@ -6,7 +7,7 @@ bool is_ordinary(Wide factor, int least, int most) {
   return factor.fraction == 0 || (exponent >= least && exponent < most);
 }
 
-// elements * factor / 2^kHeadroom, held to 2^126. It means nothing for an element that is not finite.
+// elements * factor / 2^kHeadroom, clamped to 2^126. It means nothing for an element that is not finite.
 vec4 scale_down(uvec4 elements, Wide factor) {
   factor = shift(factor, -kHeadroom);
   precise vec4 products = uintBitsToFloat(elements) * float_of(narrow(factor));

@@ -1,5 +1,6 @@
-// Numbers by their bits. A driver may assume that no float is NaN or infinite, flush subnormal ones, and round
-// conversions either way, so all of that is done in integers. A uint here holds the bits of an f32.
+// Classifies, compares and scales floats by their bits. A driver may assume that no float is NaN or infinite,
+// flush subnormal ones, and round conversions either way, so all of that is done in integers. A uint here
+// holds the bits of an f32.
 
 const uint kSign = 0x80000000u;
 const uint kInfinity = 0x7f800000u;
@@ -14,7 +15,7 @@ uint magnitude(uint bits) { return bits & ~kSign; }
 bool is_finite(uint bits) { return magnitude(bits) < kInfinity; }
 bool is_nan(uint bits) { return magnitude(bits) > kInfinity; }
 
-// Holds a magnitude to `most`.
+// Clamps a magnitude to `most`.
 uint saturate(uint bits, uint most) { return (bits & kSign) | min(magnitude(bits), most); }
 
 // Maps numbers to signed integers of the same order, and back. kNan lies above +inf.

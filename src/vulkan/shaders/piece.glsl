@@ -7,8 +7,8 @@ bool interleaved() { return kAccess != kWide && p.interleaved; }
 
 uint pack_start(Team team, uint pack) { return (team.piece * kPacks + pack) * 4 << p.lane_bits; }
 
-// The same for the whole workgroup. A wide kernel seldom gets a piece that fills only half of it, and is
-// quicker for not asking.
+// Whether any lane of the workgroup may have an element in this pack. A wide kernel seldom gets a piece that
+// fills only half of its packs, so it is quicker for not testing the first ones.
 bool is_used(Team team, uint pack) {
   const uint first = interleaved() ? pack : pack - pack % kJoined;
   return (kAccess == kWide && pack < kPacks / 2 + 2) || pack_start(team, first) < p.row_length;

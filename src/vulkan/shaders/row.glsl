@@ -7,7 +7,7 @@ const int kHeadroom = 24;
 
 struct Row {
   uvec4 start;  // in each stream
-  uint begin;   // the positions that lengths, causal and window keep
+  uint begin;   // the span: the positions that lengths, causal and window keep
   uint end;
   Wide scale;
   Wide bias_scale;
@@ -40,7 +40,7 @@ uvec4 locate(Row row, uint position) {
   return walk(PerSlot(row.start, uvec4[](uvec4(0), uvec4(0))), position, 0, p.axis_rank).streams;
 }
 
-// count + shift + query, held to [0, p.row_length]. `count` has 64 bits and `shift` 96, both with a sign.
+// count + shift + query, clamped to [0, p.row_length]. `count` has 64 bits and `shift` 96, both with a sign.
 uint position_at(uvec2 count, uvec4 shift, uint query) {
   uvec4 carry;
   const uint low = uaddCarry(uaddCarry(count.x, shift.x, carry[0]), query, carry[1]);

@@ -1,6 +1,7 @@
-// softmax, log_softmax and logsumexp: endings of one mergeable reduction. A team takes a piece of a row into
-// registers, finds the state of that piece or merges those of the whole row, and then saves the state or writes
-// results. Every strategy is a choice of teams and of these steps.
+// The shader for softmax, log_softmax and logsumexp, which all follow from online softmax's mergeable (max,
+// sum) state. A team takes a piece of a row into registers, finds the state of that piece or merges those of
+// the whole row, and then saves the state or writes results. Every strategy is a choice of teams and of these
+// steps.
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -38,15 +39,15 @@ State load_state(Team team, uint piece) {
   return State(words.x, float_of(words.y));
 }
 
-// Terms are (the lifted weight below the maximum, the copies of the maximum), so that leaving one copy out
-// depends on no position.
+// What one state adds to a row whose maximum is `top`: its prescaled weight, and its copies of the maximum.
+// Those are counted apart, so that leaving one out of `rest` depends on no position.
 vec2 terms_of(Row row, uint top, State one) {
   const uint gap = gap_of(row, top, one.top, has_ordinary_slope(row));
   precise float weight = gap == 0 ? one.rest * kPrescale : (1 + one.rest) * weight_of(gap);
   return vec2(weight, gap == 0);
 }
 
-// A lane may take thousands of parts, so the sum is compensated.
+// Sums the terms of this lane's saved states. They may be thousands, so it uses Kahan summation.
 vec2 weigh_states(Team team, Row row, uint top) {
   precise vec2 sum = vec2(0);
   precise vec2 lost = vec2(0);
@@ -59,7 +60,8 @@ vec2 weigh_states(Team team, Row row, uint top) {
   return sum;
 }
 
-// Leaves in `held` what the ending needs, so that each element takes one exponential.
+// Sums the terms of this lane's logits. It replaces each with its weight, or for a logarithm with its gap, so
+// that the results need no second exponential.
 vec2 weigh_piece(Team team, Row row, uint top) {
   precise vec4 sums = vec4(0);
   uint copies = 0;
@@ -81,10 +83,11 @@ vec2 weigh_piece(Team team, Row row, uint top) {
 // Not precise, so that a driver may clamp as it multiplies.
 float share_of_binades(float half_gap) { return clamp(fma(half_gap, p.rate, 0), 0, 1); }
 
-// The same in half the instructions, for a softmax with one ordinary scale. It has no use for an exact rest, and
-// sums the copies of the maximum with the others. -inf passes for the lowest finite number, which weighs 0 too.
+// weigh_piece() in half the instructions, for a softmax with one ordinary scale. That needs no accurate rest,
+// so the copies of the maximum are summed with the others. -inf is read as the lowest finite number, which
+// weighs 0 too.
 float weigh_plainly(Team team, uint top) {
-  [[dont_flatten]] if (top == kLowest) {  // here it would not, so the maxima move to 0
+  [[dont_flatten]] if (top == kLowest) {  // then -inf would weigh as much as the maxima, so they move to 0
     [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
       held[pack] = mix(held[pack], uvec4(0), equal(held[pack], uvec4(top)));
     }
@@ -104,7 +107,8 @@ float weigh_plainly(Team team, uint top) {
   return sum;
 }
 
-// That of the team's piece; or of the row, if its parts are merged here or have been.
+// The state of the team's piece. In a dispatch that merges a row's saved states, or follows that merge, it is
+// the whole row's.
 State find_state(Team team, Row row) {
   load_piece(team, row);
   State state;

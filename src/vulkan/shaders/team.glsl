@@ -1,4 +1,5 @@
-// A team is the lanes that hold one piece of one row: a power of two of them, within one workgroup.
+// Assigns rows to teams, and reduces within a team. A team is the lanes that hold one piece of one row: a
+// power of two of them, within one workgroup, and perhaps in several subgroups.
 
 struct Team {
   uint thread;  // within the workgroup
@@ -27,7 +28,7 @@ uint launched_group() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGr
 // A thread's lane is p.lane_bits bits of its number, from bit lane_shift() up. The other bits pick the row.
 Team find_team() {
   const uint thread = thread_number();
-  // A second reading goes backwards, to meet what the first left in the cache.
+  // A second reading goes backwards, so it starts with what the first left in the cache.
   const uint group = p.whole_at != kNowhere ? p.row_groups * p.pieces - 1 - launched_group() : launched_group();
   uint piece = 0;
   if (p.pieces > 1) piece = group / p.row_groups;

@@ -1,4 +1,4 @@
-// Boxes of a problem's elements, and how to cut a problem into boxes that one dispatch can bind.
+// Divides a problem into boxes of elements, each small enough for one dispatch to bind.
 #pragma once
 
 #include <algorithm>

@@ -64,7 +64,7 @@ struct Parameters {
   uint32_t first_state;  // of the first row, from the binding's start
   uint32_t states_per_row;
   uint32_t merged_states;  // how many of the row's states are merged
-  uint32_t whole_at;       // where a second reading finds their merger, or kNowhere
+  uint32_t whole_at;       // where a second reading finds the whole row's state, or kNowhere
   uint32_t saves_at;       // where the first piece's state goes, or kNowhere to write results
   uint32_t takes_sink;     // whether the first piece does
 

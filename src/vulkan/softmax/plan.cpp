@@ -57,7 +57,8 @@ Teams choose_teams(const RowProblem& problem, int64_t length, const Limits& limi
           .interleaved = interleaved};
 }
 
-/// Whether the rows of an array are runs of whole packs of 16 bytes, given that the first starts with one.
+/// Whether the rows of an array are contiguous and in whole packs of 16 bytes, given that the first starts
+/// with one.
 bool in_wide_packs(const RowProblem& problem, core::Operand operand) {
   int64_t strides = 0;
   for (int d = problem.axis_rank; d < problem.rank; ++d) strides |= problem.dims[d].stride[operand];

@@ -40,7 +40,7 @@ std::vector<Kernel> kernels_for(Dtype input, Dtype output, const Limits& limits)
 /// whether there are options, and it alone decides the order of additions.
 struct Teams {
   int lanes;
-  bool across;       // adjacent threads take adjacent rows; otherwise adjacent parts of one row
+  bool across;       // adjacent threads take adjacent rows; otherwise they share one row
   bool interleaved;  // adjacent lanes take adjacent elements; otherwise adjacent packs
 };
 

@@ -1,13 +1,13 @@
-// How the warps of a group share what each has found, on a named barrier.
+// Reductions across the warps of a Group, through shared memory and a named barrier.
 #pragma once
 
 #include <softly/device/detail/warp.cuh>
 
 namespace softly::detail::device {
 
-/// An operation goes through these in order, from the first to the second or third, with a barrier for each,
-/// and may then repeat the last two.
-/// So between a step's reading and its next writing lies another step's barrier, whatever the operations are.
+/// Each step has its own slots in shared memory, and one barrier. An operation takes the steps in order, from
+/// kMaxima to kSums or kTokens, and may then repeat the last two. So another step's barrier always lies
+/// between reading a step's slots and writing them again, and no sequence of operations can race.
 enum Step : uint8_t { kMaxima, kSums, kTokens };
 
 template <int Warps, int Rows>
@@ -41,14 +41,15 @@ struct Exchange {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
   }
 
-  /// Every warp has a value for each row, and afterwards may read those of all.
+  /// Writes this warp's value for each row. Afterwards it may read those of all the warps.
   template <class V, int Rows>
   SOFTLY_DEVICE void publish(Step step, const Values<V, Rows>& own) const {
     if (lane() == 0) unrolled<Rows>([&](int row) { slots_of<V>(step, row)[warp()] = own[row]; });
-    sync();
+    sync();  // no warp may read a slot before it is written
   }
 
-  /// Combines pick(warp, value) of what was published. `across(value)` does the same over the lanes.
+  /// Combines pick(warp, value) over the published values. `across(value)` combines over a warp's lanes, and
+  /// `nothing` is the identity of both.
   template <class V, class Pick, class Combine, class Across>
   [[nodiscard]] SOFTLY_DEVICE V collect(Step step, int row, V nothing, Pick pick, Combine combine,
                                         Across across) const {

@@ -33,8 +33,8 @@ SOFTLY_DEVICE float unflushed_fma(float a, float b, float c) {
 
 SOFTLY_DEVICE double unflushed_fma(double a, double b, double c) { return fma(a, b, c); }
 
-/// 2^(gap * slope + lift) for gap <= 0 and a whole lift from 0 to 64, within 2 ulp after the exponent's
-/// rounding. It is exact at 0 and at -inf, and may flush subnormal results.
+/// 2^(gap * slope + prescale_log2), for gap <= 0 and a whole prescale_log2 from 0 to 64. It is within 2 ulp
+/// after the exponent's rounding, is exact at a gap of 0 or -inf, and may flush subnormal results.
 SOFTLY_DEVICE float power_of_two(float gap, float slope, float prescale_log2) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(fmaf(gap, slope, prescale_log2)));
@@ -47,7 +47,10 @@ static __constant__ double kExp2Fit[] = {0x1.e9d3fe3952179p-32, 0x1.e6063f7217bc
                                          0x1.5d87fe78a5276p-10, 0x1.3b2ab6fba1ddap-7,  0x1.c6b08d704a0c2p-5,
                                          0x1.ebfbdff82c598p-3,  0x1.62e42fefa39efp-1};
 
-/// Unlike exp2(), it has no branch and no constants to build, so it takes half the instructions.
+/// The same in f64. Unlike exp2() it has no branch and no constants to build, so it takes half the
+/// instructions. With n the integer nearest to the exponent and r the remainder, it is
+///
+///     2^n * (1 + r * fit(r)), or 0 for n < -1022
 SOFTLY_DEVICE double power_of_two(double gap, double slope, double prescale_log2) {
   constexpr double kRounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
   const double rounded = fma(gap, slope, kRounder + prescale_log2);
@@ -65,7 +68,7 @@ SOFTLY_DEVICE float rough_reciprocal(float x) {
   return result;
 }
 
-/// 1 / x within a little over half an ulp, for x in [1, 2^126].
+/// 1 / x within a little over half an ulp, for x in [1, 2^126], by one Newton step from the rough guess.
 SOFTLY_DEVICE float reciprocal(float x) {
   const float guess = rough_reciprocal(x);
   return fmaf(fmaf(-x, guess, 1), guess, guess);
@@ -74,8 +77,10 @@ SOFTLY_DEVICE float reciprocal(float x) {
 SOFTLY_DEVICE double reciprocal(double x) { return 1 / x; }
 
 /// log(1 + x) within 5 ulp, for x >= 0. It takes half the instructions of log1pf, which on the shortest rows
-/// would cost as much as the elements. The hardware logarithm loses its relative accuracy near 1, so there a
-/// series for 2 atanh(x / (2 + x)) stands in.
+/// would cost as much as the elements. The hardware logarithm loses its relative accuracy near 1, so a series
+/// stands in below x = 0.625. With t = x / (1 + x / 2),
+///
+///     log(1 + x) = 2 atanh(t / 2) = t + t^3 / 12 + t^5 / 80 + t^7 / 448 + t^9 / 2304 + ...
 SOFTLY_DEVICE float log_one_plus(float x) {
   const float t = x * rough_reciprocal(fmaf(x, 0.5F, 1));
   const float t2 = t * t;

@@ -1,4 +1,5 @@
-// A few adjacent elements moved as one, and their conversion to and from the working type.
+// Packs, which are a few adjacent elements that one instruction moves: their loads and stores, and their
+// conversion to and from the working type. The helpers that keep small arrays in registers are here too.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -23,6 +24,7 @@ constexpr int kPack = 16 / sizeof(T);
 template <int N>
 using Int = std::integral_constant<int, N>;
 
+/// The bits that `count` takes: floor(log2(count)) + 1.
 constexpr int bits_in(int count) { return count == 0 ? 0 : 1 + bits_in(count / 2); }
 
 template <bool Value>
@@ -30,7 +32,7 @@ struct Flag {
   SOFTLY_DEVICE constexpr operator bool() const { return Value; }
 };
 
-/// Calls `body` with a run-time flag as a compile-time one, to lift the test out of a loop.
+/// Calls `body` with a run-time flag as a compile-time one, to hoist the test out of a loop.
 template <class Body>
 SOFTLY_DEVICE void with_flag(bool flag, Body body) {
   if (flag) {

@@ -1,4 +1,5 @@
-// The arithmetic of the one reduction that softmax, log_softmax and logsumexp are endings of.
+// The arithmetic of online softmax: a (max, sum) state that can be merged, and from which softmax,
+// log_softmax and logsumexp all follow.
 #pragma once
 
 #include <softly/detail/scale.hpp>
@@ -7,27 +8,29 @@
 
 namespace softly::detail::device {
 
-/// What turns a logit into its result.
+/// The two numbers that turn each logit into its result, once the whole row is reduced.
 template <class W>
 struct alignas(2 * sizeof(W)) SoftmaxEnding {
   W origin;  // see SoftmaxReduction::gap
   W factor;  // softmax: 1 / sum. log_softmax: -log(sum)
 };
 
-/// `State` is a SoftmaxState. `Row` derives from this, and gives its Scale as scale() and boosted(), and
-/// lift() and drop(). A `Form` says whether the result is a logarithm.
+/// A logit's "gap" is (z - max) / slope, and its "weight" is exp(z - max). `State` is a SoftmaxState, whose
+/// sum of weights is 1 + rest. A `Form` says whether the result is a logarithm. `Row` derives from this
+/// class, and gives scale(), which is a Scale, boosted(), prescale_log2() and postscale().
 ///
-/// The exponential flushes subnormal weights, yet a row of them can have a normal sum, which a logarithm near
-/// 0 shows. So such sums are taken 2^lift times too large, more than the row's length, and then multiplied by
-/// drop.
+/// The exponential flushes subnormal weights, yet many of them can have a normal sum, which a logarithm near
+/// 0 would show. So the log forms prescale each weight by 2^prescale_log2, which exceeds the row's length,
+/// and multiply the sum by postscale = 2^-prescale_log2.
 template <class State, class Row>
 class SoftmaxReduction {
   using W = decltype(State::max);
   using Ending = SoftmaxEnding<W>;
 
  public:
-  /// The log forms count the elements that equal the maximum `apart` from the sum, so that leaving one out
-  /// depends on no position. softmax has no use for an exact rest, and sums them with the others.
+  /// Adds a weight to a sum. The log forms set the ties, the elements that equal the maximum, `apart` and
+  /// count them, so leaving one of them out of `rest` depends on no position. softmax does not need an
+  /// accurate rest, and sums them with the others.
   template <class Count>
   static SOFTLY_DEVICE void add(W term, bool apart, W& sum, Count& ties) {
     if (apart) {
@@ -37,11 +40,13 @@ class SoftmaxReduction {
     }
   }
 
+  /// rest = sum * postscale + ties - 1.
   static SOFTLY_DEVICE State state(W max, W sum, W postscale, W ties) {
     return {max, unflushed_fma(sum, postscale, ties - 1)};
   }
 
-  /// Finite even when the maximum is -inf, whose elements then weigh 0 rather than NaN.
+  /// -max * shrink, which gap() adds. It is finite even when the maximum is -inf, whose elements then weigh 0
+  /// rather than NaN.
   [[nodiscard]] SOFTLY_DEVICE W origin(W max) const {
     return -larger(kLowest<W>, max) * row().scale().shrink;
   }
@@ -51,14 +56,20 @@ class SoftmaxReduction {
     return row().boosted(fma(logit, row().scale().shrink, origin));
   }
 
+  /// exp(z - max), times 2^prescale_log2 if it is `prescaled`.
   [[nodiscard]] SOFTLY_DEVICE W weight(W gap, bool prescaled) const {
     return power_of_two(gap, row().scale().slope2, prescaled ? row().prescale_log2() : 0);
   }
 
-  /// Merges part(0), ..., part(count - 1) for every lane of the team.
+  /// Merges state_at(0), ..., state_at(count - 1), and gives every lane of the team the result:
+  ///
+  ///     max      = the largest max_i
+  ///     1 + rest = the sum of (1 + rest_i) * exp(max_i - max)
+  ///
+  /// For a state that has the maximum, the 1 is counted apart, so a small rest keeps its accuracy.
   template <class StateAt>
   [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
-    // Most merges have a part a lane at most, so the first is fetched once.
+    // Most merges have at most one state for each lane, so the first is fetched once.
     const State first = team.rank() < count ? state_at(team.rank()) : State{-kInfinity<W>, 0};
     const auto each = [&](auto body) {
       body(first);
@@ -79,7 +90,8 @@ class SoftmaxReduction {
     return state(max, team.reduce(sum, Plus{}), 1, team.reduce(ties, Plus{}));
   }
 
-  /// `empty_factor` stands in for a row with nothing above -inf.
+  /// The ending of a whole row's state. A row with nothing above -inf gets `empty_factor`, and one with +inf
+  /// or a NaN gets NaN.
   template <class Form>
   [[nodiscard]] SOFTLY_DEVICE Ending ending(const State& total, Form logarithmic, W empty_factor) const {
     W factor = logarithmic ? -log_one_plus(total.rest) : reciprocal(1 + total.rest);
@@ -87,7 +99,7 @@ class SoftmaxReduction {
     return {origin(total.max), factor};
   }
 
-  /// `log_sum` is the logarithmic ending's factor, negated.
+  /// max + log_sum, where `log_sum` is log(1 + rest).
   [[nodiscard]] SOFTLY_DEVICE W logsumexp(const State& total, W log_sum) const {
     const bool special = isinf(total.max) && !isnan(total.rest);
     return special ? total.max
@@ -117,7 +129,7 @@ class SoftmaxReduction {
   [[nodiscard]] SOFTLY_DEVICE const Row& row() const { return static_cast<const Row&>(*this); }
 };
 
-/// For up to `Length` logits that have no scale.
+/// The reduction for up to `Length` logits that have no scale.
 template <class State, int Length>
 class UnscaledReduction : public SoftmaxReduction<State, UnscaledReduction<State, Length>> {
   using W = decltype(State::max);

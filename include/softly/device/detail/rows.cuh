@@ -1,4 +1,4 @@
-// Rows in a group's registers: their way there and back, and their softmax.
+// Loads and stores the rows that a Group holds in its registers, and computes their softmax.
 #pragma once
 
 #include <softly/device/detail/exchange.cuh>
@@ -62,7 +62,7 @@ SOFTLY_DEVICE void store_items(T* first, int count, const V (&items)[Items]) {
   }
 }
 
-/// A group's rows on their way from logits to results.
+/// The constructor reduces a group's rows to their states, and write() turns them into results.
 template <class Exchange, class V, int Rows, int Items, bool Logarithmic>
 class GroupRows {
   using W = Work<V>;
@@ -108,14 +108,15 @@ class GroupRows {
   Values<State, Rows> states;
 
  private:
-  /// Keeps what the ending needs, so that each element takes one exponential.
+  /// Sums this thread's weights. It keeps each one, or for a logarithm its gap, so that write() needs no
+  /// second exponential.
   SOFTLY_DEVICE Sums weigh(int row, const V (&logits)[Items], W max) {
     Sums own{};
     const auto terms = generate<Items>([&](int i) {
       const W gap = reduction_.gap(widen(logits[i]), reduction_.origin(max));
       const W weight = reduction_.weight(gap, Logarithmic);
       gaps_or_weights_[row][i] = Logarithmic ? gap : weight;
-      W term = -0.F;  // unlike 0, the compiler need not add it
+      W term = -0.F;  // -0 + x is x, so the addition is free
       reduction_.add(weight, Logarithmic && widen(logits[i]) == max, term, own.ties);
       return term;
     });

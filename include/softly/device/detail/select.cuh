@@ -1,5 +1,7 @@
-// A draw from rows in a group's registers. The sampler's integer weights define the token. Most points lie so
-// far inside a token's weight that quicker, rounded weights prove which one it is.
+// Draws a token from each row that a Group holds in its registers, by the inverse CDF: the token is the first
+// whose running weight passes the point uniform * total. The sampler's integer weights define it. Most points
+// lie so far from a token's ends that quicker f32 weights, with a bound on their error, prove which one it
+// is.
 #pragma once
 
 #include <softly/detail/shares.hpp>
@@ -9,7 +11,7 @@
 
 namespace softly::detail::device {
 
-/// Floats as integers of the same order, and back. It is quicker than a level, and parts the two zeros.
+/// Floats as integers of the same order, and back. It is quicker than level_of(), but tells -0 from 0.
 SOFTLY_DEVICE uint32_t ordered(float z) {
   return __float_as_uint(z) ^ (uint32_t(__float_as_int(z) >> 31) | kZeroLevel);
 }
@@ -17,7 +19,7 @@ SOFTLY_DEVICE float unordered(uint32_t word) {
   return __uint_as_float(word ^ (~uint32_t(int(word) >> 31) | kZeroLevel));
 }
 
-/// By the bits, so that flushing cannot let a negative subnormal pass.
+/// Whether a value lies in [0, 1]. It tests the bits, so that flushing cannot let a negative subnormal pass.
 SOFTLY_DEVICE bool is_uniform(float value) {
   return __float_as_uint(value) <= __float_as_uint(1) || __float_as_uint(value) == __float_as_uint(-0.F);
 }
@@ -42,9 +44,10 @@ class Selection {
     });
   }
 
-  /// Tries rounded weights, and says whether they proved every row's token.
+  /// Draws with f32 weights, and says whether every row's point lies far enough inside its token to prove it.
   SOFTLY_DEVICE bool estimate() {
-    // The maximum's weight in the sums across threads. The total fits 32 bits, and a thread's sum 23.
+    // Sums across threads are in fixed point, where the maximum weighs this many units. The total then fits
+    // 32 bits, and a thread's sum 23.
     constexpr float kUnits = 4e9F / ((Exchange::kThreads < 512 ? 512 : Exchange::kThreads) * Items);
     // Adding it leaves the nearest integer in the low bits, sooner than a conversion does.
     constexpr float kRounder = 0x1p23F;
@@ -55,13 +58,14 @@ class Selection {
     constexpr float kRelativeMargin = (12 + 3 * kLengthBits + Items) * FLT_EPSILON / kUnits;
     constexpr float kMargin = (0.5F * Exchange::kThreads + 1) / kUnits;
 
-    // The barriers of the maxima and of the sums part this from the slot's other uses.
+    // The barrier of the maxima keeps this write after the last call's reads, and that of the sums keeps it
+    // before the write of a token.
     if constexpr (kWarps > 1) {
       if (group_.rank == 0) unrolled<Rows>([&](int row) { token_slot(row) = unfound(row); });
     }
     Values<Values<float, Items>, Rows> running;
     const auto sums = scan<32>(generate<Rows>([&](int row) {
-      float sum = -0.F;  // unlike 0, the compiler need not add it
+      float sum = -0.F;  // -0 + x is x, so the first addition is free
       unrolled<Items>([&](int i) {
         running[row][i] = sum += power_of_two(rows_[row].z[i] - rows_[row].max, 1.44269504F, 0);
       });
@@ -83,8 +87,8 @@ class Selection {
     return proved;
   }
 
-  /// By the integer weights. Each step that rounds is explicit, and a flushed subnormal weighs what 0 does,
-  /// so fast math changes no token.
+  /// Draws with the integer weights. Each step that rounds is explicit, and a flushed subnormal weighs what 0
+  /// does, so fast math changes no token.
   SOFTLY_DEVICE void draw() {
     const auto own = generate<Rows>([&](int row) {
       rows_[row].weights = generate<Items>([&](int i) {
@@ -110,7 +114,7 @@ class Selection {
     return rows_[row].valid() ? rows_[row].token : invalid_token;
   }
 
-  /// After draw().
+  /// An item's chance of being drawn. It needs draw() to have run.
   [[nodiscard]] SOFTLY_DEVICE float probability(int row, int item) const {
     const Row& one = rows_[row];
     if (!one.valid()) return kNan<float>;
@@ -142,7 +146,7 @@ class Selection {
     Word total;
   };
 
-  /// Of the threads' weights, which are under 2^Bits.
+  /// The exclusive prefix sum and the total of the threads' weights, each of which is under 2^Bits.
   template <int Bits, class Word>
   SOFTLY_DEVICE Values<Sums<Word>, Rows> scan(const Values<Word, Rows>& own) const {
     const auto across = [](Word value) {
@@ -181,12 +185,12 @@ class Selection {
       }
     });
     if constexpr (kWarps > 1) {
-      group_.sync();
+      group_.sync();  // no thread may read a token before its finder has written it
       unrolled<Rows>([&](int row) { rows_[row].token = token_slot(row); });
     }
   }
 
-  /// A row that has no token needs no second try.
+  /// The token of a row in which no thread finds one. An invalid row gets 0, so that it causes no second try.
   [[nodiscard]] SOFTLY_DEVICE int unfound(int row) const { return rows_[row].valid() ? kNone : 0; }
 
   [[nodiscard]] SOFTLY_DEVICE int& token_slot(int row) const {

@@ -1,4 +1,4 @@
-// Reductions among the lanes of a warp. All 32 call them together, and each gets the result.
+// Reductions and prefix sums among the lanes of a warp. All 32 lanes call each together.
 #pragma once
 
 #include <softly/device/detail/pack.cuh>
@@ -22,8 +22,8 @@ struct Plus {
   }
 };
 
-/// Combines item i with item i + N / 2, and so on until M items remain. Of an odd count, the middle one
-/// waits.
+/// A pairwise tree: combines item i with item i + N / 2, and so on until M items remain. Of an odd count, the
+/// middle item waits for the next level.
 template <int M, class V, int N, class Combine>
 SOFTLY_DEVICE Values<V, M> fold(const Values<V, N>& values, Combine combine) {
   if constexpr (N == M) {
@@ -37,12 +37,13 @@ SOFTLY_DEVICE Values<V, M> fold(const Values<V, N>& values, Combine combine) {
   }
 }
 
-/// `size` adjacent lanes, a power of two.
+/// The adjacent lanes of one warp that share a row. `size` is a power of two, up to 32.
 struct Team {
   int size;
 
   [[nodiscard]] SOFTLY_DEVICE int rank() const { return int(threadIdx.x) & (size - 1); }
 
+  /// A butterfly of shuffles, after which every lane has its team's result.
   template <class V, class Combine>
   [[nodiscard]] SOFTLY_DEVICE V reduce(V value, Combine combine) const {
 #pragma unroll
@@ -78,7 +79,8 @@ SOFTLY_DEVICE uint32_t warp_max(uint32_t value) {
 #endif
 }
 
-/// Of values under 2^Bits, in limbs that leave room for their carries and are summed side by side.
+/// Sums values under 2^Bits. The hardware sums only 32 bits, so they are split into limbs of 27, which leave
+/// room for the carries of 32 lanes.
 template <int Bits = 64>
 SOFTLY_DEVICE uint64_t warp_sum(uint64_t value) {
   constexpr int kBits = 27;
@@ -99,7 +101,8 @@ SOFTLY_DEVICE Word warp_min(Word value) {
   return ~warp_max(Word(~value));
 }
 
-/// The sum over the lanes before this one. Each step takes three shuffles at once, so there are only three.
+/// The sum over the lanes before this one: a Kogge-Stone scan of radix 4. Each step has its shuffles in
+/// flight together, so it waits three times rather than five.
 template <class Word>
 SOFTLY_DEVICE Word warp_exclusive_sum(Word own, int lane) {
   Word running = own;
