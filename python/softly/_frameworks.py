@@ -1,7 +1,5 @@
 """What the package knows of array frameworks without importing any."""
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
 # An array of any framework, for which no static type is true.
@@ -9,14 +7,15 @@ Array = Any
 Axis = int | tuple[int, ...] | None
 
 
-def is_tensor(array: Array) -> bool:
-    pytorch = sys.modules.get("torch")
-    return pytorch is not None and isinstance(array, pytorch.Tensor)
+# Of these frameworks' arrays, only PyTorch's have it. Asking sys.modules instead would make torch.compile
+# walk through all of that, while imports change it.
+TENSOR_ATTRIBUTE = "is_leaf"
 
 
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """torch.compile cannot look inside the compiled module, so it is told to end its graph there."""
-    pytorch = sys.modules.get("torch")
-    if pytorch is not None and pytorch.compiler.is_dynamo_compiling():
-        function = pytorch.compiler.disable(function)
-    return function
+def __getattr__(name: str) -> Any:
+    """Gives `is_dynamo_compiling` to a caller that has met a tensor, and keeps it for the next."""
+    if name != "is_dynamo_compiling":
+        raise AttributeError(name)
+    import torch
+
+    return globals().setdefault(name, torch.compiler.is_dynamo_compiling)

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from softly._backends import Backend
-from softly._frameworks import Array, is_tensor, uncompiled
+from softly._frameworks import TENSOR_ATTRIBUTE, Array
 from softly._ops.losses import CROSS_ENTROPY, TOKEN_STATS
 from softly._ops.op import Call, run
 
@@ -83,14 +83,14 @@ def cross_entropy(
     )
     call["backend"] = backend
     if not is_in_place(inplace_gradient, gradient_scale):
-        return run(CROSS_ENTROPY, call)[0]
-    if not is_tensor(logits):
+        return run(CROSS_ENTROPY, logits, call)[0]
+    if not hasattr(logits, TENSOR_ATTRIBUTE):
         return run(
-            CROSS_ENTROPY, {**call, "gradient_scale": 1 if gradient_scale is None else gradient_scale}
+            CROSS_ENTROPY, logits, {**call, "gradient_scale": 1 if gradient_scale is None else gradient_scale}
         )[0]
-    from softly._torch import in_place
+    from softly._torch import in_place, route
 
-    return uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
+    return route.uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
 
 
 def token_stats(
@@ -118,7 +118,7 @@ def token_stats(
     """
     call = stats_call(logits, tokens, temperature, softcap, ignore_index)
     call["backend"] = backend
-    return TokenStats(*run(TOKEN_STATS, call)[:3])
+    return TokenStats(*run(TOKEN_STATS, logits, call)[:3])
 
 
 def loss_call(

@@ -74,7 +74,9 @@ def group_segments(index: Array, num_segments: int, *, backend: Backend | None =
         num_segments: How many there are, with the empty ones.
         backend: As for `softmax`.
     """
-    return Segments(*run(GROUP_SEGMENTS, {"index": index, "num_segments": num_segments, "backend": backend}))
+    return Segments(
+        *run(GROUP_SEGMENTS, index, {"index": index, "num_segments": num_segments, "backend": backend})
+    )
 
 
 def _run(
@@ -100,7 +102,7 @@ def _run(
         "backend": backend,
     }
     try:
-        return run(SEGMENT, call)[0]
+        return run(SEGMENT, x, call)[0]
     except (TypeError, ValueError) as error:
         # The grouping has the index's kind, device and length, and the caller knows only that name.
         name, _, rest = str(error).partition(" ")

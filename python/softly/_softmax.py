@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from softly._backends import Backend
 from softly._frameworks import Array, Axis
-from softly._ops.op import Call, run
+from softly._ops.op import run
 from softly._ops.softmax import SOFTMAX
 
 _Empty = Literal["nan", "zero"] | None
+_ONE = 1.0
 
 
 def softmax(
@@ -17,10 +18,10 @@ def softmax(
     *,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = 1.0,
+    scale: float | Array = _ONE,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = 1.0,
+    bias_scale: float | Array = _ONE,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -60,7 +61,7 @@ def softmax(
         result is differentiable to `x`, `bias` and `sink`.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return run(SOFTMAX, _call(x, "softmax", axis, out, dtype, empty, backend, False, options))[0]
+    return _run(x, "softmax", axis, out, dtype, empty, backend, False, options)
 
 
 def log_softmax(
@@ -69,10 +70,10 @@ def log_softmax(
     *,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = 1.0,
+    scale: float | Array = _ONE,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = 1.0,
+    bias_scale: float | Array = _ONE,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -87,7 +88,7 @@ def log_softmax(
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return run(SOFTMAX, _call(x, "log_softmax", axis, out, dtype, empty, backend, False, options))[0]
+    return _run(x, "log_softmax", axis, out, dtype, empty, backend, False, options)
 
 
 def logsumexp(
@@ -97,10 +98,10 @@ def logsumexp(
     keepdims: bool = False,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = 1.0,
+    scale: float | Array = _ONE,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = 1.0,
+    bias_scale: float | Array = _ONE,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -117,10 +118,10 @@ def logsumexp(
     nothing above -inf gives -inf, whatever `empty` is.
     """
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return run(SOFTMAX, _call(x, "logsumexp", axis, out, dtype, empty, backend, keepdims, options))[0]
+    return _run(x, "logsumexp", axis, out, dtype, empty, backend, keepdims, options)
 
 
-def _call(
+def _run(
     x: Any,
     operation: str,
     axis: Any,
@@ -130,25 +131,25 @@ def _call(
     backend: Any,
     keepdims: bool,
     options: tuple[Any, ...],
-) -> Call:
+) -> Any:
     scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink = options
-    return {
-        "x": x,
-        "operation": operation,
-        "axis": axis,
-        "keepdims": keepdims,
-        "out": out,
-        "dtype": dtype,
-        "empty": empty,
-        "backend": backend,
-        "scale": scale,
-        "softcap": softcap,
-        "bias": bias,
-        "bias_scale": bias_scale,
-        "where": where,
-        "lengths": lengths,
-        "causal": causal,
-        "window": window,
-        "query_start": query_start,
-        "sink": sink,
-    }
+    call = {"x": x, "operation": operation, "axis": axis, "out": out, "dtype": dtype}
+    # The arguments that are left at their defaults would take a quarter of a small call's time.
+    has_no_arrays = bias is where is lengths is query_start is sink is None and scale is bias_scale is _ONE
+    if not (has_no_arrays and empty is backend is softcap is window is None and causal is keepdims is False):
+        call |= {
+            "keepdims": keepdims,
+            "empty": empty,
+            "backend": backend,
+            "scale": scale,
+            "softcap": softcap,
+            "bias": bias,
+            "bias_scale": bias_scale,
+            "where": where,
+            "lengths": lengths,
+            "causal": causal,
+            "window": window,
+            "query_start": query_start,
+            "sink": sink,
+        }
+    return run(SOFTMAX, x, call)[0]

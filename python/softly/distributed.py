@@ -10,7 +10,6 @@ import torch
 import torch.distributed
 
 from softly import _core
-from softly._frameworks import uncompiled
 from softly._losses import Reduction, TokenStats, is_in_place, loss_call, stats_call
 from softly._ops.losses import CROSS_ENTROPY, MERGE_STATES, TOKEN_STATS
 from softly._ops.op import Call, Op
@@ -64,10 +63,10 @@ def cross_entropy(
         divisor,
     )
     overwrites = is_in_place(inplace_gradient, gradient_scale)
-    call = uncompiled(_with_whole_state)(CROSS_ENTROPY, call, vocab_start, vocab_size, group)
+    call = route.uncompiled(_with_whole_state)(CROSS_ENTROPY, call, vocab_start, vocab_size, group)
     if overwrites:
-        return uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
-    return uncompiled(route.eager)(CROSS_ENTROPY, call)[0]
+        return route.uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
+    return route.uncompiled(route.eager)(CROSS_ENTROPY, call)[0]
 
 
 def token_stats(
@@ -83,8 +82,8 @@ def token_stats(
 ) -> TokenStats:
     """`softly.token_stats` of the whole vocabulary. The shard is described as for `cross_entropy`."""
     call = stats_call(logits, tokens, temperature, softcap, ignore_index)
-    call = uncompiled(_with_whole_state)(TOKEN_STATS, call, vocab_start, vocab_size, group)
-    return TokenStats(*uncompiled(route.eager)(TOKEN_STATS, call)[:3])
+    call = route.uncompiled(_with_whole_state)(TOKEN_STATS, call, vocab_start, vocab_size, group)
+    return TokenStats(*route.uncompiled(route.eager)(TOKEN_STATS, call)[:3])
 
 
 def _with_whole_state(op: Op, call: Call, start: int, size: int, group: Any) -> Call:

@@ -55,12 +55,18 @@ Call::Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mod
   if (arguments.size() > kMostArguments) {
     fail(SOFTLY_BAD_TYPE, "the call has ", arguments.size(), " arguments; no op takes so many");
   }
-  for (const auto& [name, value] : arguments) named_[named_count_++] = {view_of(name), value.ptr(), false};
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t place = 0; PyDict_Next(arguments.ptr(), &place, &key, &value) != 0;) {
+    const std::string_view name = view_of(key);
+    named_[named_count_++] = {name.data(), name.size(), value, false};
+  }
 }
 
 nb::handle Call::find(std::string_view name) {
   for (Argument& argument : std::span(named_).first(named_count_)) {
-    if (argument.name != name) continue;
+    if (argument.size != name.size() || argument.characters[0] != name[0] || argument.name() != name)
+      continue;
     argument.was_read = true;
     return argument.value;
   }
@@ -75,7 +81,7 @@ nb::handle Call::operator[](std::string_view name) {
 void Call::refuse_unknown_arguments(const char* hint) const {
   for (const Argument& argument : std::span(named_).first(named_count_)) {
     if (!argument.was_read)
-      fail(SOFTLY_BAD_TYPE, "unexpected keyword argument '", argument.name, "'; ", hint);
+      fail(SOFTLY_BAD_TYPE, "unexpected keyword argument '", argument.name(), "'; ", hint);
   }
 }
 

@@ -91,7 +91,10 @@ class Call final : cuda::ScratchSource {
   };
 
   struct Argument {
-    std::string_view name;
+    [[nodiscard]] std::string_view name() const { return {characters, size}; }
+
+    const char* characters;
+    size_t size;
     PyObject* value;
     bool was_read;
   };

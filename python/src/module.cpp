@@ -29,8 +29,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-nb::object enter(const nb::tuple& op, const nb::dict& arguments, nb::handle blanks, Mode mode) {
-  const InsideCall inside;
+nb::object find_and_call(const nb::tuple& op, const nb::dict& arguments, nb::handle blanks, Mode mode) {
   const std::string_view name = view_of(op[0]);
   for (const auto& family : kFamilies) {
     for (const Entry& entry : family()) {
@@ -44,18 +43,26 @@ nb::object enter(const nb::tuple& op, const nb::dict& arguments, nb::handle blan
 
 template <Mode kMode>
 nb::object enter_in(const nb::tuple& op, const nb::dict& arguments) {
-  return enter(op, arguments, Py_None, kMode);
+  const InsideCall inside;
+  return find_and_call(op, arguments, Py_None, kMode);
 }
 
 /// Runs at once, unless the call is only being explained, or PyTorch may have to see it.
+template <Origin kOrigin>
 nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
   const InsideCall inside;
   static nb::handle probe;  // set under the GIL, since the import may let another thread in
   if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
   const nb::handle first = arguments.size() == 0 ? Py_None : (*arguments.begin()).second;
   if (first.type().is(probe)) return first.attr("receive")(op, arguments);
-  const nb::handle route = framework_of(first).is_torch() ? torch_route_for(arguments) : nb::handle();
-  return route.is_valid() ? route(op, arguments) : enter_in<Mode::run>(op, arguments);
+  if (!framework_of(first).is_torch()) return find_and_call(op, arguments, Py_None, Mode::run);
+  if (nb::object results = hand_to_torch(op, arguments, kOrigin, false)) return results;
+  try {
+    return find_and_call(op, arguments, Py_None, Mode::run);
+  } catch (const Error&) {
+    if (nb::object results = hand_to_torch(op, arguments, kOrigin, true)) return results;
+    throw;
+  }
 }
 
 std::string backend_info(nb::handle backend) {
@@ -77,13 +84,16 @@ NB_MODULE(_core, module) {
   await_calls_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
-  module.def("call", run_or_route);
+  module.def("call", run_or_route<Origin::user>);
+  module.def("route", run_or_route<Origin::derived>);
   module.def("run", enter_in<Mode::run>);
   module.def("run_into", [](const nb::tuple& op, const nb::dict& arguments, const nb::dict& blanks) {
-    return enter(op, arguments, blanks, Mode::run);
+    const InsideCall inside;
+    return find_and_call(op, arguments, blanks, Mode::run);
   });
   module.def("explain", enter_in<Mode::explain>);
   module.def("check", enter_in<Mode::check>);
+  module.def("tensors_of", tensors_of);
   module.def("is_intercepted", is_intercepted);
   module.def("loss_state_length", softly_loss_state_length);
   module.def("backend_info", backend_info);

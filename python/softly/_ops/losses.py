@@ -15,6 +15,7 @@ _LOSS = (
 )
 _STATS = f"Tensor tokens, Tensor? temperature, Scalar? temperature_number, {_COMMON}"
 _STATE_FIELDS = _core.loss_state_length(0)
+_TOTAL = Result("logits", (), "working")
 
 
 def _rows(call: Call, axis: int) -> tuple[int, ...]:
@@ -26,9 +27,9 @@ def _rows(call: Call, axis: int) -> tuple[int, ...]:
 
 def _loss_results(call: Call) -> dict[str, Result | None]:
     wants_state = "state" not in call and call.get("wants_state")
-    shape = shape_of(call["target"]) if call["reduction"] == "none" else ()
+    loss = Result("logits", shape_of(call["target"]), "working") if call["reduction"] == "none" else _TOTAL
     return {
-        "loss": None if wants_state == "only" else Result("logits", shape, "working"),
+        "loss": None if wants_state == "only" else loss,
         "state": _state(_rows(call, call["axis"]), 1) if wants_state else None,
     }
 

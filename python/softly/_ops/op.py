@@ -1,12 +1,12 @@
 """What an op is, and how the public functions run one."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softly import _core
+from softly import _core, _frameworks
+from softly._frameworks import TENSOR_ATTRIBUTE
 
 # An op's arguments, by name, led by the array that chooses the framework and the device.
 Call = dict[str, Any]
@@ -55,10 +55,9 @@ def shape_of(array: Any) -> tuple[int, ...]:
     return tuple(array.shape) if hasattr(array, "shape") else np.shape(array)
 
 
-def run(op: Op, call: Call) -> tuple[Any, ...]:
-    """Gives the op's results. The binding itself hands over to PyTorch where that has to see the call."""
-    pytorch = sys.modules.get("torch")
-    if pytorch is not None and pytorch.compiler.is_dynamo_compiling():
+def run(op: Op, first: Any, call: Call) -> tuple[Any, ...]:
+    """Gives the results of a call that `first` leads. The binding shows it to PyTorch if need be."""
+    if hasattr(first, TENSOR_ATTRIBUTE) and _frameworks.is_dynamo_compiling():
         from softly._torch import route  # torch.compile cannot look inside the binding
 
         return route.compiled(op, call)

@@ -11,6 +11,15 @@ _OPTIONS = (
     "SymInt? query_start_number, float? softcap, bool causal, SymInt? window"
 )
 
+# A call may leave these out.
+DEFAULTS: Call = {
+    **dict.fromkeys(("empty", "softcap", "bias", "where", "lengths", "window", "query_start", "sink")),
+    "scale": 1.0,
+    "bias_scale": 1.0,
+    "causal": False,
+    "keepdims": False,
+}
+
 
 def listed_axes(axis: Any, rank: int) -> tuple[Any, ...]:
     """The `axis` argument as a tuple."""
@@ -29,7 +38,7 @@ def _results(call: Call) -> dict[str, Result | None]:
         return {"out": Result("x", dtype=call["dtype"])}
     shape = shape_of(call["x"])
     in_row = row_axes(call["axis"], len(shape))
-    axes = [d for d in range(len(shape)) if call["keepdims"] or d not in in_row]
+    axes = [d for d in range(len(shape)) if call.get("keepdims") or d not in in_row]
     return {"out": Result("x", [1 if d in in_row else shape[d] for d in axes], call["dtype"], axes)}
 
 

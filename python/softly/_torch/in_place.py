@@ -57,8 +57,8 @@ def cross_entropy(call: Call, gradient_scale: Any) -> Results:
         if not is_intercepted and private.is_needed_by_no_node(logits):
             # Without its loss scale, most of a float16 gradient would round to 0.
             if logits.dtype == torch.float16 and gradient_scale is None:
-                return route.record(_IN_BACKWARD, call, tensors)
-            return route.record(_IN_FORWARD, at_once, tensors)
+                return route.record(CROSS_ENTROPY, call, tensors, _IN_BACKWARD)
+            return route.record(CROSS_ENTROPY, at_once, tensors, _IN_FORWARD)
     elif torch.is_grad_enabled():
         # No backward can follow, so the caller will read the gradient from the logits, as from a NumPy array.
         if route.needs_operator(tensors) or private.hooks_saved_tensors():

@@ -30,7 +30,8 @@ class CrossEntropy(_Loss):
     differentiable_results = 1
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        return {"logits": route(CROSS_ENTROPY_GRADIENT, {**saved, "loss_gradient": upstreams[0]})[0]}
+        saved["loss_gradient"] = upstreams[0]
+        return {"logits": route(CROSS_ENTROPY_GRADIENT, saved)[0]}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _unreduced(batch)

@@ -4,6 +4,7 @@ Every way ends in the same op, so values, special values and errors cannot diffe
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,67 +40,79 @@ def register(rules: Rules, operator: str | None = None, returns: str = "Tensor")
     made.register(setup_context, _backward, vmap)
 
 
+# The binding starts every eager call, and hands it to one of these three if PyTorch may have to see it.
+
+
 def enter(op: Op, call: Call) -> Results:
-    """The results of a user's call. The binding hands it over whenever PyTorch may have to see it."""
-    rules = _RULES[op.name]
-    call = rules.prepared(call)
-    tensors = tensors_of(call)
-    if not _core.is_intercepted(tensors):
-        return _run(rules, call, tensors)
-    check(op, call)
-    return _dispatch(rules, call, tensors, private.is_transforming())
+    """For a user's call that is intercepted, or that autocast may change."""
+    call = _RULES[op.name].prepared(call)
+    if _core.is_intercepted(call):
+        check(op, call)
+    return route(op, call)
 
 
-def route(op: Op, call: Call) -> Results:
-    """The same for a call that a rule derives from a user's, such as its gradient."""
-    rules, tensors = _RULES[op.name], tensors_of(call)
-    if not _core.is_intercepted(tensors):
-        return _run(rules, call, tensors)
-    return _dispatch(rules, call, tensors, private.is_transforming())
+def dispatch(op: Op, call: Call, tensors: Call) -> Results:
+    """For any other call that is intercepted."""
+    return _dispatch(_RULES[op.name], call, tensors, private.is_transforming())
+
+
+def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Results:
+    """For a call that only autograd may have to see, which needs no trip through the dispatcher."""
+    rules = rules or _RULES[op.name]
+    if not is_recorded(rules, tensors):
+        return _core.run(op, call)
+    if "backend" in call:
+        _refuse_other_backend(call, tensors)
+    return _apply_recorded((rules, call, tensors), *tensors.values())  # type: ignore[no-any-return]
+
+
+# Runs a call that a rule derives from a user's, such as its gradient.
+route = _core.route
 
 
 def compiled(op: Op, call: Call) -> Results:
-    """The same, as torch.compile traces it. A call that no operator can hold ends the graph."""
+    """A user's call as torch.compile traces it. One that no operator can hold ends the graph."""
     rules = _RULES[op.name]
     if rules.operator is not None and rules.operator.has_tensors(call):
         prepared = rules.prepared(call)
         if rules.operator.takes(rules.for_operator(prepared)):
             return _dispatch(rules, prepared, tensors_of(prepared), False)
-    return tuple(torch.compiler.disable(_core.call)(op, call))
+    return tuple(uncompiled(_core.call)(op, call))
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compile cannot look inside the binding, so it is told to end its graph there."""
+    return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
 
 
 def eager(op: Op, call: Call) -> Results:
-    """The same for a call that no operator can hold, where `needs_operator` is false."""
-    rules, tensors = _RULES[op.name], tensors_of(call)
+    """Runs a call that no operator can hold, where `needs_operator` is false."""
+    tensors = tensors_of(call)
     refuse_tangents(tensors)
-    return _run(rules, call, tensors)
-
-
-def _run(rules: Rules, call: Call, tensors: Call) -> Results:
-    return record(rules, call, tensors) if is_recorded(rules, tensors) else _core.run(rules.op, call)
-
-
-def record(rules: Rules, call: Call, tensors: Call) -> Results:
-    """Runs a call that only autograd has to see, which needs no trip through the dispatcher."""
-    _refuse_other_backend(call, tensors)
-    return _apply_recorded((rules, call, tensors), *tensors.values())  # type: ignore[no-any-return]
+    return record(op, call, tensors)
 
 
 def tensors_of(call: Call) -> Call:
-    return {name: value for name, value in call.items() if isinstance(value, torch.Tensor)}
+    if torch.compiler.is_dynamo_compiling():
+        return {name: value for name, value in call.items() if isinstance(value, torch.Tensor)}
+    return _core.tensors_of(call)  # which takes a tenth of the time
 
 
 def is_recorded(rules: Rules, tensors: Call) -> bool:
     """Whether autograd records the call. A derivative that would be lost is refused."""
     if not rules.differentiable or not torch.is_grad_enabled():
         return False
-    wanted = [name for name, tensor in tensors.items() if tensor.requires_grad]
-    if wanted and "out" in tensors and "out" not in rules.differentiable:
-        raise ValueError(f"{wanted[0]} requires grad, and a call with out= has no gradient; use the result")
-    for name in wanted:
-        if name not in rules.differentiable:
-            raise _no_gradient(rules, name)
-    return len(wanted) > 0
+    found = False
+    for name, tensor in tensors.items():
+        if tensor.requires_grad:
+            if "out" in tensors and "out" not in rules.differentiable:
+                raise ValueError(
+                    f"{name} requires grad, and a call with out= has no gradient; use the result"
+                )
+            if name not in rules.differentiable:
+                raise _no_gradient(rules, name)
+            found = True
+    return found
 
 
 def refuse_tangents(tensors: Call) -> None:
@@ -178,9 +191,10 @@ def _no_tangent(name: str) -> ValueError:
 def _save(ctx: Any, rules: Rules, call: Call, inputs: Sequence[str], results: Results) -> None:
     """`inputs` names what the autograd function was given."""
     saved = rules.saved(call, results)
-    tensors = tensors_of(saved)
+    tensors = _core.tensors_of(saved)
     ctx.save_for_backward(*tensors.values())
-    ctx.softly = rules, inputs, {**saved, **dict.fromkeys(tensors)}, tuple(tensors)
+    names = tuple(tensors)
+    ctx.softly = rules, inputs, saved | dict.fromkeys(names), names
     if len(results) > 1 or not rules.differentiable:
         ctx.set_materialize_grads(False)
         others = results[rules.differentiable_results :]
@@ -189,15 +203,16 @@ def _save(ctx: Any, rules: Rules, call: Call, inputs: Sequence[str], results: Re
 
 def _backward(ctx: Any, *upstreams: Any) -> Results:
     rules, inputs, settings, names = ctx.softly
-    wanted = [name for name, needs in zip(inputs, ctx.needs_input_grad, strict=True) if needs]
+    wanted = list(itertools.compress(inputs, ctx.needs_input_grad))
     for name in wanted:
         if name not in rules.differentiable:  # inside vmap, a tensor does not show that it requires grad
             raise _no_gradient(rules, name)
-    if all(upstream is None for upstream in upstreams):
+    if upstreams[0] is None and all(upstream is None for upstream in upstreams):
         return (None,) * len(inputs)
-    saved = {**settings, **dict(zip(names, ctx.saved_tensors, strict=True))}
+    saved = settings.copy()
+    saved.update(zip(names, ctx.saved_tensors))  # noqa: B905, since `strict` is slow to pass
     gradients = rules.gradients(saved, upstreams, wanted)
-    return tuple(gradients[name] if name in wanted else None for name in inputs)
+    return tuple([gradients[name] if name in wanted else None for name in inputs])
 
 
 def _map(
@@ -245,7 +260,7 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(pending: _Pending, *tensors: Any) -> Results:
         rules, call = pending.rules, pending.call_with(tensors)
-        return tuple(rules.operator(call)) if rules.operator else _core.run(rules.op, call)
+        return tuple(rules.operator(call) if rules.operator else _core.run(rules.op, call))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:
@@ -269,5 +284,5 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(_backward)
 
 
-# Function.apply spends microseconds in Python on torch.func, which `route` has ruled out.
+# Function.apply spends microseconds in Python on torch.func, which the binding has ruled out.
 _apply_recorded = super(torch.autograd.Function, Softly).apply

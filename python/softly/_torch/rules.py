@@ -70,7 +70,10 @@ class Rules:
         return {}
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        """Those of the `wanted` arguments, from the results' gradients. Some of those may be None."""
+        """Those of the `wanted` arguments, from the results' gradients. Some of those may be None.
+
+        `saved` is a copy, which this may change.
+        """
         return {}
 
     def batched(self, batch: Batch) -> Results | None:

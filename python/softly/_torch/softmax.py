@@ -8,7 +8,7 @@ import torch
 
 import softly
 from softly._ops.op import Call
-from softly._ops.softmax import SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
+from softly._ops.softmax import DEFAULTS, SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 
@@ -31,34 +31,33 @@ class _Softmax(Rules):
     def for_operator(self, call: Call) -> Call:
         out = call.get("out")
         dtype = out.dtype if call["dtype"] is None and isinstance(out, torch.Tensor) else call["dtype"]
-        return {**call, "axis": listed_axes(call["axis"], call["x"].dim()), "dtype": dtype}
+        return {**DEFAULTS, **call, "axis": listed_axes(call["axis"], call["x"].dim()), "dtype": dtype}
 
     def saved(self, call: Call, results: Results) -> Call:
         """Only what the gradient reads. The result holds all that the bias and the sink did."""
-        x, bias, sink = call["x"], call["bias"], call["sink"]
+        x, bias, sink = call["x"], call.get("bias"), call.get("sink")
         saved = {**call, "out": results[0], "x_dtype": x.dtype}
         if call["operation"] == "logsumexp":
             saved["out"] = None
         elif not getattr(sink, "requires_grad", False):
-            if call["softcap"] is None:
+            if call.get("softcap") is None:
                 saved["x"] = None
             if bias is not None:
                 saved["bias"], saved["bias_format"] = None, (bias.shape, bias.dtype)
         return saved
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        call = {
-            **saved,
-            "upstream": upstreams[0],
-            "wants_bias": "bias" in wanted,
-            "wants_sink": "sink" in wanted,
-        }
-        if "bias_format" in call:
+        call, upstream = saved, upstreams[0]
+        call["upstream"], call["wants_bias"], call["wants_sink"] = (
+            upstream,
+            "bias" in wanted,
+            "sink" in wanted,
+        )
+        if "bias_format" in call:  # a stand-in, which is never read
             shape, dtype = call.pop("bias_format")
-            call["bias"] = torch.empty((), dtype=dtype, device=upstreams[0].device).expand(
-                shape
-            )  # never read
-        return dict(zip(self.differentiable, route(SOFTMAX_GRADIENT, call), strict=True))
+            call["bias"] = torch.empty((), dtype=dtype, device=upstream.device).expand(shape)
+        of_x, of_bias, of_sink = route(SOFTMAX_GRADIENT, call)
+        return {"x": of_x, "bias": of_bias, "sink": of_sink}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x"))
@@ -70,7 +69,7 @@ class _Gradient(GradientRules):
     differentiable_results = 3
 
     def for_operator(self, call: Call) -> Call:
-        return {**call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
+        return {**DEFAULTS, **call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x" if batch.call["out"] is None else "out"))
@@ -84,6 +83,7 @@ class _Gradient(GradientRules):
         )
 
     def composed(self, call: Call) -> Results:
+        call = {**DEFAULTS, **call}
         like, x, upstream = _like_x(call), call["x"], call["upstream"]
         wide = torch.promote_types(like.dtype, torch.float32)
         axes = tuple(row_axes(call["axis"], like.dim()))

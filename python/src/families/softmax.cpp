@@ -22,6 +22,11 @@ int64_t parse_position(const char* name, nb::handle value) {
   return std::clamp(parse_count(name, value, "an integer, an array of them, or None"), -kMost, kMost);
 }
 
+bool is_set(Call& call, const char* name) {
+  const nb::handle flag = call.find(name);
+  return flag.is_valid() && parse_flag(name, flag);
+}
+
 /// The result points into `axes`.
 softly_options parse_options(Call& call, const Axes& axes) {
   softly_options options = defaults(softly_default_options);
@@ -34,7 +39,7 @@ softly_options parse_options(Call& call, const Axes& axes) {
   call.per_row("bias_scale", options.bias_scale);
   options.where = call.array("where", Access::read_flags);
   if (!call["lengths"].is_none()) call.per_row("lengths", options.lengths, parse_position);
-  options.causal = parse_flag("causal", call["causal"]) ? 1 : 0;
+  options.causal = is_set(call, "causal") ? 1 : 0;
   if (const nb::handle window = call["window"]; !window.is_none()) {
     options.window = positive("window", parse_count("window", window, "an integer or None"));
   }
@@ -74,7 +79,7 @@ nb::object softmax(Call& call) {
   const softly_array* out = call.result_in("out", kWriteReals);
   const Axes axes = parse_axes(call["axis"], x->rank);
   const softly_options options = parse_options(call, axes);
-  const bool keepdims = parse_flag("keepdims", call["keepdims"]);
+  const bool keepdims = is_set(call, "keepdims");
   const Dtype dtype = parse_result_dtype(call, out);
   if (operation != Operation::logsumexp) {
     if (!out) out = call.result_like_input("out", dtype);

@@ -16,7 +16,11 @@ struct Questions {
   nb::object has_storage = names.attr("HAS_STORAGE");
   nb::object dual_level = interned(nb::str(nb::object(names.attr("DUAL_LEVEL"))).c_str());
 
-  nb::object route = nb::module_::import_("softly._torch.route").attr("enter");
+  nb::object route = nb::module_::import_("softly._torch.route");
+  nb::object enter = route.attr("enter");
+  nb::object dispatch = route.attr("dispatch");
+  nb::object record = route.attr("record");
+
   nb::object torch = imported("torch");
   nb::object tensor = torch.attr("Tensor");
   nb::object forward_ad = torch.attr("autograd").attr("forward_ad");
@@ -26,7 +30,10 @@ struct Questions {
   nb::object is_meta = interned("is_meta");
 
   [[nodiscard]] bool is_tensor(nb::handle object) const {
-    return !object.is_none() &&
+    const PyTypeObject* const type = Py_TYPE(object.ptr());
+    if (type == reinterpret_cast<PyTypeObject*>(tensor.ptr())) return true;
+    // A subclass is made at run time, and None, numbers and strings are not.
+    return (type->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0 &&
            PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor.ptr()));
   }
 };
@@ -42,12 +49,13 @@ const Questions& questions() {
 
 bool yes(const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) == 1; }
 
-bool any_tensor(const nb::dict& arguments, auto has_property) {
-  const Questions& ask = questions();
-  for (const auto& [name, value] : arguments) {
-    if (ask.is_tensor(value) && has_property(value)) return true;
+/// Calls `visit(name, tensor)`. It borrows its references, where nanobind's iterator would count them.
+void for_each_tensor(const Questions& ask, const nb::dict& arguments, auto visit) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t place = 0; PyDict_Next(arguments.ptr(), &place, &name, &value) != 0;) {
+    if (ask.is_tensor(value)) visit(nb::handle(name), nb::handle(value));
   }
-  return false;
 }
 
 bool is_mode_intercepting(const Questions& ask) {
@@ -74,21 +82,34 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
 
 bool is_intercepted(const nb::dict& arguments) {
   const Questions& ask = questions();
-  return is_mode_intercepting(ask) ||
-         any_tensor(arguments, [&](nb::handle tensor) { return lacks_values(ask, tensor); });
+  bool found = is_mode_intercepting(ask);
+  for_each_tensor(ask, arguments,
+                  [&](auto /*name*/, nb::handle tensor) { found = found || lacks_values(ask, tensor); });
+  return found;
 }
 
-nb::handle torch_route_for(const nb::dict& arguments) {
+nb::dict tensors_of(const nb::dict& arguments) {
+  nb::dict tensors;
+  for_each_tensor(questions(), arguments,
+                  [&](nb::handle name, nb::handle tensor) { tensors[name] = tensor; });
+  return tensors;
+}
+
+nb::object hand_to_torch(nb::handle op, const nb::dict& arguments, Origin origin, bool has_failed) {
   const Questions& ask = questions();
-  const bool is_watched =
-      is_mode_intercepting(ask) ||
-      any_tensor(arguments,
-                 [&](nb::handle tensor) {
-                   return (yes(tensor.attr(ask.requires_grad)) && yes(ask.is_grad_enabled())) ||
-                          lacks_values(ask, tensor);
-                 }) ||
-      yes(ask.is_autocast_enabled());
-  return is_watched ? nb::handle(ask.route) : nb::handle();
+  bool is_watched = has_failed || is_mode_intercepting(ask);
+  bool requires_grad = false;
+  for_each_tensor(ask, arguments, [&](auto /*name*/, nb::handle tensor) {
+    is_watched = is_watched || takes_over_dispatch(tensor, ask.tensor);
+    requires_grad = requires_grad || yes(tensor.attr(ask.requires_grad));
+  });
+  const bool is_recorded = requires_grad && yes(ask.is_grad_enabled());
+  const bool intercepted = (is_watched || is_recorded) && is_intercepted(arguments);
+  if (has_failed && !intercepted) return {};
+  if (origin == Origin::user && (intercepted || yes(ask.is_autocast_enabled())))
+    return ask.enter(op, arguments);
+  if (intercepted) return ask.dispatch(op, arguments, tensors_of(arguments));
+  return is_recorded ? ask.record(op, arguments, tensors_of(arguments)) : nb::object();
 }
 
 }  // namespace softly::python

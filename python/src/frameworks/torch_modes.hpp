@@ -16,8 +16,18 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
 /// transform, a tracer, a dispatch mode, forward differentiation, or a tensor that has no values of its own.
 bool is_intercepted(const nb::dict& arguments);
 
-/// The Python function that takes the call to PyTorch, if it is intercepted, or autograd must record it, or
-/// autocast may change its result's type. Otherwise, and unless its first array is a tensor, it is invalid.
-nb::handle torch_route_for(const nb::dict& arguments);
+/// The tensors among the arguments, by name.
+nb::dict tensors_of(const nb::dict& arguments);
+
+/// A user's call is checked, and follows autocast. One that softly derives from it, such as its gradient,
+/// needs neither.
+enum class Origin : uint8_t { user, derived };
+
+/// Gives the call to softly._torch.route if it is intercepted, or autograd may record it, or autocast may
+/// change its result's type. Otherwise the result is invalid, and the call may run at once.
+///
+/// A meta tensor, or a wrapper that has outlived its transform, takes time to look for, and makes that run
+/// fail as it is borrowed. So only a call that `has_failed` is sure to be searched for one.
+nb::object hand_to_torch(nb::handle op, const nb::dict& arguments, Origin origin, bool has_failed);
 
 }  // namespace softly::python

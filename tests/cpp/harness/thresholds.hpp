@@ -15,7 +15,7 @@ constexpr std::array<int64_t, 7> kInnerExtents{2, 3, 10, 49, 64, 257, 1024};
 
 constexpr int64_t kLongest = (1 << 20) + 64;
 
-/// Wide strips meet each of their layouts at fewer elements than rows and narrow strips do.
+/// Wide tiles meet each of their layouts at fewer elements than rows and narrow strips do.
 inline int64_t longest(int64_t inner) { return (inner <= 10 ? kLongest : 600000) / inner; }
 
 struct Scan {
