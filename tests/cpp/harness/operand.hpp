@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "core/problem.hpp"
+#include "harness/numbers.hpp"
+#include "harness/rows.hpp"
 #include "harness/staged_array.hpp"
 
 namespace softly::test {
