@@ -55,7 +55,9 @@ nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
   if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
   const nb::handle first = arguments.size() == 0 ? Py_None : (*arguments.begin()).second;
   if (first.type().is(probe)) return first.attr("receive")(op, arguments);
-  if (!framework_of(first).is_torch()) return find_and_call(op, arguments, Py_None, Mode::run);
+  // Only PyTorch's rules derive calls, whose first argument may be None.
+  if (kOrigin == Origin::user && !framework_of(first).is_torch())
+    return find_and_call(op, arguments, Py_None, Mode::run);
   if (nb::object results = hand_to_torch(op, arguments, kOrigin, false)) return results;
   try {
     return find_and_call(op, arguments, Py_None, Mode::run);
