@@ -71,7 +71,8 @@ class _CrossEntropyGradient(_LossGradient):
             return None
         upstream = batch.per_row("loss_gradient", batch.rank("logits"))
         if batch.call["reduction"] != "none":
-            upstream = (_sums(upstream.double()) / _divisors(batch)).view(-1, *[1] * batch.rank("logits"))
+            shares = _sums(upstream.double()) / _divisors(batch)
+            upstream = shares.view(-1, *[1] * batch.rank("target")).expand(call["target"].shape)
         return batch.run({**call, "state": batch.each("state"), "loss_gradient": upstream})
 
     def composed(self, call: Call) -> Results:

@@ -10,6 +10,7 @@ _PATHS = {
     "is_tracing": "_C._is_tracing",
     "dispatch_mode_count": "_C._len_torch_dispatch_stack",
     "has_storage": "_C._has_storage",
+    "is_zero_tensor": "Tensor._is_zerotensor",
     "dual_level": "autograd.forward_ad._current_level",
     "empty_on_cpu": "_C._dynamo.guards._empty_strided_cpu",
     "empty_on_cuda": "_C._dynamo.guards._empty_strided_cuda",
@@ -34,11 +35,14 @@ def _has(*names: str) -> bool:
     return all(_FOUND[name] is not None for name in names)
 
 
-# The binding reads the names of this block. If one of the first five is missing, calls take the dispatcher.
-CAN_ASK = _has("is_transforming", "is_tracing", "dispatch_mode_count", "has_storage", "dual_level")
+# The binding reads the names of this block. If one of the first six is missing, calls take the dispatcher.
+CAN_ASK = _has(
+    "is_transforming", "is_tracing", "dispatch_mode_count", "has_storage", "is_zero_tensor", "dual_level"
+)
 # Each gives something true while it stands between a call and the tensors' memory.
 INTERCEPTORS = (_FOUND["is_transforming"], _FOUND["is_tracing"], _FOUND["dispatch_mode_count"])
 HAS_STORAGE = _FOUND["has_storage"]
+IS_ZERO_TENSOR = _FOUND["is_zero_tensor"]
 # The attribute of torch.autograd.forward_ad that is negative unless tensors may have tangents.
 DUAL_LEVEL = _PATHS["dual_level"].rpartition(".")[2]
 # What Inductor's code allocates with. They skip PyTorch's parser and dispatcher, and use the current device.
@@ -99,6 +103,8 @@ def is_needed_by_no_node(tensor: torch.Tensor) -> bool:
         return False
     node, number, tensors = tensor.grad_fn, _FOUND["next_sequence_number"]() - 1, 1
     while node is not None and node._sequence_nr() == number > maker._sequence_nr():
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            return False  # a custom function may save the argument that it returns
         node, number, tensors = node.next_functions[0][0], number - 1, tensors + 1
     if node is None or node._sequence_nr() != number:
         return False

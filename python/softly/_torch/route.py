@@ -66,8 +66,11 @@ def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Res
     return _apply_recorded((rules, call, tensors), *tensors.values())  # type: ignore[no-any-return]
 
 
-# Runs a call that a rule derives from a user's, such as its gradient.
-route = _core.route
+def route(op: Op, call: Call) -> Results:
+    """Runs a call that a rule derives from a user's, such as its gradient."""
+    if torch.compiler.is_dynamo_compiling():  # as compiled autograd does
+        return _dispatch(_RULES[op.name], call, tensors_of(call), False)
+    return _core.route(op, call)
 
 
 def compiled(op: Op, call: Call) -> Results:
@@ -158,14 +161,7 @@ def _dispatch(rules: Rules, call: Call, tensors: Call, transforming: bool) -> Re
         results = SoftlyTransformed.apply(_Pending(rules, call, tuple(tensors)), *tensors.values())
     else:
         results = rules.operator(call)
-    return results if out is None else (_copied(results[0], out), *results[1:])
-
-
-def _copied(result: Any, out: Any) -> Any:
-    if (out.shape, out.dtype, out.device) != (result.shape, result.dtype, result.device):
-        described = [f"{each.dtype} of shape {list(each.shape)} on {each.device}" for each in (out, result)]
-        raise ValueError(f"out is {described[0]}; it must be {described[1]}")
-    return out.copy_(result)
+    return results if out is None else (rules.copied(results[0], out), *results[1:])
 
 
 def _refuse_other_backend(call: Call, tensors: Call) -> None:
@@ -223,6 +219,8 @@ def _map(
     call = {**call, **rules.for_gradient, **mapped}
     results = rules.batched(Batch(call, size, mapped, run))
     if results is None:
+        if size == 0:
+            raise ValueError(f"vmap has no samples; this call of {rules.op.name} needs at least one")
         samples = [run(call | {name: each[i] for name, each in mapped.items()}) for i in range(size)]
         results = tuple(
             None if parts[0] is None else torch.stack(parts) for parts in zip(*samples, strict=True)

@@ -65,6 +65,15 @@ class Rules:
         """The same call, with its arguments in the types that the operator declares."""
         return call
 
+    def copied(self, result: Any, out: Any) -> Any:
+        """An operator writes to no argument, so the caller's `out` gets a copy of its result."""
+        if (out.shape, out.dtype, out.device) != (result.shape, result.dtype, result.device):
+            described = [
+                f"{each.dtype} of shape {list(each.shape)} on {each.device}" for each in (out, result)
+            ]
+            raise ValueError(f"out is {described[0]}; it must be {described[1]}")
+        return out.copy_(result)
+
     def saved(self, call: Call, results: Results) -> Call:
         """What `gradients` needs."""
         return {}

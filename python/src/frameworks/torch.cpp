@@ -35,6 +35,13 @@ class Torch final : public Framework {
   [[nodiscard]] Array borrow(const char* name, nb::handle object, Access access) const override {
     Array array = describe(name, object, access);
     check_storage(name, array);
+    // Autograd passes some gradients that are all zero without any memory.
+    if (!array.data && access != Access::write && !is_zero_.is_none() && is_true(is_zero_(object))) {
+      return describe(name,
+                      torch_.attr("zeros")(object.attr("shape"), nb::arg("dtype") = object.attr("dtype"),
+                                           nb::arg("device") = object.attr("device")),
+                      access);
+    }
     if (!is_true(object.attr(is_neg_)())) return array;
     if (access == Access::write) {
       fail(SOFTLY_BAD_VALUE, name, " is a negated view (is_neg); it must hold its values as they are");
@@ -141,6 +148,7 @@ class Torch final : public Framework {
   nb::object allocate_on_cpu_ = private_names().attr("EMPTY_ON_CPU");
   nb::object allocate_on_cuda_ = private_names().attr("EMPTY_ON_CUDA");
   nb::object current_device_ = private_names().attr("CURRENT_DEVICE");
+  nb::object is_zero_ = private_names().attr("IS_ZERO_TENSOR");
   nb::object storage_offset_ = interned("storage_offset");
   nb::object untyped_storage_ = interned("untyped_storage");
   nb::object nbytes_ = interned("nbytes");

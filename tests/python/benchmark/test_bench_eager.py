@@ -29,7 +29,7 @@ def admitted(work, measurement):
 
 def spoil(monkeypatch, work, change):
     right = getattr(softly, work.operation)
-    monkeypatch.setattr(softly, work.operation, lambda *arguments: change(right(*arguments)))
+    monkeypatch.setattr(softly, work.operation, lambda *given, **named: change(right(*given, **named)))
 
 
 @each_case

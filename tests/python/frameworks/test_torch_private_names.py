@@ -1,5 +1,7 @@
 """softly works without any one of the private names of PyTorch that it uses."""
 
+import re
+
 import pytest
 
 from support import ROOT, assert_runs
@@ -68,8 +70,6 @@ def test_calls_work_with_each_private_name_missing():
 
 
 def test_no_other_file_has_a_private_name():
-    import re
-
     private = re.compile(r"\btorch(\.\w+)*\._[A-Za-z]|from torch(\.\w+)* import _")
     files = [*(ROOT / "python").rglob("*.py"), *(ROOT / "python").rglob("*.cpp")]
     assert [

@@ -242,3 +242,61 @@ def test_every_route_agrees_with_the_plain_one(case, route, backend):
     # vmap divides a sum of losses apart from the kernel, which may round the last bit otherwise.
     tolerance = 2**-22 if route.__name__.startswith("vmap") else 0
     assert_same(tuple(route(case.function, *tensors)), plain(case.function, *tensors), tolerance)
+
+
+TARGET = torch.tensor([0, 2])
+SMOOTH = {
+    "softmax": (lambda x: softly.softmax(x, 0)[0].sum(), lambda x: x.softmax(0)[0].sum()),
+    "logsumexp": (lambda x: softly.logsumexp(x, None), lambda x: x.logsumexp((0, 1))),
+    "loss": (
+        lambda x: softly.cross_entropy(x, TARGET),
+        lambda x: torch.nn.functional.cross_entropy(x, TARGET),
+    ),
+    "logprob": (lambda x: logprob(x, TARGET).sum(), lambda x: x.log_softmax(1)[[0, 1], TARGET].sum()),
+    "segments": (
+        lambda x: softly.segment_softmax(x, offsets=TARGET)[0].sum(),
+        lambda x: x.softmax(0)[0].sum(),
+    ),
+}
+
+
+def hessian(function, x):
+    return torch.func.jacrev(torch.func.jacrev(function))(x)
+
+
+def penalty_of_each_sample(function, x):
+    return plain(lambda x: torch.vmap(torch.func.grad(function))(x).square(), torch.stack([x, 2 * x]))
+
+
+def penalty_through_abs(function, x):
+    """The derivative of abs's derivative is a tensor of zeros that has no memory."""
+    x = x.clone().requires_grad_()
+    [gradient] = torch.autograd.grad((function(x) - 9).abs(), x, create_graph=True)
+    return torch.autograd.grad(gradient.square().sum(), x)
+
+
+def compiled_backward(function, x):
+    torch.compiler.reset()
+    value = function(x := x.clone().requires_grad_())
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager", fullgraph=True)):
+        value.backward()
+    return x.grad
+
+
+@pytest.mark.parametrize(
+    "derivative", [hessian, penalty_of_each_sample, penalty_through_abs, compiled_backward]
+)
+@pytest.mark.parametrize(("ours", "theirs"), SMOOTH.values(), ids=SMOOTH)
+def test_further_derivatives_are_those_of_pytorch(ours, theirs, derivative):
+    x = torch.tensor([[0.5, -1, 2], [1, 0.25, -3]], dtype=torch.float64)
+    torch.testing.assert_close(derivative(ours, x), derivative(theirs, x))
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1)])
+def test_a_draw_takes_any_valid_out_while_a_mode_looks_on(shape):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    out = torch.zeros(shape, dtype=torch.int32)
+    with FlopCounterMode(display=False):
+        assert softly.sample(torch.tensor([[0.0, 1], [1, 0]]), out=out, temperature=0) is out
+    assert out.flatten().tolist() == [1, 0]

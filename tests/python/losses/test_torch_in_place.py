@@ -55,6 +55,20 @@ MODES = {
     "compile": lambda function, x: torch.compile(function, backend="aot_eager")(x),
 }
 
+
+class AddsATerm(torch.autograd.Function):
+    """The usual way to bring in an auxiliary loss."""
+
+    @staticmethod
+    def forward(ctx, z):
+        ctx.save_for_backward(z)
+        return z
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream + 0.1 * ctx.saved_tensors[0]
+
+
 # Each gives the logits, and another term of the objective. tanh needs its result, and sin its argument.
 MODELS = {
     "the input itself": lambda x: (x, 0),
@@ -63,6 +77,7 @@ MODELS = {
     "a node that needs its result": lambda x: (x.tanh(), 0),
     "a view of such a result": lambda x: (x.tanh()[:], 0),
     "such a result written to a view": lambda x: ((x * 1)[:].tanh_(), 0),
+    "a function that saves and returns its argument": lambda x: (AddsATerm.apply(x * 1), 0),
     "logits that another node needs": lambda x: (z := x * 1, z.sin().sum()),
 }
 

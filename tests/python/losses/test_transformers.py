@@ -54,7 +54,14 @@ OPTIONS = {
     "scale": 0.5,
     "softcap": 2.0,
 }
-REFUSED = {"target": LABELS, "axis": 1, "divisor": 3, "inplace_gradient": True, "gradient_scale": 2.0}
+REFUSED = {
+    "target": LABELS,
+    "axis": 1,
+    "divisor": 3,
+    "inplace_gradient": True,
+    "gradient_scale": 2.0,
+    "backend": "cuda",
+}
 
 
 @pytest.mark.parametrize("name", list(inspect.signature(softly.cross_entropy).parameters)[1:])
