@@ -1,7 +1,7 @@
 """softmax, log_softmax and logsumexp."""
 
 from types import EllipsisType
-from typing import Any, Literal
+from typing import Literal
 
 from softly._backends import Backend
 from softly._frameworks import Array, Axis
@@ -9,7 +9,6 @@ from softly._ops.op import run
 from softly._ops.softmax import SOFTMAX
 
 _Empty = Literal["nan", "zero"] | None
-_ONE = 1.0
 
 
 def softmax(
@@ -18,10 +17,10 @@ def softmax(
     *,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = _ONE,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = _ONE,
+    bias_scale: float | Array = 1.0,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -60,8 +59,9 @@ def softmax(
         arrays on a GPU, the work is enqueued on the framework's current stream. On PyTorch tensors, the
         result is differentiable to `x`, `bias` and `sink`.
     """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run(x, "softmax", axis, out, dtype, empty, backend, False, options)
+    call = {"x": x, "operation": "softmax", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
+    return run(SOFTMAX, x, call, options)[0]
 
 
 def log_softmax(
@@ -70,10 +70,10 @@ def log_softmax(
     *,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = _ONE,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = _ONE,
+    bias_scale: float | Array = 1.0,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -87,8 +87,9 @@ def log_softmax(
 
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run(x, "log_softmax", axis, out, dtype, empty, backend, False, options)
+    call = {"x": x, "operation": "log_softmax", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
+    return run(SOFTMAX, x, call, options)[0]
 
 
 def logsumexp(
@@ -98,10 +99,10 @@ def logsumexp(
     keepdims: bool = False,
     out: Array | None = None,
     dtype: object = None,
-    scale: float | Array = _ONE,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
     bias: Array | None = None,
-    bias_scale: float | Array = _ONE,
+    bias_scale: float | Array = 1.0,
     where: Array | None = None,
     lengths: int | Array | None = None,
     causal: bool = False,
@@ -117,39 +118,6 @@ def logsumexp(
     the row's axes in the result, with extent 1. The other arguments are those of `softmax`. A row with
     nothing above -inf gives -inf, whatever `empty` is.
     """
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink)
-    return _run(x, "logsumexp", axis, out, dtype, empty, backend, keepdims, options)
-
-
-def _run(
-    x: Any,
-    operation: str,
-    axis: Any,
-    out: Any,
-    dtype: Any,
-    empty: Any,
-    backend: Any,
-    keepdims: bool,
-    options: tuple[Any, ...],
-) -> Any:
-    scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink = options
-    call = {"x": x, "operation": operation, "axis": axis, "out": out, "dtype": dtype}
-    # The arguments that are left at their defaults would take a quarter of a small call's time.
-    has_no_arrays = bias is where is lengths is query_start is sink is None and scale is bias_scale is _ONE
-    if not (has_no_arrays and empty is backend is softcap is window is None and causal is keepdims is False):
-        call |= {
-            "keepdims": keepdims,
-            "empty": empty,
-            "backend": backend,
-            "scale": scale,
-            "softcap": softcap,
-            "bias": bias,
-            "bias_scale": bias_scale,
-            "where": where,
-            "lengths": lengths,
-            "causal": causal,
-            "window": window,
-            "query_start": query_start,
-            "sink": sink,
-        }
-    return run(SOFTMAX, x, call)[0]
+    call = {"x": x, "operation": "logsumexp", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
+    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
+    return run(SOFTMAX, x, {**call, "keepdims": keepdims}, options)[0]

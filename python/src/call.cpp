@@ -60,22 +60,18 @@ Call::Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mod
   for (Py_ssize_t place = 0; PyDict_Next(arguments.ptr(), &place, &key, &value) != 0;) {
     const std::string_view name = view_of(key);
     named_[named_count_++] = {name.data(), name.size(), value, false};
+    maybe_named_ |= bit_of(name);
   }
+  slots_.reserve(kMostArrays);
 }
 
-nb::handle Call::find(std::string_view name) {
+nb::handle Call::search(std::string_view name) {
   for (Argument& argument : std::span(named_).first(named_count_)) {
-    if (argument.size != name.size() || argument.characters[0] != name[0] || argument.name() != name)
-      continue;
+    if (argument.name() != name) continue;
     argument.was_read = true;
     return argument.value;
   }
   return {};
-}
-
-nb::handle Call::operator[](std::string_view name) {
-  const nb::handle value = find(name);
-  return value.is_valid() ? value : Py_None;
 }
 
 void Call::refuse_unknown_arguments(const char* hint) const {
@@ -86,7 +82,7 @@ void Call::refuse_unknown_arguments(const char* hint) const {
 }
 
 Call::Slot& Call::add(const char* name, Role role, nb::handle given, Array&& array) {
-  return slots_.at(slot_count_++).emplace(name, role, given, std::move(array));
+  return slots_.emplace_back(name, role, given, std::move(array));
 }
 
 Array Call::describe(const char* name, nb::handle object, Access access) const {
@@ -112,7 +108,7 @@ const softly_array* Call::input(const char* name, Access access) {
 
 const softly_array* Call::borrow(const char* name, nb::handle object, Access access) {
   if (object.is_none()) return nullptr;
-  const char* const owner = slots_[0]->name;
+  const char* const owner = slots_[0].name;
   if (&framework_of(object) != framework_) {
     fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like ", owner, ", it must be ",
          framework_->kind());
@@ -150,8 +146,8 @@ nb::handle Call::declared(const char* name) {
 
 const Array& Call::like(nb::handle result) {
   const std::string_view name = view_of(field(result, kLike));
-  for (const std::optional<Slot>& slot : slots()) {
-    if (slot->name == name) return slot->array;
+  for (const Slot& slot : slots_) {
+    if (slot.name == name) return slot.array;
   }
   fail(SOFTLY_BAD_TYPE, name, " is None; it must be an array");
 }
@@ -198,15 +194,15 @@ const softly_array* Call::result_like_input(const char* name, Dtype dtype) {
 
 const softly_array* Call::result_in(const char* argument, Access access) {
   const softly_array* view = array(argument, access);
-  if (view) results_.at(result_count_++) = &*slots().back();
+  if (view) results_.at(result_count_++) = &slots_.back();
   return view;
 }
 
 softly_target Call::prepare_plan() {
   if (!is_staged()) return target_on(input().device, nullptr);
-  for (std::optional<Slot>& slot : slots()) {
-    slot->array = staged_format(slot->array, backend_);
-    slot->view = slot->array.c_array();
+  for (Slot& slot : slots_) {
+    slot.array = staged_format(slot.array, backend_);
+    slot.view = slot.array.c_array();
   }
   return staging_target(backend_);
 }
@@ -215,9 +211,9 @@ void Call::launch(Launch run, Launch plan) {
   if (is_staged()) return launch_staged(run, plan);
   const Device device = input().device;
   if (device.backend == Backend::cpu) {
-    const auto is_large = [](const auto& slot) { return slot->array.count() >= kLeastElementsToUnlock; };
+    const auto is_large = [](const auto& slot) { return slot.array.count() >= kLeastElementsToUnlock; };
     std::optional<nb::gil_scoped_release> unlocked;
-    if (std::ranges::any_of(slots(), is_large)) unlocked.emplace();
+    if (std::ranges::any_of(slots_, is_large)) unlocked.emplace();
     return run(target_on(device, nullptr));
   }
   const softly_target target = target_on(device, framework_->current_stream(device));
@@ -231,11 +227,11 @@ void Call::launch_staged(Launch run, Launch plan) {
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
   core::Arrays arrays;
-  for (const std::optional<Slot>& slot : slots()) {
-    if (slot->role == Role::read) {
-      arrays.read(slot->name, &slot->view, core::Holds::anything);
+  for (const Slot& slot : slots_) {
+    if (slot.role == Role::read) {
+      arrays.read(slot.name, &slot.view, core::Holds::anything);
     } else {
-      core::Arrays::Entry& output = arrays.written(slot->name, &slot->view, core::Holds::anything);
+      core::Arrays::Entry& output = arrays.written(slot.name, &slot.view, core::Holds::anything);
       arrays.allow_in_place(output, arrays.entries().front());
     }
   }
@@ -243,21 +239,21 @@ void Call::launch_staged(Launch run, Launch plan) {
 
   // What the back end refuses is refused before anything is copied.
   std::list<Array> planned;
-  for (std::optional<Slot>& slot : slots()) {
-    slot->view = planned.emplace_back(staged_format(slot->array, backend_)).c_array();
+  for (Slot& slot : slots_) {
+    slot.view = planned.emplace_back(staged_format(slot.array, backend_)).c_array();
   }
   plan(staging_target(backend_));
 
   std::list<Staged> copies;
-  for (std::optional<Slot>& slot : slots()) {
-    const Staged& copy = copies.emplace_back(slot->array, backend_);
-    if (slot->role == Role::read) copy.upload();
-    slot->view = copy.array().c_array();
+  for (Slot& slot : slots_) {
+    const Staged& copy = copies.emplace_back(slot.array, backend_);
+    if (slot.role == Role::read) copy.upload();
+    slot.view = copy.array().c_array();
   }
   python::launch_staged(backend_, run);
   auto copy = copies.begin();
-  for (const std::optional<Slot>& slot : slots()) {
-    if (slot->role != Role::read) copy->download();
+  for (const Slot& slot : slots_) {
+    if (slot.role != Role::read) copy->download();
     ++copy;
   }
 }
@@ -283,8 +279,8 @@ void* Call::lend(size_t bytes) {
 }
 
 nb::object Call::deliver() {
-  for (const std::optional<Slot>& slot : slots()) {
-    if (slot->role == Role::written) framework_->mark_written(slot->array);
+  for (const Slot& slot : slots_) {
+    if (slot.role == Role::written) framework_->mark_written(slot.array);
   }
   nb::object tuple = nb::steal(PyTuple_New(Py_ssize_t(result_count_)));
   if (!tuple.is_valid()) nb::raise_python_error();

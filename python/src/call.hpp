@@ -2,7 +2,7 @@
 // family only says which field of the C interface each argument and result is.
 #pragma once
 
-#include <optional>
+#include <memory_resource>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -25,17 +25,22 @@ class Call final : cuda::ScratchSource {
   [[nodiscard]] bool runs() const { return mode_ == Mode::run; }
 
   /// An argument, which is invalid if it was left out.
-  [[nodiscard]] nb::handle find(std::string_view name);
+  [[nodiscard]] nb::handle find(std::string_view name) {
+    return (maybe_named_ & bit_of(name)) == 0 ? nb::handle() : search(name);
+  }
 
   /// The same, with None for one that was left out.
-  [[nodiscard]] nb::handle operator[](std::string_view name);
+  [[nodiscard]] nb::handle operator[](std::string_view name) {
+    const nb::handle value = find(name);
+    return value.is_valid() ? value : Py_None;
+  }
 
   /// Refuses the first argument that nothing has asked for. `hint` ends the message.
   void refuse_unknown_arguments(const char* hint) const;
 
   /// Borrows the array that chooses the framework and the device. It comes before all others.
   const softly_array* input(const char* name, Access access);
-  [[nodiscard]] const Array& input() const { return slots_[0]->array; }
+  [[nodiscard]] const Array& input() const { return slots_[0].array; }
   [[nodiscard]] const Framework& framework() const { return *framework_; }
 
   /// Borrows a further array. None gives null.
@@ -111,8 +116,13 @@ class Call final : cuda::ScratchSource {
     void (*call)(const void*, const softly_target&);
   };
 
+  /// A hash of a name, which the compiler works out for a literal.
+  static constexpr uint64_t bit_of(std::string_view name) {
+    return name.empty() ? 1 : uint64_t{1} << (name.size() * 11 + name.front() + name.back()) % 64;
+  }
+
+  [[nodiscard]] nb::handle search(std::string_view name);
   Slot& add(const char* name, Role role, nb::handle given, Array&& array);
-  [[nodiscard]] std::span<std::optional<Slot>> slots() { return std::span(slots_).first(slot_count_); }
   [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const;
   [[nodiscard]] nb::handle declared(const char* name);
   [[nodiscard]] const Array& like(nb::handle result);
@@ -134,12 +144,14 @@ class Call final : cuda::ScratchSource {
 
   // Only those in use are set: clearing them all would slow a small call.
   std::array<Argument, kMostArguments> named_;
-  std::array<std::optional<Slot>, kMostArrays> slots_;
+  alignas(Slot) std::array<std::byte, kMostArrays * sizeof(Slot)> room_;
   std::array<const Slot*, kMostResults> results_;
   size_t named_count_ = 0;
-  size_t slot_count_ = 0;
+  uint64_t maybe_named_ = 0;  // the arguments' bit_of()
   size_t result_count_ = 0;
 
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size(), std::pmr::null_memory_resource()};
+  std::pmr::vector<Slot> slots_{&arena_};  // it cannot grow, so they never move
   std::vector<Array> scratch_;
   std::exception_ptr scratch_failure_;
 };

@@ -53,7 +53,7 @@ nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
   const InsideCall inside;
   static nb::handle probe;  // set under the GIL, since the import may let another thread in
   if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
-  const nb::handle first = arguments.size() == 0 ? Py_None : (*arguments.begin()).second;
+  const nb::handle first = arguments.empty() ? Py_None : (*arguments.begin()).second;
   if (first.type().is(probe)) return first.attr("receive")(op, arguments);
   // Only PyTorch's rules derive calls, whose first argument may be None.
   if (kOrigin == Origin::user && !framework_of(first).is_torch())
@@ -65,6 +65,24 @@ nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
     if (nb::object results = hand_to_torch(op, arguments, kOrigin, true)) return results;
     throw;
   }
+}
+
+/// Adds those of the `options` that differ from the op's defaults to the arguments, and runs the call.
+nb::object call_with_options(const nb::tuple& op, const nb::dict& arguments, const nb::tuple& options) {
+  constexpr size_t kOpDefaults = 3;
+  const auto defaults = nb::cast<nb::dict>(op[kOpDefaults]);
+  PyObject* name = nullptr;
+  PyObject* usual = nullptr;
+  Py_ssize_t place = 0;
+  for (const nb::handle value : options) {
+    if (PyDict_Next(defaults.ptr(), &place, &name, &usual) == 0)
+      fail(SOFTLY_FAILURE, "the op has fewer options");
+    const bool is_usual =
+        value.ptr() == usual || (PyFloat_CheckExact(value.ptr()) && PyFloat_CheckExact(usual) &&
+                                 PyFloat_AS_DOUBLE(value.ptr()) == PyFloat_AS_DOUBLE(usual));
+    if (!is_usual) arguments[nb::handle(name)] = value;
+  }
+  return run_or_route<Origin::user>(op, arguments);
 }
 
 std::string backend_info(nb::handle backend) {
@@ -86,7 +104,7 @@ NB_MODULE(_core, module) {
   await_calls_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
-  module.def("call", run_or_route<Origin::user>);
+  module.def("call", call_with_options);
   module.def("route", run_or_route<Origin::derived>);
   module.def("run", enter_in<Mode::run>);
   module.def("run_into", [](const nb::tuple& op, const nb::dict& arguments, const nb::dict& blanks) {

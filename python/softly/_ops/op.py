@@ -37,11 +37,13 @@ class Op(NamedTuple):
             may get any shapes, since the library then refuses it.
         arguments: Those that a compiled program can hold, in the syntax of PyTorch's schemas. An argument
             that is an array or a number stands twice, the second time with the suffix "_number".
+        defaults: The options that a call may leave out, with the values that they then have.
     """
 
     name: str
     results: Callable[[Call], dict[str, Result | None]]
     arguments: str = ""
+    defaults: Call = {}  # noqa: RUF012
 
 
 class Probe(NamedTuple):
@@ -55,10 +57,14 @@ def shape_of(array: Any) -> tuple[int, ...]:
     return tuple(array.shape) if hasattr(array, "shape") else np.shape(array)
 
 
-def run(op: Op, first: Any, call: Call) -> tuple[Any, ...]:
-    """Gives the results of a call that `first` leads. The binding shows it to PyTorch if need be."""
+def run(op: Op, first: Any, call: Call, options: tuple[Any, ...] = ()) -> tuple[Any, ...]:
+    """Gives the results of a call that `first` leads. The binding shows it to PyTorch if need be.
+
+    `options` has a value for each of the op's defaults, in order. Only those that differ join the call, since
+    a large dict would take a quarter of a small call's time.
+    """
     if hasattr(first, TENSOR_ATTRIBUTE) and _frameworks.is_dynamo_compiling():
         from softly._torch import route  # torch.compile cannot look inside the binding
 
-        return route.compiled(op, call)
-    return _core.call(op, call)
+        return route.compiled(op, {**call, **dict(zip(op.defaults, options, strict=True))})
+    return _core.call(op, call, options)

@@ -11,13 +11,18 @@ _OPTIONS = (
     "SymInt? query_start_number, float? softcap, bool causal, SymInt? window"
 )
 
-# A call may leave these out.
 DEFAULTS: Call = {
-    **dict.fromkeys(("empty", "softcap", "bias", "where", "lengths", "window", "query_start", "sink")),
     "scale": 1.0,
+    "softcap": None,
+    "bias": None,
     "bias_scale": 1.0,
+    "where": None,
+    "lengths": None,
     "causal": False,
-    "keepdims": False,
+    "window": None,
+    "query_start": None,
+    "sink": None,
+    "empty": None,
 }
 
 
@@ -50,7 +55,7 @@ def _gradient_results(call: Call) -> dict[str, Result | None]:
     }
 
 
-SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}")
+SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}", DEFAULTS)
 
 # `out` is the result of SOFTMAX, and `upstream` its gradient. An array that is not read is None.
 SOFTMAX_GRADIENT = Op(

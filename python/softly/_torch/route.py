@@ -61,8 +61,7 @@ def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Res
     rules = rules or _RULES[op.name]
     if not is_recorded(rules, tensors):
         return _core.run(op, call)
-    if "backend" in call:
-        _refuse_other_backend(call, tensors)
+    _refuse_other_backend(call, tensors)
     return _apply_recorded((rules, call, tensors), *tensors.values())  # type: ignore[no-any-return]
 
 
@@ -80,7 +79,7 @@ def compiled(op: Op, call: Call) -> Results:
         prepared = rules.prepared(call)
         if rules.operator.takes(rules.for_operator(prepared)):
             return _dispatch(rules, prepared, tensors_of(prepared), False)
-    return tuple(uncompiled(_core.call)(op, call))
+    return tuple(uncompiled(_core.call)(op, call, ()))
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -277,7 +276,7 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
         rules, inputs, *_ = ctx.softly
         if rules.differentiable:
             raise _no_tangent(next(name for name, t in zip(inputs, tangents, strict=True) if t is not None))
-        return (None,) * ctx.result_count
+        return (None,) * int(ctx.result_count)
 
     backward = staticmethod(_backward)
 

@@ -31,7 +31,13 @@ class _Softmax(Rules):
     def for_operator(self, call: Call) -> Call:
         out = call.get("out")
         dtype = out.dtype if call["dtype"] is None and isinstance(out, torch.Tensor) else call["dtype"]
-        return {**DEFAULTS, **call, "axis": listed_axes(call["axis"], call["x"].dim()), "dtype": dtype}
+        return {
+            **DEFAULTS,
+            "keepdims": False,
+            **call,
+            "axis": listed_axes(call["axis"], call["x"].dim()),
+            "dtype": dtype,
+        }
 
     def saved(self, call: Call, results: Results) -> Call:
         """Only what the gradient reads. The result holds all that the bias and the sink did."""
@@ -69,7 +75,7 @@ class _Gradient(GradientRules):
     differentiable_results = 3
 
     def for_operator(self, call: Call) -> Call:
-        return {**DEFAULTS, **call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
+        return {**DEFAULTS, "keepdims": False, **call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x" if batch.call["out"] is None else "out"))

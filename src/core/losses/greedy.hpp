@@ -20,6 +20,7 @@ struct Leader {
   static SOFTLY_INLINE Leader none() { return {-W(__builtin_inf()), 0, 0}; }
 
   /// Whether a class with `logit` takes the lead from one with `leading` and a lower id.
+  // NOLINTNEXTLINE(misc-redundant-expression): that is the test for NaN, on the host and on a GPU
   static SOFTLY_INLINE bool overtakes(W logit, W leading) { return logit > leading || logit != logit; }
 
   [[nodiscard]] SOFTLY_INLINE Leader merged(const Leader& other) const {

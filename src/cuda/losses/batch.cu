@@ -30,24 +30,47 @@ struct Level {
   double* factor;      // where the last level writes scale / divisor; if null, it writes the total
 };
 
-SOFTLY_DEVICE Sums of_row(const LossProblem& problem, const Level& level, int64_t row) {
-  const double loss = level.losses.dtype != core::kAbsent ? core::read_real(level.losses, row) : 0;
-  if (problem.reduction != Reduction::mean || problem.has_divisor) return {loss, 0};
-  const int64_t id = core::read_count(problem.array[kIds], problem.row_offset(kIds, row));
-  return {loss, id == problem.ignore_index                    ? 0
-                : uint64_t(id) < uint64_t(problem.vocab_size) ? problem.weight_of(id)
-                                                              : 1};
+/// A thread's sums over the rows from `first` to `end`, a block's threads apart. It loads a batch of rows
+/// before it adds any, so that it waits for memory once for them all.
+template <class W, class Id>
+SOFTLY_DEVICE Sums sum_rows(const LossProblem& problem, const Level& level, int64_t first, int64_t end) {
+  constexpr int kBatch = 8;
+  const bool weighs = problem.reduction == Reduction::mean && !problem.has_divisor;
+  const auto* const all_losses = static_cast<const W*>(level.losses.data);
+  const auto* const all_ids = static_cast<const Id*>(problem.array[kIds].data);
+  Sums sums{};
+#pragma unroll 1
+  for (; first < end; first += kBatch * LossPlan::kSumThreads) {
+    const auto row = [&](int i) { return first + i * LossPlan::kSumThreads; };
+    W losses[kBatch]{};
+    Id ids[kBatch]{};
+    unrolled<kBatch>([&](int i) {
+      if (row(i) < end && all_losses) losses[i] = all_losses[row(i)];
+      if (row(i) < end && weighs) ids[i] = all_ids[problem.row_offset(kIds, row(i))];
+    });
+    unrolled<kBatch>([&](int i) {
+      if (row(i) >= end) return;
+      const bool is_class = uint64_t(int64_t{ids[i]}) < uint64_t(problem.vocab_size);
+      const bool counts = weighs && ids[i] != problem.ignore_index;
+      sums = sums + Sums{losses[i], !counts ? 0 : is_class ? problem.weight_of(ids[i]) : 1};
+    });
+  }
+  return sums;
 }
 
+template <class W, class Id>
 __global__ void __launch_bounds__(LossPlan::kSumThreads)
     sum_level(const __grid_constant__ LossProblem problem, const Level level) {
   __shared__ Sums warps[LossPlan::kSumThreads / kWarp];
-  const int64_t first = int64_t{blockIdx.x} * LossPlan::kSumFanIn;
+  const int64_t start = int64_t{blockIdx.x} * LossPlan::kSumFanIn;
+  const int64_t end = min(start + LossPlan::kSumFanIn, level.count);
   Sums sums{};
+  if (level.from) {
 #pragma unroll 4
-  for (int64_t i = first + threadIdx.x; i < min(first + LossPlan::kSumFanIn, level.count);
-       i += LossPlan::kSumThreads)
-    sums = sums + (level.from ? level.from[i] : of_row(problem, level, i));
+    for (int64_t i = start + threadIdx.x; i < end; i += LossPlan::kSumThreads) sums = sums + level.from[i];
+  } else {
+    sums = sum_rows<W, Id>(problem, level, start + threadIdx.x, end);
+  }
   sums.add_across(Team{kWarp});
   if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = sums;
   __syncthreads();  // the first warp must not read the others' sums before they are written
@@ -83,11 +106,16 @@ void launch_batch_sums(const LossLaunch& call, bool after_rows) {
   } else {
     level.factor = reinterpret_cast<double*>(call.scratch);
   }
+  const bool wide_ids = problem.array[core::loss::kIds].dtype == Dtype::i64;
+  const auto kernel =
+      problem.array[core::loss::kLogits].dtype == Dtype::f64
+          ? (wide_ids ? losses::sum_level<double, int64_t> : losses::sum_level<double, int32_t>)
+          : (wide_ids ? losses::sum_level<float, int64_t> : losses::sum_level<float, int32_t>);
   auto* room = reinterpret_cast<losses::Sums*>(call.scratch + call.plan.sums_offset);
   for (;;) {
     const int64_t blocks = std::max<int64_t>(core::ceil_div<int64_t>(level.count, LossPlan::kSumFanIn), 1);
     level.to = blocks > 1 ? room : nullptr;
-    enqueue(losses::sum_level, {blocks, LossPlan::kSumThreads}, call, problem, level);
+    enqueue(kernel, {blocks, LossPlan::kSumThreads}, call, problem, level);
     if (blocks == 1) return;
     level.count = blocks;
     level.from = std::exchange(room, room + blocks);

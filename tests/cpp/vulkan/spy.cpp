@@ -62,7 +62,8 @@ PFN_vkVoidFunction count(PFN_vkVoidFunction found, std::string_view name) {
 VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* given,
                        const VkAllocationCallbacks* allocator, VkShaderModule* shader) {
   VkShaderModuleCreateInfo info = *given;
-  spy().latest_code.assign(info.pCode, info.pCode + info.codeSize / sizeof(uint32_t));
+  const std::span code(info.pCode, info.codeSize / sizeof(uint32_t));
+  spy().latest_code.assign(code.begin(), code.end());
   if (!spy().posed_code.empty()) {
     info.pCode = spy().posed_code.data();
     info.codeSize = spy().posed_code.size_bytes();
