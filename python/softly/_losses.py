@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 from softly._backends import Backend
 from softly._frameworks import TENSOR_ATTRIBUTE, Array
 from softly._ops.losses import CROSS_ENTROPY, TOKEN_STATS
-from softly._ops.op import Call, run
+from softly._ops.op import run
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -68,29 +68,18 @@ def cross_entropy(
         The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
         `logits`.
     """
-    call = loss_call(
-        logits,
-        target,
-        axis,
-        reduction,
-        weight,
-        ignore_index,
-        label_smoothing,
-        z_loss,
-        scale,
-        softcap,
-        divisor,
-    )
-    call["backend"] = backend
+    call = {"logits": logits, "target": target, "axis": axis, "reduction": reduction, "backend": backend}
+    options = (weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)
     if not is_in_place(inplace_gradient, gradient_scale):
-        return run(CROSS_ENTROPY, logits, call)[0]
+        return run(CROSS_ENTROPY, logits, call, options)[0]
     if not hasattr(logits, TENSOR_ATTRIBUTE):
-        return run(
-            CROSS_ENTROPY, logits, {**call, "gradient_scale": 1 if gradient_scale is None else gradient_scale}
-        )[0]
+        call["gradient_scale"] = 1 if gradient_scale is None else gradient_scale
+        return run(CROSS_ENTROPY, logits, call, options)[0]
     from softly._torch import in_place, route
 
-    return route.uncompiled(in_place.cross_entropy)(call, gradient_scale)[0]
+    return route.uncompiled(in_place.cross_entropy)(
+        CROSS_ENTROPY.with_options(call, options), gradient_scale
+    )[0]
 
 
 def token_stats(
@@ -116,51 +105,8 @@ def token_stats(
     Returns:
         A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
     """
-    call = stats_call(logits, tokens, temperature, softcap, ignore_index)
-    call["backend"] = backend
-    return TokenStats(*run(TOKEN_STATS, logits, call)[:3])
-
-
-def loss_call(
-    logits: Any,
-    target: Any,
-    axis: Any,
-    reduction: Any,
-    weight: Any,
-    ignore_index: Any,
-    label_smoothing: Any,
-    z_loss: Any,
-    scale: Any,
-    softcap: Any,
-    divisor: Any,
-) -> Call:
-    return {
-        "logits": logits,
-        "target": target,
-        "axis": axis,
-        "reduction": reduction,
-        "weight": weight,
-        "ignore_index": ignore_index,
-        "label_smoothing": label_smoothing,
-        "z_loss": z_loss,
-        "scale": scale,
-        "softcap": softcap,
-        "divisor": divisor,
-        "vocab_start": 0,
-        "vocab_size": None,
-    }
-
-
-def stats_call(logits: Any, tokens: Any, temperature: Any, softcap: Any, ignore_index: Any) -> Call:
-    return {
-        "logits": logits,
-        "tokens": tokens,
-        "temperature": temperature,
-        "softcap": softcap,
-        "ignore_index": ignore_index,
-        "vocab_start": 0,
-        "vocab_size": None,
-    }
+    call = {"logits": logits, "tokens": tokens, "backend": backend}
+    return TokenStats(*run(TOKEN_STATS, logits, call, (temperature, softcap, ignore_index))[:3])
 
 
 def is_in_place(inplace_gradient: bool, gradient_scale: Any) -> bool:

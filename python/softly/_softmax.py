@@ -120,4 +120,4 @@ def logsumexp(
     """
     call = {"x": x, "operation": "logsumexp", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
     options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
-    return run(SOFTMAX, x, {**call, "keepdims": keepdims}, options)[0]
+    return run(SOFTMAX, x, call, (*options, keepdims))[0]

@@ -10,7 +10,7 @@ import torch
 import torch.distributed
 
 from softly import _core
-from softly._losses import Reduction, TokenStats, is_in_place, loss_call, stats_call
+from softly._losses import Reduction, TokenStats, is_in_place
 from softly._ops.losses import CROSS_ENTROPY, MERGE_STATES, TOKEN_STATS
 from softly._ops.op import Call, Op
 from softly._torch import in_place, route
@@ -49,19 +49,9 @@ def cross_entropy(
 
     The other arguments are those of `softly.cross_entropy`, and are the same on every rank.
     """
-    call = loss_call(
-        logits,
-        target,
-        axis,
-        reduction,
-        weight,
-        ignore_index,
-        label_smoothing,
-        z_loss,
-        scale,
-        softcap,
-        divisor,
-    )
+    call = {"logits": logits, "target": target, "axis": axis, "reduction": reduction}
+    options = (weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)
+    call = CROSS_ENTROPY.with_options(call, options)
     overwrites = is_in_place(inplace_gradient, gradient_scale)
     call = route.uncompiled(_with_whole_state)(CROSS_ENTROPY, call, vocab_start, vocab_size, group)
     if overwrites:
@@ -81,7 +71,9 @@ def token_stats(
     ignore_index: int = -100,
 ) -> TokenStats:
     """`softly.token_stats` of the whole vocabulary. The shard is described as for `cross_entropy`."""
-    call = stats_call(logits, tokens, temperature, softcap, ignore_index)
+    call = TOKEN_STATS.with_options(
+        {"logits": logits, "tokens": tokens}, (temperature, softcap, ignore_index)
+    )
     call = route.uncompiled(_with_whole_state)(TOKEN_STATS, call, vocab_start, vocab_size, group)
     return TokenStats(*route.uncompiled(route.eager)(TOKEN_STATS, call)[:3])
 

@@ -97,7 +97,7 @@ void* address_in(const nb::object& integer) {
   return pointer;
 }
 
-void check(softly_status status, std::initializer_list<Renaming> names) {
+void check(softly_status status, std::span<const Renaming> names) {
   if (status == SOFTLY_OK) return;
   std::string message = softly_last_error();
   for (const auto& [in_c, here] : names) {

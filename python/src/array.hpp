@@ -71,7 +71,7 @@ struct Renaming {
 };
 
 /// Throws the library's failure. If its message starts with one of the `names`, the caller's is put in.
-void check(softly_status status, std::initializer_list<Renaming> names = {});
+void check(softly_status status, std::span<const Renaming> names = {});
 
 /// The characters of a Python string, for as long as that lives.
 std::string_view view_of(nb::handle string);

@@ -259,9 +259,9 @@ void Call::launch_staged(Launch run, Launch plan) {
 }
 
 /// The framework's own error, such as PyTorch's for a lack of memory, cannot cross the C interface.
-void Call::check_launch(softly_status status, std::initializer_list<Renaming> names) const {
+void Call::check_status(softly_status status) const {
   if (scratch_failure_) std::rethrow_exception(scratch_failure_);
-  check(status, names);
+  check(status, renamings);
 }
 
 /// The framework reuses the memory in the order of its stream, so it may have it back once the call is

@@ -47,6 +47,14 @@ class Call final : cuda::ScratchSource {
   const softly_array* array(const char* name, Access access) { return borrow(name, (*this)[name], access); }
   const softly_array* borrow(const char* name, nb::handle object, Access access);
 
+  /// If the argument was left out, `field` keeps its default.
+  void number(const char* name, double& field) {
+    if (const nb::handle value = find(name)) field = parse_real(name, value);
+  }
+  void number(const char* name, int64_t& field) {
+    if (const nb::handle value = find(name)) field = parse_count(name, value, "an integer");
+  }
+
   /// One number, or an array of them. If the argument was left out, `field` keeps its default.
   void per_row(const char* name, softly_real_per_row& field, Access access = Access::read_reals);
   void per_row(const char* name, softly_count_per_row& field, int64_t (*parse)(const char*, nb::handle));
@@ -63,18 +71,22 @@ class Call final : cuda::ScratchSource {
   /// The format in which the op declares a result.
   [[nodiscard]] Format declared_format(const char* name);
 
-  /// Calls `run(target)` or `explain(target, text)`, which return a status. Gives the results, or the text.
-  nb::object finish(const auto& run, const auto& explain, std::initializer_list<Renaming> names = {}) {
+  /// Calls the C function `run(arguments..., target)`, or `explain` likewise. Gives the results, or the text.
+  nb::object finish(auto run, auto explain, auto... arguments) {
     const char* text = nullptr;
+    const auto plan = [&](const softly_target& target) {
+      check_status(explain(arguments..., &target, &text));
+    };
     if (mode_ != Mode::run) {
-      const softly_target target = prepare_plan();
-      check(explain(&target, &text), names);
+      plan(prepare_plan());
       return nb::str(text);
     }
-    launch([&](const softly_target& target) { check_launch(run(&target), names); },
-           [&](const softly_target& target) { check(explain(&target, &text), names); });
+    launch([&](const softly_target& target) { check_status(run(arguments..., &target)); }, plan);
     return deliver();
   }
+
+  /// Messages that start with one of these names of the C interface get the caller's name for it.
+  std::array<Renaming, 2> renamings{};
 
  private:
   static constexpr size_t kMostArguments = 32;
@@ -132,7 +144,7 @@ class Call final : cuda::ScratchSource {
   [[nodiscard]] softly_target prepare_plan();
   void launch(Launch run, Launch plan);
   void launch_staged(Launch run, Launch plan);
-  void check_launch(softly_status status, std::initializer_list<Renaming> names) const;
+  void check_status(softly_status status) const;
   void* lend(size_t bytes) override;
   [[nodiscard]] nb::object deliver();
 

@@ -14,6 +14,16 @@ _LOSS = (
     f"float label_smoothing, float z_loss, float scale, {_COMMON}"
 )
 _STATS = f"Tensor tokens, Tensor? temperature, Scalar? temperature_number, {_COMMON}"
+_WHOLE = {"vocab_start": 0, "vocab_size": None}
+_LOSS_DEFAULTS: Call = {
+    "weight": None,
+    "ignore_index": -100,
+    "label_smoothing": 0.0,
+    "z_loss": 0.0,
+    "scale": 1.0,
+}
+_LOSS_DEFAULTS |= {"softcap": None, "divisor": None, **_WHOLE}
+_STATS_DEFAULTS = {"temperature": 1.0, "softcap": None, "ignore_index": -100, **_WHOLE}
 _STATE_FIELDS = _core.loss_state_length(0)
 _TOTAL = Result("logits", (), "working")
 
@@ -53,18 +63,20 @@ def _gradient_results(_: Call) -> dict[str, Result | None]:
     return {"logits_gradient": Result("logits")}
 
 
-CROSS_ENTROPY = Op("cross_entropy", _loss_results, f"Tensor logits, {_LOSS}")
+CROSS_ENTROPY = Op("cross_entropy", _loss_results, f"Tensor logits, {_LOSS}", _LOSS_DEFAULTS)
 CROSS_ENTROPY_GRADIENT = Op(
     "cross_entropy_gradient",
     _gradient_results,
     f"Tensor logits, Tensor state, Tensor? loss_gradient, {_LOSS}",
+    _LOSS_DEFAULTS,
 )
-TOKEN_STATS = Op("token_stats", _stats_results, f"Tensor logits, {_STATS}")
+TOKEN_STATS = Op("token_stats", _stats_results, f"Tensor logits, {_STATS}", _STATS_DEFAULTS)
 TOKEN_STATS_GRADIENT = Op(
     "token_stats_gradient",
     _gradient_results,
     "Tensor logits, Tensor state, Tensor? logprob_gradient, Tensor? entropy_gradient, "
     f"Tensor? logsumexp_gradient, {_STATS}",
+    _STATS_DEFAULTS,
 )
 
 # Merges `states`, which has those of a split vocabulary's shards along its first axis.

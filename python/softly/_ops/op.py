@@ -45,6 +45,10 @@ class Op(NamedTuple):
     arguments: str = ""
     defaults: Call = {}  # noqa: RUF012
 
+    def with_options(self, call: Call, options: tuple[Any, ...] = ()) -> Call:
+        """The call with all of the op's options. `options` has the first of them, in order."""
+        return {**self.defaults, **call, **dict(zip(self.defaults, options, strict=False))}
+
 
 class Probe(NamedTuple):
     """Stands in for a call's first array. The binding hands the call to `receive`, and does not run it."""
@@ -60,11 +64,11 @@ def shape_of(array: Any) -> tuple[int, ...]:
 def run(op: Op, first: Any, call: Call, options: tuple[Any, ...] = ()) -> tuple[Any, ...]:
     """Gives the results of a call that `first` leads. The binding shows it to PyTorch if need be.
 
-    `options` has a value for each of the op's defaults, in order. Only those that differ join the call, since
-    a large dict would take a quarter of a small call's time.
+    `options` is as for `Op.with_options`. Only those that differ from their defaults join the call, since a
+    large dict would take a quarter of a small call's time.
     """
     if hasattr(first, TENSOR_ATTRIBUTE) and _frameworks.is_dynamo_compiling():
         from softly._torch import route  # torch.compile cannot look inside the binding
 
-        return route.compiled(op, {**call, **dict(zip(op.defaults, options, strict=True))})
+        return route.compiled(op, op.with_options(call, options))
     return _core.call(op, call, options)

@@ -11,18 +11,21 @@ _OPTIONS = (
     "SymInt? query_start_number, float? softcap, bool causal, SymInt? window"
 )
 
-DEFAULTS: Call = {
+_DEFAULTS: Call = {
     "scale": 1.0,
     "softcap": None,
     "bias": None,
     "bias_scale": 1.0,
     "where": None,
     "lengths": None,
+}
+_DEFAULTS |= {
     "causal": False,
     "window": None,
     "query_start": None,
     "sink": None,
     "empty": None,
+    "keepdims": False,
 }
 
 
@@ -55,7 +58,7 @@ def _gradient_results(call: Call) -> dict[str, Result | None]:
     }
 
 
-SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}", DEFAULTS)
+SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}", _DEFAULTS)
 
 # `out` is the result of SOFTMAX, and `upstream` its gradient. An array that is not read is None.
 SOFTMAX_GRADIENT = Op(
@@ -63,4 +66,5 @@ SOFTMAX_GRADIENT = Op(
     _gradient_results,
     "Tensor upstream, Tensor? out, Tensor? x, ScalarType x_dtype, bool wants_bias, bool wants_sink, "
     + _OPTIONS,
+    _DEFAULTS,
 )

@@ -57,9 +57,9 @@ class TokenStats(_Loss):
 
 class _LossGradient(GradientRules):
     def saved(self, call: Call, results: Results) -> Call:
-        if call["vocab_size"] is not None:
+        if call.get("vocab_size") is not None:
             raise ValueError("create_graph is True; a split vocabulary has no second derivative")
-        return call
+        return super().saved(call, results)
 
 
 class _CrossEntropyGradient(_LossGradient):

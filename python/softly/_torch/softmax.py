@@ -8,7 +8,7 @@ import torch
 
 import softly
 from softly._ops.op import Call
-from softly._ops.softmax import DEFAULTS, SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
+from softly._ops.softmax import SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 
@@ -31,13 +31,7 @@ class _Softmax(Rules):
     def for_operator(self, call: Call) -> Call:
         out = call.get("out")
         dtype = out.dtype if call["dtype"] is None and isinstance(out, torch.Tensor) else call["dtype"]
-        return {
-            **DEFAULTS,
-            "keepdims": False,
-            **call,
-            "axis": listed_axes(call["axis"], call["x"].dim()),
-            "dtype": dtype,
-        }
+        return {**call, "axis": listed_axes(call["axis"], call["x"].dim()), "dtype": dtype}
 
     def saved(self, call: Call, results: Results) -> Call:
         """Only what the gradient reads. The result holds all that the bias and the sink did."""
@@ -75,7 +69,7 @@ class _Gradient(GradientRules):
     differentiable_results = 3
 
     def for_operator(self, call: Call) -> Call:
-        return {**DEFAULTS, "keepdims": False, **call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
+        return {**call, "axis": listed_axes(call["axis"], _like_x(call).dim())}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x" if batch.call["out"] is None else "out"))
@@ -89,7 +83,6 @@ class _Gradient(GradientRules):
         )
 
     def composed(self, call: Call) -> Results:
-        call = {**DEFAULTS, **call}
         like, x, upstream = _like_x(call), call["x"], call["upstream"]
         wide = torch.promote_types(like.dtype, torch.float32)
         axes = tuple(row_axes(call["axis"], like.dim()))

@@ -9,11 +9,8 @@ namespace {
 constexpr Access kWriteReals{Access::write, kReals};
 constexpr Access kReadAnyNumber{Access::read_as_typed, kResults};
 
-/// For the steps that have no plan.
-softly_status explain_nothing(const softly_target* /*target*/, const char** text) {
-  *text = "one pass";
-  return SOFTLY_OK;
-}
+/// For the steps that have no plan, and that are never checked or staged.
+constexpr auto kNoPlan = [](auto... /*arguments*/) { return SOFTLY_FAILURE; };
 
 const softly_array* borrow_ids(Call& call, const char* name) {
   if (call[name].is_none()) fail(SOFTLY_BAD_TYPE, name, " is None; it must be an array of int32 or int64");
@@ -23,8 +20,8 @@ const softly_array* borrow_ids(Call& call, const char* name) {
 /// The options that both calls end with.
 void parse_common(Call& call, auto& options) {
   options.softcap = parse_softcap(call["softcap"]);
-  options.ignore_index = parse_count("ignore_index", call["ignore_index"], "an integer");
-  options.vocab_start = parse_count("vocab_start", call["vocab_start"], "an integer");
+  call.number("ignore_index", options.ignore_index);
+  call.number("vocab_start", options.vocab_start);
   if (const nb::handle size = call["vocab_size"]; !size.is_none()) {
     options.vocab_size = parse_count("vocab_size", size, "an integer");
     if (options.vocab_size == 0) fail(SOFTLY_BAD_VALUE, "vocab_size is 0; it must be positive");
@@ -53,9 +50,9 @@ nb::object cross_entropy(Call& call) {
   }
   options.axis = parse_integer("axis", call["axis"], "an integer");
   options.reduction = parse_reduction(call["reduction"]);
-  options.label_smoothing = parse_real("label_smoothing", call["label_smoothing"]);
-  options.z_loss = parse_real("z_loss", call["z_loss"]);
-  options.scale = parse_real("scale", call["scale"]);
+  call.number("label_smoothing", options.label_smoothing);
+  call.number("z_loss", options.z_loss);
+  call.number("scale", options.scale);
   parse_common(call, options);
 
   if constexpr (kIsGradient) {
@@ -72,12 +69,9 @@ nb::object cross_entropy(Call& call) {
       fail(SOFTLY_BAD_VALUE, "gradient_scale is 0; it must be another number, or the gradient would be lost");
     }
   }
-  return call.finish(
-      [&](const softly_target* on) { return softly_cross_entropy(&arrays, &options, on); },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain_cross_entropy(&arrays, &options, on, text);
-      },
-      {{"logits_gradient", "logits"}, {"loss_gradient", in_place ? "gradient_scale" : "loss_gradient"}});
+  call.renamings = {
+      {{"logits_gradient", "logits"}, {"loss_gradient", in_place ? "gradient_scale" : "loss_gradient"}}};
+  return call.finish(softly_cross_entropy, softly_explain_cross_entropy, &arrays, &options);
 }
 
 template <bool kIsGradient>
@@ -102,17 +96,13 @@ nb::object token_stats(Call& call) {
     arrays.logsumexp = call.result("logsumexp");
     arrays.to_state = call.result("state");
   }
-  return call.finish([&](const softly_target* on) { return softly_token_stats(&arrays, &options, on); },
-                     [&](const softly_target* on, const char** text) {
-                       return softly_explain_token_stats(&arrays, &options, on, text);
-                     });
+  return call.finish(softly_token_stats, softly_explain_token_stats, &arrays, &options);
 }
 
 nb::object merge_states(Call& call) {
   const softly_array* states = call.input("states", Access::read_reals);
   const softly_array* merged = call.result("merged");
-  return call.finish([&](const softly_target* on) { return softly_merge_loss_states(states, merged, on); },
-                     explain_nothing);
+  return call.finish(softly_merge_loss_states, kNoPlan, states, merged);
 }
 
 nb::object rescale_gradient(Call& call) {
@@ -122,11 +112,7 @@ nb::object rescale_gradient(Call& call) {
   softly_real_per_row actual{};
   call.per_row("gradient_scale", assumed);
   call.per_row("loss_gradient", actual);
-  return call.finish(
-      [&](const softly_target* on) {
-        return softly_rescale_loss_gradient(gradient, axis, &assumed, &actual, on);
-      },
-      explain_nothing);
+  return call.finish(softly_rescale_loss_gradient, kNoPlan, gradient, axis, &assumed, &actual);
 }
 
 constexpr std::array kEntries{

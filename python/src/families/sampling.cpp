@@ -38,9 +38,7 @@ struct Settings : softly_sampling {
     call.per_row("repetition_penalty", repetition_penalty);
     call.per_row("frequency_penalty", frequency_penalty);
     call.per_row("presence_penalty", presence_penalty);
-    if (const nb::handle token = call.find("invalid_token"); token.is_valid()) {
-      invalid_token = parse_count("invalid_token", token, "an integer");
-    }
+    call.number("invalid_token", invalid_token);
     if (!call["uniform"].is_none()) uniform = &own_uniform;
     if (!call["seed"].is_none()) seed = &own_seed;
     if (!call["step"].is_none()) step = &own_step;
@@ -66,16 +64,14 @@ struct Settings : softly_sampling {
   softly_count_per_row own_step{};
 };
 
-softly_details parse_details(Call& call, int64_t row_length) {
+softly_logprobs check_details(Call& call, int64_t row_length) {
   const int64_t top_n = parse_count("top_n", call["top_n"], "an integer");
   const int64_t most = std::min<int64_t>(SOFTLY_MAX_TOP_N, row_length);
   if (top_n < 0 || top_n > most) {
     fail(SOFTLY_BAD_VALUE, "top_n is ", top_n, "; for rows of ", row_length, " it must be from 0 to ", most);
   }
   parse_flag("probs", call["probs"]);
-  softly_details details = defaults(softly_default_details);
-  details.logprobs = parse_logprobs(call["logprobs"]);
-  return details;
+  return parse_logprobs(call["logprobs"]);
 }
 
 template <bool kDetailed>
@@ -83,9 +79,9 @@ nb::object sample(Call& call) {
   const softly_array* logits = call.input("logits", kReadLogits);
   const softly_array* tokens = call.result_in("out", kWriteTokens);
   Settings settings(call);
-  softly_details details{};
+  softly_details details = defaults(softly_default_details);
   if constexpr (kDetailed)
-    details = parse_details(call, logits->rank == 0 ? 1 : logits->shape[logits->rank - 1]);
+    details.logprobs = check_details(call, logits->rank == 0 ? 1 : logits->shape[logits->rank - 1]);
   call.refuse_unknown_arguments("help(softly.sample) lists the settings");
 
   if (!tokens) tokens = call.result("tokens");
@@ -100,15 +96,8 @@ nb::object sample(Call& call) {
     }
   }
   if (call.runs()) settings.follow(call.framework());
-  return call.finish(
-      [&](const softly_target* on) {
-        return kDetailed ? softly_sample_details(logits, tokens, &details, &settings, on)
-                         : softly_sample(logits, tokens, &settings, on);
-      },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain_sample(logits, tokens, kDetailed ? &details : nullptr, &settings, on, text);
-      },
-      {{"tokens ", "out "}});
+  call.renamings = {{{"tokens ", "out "}}};
+  return call.finish(softly_sample_details, softly_explain_sample, logits, tokens, &details, &settings);
 }
 
 constexpr std::array kEntries{Entry{"sample", sample<false>}, Entry{"sample_details", sample<true>}};

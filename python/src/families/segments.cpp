@@ -39,11 +39,7 @@ nb::object group_segments(Call& call) {
   const softly_array* index = call.input("index", Access::read_counts);
   const softly_array* offsets = call.result("offsets");
   const softly_array* order = call.result("order");
-  return call.finish(
-      [&](const softly_target* on) { return softly_group_segments(index, offsets, order, on); },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain_group_segments(index, offsets, order, on, text);
-      });
+  return call.finish(softly_group_segments, softly_explain_group_segments, index, offsets, order);
 }
 
 constexpr std::array kEntries{Entry{"segment", segment}, Entry{"group_segments", group_segments}};

@@ -1,5 +1,6 @@
 // softmax, log_softmax and logsumexp, and their gradients. The library checks shapes and combinations.
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 #include "core/problem.hpp"
@@ -88,11 +89,8 @@ nb::object softmax(Call& call) {
     if (out) check_kept_axes(call, *out, keepdims);
     if (!out) out = call.result("out");
   }
-  return call.finish(
-      [&](const softly_target* on) { return kOperations[size_t(operation)](x, out, &options, on); },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain(int32_t(operation), x, out, &options, on, text);
-      });
+  return call.finish(kOperations[size_t(operation)], std::bind_front(softly_explain, int32_t(operation)), x,
+                     out, &options);
 }
 
 nb::object gradient(Call& call) {
@@ -110,11 +108,8 @@ nb::object gradient(Call& call) {
   arrays.x_gradient = call.result("x_gradient");
   arrays.bias_gradient = call.result("bias_gradient");
   arrays.sink_gradient = call.result("sink_gradient");
-  return call.finish(
-      [&](const softly_target* on) { return kGradients[size_t(operation)](&arrays, &options, on); },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain_gradient(int32_t(operation), &arrays, &options, on, text);
-      });
+  return call.finish(kGradients[size_t(operation)],
+                     std::bind_front(softly_explain_gradient, int32_t(operation)), &arrays, &options);
 }
 
 constexpr std::array kEntries{Entry{"softmax", softmax}, Entry{"softmax_gradient", gradient}};
