@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -13,6 +14,7 @@ from bench.families.softmax.workload import OPERATIONS, Softmax
 from bench.harness.peers import PEERS, choose_peers
 from bench.harness.run import Run
 from bench.harness.tables import report
+from bench.harness.warm import warm
 from bench.harness.workload import SIZES, Case, Device, Record
 
 
@@ -37,12 +39,15 @@ def make_parser() -> argparse.ArgumentParser:
     add("--dtype", nargs="+", choices=list(SIZES), help="of your own shapes (default: f32); filters suites")
     add("--op", nargs="+", choices=OPERATIONS, help="of your own shapes (default: softmax); filters suites")
     add("--match", metavar="TEXT", nargs="+", help="keep the cases whose name holds one of these")
+    add("--first", type=positive, metavar="N", help="keep only the first N of the chosen cases")
     add("--threads", nargs="+", type=positive, default=[1, 2], help="on the CPU (default: 1 2)")
+    add("--peers", nargs="*", choices=[*names, "all"], help="default: those installed, except triton")
     add(
-        "--peers",
-        nargs="*",
-        choices=[*names, "all"],
-        help="default: those installed, except compiled and triton, which take seconds a case to compile",
+        "--jobs",
+        type=positive,
+        default=min(4, os.cpu_count() or 1),
+        metavar="N",
+        help="processes that compile the GPU's peers before any timing (default: %(default)s)",
     )
     add("--timeout", type=positive, default=120, metavar="SECONDS", help="for one case (default: 120)")
     add("--json", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
@@ -82,7 +87,7 @@ def choose_cases(options: argparse.Namespace) -> list[tuple[str, Case]]:
 
 
 def measure(options: argparse.Namespace) -> Record:
-    cases = choose_cases(options)
+    cases = choose_cases(options)[: options.first]
     peers: dict[str, list[str]] = {}
     for device in sorted({case.workload.device for _, case in cases}):
         works, reason = softly._backends.describe(device)
@@ -93,6 +98,7 @@ def measure(options: argparse.Namespace) -> Record:
     options.json.parent.mkdir(parents=True, exist_ok=True)
     run = Run(peers, options.timeout)
     try:
+        warm((case.workload for _, case in cases), peers.get("cuda", []), options.jobs, options.timeout)
         run.measure_all(cases, options.json)
     except KeyboardInterrupt:
         print(report(run.results, layouts()))

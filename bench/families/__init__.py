@@ -10,7 +10,8 @@ FAMILIES = ("softmax", "sampling", "losses", "segments")
 
 
 def _suites() -> list[Suite]:
-    return [suite for family in FAMILIES for suite in import_module(f"{__name__}.{family}.suites").SUITES]
+    modules = [*(f"{family}.suites" for family in FAMILIES), "random_cases"]
+    return [suite for module in modules for suite in import_module(f"{__name__}.{module}").SUITES]
 
 
 def suite_names(*devices: str) -> list[str]:

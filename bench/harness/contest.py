@@ -64,6 +64,16 @@ def admit(
     return contenders
 
 
+def run_once(work: Workload, slot: Slot, names: Collection[str], measurement: Measurement) -> None:
+    """Calls those of the named peers that the workload has, unchecked, so that they compile."""
+    for name, make in import_module(work.task).prepare(work, [slot]).peers.items():
+        try:
+            if name in names:
+                make()(*slot)
+        except Exception as problem:
+            measurement.left_out[name] = one_line(problem)
+
+
 def take_turns(
     contenders: Mapping[str, Contender], x: Any, out: Any, measurement: Measurement, wait: Callable[[], None]
 ) -> None:

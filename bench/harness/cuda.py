@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import os
 import statistics
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
 from bench.harness.arrays import LONG_NAMES
-from bench.harness.contest import Contender, Slot, admit, one_line, take_turns
+from bench.harness.contest import Contender, Slot, admit, one_line, run_once, take_turns
 from bench.harness.workload import SIZES, Measurement, View, Workload
 
 _ROTATING_BYTES = 500 << 20  # x and out together
@@ -22,6 +25,8 @@ _REPLAYS = 5
 _QUICK_SECONDS = 0.0002
 _SLOW_SECONDS = 0.005
 _MOST_IDLE_BYTES = 4 << 30
+# Of the GPU's memory, for the tensors of all warmers. Their contexts take some of the rest.
+_WARMERS_SHARE = 0.75
 
 
 class Timer:
@@ -29,6 +34,11 @@ class Timer:
         self.peers = peers
         self.pools: dict[tuple[str, str], Any] = {}
         self.copy_speeds: dict[tuple[str, int], float] = {}
+        self.has_failed_to_time = False
+        # Inductor starts no processes of its own, which would disturb the timing of whole calls.
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        # Inductor otherwise moves Triton's cache on its first miss, and a warmer's kernels are not found.
+        os.environ.setdefault("TRITON_CACHE_DIR", os.path.expanduser("~/.triton/cache"))
         torch.manual_seed(0)
         torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
 
@@ -36,12 +46,12 @@ class Timer:
         return {"gpu": torch.cuda.get_device_name(), "pytorch": torch.__version__}
 
     def is_usable(self) -> bool:
-        """A faulting kernel spoils the process for all later work."""
+        """A faulting kernel spoils the process for all later work, and so may a capture that fails."""
         try:
             torch.cuda.synchronize()
         except RuntimeError:
             return False
-        return True
+        return not self.has_failed_to_time
 
     def measure(self, work: Workload, measurement: Measurement) -> None:
         if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _MOST_IDLE_BYTES:
@@ -59,9 +69,12 @@ class Timer:
         measurement.seconds = seconds
         for name, contender in contenders.items():
             try:
-                seconds[name] = _seconds_each(contender, slots)
+                if _waits(contender, slots[0]):
+                    seconds[f"{name} (not captured)"] = _seconds_eagerly(contender, slots[0])
+                else:
+                    seconds[name] = _seconds_each(contender, slots)
             except Exception as problem:
-                measurement.left_out[name] = one_line(problem)
+                measurement.left_out[name], self.has_failed_to_time = one_line(problem), True
         measurement.ratios = {name: time / seconds["softly"] for name, time in seconds.items()}
 
     def _copy_seconds(self, work: Workload) -> float:
@@ -98,19 +111,57 @@ class Timer:
         return self.pools[key]
 
 
+class Warmer(Timer):
+    """One of `jobs` processes that share the GPU. It leaves its peers' kernels on disk, and times nothing."""
+
+    def __init__(self, peers: Sequence[str], jobs: int) -> None:
+        super().__init__(peers)
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+        def take_the_first(tuner: Any, *_arguments: Any, **_named: Any) -> None:
+            tuner.launchers = tuner.launchers[:1]
+
+        # Inductor times the variants of a kernel and keeps the winner on disk. On a shared GPU it would pick
+        # by chance, so that is left to the process that times.
+        mock.patch.object(CachingAutotuner, "autotune_to_one_config", take_the_first).start()
+        torch.cuda.set_per_process_memory_fraction(_WARMERS_SHARE / jobs)
+
+    def measure(self, work: Workload, measurement: Measurement) -> None:
+        self.pools.clear()
+        run_once(work, self._slots(work)[0], self.peers, measurement)
+
+
+def _waits(contender: Contender, slot: Slot) -> bool:
+    """Whether it makes the host wait for the GPU, which a graph cannot capture."""
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        contender(*slot)
+    except RuntimeError:
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
+
+
+def _seconds_eagerly(contender: Contender, slot: Slot) -> float:
+    return min(_elapsed(lambda: contender(*slot), 2))
+
+
 def _seconds_each(contender: Contender, slots: Sequence[Slot]) -> float:
-    once = min(_elapsed(lambda: contender(*slots[0]), 2))
+    once = _seconds_eagerly(contender, slots[0])
     if once > _SLOW_SECONDS:
         return once
     calls = max(len(slots), _LEAST_CALLS)
     if once > _QUICK_SECONDS:
         calls = min(calls, math.ceil(_LEAST_CALLS * _SLOW_SECONDS / once))
 
+    # Results that a contender allocates rotate too. Each would otherwise take the last one's cached memory.
+    results: deque[Any] = deque(maxlen=len(slots) - 1)
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin()
     try:
         for call in range(calls):
-            contender(*slots[call % len(slots)])
+            results.append(contender(*slots[call % len(slots)]))
     finally:
         graph.capture_end()
     # The first replay warms up, and keeps the GPU busy while the rest are enqueued.

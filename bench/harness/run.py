@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import softly
@@ -42,16 +43,28 @@ class Run:
             return self.measured[work]
         if self.lost_workers[suite] >= _MOST_LOST_WORKERS:
             return Measurement(failure=f"not run, after {_MOST_LOST_WORKERS} crashes or hangs in its suite")
+        measurement = self._attempt(work)
+        failure, had_peers = measurement.failure, work.with_peers and self.peers[work.device]
+        if failure and had_peers and not self.worker:  # a peer may be what crashed, hung or faulted
+            measurement = self._attempt(replace(work, with_peers=False))
+            if not measurement.failure:
+                measurement.left_out["every peer"] = f"the case ran only without them, after: {failure}"
+        if measurement.failure and not self.worker:
+            self.lost_workers[suite] += 1
+        self.measured[work] = measurement
+        return measurement
+
+    def _attempt(self, work: Workload) -> Measurement:
+        """It leaves no worker if the workload spoils one."""
         if not self.worker or not self.worker.serves(work):
             self._dismiss_worker()
             self.worker = Worker(work, self.peers[work.device])
-        self.measured[work] = self.worker.measure(work, self.timeout)
+        measurement = self.worker.measure(work, self.timeout)
         for name, value in (self.worker.machine or {}).items():
             self.results["machine"].setdefault(name, value)
         if not self.worker.usable:
-            self.lost_workers[suite] += 1
             self._dismiss_worker()
-        return self.measured[work]
+        return measurement
 
     def _dismiss_worker(self) -> None:
         if self.worker:

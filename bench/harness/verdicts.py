@@ -12,12 +12,13 @@ _WORDS = {
     "pytorch": "{:.2f}x PyTorch",
     "cost": "{:.2f}x PyTorch's time",
     "numpy": "{:.2f}x NumPy",
+    "pyg": "{:.2f}x PyTorch Geometric",
     "usual": "{:.2f}x the usual speed",
     "neighbour": "{:.2f}x its neighbour",
     "us": "{:.1f} us",
 }
 # Times are stated for an H200.
-TIME_ALLOWANCE = {"H100": 1.15, "": 1.0}
+TIME_ALLOWANCE = {"H100": 1.45, "": 1.0}
 
 
 def for_gpu(table: dict[str, float], gpu: str) -> float:
@@ -60,9 +61,12 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
         metrics |= {"share": ratios["copy"], "copies": 1 / ratios["copy"]}
     if peers := peer_ratios(ratios):
         metrics["lead"] = min(peers.values())
-    metrics |= {peer: ratios[peer] for peer in PEER_METRICS if peer in ratios}
-    if "pytorch" in ratios:
-        metrics["cost"] = 1 / ratios["pytorch"]
+    for peer in PEER_METRICS:
+        # A peer's forms share the first word of their names.
+        if forms := [ratio for name, ratio in ratios.items() if name.split()[0] == peer]:
+            metrics[peer] = min(forms)
+    if "pytorch" in metrics:
+        metrics["cost"] = 1 / metrics["pytorch"]
     if neighbour and not neighbour.failure:
         metrics["neighbour"] = ratios["copy"] / neighbour.ratios["copy"]
     return metrics

@@ -14,13 +14,13 @@ _FIXED_IN_A_PROCESS = ("device", "threads", "instruction_set")
 
 
 class Worker:
-    """One device, at one thread count and instruction set."""
+    """One device, at one thread count and instruction set. As one of some `warmers`, it only compiles."""
 
-    def __init__(self, first: Workload, peers: Sequence[str]) -> None:
+    def __init__(self, first: Workload, peers: Sequence[str], warmers: int = 0) -> None:
         self.first = first
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, first, peers))
+        self.process = context.Process(target=_serve, args=(far_end, first, peers, warmers))
         self.process.start()
         far_end.close()
         self.usable = True
@@ -55,13 +55,13 @@ class Worker:
         return self.pipe.recv()
 
 
-def _serve(pipe: Connection, first: Workload, peers: Sequence[str]) -> None:
+def _serve(pipe: Connection, first: Workload, peers: Sequence[str], warmers: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports what it has, then ends this process
     timer: Any
     if first.device == "cuda":
         from bench.harness import cuda
 
-        timer = cuda.Timer(peers)
+        timer = cuda.Warmer(peers, warmers) if warmers else cuda.Timer(peers)
     else:
         from bench.harness import cpu
 

@@ -101,12 +101,15 @@ class Workload:
 # pytorch:   how many times faster than PyTorch
 # cost:      the time as a multiple of PyTorch's
 # numpy:     how many times faster than NumPy
+# pyg:       how many times faster than PyTorch Geometric, uncompiled
 # usual:     how many times faster than softly itself on ordinary logits
 # neighbour: the share, over that of the case's neighbour
 # us:        microseconds on an H200
-Metric = Literal["share", "copies", "lead", "pytorch", "cost", "numpy", "usual", "neighbour", "us"]
-PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "usual")
+Metric = Literal["share", "copies", "lead", "pytorch", "cost", "numpy", "pyg", "usual", "neighbour", "us"]
+PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "pyg", "usual")
 UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "cost", "us")
+# The target of a CUDA case that states none. It allows for the noise between contenders that are level.
+LEAST_LEAD = 0.95
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,10 @@ class Case:
     targets: dict[Metric, float] = field(default_factory=dict)
     neighbour: Workload | None = None
     h100_us: float | None = None  # where an H100 has a target of its own
+
+    def __post_init__(self) -> None:
+        if self.workload.device == "cuda" and not self.targets:
+            self.targets["lead"] = LEAST_LEAD
 
 
 @dataclass

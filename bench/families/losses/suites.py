@@ -1,9 +1,13 @@
 """The suites of the losses, with their cases and speed targets."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from bench.harness.workload import Case, Suite, Workload
+from bench.harness.workload import SIZES, Case, Suite, Workload
+
+_ID_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -12,10 +16,27 @@ class Loss(Workload):
 
     operation: str = "cross_entropy"  # or token_stats
     item: bool = False  # the caller waits for the loss, and takes it as a Python number
+    label_smoothing: float = 0.0
+    softcap: float | None = None
+    z_loss: float = 0.0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of cross_entropy that are set."""
+        named = {"label_smoothing": self.label_smoothing, "softcap": self.softcap, "z_loss": self.z_loss}
+        return {name: value for name, value in named.items() if value}
 
     @property
     def details(self) -> Sequence[str]:
-        return ["with item()" if self.item else ""]
+        return [*(f"{name} {value:g}" for name, value in self.options.items()), "with item()" * self.item]
+
+    @property
+    def least_bytes(self) -> float:
+        """What it must read and write. A gradient that waits for `backward` reads logits and ids again."""
+        readings = 2 if self.gradient and not self.in_place else 1
+        elements = math.prod(self.shape)
+        ids = readings * _ID_BYTES * elements / self.shape[self.axis]
+        return (readings + self.gradient) * elements * SIZES[self.dtype] + ids
 
 
 def cuda_losses() -> Iterator[Case]:
@@ -32,6 +53,19 @@ def cuda_losses() -> Iterator[Case]:
         if axis == -1:
             works.insert(0, (replace(loss, operation="token_stats", gradient=False), 0.7))
         yield from (Case(work, {"copies": most} if shape == (4096, 128256) else {}) for work, most in works)
+
+
+def models() -> Iterator[Case]:
+    """The classes and options of real models."""
+    for work, copies in [
+        (Loss("cuda", "bf16", (131072, 1000), label_smoothing=0.1), 2.0),
+        (Loss("cuda", "f32", (65536, 1000)), 1.9),
+        (Loss("cuda", "f32", (4194304, 10)), 2.5),
+        (Loss("cuda", "bf16", (8, 19, 512, 1024), 1), 2.3),
+        (Loss("cuda", "bf16", (4, 150, 512, 512), 1), 2.1),
+        (Loss("cuda", "bf16", (2048, 256000), softcap=30), 2.5),
+    ]:
+        yield Case(replace(work, gradient=True), {"copies": copies})
 
 
 def eager() -> Iterator[Case]:
@@ -60,6 +94,7 @@ def cpu_losses(threads: int) -> Iterator[Case]:
 
 SUITES = [
     Suite("losses", "cuda", cuda_losses),
+    Suite("models", "cuda", models),
     Suite("eager", "cuda", eager),
     Suite("cpu-losses", "cpu", cpu_losses),
 ]

@@ -50,8 +50,8 @@ def _numpy_row(row: NDArray[Any], settings: Filter, uniform: np.float32) -> Any:
     return tied[place % len(tied)]
 
 
-def pytorch(work: Workload, x: Any, filters: Sequence[Filter]) -> Sampler:
-    """The rows that share their settings go together."""
+def pytorch(work: Workload, filters: Sequence[Filter]) -> Callable[[Any, Any], Any]:
+    """From tensors of logits and uniform numbers to tokens. Rows that share their settings go together."""
     torch = pytorch_for(work)
 
     def draw(rows: Any, settings: Filter, uniforms: Any) -> Any:
@@ -70,14 +70,14 @@ def pytorch(work: Workload, x: Any, filters: Sequence[Filter]) -> Sampler:
         places = torch.searchsorted(running, uniforms * total)
         return places if ids is None else ids.gather(1, places)
 
-    logits, count = torch.as_tensor(x), len(filters)
+    count = len(filters)
 
-    def run(uniforms: NDArray[np.float32]) -> Any:
+    def run(logits: Any, uniforms: Any) -> Any:
         column = torch.as_tensor(uniforms[:, None])
         if count == 1:
             return draw(logits, filters[0], column)
-        tokens = logits.new_empty(len(x), 1, dtype=torch.int64)
-        for first, settings in enumerate(filters):
+        tokens = logits.new_empty(len(logits), 1, dtype=torch.int64)
+        for first, settings in enumerate(filters[: len(logits)]):
             tokens[first::count] = draw(logits[first::count], settings, column[first::count])
         return tokens
 

@@ -79,7 +79,7 @@ def cuda_sampling() -> Iterator[Case]:
             yield Case(replace(work, sampler=sampler), {"us": h200}, h100_us=h100)
         h200, h100 = targets[_TOP_P]
         for awkward in _awkward(work):
-            yield Case(replace(awkward, with_peers=False), {"us": 2 * h200}, h100_us=2 * h100)
+            yield Case(awkward, {"us": 2 * h200}, h100_us=2 * h100)
 
 
 def cpu_sampling(threads: int) -> Iterator[Case]:

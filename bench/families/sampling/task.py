@@ -13,6 +13,7 @@ from bench.families.sampling.reference import Filter, Reference
 from bench.families.sampling.suites import SAMPLERS, Sampling, logits_of
 from bench.harness.arrays import as_tensor
 from bench.harness.contest import Contender, Slot, Task
+from bench.harness.peers import compile_afresh
 
 # A float32 exponential of a rounded quotient errs by about a millionth where the probability lies.
 _SLACK = 4e-6
@@ -55,8 +56,14 @@ def prepare(work: Sampling, slots: Sequence[Slot]) -> Task:
             errors += [reference.error(token, u, by_rank) for token, u in zip(own, uniforms, strict=True)]
         return max(errors)
 
-    theirs = {"numpy": partial(contender_of, peers.numpy)} if is_numpy else {}
-    theirs["pytorch"] = partial(contender_of, partial(peers.pytorch, work))
+    def in_pytorch(draw: Callable[[Any, Any], Any]) -> Contender:
+        return contender_of(lambda copy, _filters: partial(draw, as_tensor(copy)))
+
+    theirs: dict[str, Callable[[], Contender]] = (
+        {"numpy": partial(contender_of, peers.numpy)} if is_numpy else {}
+    )
+    theirs["pytorch"] = lambda: in_pytorch(peers.pytorch(work, filters))
+    theirs["compiled"] = lambda: in_pytorch(compile_afresh(work, peers.pytorch(work, filters)))
     return Task(contender_of(partial(softly_sampler, place)), theirs, error, chosen_by={"numpy": None})
 
 

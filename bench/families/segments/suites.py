@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.harness.workload import Case, Suite, Workload
+from bench.harness.workload import LEAST_LEAD, Case, Suite, Workload
 
 _MEAN_LENGTH = 96
 _LONGEST = 50_000
@@ -55,8 +55,10 @@ def cuda_segments() -> Iterator[Case]:
     yield Case(graph, {"copies": 2})
     yield Case(replace(graph, shape=(48_000_000,)), {"copies": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"copies": 3})
-    yield Case(replace(graph, dtype="bf16", with_peers=False))
-    yield from map(Case, _ungrouped(graph))
+    yield Case(replace(graph, dtype="bf16"))
+    for work in _ungrouped(graph):
+        is_one_shuffled_head = work.shuffled and len(work.shape) == 1
+        yield Case(work, {"pyg": 1.2, "lead": LEAST_LEAD} if is_one_shuffled_head else {})
 
 
 def cpu_segments(threads: int) -> Iterator[Case]:

@@ -1,7 +1,7 @@
 """Prepares softly and PyTorch Geometric for a softmax over segments, and checks both."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import softly
 from bench.families.segments.suites import Segments, lengths_of
 from bench.harness.accuracy import FORMATS
 from bench.harness.contest import Contender, Slot, Task
-from bench.harness.peers import pytorch_for
+from bench.harness.peers import compile_afresh, pytorch_for
 
 # PyTorch Geometric's sums are chains as long as a segment.
 _PEER_RELATIVE_ERROR = 0.05
@@ -45,10 +45,19 @@ def prepare(work: Segments, slots: Sequence[Slot]) -> Task:
     def ours(x: Any, _out: Any) -> Any:
         return softly.segment_softmax(torch.as_tensor(x), **grouping)
 
-    peers = {"pyg index": partial(_pyg, index=index, num_nodes=count)}
+    peers: dict[str, Callable[[], Contender]] = {"pyg index": partial(_pyg, index=index, num_nodes=count)}
     if not work.shuffled and not work.by_index:
         peers["pyg ptr"] = partial(_pyg, ptr=offsets)
-    return Task(ours, peers, error, chosen_by=dict.fromkeys(peers, "pytorch"))
+    compiled = {"compiled": partial(_compiled_pyg, work, index, count)}
+    return Task(ours, peers | compiled, error, chosen_by=dict.fromkeys(peers, "pytorch"))
+
+
+def _compiled_pyg(work: Segments, index: Any, count: int) -> Contender:
+    """It is given the index, since the compiler cannot look inside the reductions that `ptr` leads to."""
+    from torch_geometric.utils import softmax
+
+    function = compile_afresh(work, lambda x: softmax(x.float(), index, num_nodes=count).to(x.dtype))
+    return lambda x, _out: function(x)
 
 
 def _pyg(**grouping: Any) -> Contender:

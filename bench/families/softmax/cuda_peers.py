@@ -1,4 +1,4 @@
-"""Softmax on a GPU by torch.compile, by Triton and by cuDNN."""
+"""Softmax on a GPU by Triton and by cuDNN."""
 
 import ctypes
 import functools
@@ -8,14 +8,7 @@ from typing import Any
 import torch
 
 from bench.harness.contest import Contender, Unsupported
-from bench.harness.peers import compile_afresh
 from bench.harness.workload import Workload
-
-
-def compiled(work: Workload, _x: Any, _out: Any) -> Contender:
-    operation, axis = getattr(torch, work.operation), work.axis
-    function = compile_afresh(lambda x: operation(x, axis))
-    return lambda x, out: function(x)
 
 
 def triton(work: Workload, _x: Any, _out: Any) -> Contender:
@@ -70,4 +63,4 @@ def cudnn(work: Workload, _x: Any, _out: Any) -> Contender:
     return run
 
 
-PEERS = {"cudnn": cudnn, "compiled": compiled, "triton": triton}
+PEERS = {"cudnn": cudnn, "triton": triton}

@@ -38,7 +38,7 @@ def sweep() -> Iterator[Case]:
         lengths.add(round(2 ** generator.uniform(1, 18)))
     for dtype in ("f32", "bf16"):
         for length in sorted(lengths):
-            yield Case(replace(_cuda_rows(dtype, length), with_peers=False), {"share": 0.75})
+            yield Case(_cuda_rows(dtype, length), {"share": 0.75})
 
 
 def shapes() -> Iterator[Case]:
@@ -82,6 +82,37 @@ def fused() -> Iterator[Case]:
                 yield Case(replace(_cuda_rows(dtype, length), operation=operation, gradient=True))
 
 
+def models() -> Iterator[Case]:
+    """The options and shapes of real models."""
+
+    def biased(*shape: int) -> Softmax:
+        return Softmax("cuda", "bf16", shape, mask="bias", mask_shape=(1, *shape[1:]))
+
+    def padded(batch: int, keys: int) -> Softmax:
+        return Softmax("cuda", "f16", (batch, 12, keys, keys), mask="where", mask_shape=(batch, 1, 1, keys))
+
+    def causal(*shape: int) -> Softmax:
+        return Softmax("cuda", "bf16", shape, mask="causal")
+
+    for work, copies in [
+        (biased(32, 12, 512, 512), 1.15),
+        (biased(96, 8, 384, 384), 1.15),
+        (biased(192, 12, 197, 197), 1.4),
+        (biased(8192, 4, 49, 49), 1.5),
+        (padded(512, 128), 1.15),
+        (padded(384, 150), 1.35),
+        (padded(32, 512), 1.1),
+        (causal(1024, 16, 77, 77), 1.35),
+        (causal(8, 12, 1024, 1024), 0.95),
+        (replace(causal(2, 16, 2048, 2048), softcap=50), 1.3),
+        (replace(causal(2, 16, 2048, 2048), sink=True), 0.95),
+        (Softmax("cuda", "f32", (8, 21, 512, 512), 1, mask="where", mask_shape=(8, 21, 1, 1)), 1.25),
+        (Softmax("cuda", "bf16", (64, 1024, 1023), 1), 1.8),
+    ]:
+        yield Case(work, {"copies": copies})
+    yield Case(replace(biased(32, 12, 512, 512), whole_call=True, autograd="training step"), {"cost": 0.9})
+
+
 def eager() -> Iterator[Case]:
     """Calls so small that their time is the host's, which a graph's replay hides."""
     small = Softmax("cuda", "f32", (64, 1000), whole_call=True)
@@ -94,7 +125,10 @@ def views() -> Iterator[Case]:
     """Awkward layouts and types, each beside its plain neighbour."""
 
     def plain(dtype: str, *shape: int, axis: int = -1) -> Softmax:
-        return Softmax("cuda", dtype, shape, axis, with_peers=False)
+        return Softmax("cuda", dtype, shape, axis)
+
+    def beside(work: Softmax, neighbour: Softmax, least: float | None = None) -> Case:
+        return Case(work, {"neighbour": least} if least else {}, replace(neighbour, with_peers=False))
 
     for dtype in ("f32", "bf16"):
         kilobyte = 1024 // SIZES[dtype]
@@ -108,17 +142,17 @@ def views() -> Iterator[Case]:
             ((1 << 18, kilobyte), View(), View(offset=3), "out off by 3"),
         ]:
             dense = plain(dtype, *shape)
-            yield Case(replace(dense, x=x, out=out, note=note), {"neighbour": 0.9}, dense)
+            yield beside(replace(dense, x=x, out=out, note=note), dense, 0.9)
         for odd, aligned, axis in [
             ((8, 19, 513, 513), (8, 19, 512, 512), 1),
             ((64, 1024, 1023), (64, 1024, 1024), 1),
         ]:
-            yield Case(plain(dtype, *odd, axis=axis), {"neighbour": 0.8}, plain(dtype, *aligned, axis=axis))
+            yield beside(plain(dtype, *odd, axis=axis), plain(dtype, *aligned, axis=axis), 0.8)
     for length in (32, 197, 4096, 50257):
         shape = (CUDA_ELEMENTS // 2 // length, length)
-        yield Case(plain("f64", *shape), neighbour=plain("f32", *shape))
-        yield Case(replace(plain("bf16", *shape), widen=True), neighbour=plain("bf16", *shape))
-    yield Case(plain("bf16", 1, (1 << 31) + 1025), neighbour=plain("bf16", 1, 1 << 28))
+        yield beside(plain("f64", *shape), plain("f32", *shape))
+        yield beside(replace(plain("bf16", *shape), widen=True), plain("bf16", *shape))
+    yield beside(plain("bf16", 1, (1 << 31) + 1025), plain("bf16", 1, 1 << 28))
 
 
 def _cpu_rows(dtype: str, length: int, size: str, threads: int, operation: str = "softmax") -> Softmax:
@@ -196,6 +230,7 @@ SUITES = [
     Suite("shapes", "cuda", shapes),
     Suite("views", "cuda", views),
     Suite("fused", "cuda", fused),
+    Suite("models", "cuda", models),
     Suite("eager", "cuda", eager),
     Suite("cpu-rows", "cpu", cpu_rows, partial(tables.grids, ["lead", "pytorch", "share"])),
     Suite("cpu-shapes", "cpu", cpu_shapes),

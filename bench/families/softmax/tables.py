@@ -1,5 +1,6 @@
 """The reports of the suites that vary the row length, with a line for each type and operation."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -67,12 +68,14 @@ def _targets_note(cases: Sequence[Record]) -> str:
 
 
 def sweep(cases: Sequence[Record], _gpu: str) -> Iterator[str]:
-    rows = [["% of a copy", "lengths", "median", "target", "missed", "slowest (length: %)"]]
+    rows = [["% of a copy", "lengths", "median", "target", "missed", "slowest (length: %)", "least lead"]]
     for name, line in grouped(cases, series_of).items():
         ranked = sorted(line, key=lambda record: record["metrics"].get("share", 0))
         missed = sum(not record["targets"]["share"]["met"] for record in line)
         slowest = (f"{length_of(r)}: {cell(r, 'share')}" for r in ranked[: min(max(missed, 3), MOST_LISTED)])
         target = f">= {100 * line[0]['targets']['share']['bound']:.0f}"
         median = cell(ranked[len(line) // 2], "share")
-        rows.append([name, str(len(line)), median, target, str(missed), ", ".join(slowest)])
+        worst = min(line, key=lambda record: record["metrics"].get("lead", math.inf))
+        lead = f"{length_of(worst)}: {cell(worst, 'lead')}" if "lead" in worst["metrics"] else ""
+        rows.append([name, str(len(line)), median, target, str(missed), ", ".join(slowest), lead])
     yield table(rows)

@@ -15,8 +15,9 @@ from bench.families.softmax.reference import PEER_ROUNDINGS, error_against, exac
 from bench.families.softmax.workload import Softmax
 from bench.harness.accuracy import FORMATS, PEER_SLACK
 from bench.harness.arrays import aligned_empty, as_tensor, to_numpy
-from bench.harness.contest import Contender, Slot, Task
-from bench.harness.peers import pytorch_for
+from bench.harness.contest import Contender, Slot, Task, Unsupported
+from bench.harness.peers import compile_afresh, pytorch_for
+from bench.harness.workload import View
 
 _HEAD_SIZE = 64
 
@@ -26,8 +27,8 @@ def prepare(work: Softmax, slots: Sequence[Slot]) -> Task:
     if work.mask or work.gradient:
         from bench.families.softmax.fused import Fused  # the plain workloads run without PyTorch
 
-        fused = Fused(work, x, out)
-        return Task(fused.ours, {"pytorch": fused.pytorch}, fused.error, fused.plan())
+        fused = Fused(work, slots)
+        return fused.training_step() if work.autograd else fused.task()
     if work.autograd:
         return _recorded(work, x, out)
     if work.between_products:
@@ -46,7 +47,7 @@ def _plain(work: Softmax, x: Any, out: Any) -> Task:
         slack, roundings = (PEER_SLACK, PEER_ROUNDINGS) if is_peer else (1, 1)
         return sampled_error(xp, work.operation, x, result, work.axis, work.out_dtype, slack) / roundings
 
-    makers = {"pytorch": _pytorch}
+    makers = {"pytorch": _pytorch, "compiled": _compiled}
     if work.device == "cpu" or not work.whole_call:
         makers |= import_module(f"bench.families.softmax.{work.device}_peers").PEERS
     peers = {name: partial(make, work, x, out) for name, make in makers.items()}
@@ -65,16 +66,27 @@ def _softly(work: Softmax) -> Contender:
 
 def _pytorch(work: Softmax, x: Any, out: Any) -> Contender:
     """NumPy's arrays are viewed as tensors once, outside the timing."""
-    torch, axis, widen = pytorch_for(work), work.axis, work.widen
+    torch, axis = pytorch_for(work), work.axis
+    if work.shape[axis] >= 1 << 31:
+        raise Unsupported("it is not tried on a row whose length needs more than 32 bits")
     plain, source, target = getattr(torch, work.operation), as_tensor(x), as_tensor(out)
     if work.whole_call:
         return lambda _x, _out: plain(source, axis)
+    if work.widen or work.out != View():
+        return lambda x, out: plain(x, axis, dtype=out.dtype)
     kernel = getattr(torch, f"_{work.operation}", None)  # the one that takes `out`, where `plain` does not
 
     def run(x: Any, out: Any) -> Any:
-        return kernel(x, axis, widen, out=out) if kernel else plain(x, axis, out=out)
+        return kernel(x, axis, False, out=out) if kernel else plain(x, axis, out=out)
 
     return run if source is x else lambda _x, _out: run(source, target)
+
+
+def _compiled(work: Softmax, _x: Any, _out: Any) -> Contender:
+    """It makes its own result, since writing to `out` could cost it a copy. It computes 16 bits in f32."""
+    operation, axis, widen = getattr(pytorch_for(work), work.operation), work.axis, work.widen
+    function = compile_afresh(work, lambda x: operation(x.float() if widen else x, axis))
+    return lambda x, _out: function(x)
 
 
 def _recorded(work: Softmax, x: Any, out: Any) -> Task:
@@ -83,8 +95,7 @@ def _recorded(work: Softmax, x: Any, out: Any) -> Task:
     leaf = as_tensor(x).detach().requires_grad_()
     upstream = torch.randn_like(leaf)
 
-    def contender_of(library: Any) -> Contender:
-        function = getattr(library, work.operation)
+    def contender_of(function: Callable[[Any, int], Any]) -> Contender:
         if work.autograd == "recorded":
             return lambda _x, _out: (function(leaf, axis),)
         return lambda _x, _out: (y := function(leaf, axis), *torch.autograd.grad(y, leaf, upstream))
@@ -98,7 +109,12 @@ def _recorded(work: Softmax, x: Any, out: Any) -> Task:
         exact, roundings = exact_gradient(work.operation, y.double(), upstream.double())
         return max(worst, error_against(exact, roundings, gradient[0], work.dtype, is_peer))
 
-    return Task(contender_of(softly), {"pytorch": partial(contender_of, torch)}, error, plain.plan)
+    theirs = getattr(torch, work.operation)
+    peers = {
+        "pytorch": lambda: contender_of(theirs),
+        "compiled": lambda: contender_of(compile_afresh(work, lambda x, axis: theirs(x, axis))),
+    }
+    return Task(contender_of(getattr(softly, work.operation)), peers, error, plain.plan)
 
 
 def _awkward(work: Softmax, x: NDArray[Any], out: NDArray[Any]) -> Task:

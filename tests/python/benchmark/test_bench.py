@@ -181,6 +181,23 @@ def test_a_crash_or_an_error_costs_only_its_own_case(tmp_path, monkeypatch):
     assert "3 cases, 2 failed" in report(run.results, {})
 
 
+def test_a_case_that_crashes_beside_its_peers_is_timed_without_them(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    measure = Worker.measure
+
+    def crash_with_peers(worker, work, timeout):
+        if work.with_peers:
+            worker.process.kill()
+        return measure(worker, work, timeout)
+
+    monkeypatch.setattr(Worker, "measure", crash_with_peers)
+    run = Run({"cpu": ["pytorch"]}, timeout=60)
+    run.measure_all([("suite", Case(SMALL))], tmp_path / "results.json")
+    (case,) = run.results["cases"]
+    assert (case["failure"], set(case["seconds"])) == ("", {"softly", "copy"})
+    assert "ended with status -9" in case["left_out"]["every peer"]
+
+
 def test_your_own_shape_is_timed_beside_a_copy_and_a_peer(tmp_path, backend):
     pytest.importorskip("torch")
     choice = "--shape 300,50,64 --axis 1 --dtype bf16 --op log_softmax --threads 1 --peers pytorch"
