@@ -42,7 +42,7 @@ need_python() {
       newest) into=(--upgrade --target "$venv/newest") ;;
       stubs) into=(--upgrade --target "$venv/stubs" --python-version 3.11 --only-binary :all:) ;;
     esac
-    "$venv/bin/python" -m pip install -q --disable-pip-version-check "${into[@]}" \
+    "$venv/bin/python" -m pip install -q --no-compile --disable-pip-version-check "${into[@]}" \
       -r "$root/requirements/$name.txt" >&2
     printf '%s\n' "$wanted" >"$venv/$name.installed"
   done

@@ -13,7 +13,6 @@ Slot = tuple[Any, Any]
 # A contender computes from a slot and returns its result, which may be in its own memory instead of in out.
 Contender = Callable[[Any, Any], Any]
 
-_TURN_SECONDS = 0.004
 _TURNS = 9
 _FEWER_TURNS = 5  # when one call outlasts a turn
 
@@ -75,7 +74,12 @@ def run_once(work: Workload, slot: Slot, names: Collection[str], measurement: Me
 
 
 def take_turns(
-    contenders: Mapping[str, Contender], x: Any, out: Any, measurement: Measurement, wait: Callable[[], None]
+    contenders: Mapping[str, Contender],
+    x: Any,
+    out: Any,
+    measurement: Measurement,
+    wait: Callable[[], None],
+    least_seconds: float = 0.004,
 ) -> None:
     """Times by the wall clock, and keeps the median of each round's ratios. `wait` ends a turn."""
 
@@ -88,7 +92,7 @@ def take_turns(
 
     def calls_in_a_turn(contender: Contender) -> int:
         calls = 1
-        while turn(contender, calls) * calls < _TURN_SECONDS:
+        while turn(contender, calls) * calls < least_seconds:
             calls *= 2
         return calls
 

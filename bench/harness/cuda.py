@@ -61,7 +61,8 @@ class Timer:
         if not contenders:
             return
         if work.whole_call:
-            take_turns(contenders, *slots[0], measurement, torch.cuda.synchronize)
+            # A short turn would hold only a few backward passes.
+            take_turns(contenders, *slots[0], measurement, torch.cuda.synchronize, least_seconds=0.04)
             return
         if work.in_place:
             torch._foreach_copy_([out for _, out in slots], [x for x, _ in slots])
