@@ -86,3 +86,10 @@ def check_operators(run):
     for operator, arguments in seen:
         torch.library.opcheck(operator, tuple(map(as_leaf, arguments)))
     return [operator.name() for operator, _ in seen]
+
+
+def pytorch_geometric():
+    """Its utilities. It needs TorchScript, which the newest PyTorch no longer has."""
+    if not hasattr(pytest.importorskip("torch").jit, "script"):
+        pytest.skip("PyTorch Geometric does not run on this PyTorch")
+    return pytest.importorskip("torch_geometric.utils")

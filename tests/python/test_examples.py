@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 import softly
-from support import ROOT, python
+from support import ROOT, python, pytorch_geometric
 
 
 @pytest.mark.usefixtures("torch_has_the_gpu")
@@ -73,7 +73,7 @@ def test_fine_tuning_fails_if_only_the_gradient_is_wrong(finetune, capsys, monke
 
 @pytest.fixture(scope="module")
 def graph_attention():
-    pytest.importorskip("torch_geometric")
+    pytorch_geometric()
     return runpy.run_path(str(ROOT / "examples" / "graph_attention.py"))["main"]
 
 

@@ -16,6 +16,7 @@ from bench.harness.contest import admit, run_once
 from bench.harness.peers import choose_peers
 from bench.harness.verdicts import judge
 from bench.harness.workload import SIZES, Measurement
+from support import pytorch_geometric
 
 torch = pytest.importorskip("torch")
 
@@ -129,7 +130,7 @@ def test_softly_and_eager_pytorch_pass_the_check_of_every_new_case():
 )
 def test_the_compiled_peer_is_right_and_is_one_graph_for_all_slots(words, graphs):
     if words[0] == "segments":
-        pytest.importorskip("torch_geometric")
+        pytorch_geometric()
     contenders, measurement, slots = admitted(first(*words), "compiled")
     assert list(contenders) == ["softly", "compiled"], measurement
     for slot in slots:

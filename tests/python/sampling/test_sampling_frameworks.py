@@ -94,7 +94,8 @@ def test_a_trace_that_would_repeat_one_draw_is_refused():
     def draw(x):
         return softly.sample(x)
 
-    for trace in (lambda x: torch.jit.trace(draw, x), make_fx(draw)):
+    scripts = [lambda x: torch.jit.trace(draw, x)] if hasattr(torch.jit, "trace") else []
+    for trace in (make_fx(draw), *scripts):
         with pytest.raises(TypeError, match="logits is being traced"):
             trace(FLAT)
     with pytest.raises(ValueError, match=r"inside torch\.func and vmap, give seed and step"):

@@ -10,7 +10,7 @@ import softly
 from bench.families.segments.suites import cpu_segments, cuda_segments, lengths_of
 from bench.harness.contest import admit
 from bench.harness.workload import Measurement
-from support import DTYPES, OPERATIONS, assert_right, logits, missing_gpu
+from support import DTYPES, OPERATIONS, assert_right, logits, missing_gpu, pytorch_geometric
 
 OFFSETS = np.array([0, 3, 4, 44, 3000])
 INDEX = np.random.default_rng(0).permutation(np.repeat(np.arange(4), np.diff(OFFSETS)))
@@ -88,7 +88,7 @@ def test_the_benchmark_has_the_segments_that_it_names():
 
 @pytest.mark.parametrize("case", list(cpu_segments(0)), ids=lambda case: case.workload.label)
 def test_the_benchmark_times_only_a_right_result(case, monkeypatch):
-    pytest.importorskip("torch_geometric")
+    pytorch_geometric()
     work = replace(case.workload, shape=(1300, *case.workload.shape[1:]))
     x, right = logits(*work.shape), softly.segment_softmax
     assert {"softly", "pyg index"} <= set(admit(work, [(x, None)], ["pytorch"], Measurement()))

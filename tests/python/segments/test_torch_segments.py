@@ -3,7 +3,7 @@
 import pytest
 
 import softly
-from support import OPERATIONS, logits
+from support import OPERATIONS, logits, pytorch_geometric
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("torch_has_the_gpu")
@@ -53,7 +53,7 @@ def test_first_and_second_derivatives_are_right(operation, indexed, backend):
     ],
 )
 def test_the_drop_in_has_the_values_and_gradients_of_pytorch_geometric(groups, dim, backend):
-    geometric = pytest.importorskip("torch_geometric.utils")
+    geometric = pytorch_geometric()
 
     def stock(x, *groups, dim):  # along another dim, its ptr needs torch-scatter
         return geometric.softmax(x.movedim(dim, 0), *groups).movedim(0, dim)
@@ -69,7 +69,7 @@ def test_the_drop_in_has_the_values_and_gradients_of_pytorch_geometric(groups, d
 
 @pytest.mark.parametrize("name", ["index", "ptr"])
 def test_the_drop_in_treats_masked_items_and_integers_as_pytorch_geometric_does(name, backend):
-    stock = pytest.importorskip("torch_geometric.utils").softmax
+    stock = pytorch_geometric().softmax
     groups = {name: (INDEX.sort()[0] if name == "index" else OFFSETS).to(backend)}
     x = torch.tensor([-torch.inf, -torch.inf, 1, 2, -torch.inf, 3], device=backend, requires_grad=True)
     ours, theirs = (
@@ -97,7 +97,7 @@ def test_a_ptr_of_two_axes_is_refused_without_an_index():
 
 
 def test_the_drop_in_has_the_type_of_pytorch_geometric_under_autocast(backend):
-    stock = pytest.importorskip("torch_geometric.utils").softmax
+    stock = pytorch_geometric().softmax
     x, index = tensor(6, device=backend, dtype=torch.bfloat16).detach(), INDEX.to(backend)
     with torch.autocast(backend, torch.bfloat16):
         assert softly.torch.segment_softmax(x, index).dtype == stock(x, index).dtype

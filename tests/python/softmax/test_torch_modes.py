@@ -181,10 +181,13 @@ def test_torch_func_differentiates_each_sample_twice(operation, backend):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_tracers_record_the_call():
+@pytest.mark.parametrize("tracer", ["export", "jit"])
+def test_tracers_record_the_call(tracer):
+    if tracer == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no TorchScript")
     module, x, other = softly.torch.Softmax(1), tensor(3, 4).detach(), tensor(3, 4, seed=1).detach()
-    for traced in (torch.jit.trace(module, x), torch.export.export(module, (x,)).module()):
-        torch.testing.assert_close(traced(other), other.softmax(1))
+    traced = torch.jit.trace(module, x) if tracer == "jit" else torch.export.export(module, (x,)).module()
+    torch.testing.assert_close(traced(other), other.softmax(1))
 
 
 def test_tensors_without_values_give_shapes_and_types():
