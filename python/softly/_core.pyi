@@ -6,7 +6,7 @@ from softly._ops.op import Call, Op
 
 version: str
 
-def call(op: Op, arguments: Call, options: tuple[Any, ...], /) -> tuple[Any, ...]:
+def call(op: Op, values: tuple[Any, ...], more: Call, /) -> tuple[Any, ...]:
     """Runs the op, by way of softly._torch.route if PyTorch may have to see the call."""
 
 def route(op: Op, arguments: Call, /) -> tuple[Any, ...]:

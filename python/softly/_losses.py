@@ -68,18 +68,17 @@ def cross_entropy(
         The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
         `logits`.
     """
-    call = {"logits": logits, "target": target, "axis": axis, "reduction": reduction, "backend": backend}
     options = (weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)
+    values = (logits, target, axis, reduction, backend, *options)
     if not is_in_place(inplace_gradient, gradient_scale):
-        return run(CROSS_ENTROPY, logits, call, options)[0]
+        return run(CROSS_ENTROPY, values)[0]
     if not hasattr(logits, TENSOR_ATTRIBUTE):
-        call["gradient_scale"] = 1 if gradient_scale is None else gradient_scale
-        return run(CROSS_ENTROPY, logits, call, options)[0]
+        return run(
+            CROSS_ENTROPY, values, {"gradient_scale": 1 if gradient_scale is None else gradient_scale}
+        )[0]
     from softly._torch import in_place, route
 
-    return route.uncompiled(in_place.cross_entropy)(
-        CROSS_ENTROPY.with_options(call, options), gradient_scale
-    )[0]
+    return route.uncompiled(in_place.cross_entropy)(CROSS_ENTROPY.call_of(values), gradient_scale)[0]
 
 
 def token_stats(
@@ -105,8 +104,7 @@ def token_stats(
     Returns:
         A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
     """
-    call = {"logits": logits, "tokens": tokens, "backend": backend}
-    return TokenStats(*run(TOKEN_STATS, logits, call, (temperature, softcap, ignore_index))[:3])
+    return TokenStats(*run(TOKEN_STATS, (logits, tokens, backend, temperature, softcap, ignore_index))[:3])
 
 
 def is_in_place(inplace_gradient: bool, gradient_scale: Any) -> bool:

@@ -91,7 +91,7 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         `out` if given, or else a new int64 array of the same kind as `logits`, without the last axis. JAX
         gives int32 unless its 64-bit types are enabled. The result has no gradient.
     """
-    return run(SAMPLE, logits, {"logits": logits, "out": out, **settings})[0]
+    return run(SAMPLE, (logits, out), dict(settings))[0]
 
 
 def sample_details(
@@ -113,5 +113,4 @@ def sample_details(
 
     The other arguments are those of `sample`.
     """
-    call = {"logits": logits, "out": out, "top_n": top_n, "probs": probs, "logprobs": logprobs, **settings}
-    return SampleDetails(*run(SAMPLE_DETAILS, logits, call))
+    return SampleDetails(*run(SAMPLE_DETAILS, (logits, out, top_n, probs, logprobs), dict(settings)))

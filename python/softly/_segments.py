@@ -74,9 +74,7 @@ def group_segments(index: Array, num_segments: int, *, backend: Backend | None =
         num_segments: How many there are, with the empty ones.
         backend: As for `softmax`.
     """
-    return Segments(
-        *run(GROUP_SEGMENTS, index, {"index": index, "num_segments": num_segments, "backend": backend})
-    )
+    return Segments(*run(GROUP_SEGMENTS, (index, num_segments, backend)))
 
 
 def _run(
@@ -93,16 +91,8 @@ def _run(
         raise TypeError("num_segments is None; with index it must be an integer")
     else:
         offsets, order = group_segments(index, num_segments, backend=backend)
-    call = {
-        "x": x,
-        "operation": operation,
-        "offsets": offsets,
-        "order": order,
-        "upstream": None,
-        "backend": backend,
-    }
     try:
-        return run(SEGMENT, x, call)[0]
+        return run(SEGMENT, (x, operation, offsets, order, None, backend))[0]
     except (TypeError, ValueError) as error:
         # The grouping has the index's kind, device and length, and the caller knows only that name.
         name, _, rest = str(error).partition(" ")

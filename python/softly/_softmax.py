@@ -59,9 +59,9 @@ def softmax(
         arrays on a GPU, the work is enqueued on the framework's current stream. On PyTorch tensors, the
         result is differentiable to `x`, `bias` and `sink`.
     """
-    call = {"x": x, "operation": "softmax", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
-    return run(SOFTMAX, x, call, options)[0]
+    values = (x, "softmax", axis, out, dtype, backend, scale, softcap, bias, bias_scale, where,
+              lengths, causal, window, query_start, sink, empty)  # fmt: skip
+    return run(SOFTMAX, values)[0]
 
 
 def log_softmax(
@@ -87,9 +87,9 @@ def log_softmax(
 
     The arguments are those of `softmax`. With empty="zero", a row with nothing above -inf gives -inf.
     """
-    call = {"x": x, "operation": "log_softmax", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
-    return run(SOFTMAX, x, call, options)[0]
+    values = (x, "log_softmax", axis, out, dtype, backend, scale, softcap, bias, bias_scale, where,
+              lengths, causal, window, query_start, sink, empty)  # fmt: skip
+    return run(SOFTMAX, values)[0]
 
 
 def logsumexp(
@@ -118,6 +118,6 @@ def logsumexp(
     the row's axes in the result, with extent 1. The other arguments are those of `softmax`. A row with
     nothing above -inf gives -inf, whatever `empty` is.
     """
-    call = {"x": x, "operation": "logsumexp", "axis": axis, "out": out, "dtype": dtype, "backend": backend}
-    options = (scale, softcap, bias, bias_scale, where, lengths, causal, window, query_start, sink, empty)
-    return run(SOFTMAX, x, call, (*options, keepdims))[0]
+    values = (x, "logsumexp", axis, out, dtype, backend, scale, softcap, bias, bias_scale, where,
+              lengths, causal, window, query_start, sink, empty, keepdims)  # fmt: skip
+    return run(SOFTMAX, values)[0]

@@ -49,9 +49,8 @@ def cross_entropy(
 
     The other arguments are those of `softly.cross_entropy`, and are the same on every rank.
     """
-    call = {"logits": logits, "target": target, "axis": axis, "reduction": reduction}
     options = (weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)
-    call = CROSS_ENTROPY.with_options(call, options)
+    call = CROSS_ENTROPY.call_of((logits, target, axis, reduction, None, *options))
     overwrites = is_in_place(inplace_gradient, gradient_scale)
     call = route.uncompiled(_with_whole_state)(CROSS_ENTROPY, call, vocab_start, vocab_size, group)
     if overwrites:
@@ -71,9 +70,7 @@ def token_stats(
     ignore_index: int = -100,
 ) -> TokenStats:
     """`softly.token_stats` of the whole vocabulary. The shard is described as for `cross_entropy`."""
-    call = TOKEN_STATS.with_options(
-        {"logits": logits, "tokens": tokens}, (temperature, softcap, ignore_index)
-    )
+    call = TOKEN_STATS.call_of((logits, tokens, None, temperature, softcap, ignore_index))
     call = route.uncompiled(_with_whole_state)(TOKEN_STATS, call, vocab_start, vocab_size, group)
     return TokenStats(*route.uncompiled(route.eager)(TOKEN_STATS, call)[:3])
 

@@ -50,32 +50,13 @@ class Lending {
 
 }  // namespace
 
-Call::Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mode)
+Call::Call(nb::handle op, NamedArguments& arguments, nb::handle blanks, Mode mode)
     : op_(op), arguments_(arguments), blanks_(blanks), mode_(mode) {
-  if (arguments.size() > kMostArguments) {
-    fail(SOFTLY_BAD_TYPE, "the call has ", arguments.size(), " arguments; no op takes so many");
-  }
-  PyObject* key = nullptr;
-  PyObject* value = nullptr;
-  for (Py_ssize_t place = 0; PyDict_Next(arguments.ptr(), &place, &key, &value) != 0;) {
-    const std::string_view name = view_of(key);
-    named_[named_count_++] = {name.data(), name.size(), value, false};
-    maybe_named_ |= bit_of(name);
-  }
   slots_.reserve(kMostArrays);
 }
 
-nb::handle Call::search(std::string_view name) {
-  for (Argument& argument : std::span(named_).first(named_count_)) {
-    if (argument.name() != name) continue;
-    argument.was_read = true;
-    return argument.value;
-  }
-  return {};
-}
-
 void Call::refuse_unknown_arguments(const char* hint) const {
-  for (const Argument& argument : std::span(named_).first(named_count_)) {
+  for (const Named& argument : arguments_.all()) {
     if (!argument.was_read)
       fail(SOFTLY_BAD_TYPE, "unexpected keyword argument '", argument.name(), "'; ", hint);
   }
@@ -137,7 +118,7 @@ void Call::per_row(const char* name, softly_count_per_row& field, int64_t (*pars
 }
 
 nb::handle Call::declared(const char* name) {
-  if (!declared_.is_valid()) declared_ = field(op_, kOpResults)(arguments_);
+  if (!declared_.is_valid()) declared_ = field(op_, kOpResults)(arguments_.as_dict());
   for (const auto& [key, result] : nb::borrow<nb::dict>(declared_)) {
     if (view_of(key) == name) return result;
   }

@@ -10,6 +10,7 @@
 #include "arguments.hpp"
 #include "cuda/runtime/scratch_source.hpp"
 #include "frameworks/framework.hpp"
+#include "named.hpp"
 
 namespace softly::python {
 
@@ -20,14 +21,12 @@ class Call final : cuda::ScratchSource {
  public:
   /// `op` is an Op of softly/_ops, and `arguments` a call of it. `blanks` is None, or has arrays for the
   /// results.
-  Call(nb::handle op, const nb::dict& arguments, nb::handle blanks, Mode mode);
+  Call(nb::handle op, NamedArguments& arguments, nb::handle blanks, Mode mode);
 
   [[nodiscard]] bool runs() const { return mode_ == Mode::run; }
 
   /// An argument, which is invalid if it was left out.
-  [[nodiscard]] nb::handle find(std::string_view name) {
-    return (maybe_named_ & bit_of(name)) == 0 ? nb::handle() : search(name);
-  }
+  [[nodiscard]] nb::handle find(std::string_view name) { return arguments_.find(name); }
 
   /// The same, with None for one that was left out.
   [[nodiscard]] nb::handle operator[](std::string_view name) {
@@ -89,7 +88,6 @@ class Call final : cuda::ScratchSource {
   std::array<Renaming, 2> renamings{};
 
  private:
-  static constexpr size_t kMostArguments = 32;
   static constexpr size_t kMostArrays = 24;
   static constexpr size_t kMostResults = 8;
 
@@ -107,15 +105,6 @@ class Call final : cuda::ScratchSource {
     softly_array view;
   };
 
-  struct Argument {
-    [[nodiscard]] std::string_view name() const { return {characters, size}; }
-
-    const char* characters;
-    size_t size;
-    PyObject* value;
-    bool was_read;
-  };
-
   /// Calls something without owning it, and so without allocating.
   struct Launch {
     Launch(const auto& function)
@@ -128,12 +117,6 @@ class Call final : cuda::ScratchSource {
     void (*call)(const void*, const softly_target&);
   };
 
-  /// A hash of a name, which the compiler works out for a literal.
-  static constexpr uint64_t bit_of(std::string_view name) {
-    return name.empty() ? 1 : uint64_t{1} << (name.size() * 11 + name.front() + name.back()) % 64;
-  }
-
-  [[nodiscard]] nb::handle search(std::string_view name);
   Slot& add(const char* name, Role role, nb::handle given, Array&& array);
   [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const;
   [[nodiscard]] nb::handle declared(const char* name);
@@ -148,18 +131,17 @@ class Call final : cuda::ScratchSource {
   void* lend(size_t bytes) override;
   [[nodiscard]] nb::object deliver();
 
-  nb::handle op_, arguments_, blanks_;
+  nb::handle op_;
+  NamedArguments& arguments_;
+  nb::handle blanks_;
   Mode mode_;
   const Framework* framework_ = nullptr;
   Backend backend_ = Backend::cpu;
   nb::object declared_;  // what the op says of this call's results
 
   // Only those in use are set: clearing them all would slow a small call.
-  std::array<Argument, kMostArguments> named_;
   alignas(Slot) std::array<std::byte, kMostArrays * sizeof(Slot)> room_;
   std::array<const Slot*, kMostResults> results_;
-  size_t named_count_ = 0;
-  uint64_t maybe_named_ = 0;  // the arguments' bit_of()
   size_t result_count_ = 0;
 
   std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size(), std::pmr::null_memory_resource()};

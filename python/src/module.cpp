@@ -3,6 +3,9 @@
 #include <nanobind/stl/string.h>
 #include <softly/loss.h>
 
+#include <algorithm>
+#include <deque>
+
 #include "cuda/backend.hpp"
 #include "exit.hpp"
 #include "families/families.hpp"
@@ -29,60 +32,68 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-nb::object find_and_call(const nb::tuple& op, const nb::dict& arguments, nb::handle blanks, Mode mode) {
-  const std::string_view name = view_of(op[0]);
-  for (const auto& family : kFamilies) {
-    for (const Entry& entry : family()) {
-      if (entry.name != name) continue;
-      Call call(op, arguments, blanks, mode);
-      return entry.function(call);
+/// What the binding has read from an Op of softly/_ops.
+struct KnownOp {
+  nb::object op;
+  const Entry* entry = nullptr;
+  std::vector<Named> parameters;
+
+  explicit KnownOp(const nb::tuple& given) : op(given) {
+    for (const auto& family : kFamilies) {
+      for (const Entry& each : family()) entry = each.name == view_of(given[0]) ? &each : entry;
     }
+    if (!entry) fail(SOFTLY_BAD_VALUE, "op is ", view_of(given[0]), "; the binding has none of that name");
+    for (const nb::handle name : op.attr("required")) parameters.push_back(Named::of(name, {}));
+    for (const auto& [name, value] : nb::dict(op.attr("defaults")))
+      parameters.push_back(Named::of(name, value));
   }
-  fail(SOFTLY_BAD_VALUE, "op is ", name, "; the binding has none of that name");
+
+  nb::object operator()(NamedArguments& arguments, Mode mode, nb::handle blanks = Py_None) const {
+    Call call(op, arguments, blanks, mode);
+    return entry->function(call);
+  }
+};
+
+/// The GIL guards the list, which is never freed.
+const KnownOp& known(const nb::tuple& op) {
+  static auto& ops = *new std::deque<KnownOp>;
+  const auto found = std::ranges::find_if(ops, [&](const KnownOp& each) { return each.op.is(op); });
+  return found != ops.end() ? *found : ops.emplace_back(KnownOp(op));
 }
 
-template <Mode kMode>
-nb::object enter_in(const nb::tuple& op, const nb::dict& arguments) {
+nb::object enter(const nb::tuple& op, const nb::dict& call, Mode mode, nb::handle blanks = Py_None) {
   const InsideCall inside;
-  return find_and_call(op, arguments, Py_None, kMode);
+  NamedArguments arguments(call);
+  return known(op)(arguments, mode, blanks);
 }
 
-/// Runs at once, unless the call is only being explained, or PyTorch may have to see it.
-template <Origin kOrigin>
-nb::object run_or_route(const nb::tuple& op, const nb::dict& arguments) {
-  const InsideCall inside;
-  static nb::handle probe;  // set under the GIL, since the import may let another thread in
-  if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
-  const nb::handle first = arguments.empty() ? Py_None : (*arguments.begin()).second;
-  if (first.type().is(probe)) return first.attr("receive")(op, arguments);
-  // Only PyTorch's rules derive calls, whose first argument may be None.
-  if (kOrigin == Origin::user && !framework_of(first).is_torch())
-    return find_and_call(op, arguments, Py_None, Mode::run);
-  if (nb::object results = hand_to_torch(op, arguments, kOrigin, false)) return results;
+/// Runs a call on tensors at once, unless PyTorch may have to see it.
+nb::object run_or_route(const KnownOp& op, NamedArguments& arguments, Origin origin) {
+  if (nb::object results = hand_to_torch(op.op, arguments, origin, false)) return results;
   try {
-    return find_and_call(op, arguments, Py_None, Mode::run);
+    return op(arguments, Mode::run);
   } catch (const Error&) {
-    if (nb::object results = hand_to_torch(op, arguments, kOrigin, true)) return results;
+    if (nb::object results = hand_to_torch(op.op, arguments, origin, true)) return results;
     throw;
   }
 }
 
-/// Adds those of the `options` that differ from the op's defaults to the arguments, and runs the call.
-nb::object call_with_options(const nb::tuple& op, const nb::dict& arguments, const nb::tuple& options) {
-  constexpr size_t kOpDefaults = 3;
-  const auto defaults = nb::cast<nb::dict>(op[kOpDefaults]);
-  PyObject* name = nullptr;
-  PyObject* usual = nullptr;
-  Py_ssize_t place = 0;
-  for (const nb::handle value : options) {
-    if (PyDict_Next(defaults.ptr(), &place, &name, &usual) == 0)
-      fail(SOFTLY_FAILURE, "the op has fewer options");
-    const bool is_usual =
-        value.ptr() == usual || (PyFloat_CheckExact(value.ptr()) && PyFloat_CheckExact(usual) &&
-                                 PyFloat_AS_DOUBLE(value.ptr()) == PyFloat_AS_DOUBLE(usual));
-    if (!is_usual) arguments[nb::handle(name)] = value;
-  }
-  return run_or_route<Origin::user>(op, arguments);
+nb::object route(const nb::tuple& op, const nb::dict& call) {
+  const InsideCall inside;
+  NamedArguments arguments(call);
+  return run_or_route(known(op), arguments, Origin::derived);
+}
+
+nb::object call(const nb::tuple& given, const nb::tuple& values, const nb::dict& more) {
+  const InsideCall inside;
+  const KnownOp& op = known(given);
+  NamedArguments arguments(op.parameters, values, more);
+  static nb::handle probe;  // set under the GIL, since the import may let another thread in
+  if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
+  const nb::handle first = values[0];
+  if (first.type().is(probe)) return first.attr("receive")(given, arguments.as_dict());
+  return framework_of(first).is_torch() ? run_or_route(op, arguments, Origin::user)
+                                        : op(arguments, Mode::run);
 }
 
 std::string backend_info(nb::handle backend) {
@@ -104,17 +115,18 @@ NB_MODULE(_core, module) {
   await_calls_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = softly_version();
-  module.def("call", call_with_options);
-  module.def("route", run_or_route<Origin::derived>);
-  module.def("run", enter_in<Mode::run>);
-  module.def("run_into", [](const nb::tuple& op, const nb::dict& arguments, const nb::dict& blanks) {
-    const InsideCall inside;
-    return find_and_call(op, arguments, blanks, Mode::run);
+  module.def("call", call);
+  module.def("route", route);
+  module.def("run_into", [](const nb::tuple& op, const nb::dict& call, const nb::dict& blanks) {
+    return enter(op, call, Mode::run, blanks);
   });
-  module.def("explain", enter_in<Mode::explain>);
-  module.def("check", enter_in<Mode::check>);
-  module.def("tensors_of", tensors_of);
-  module.def("is_intercepted", is_intercepted);
+  for (const auto& [name, mode] :
+       {std::pair{"run", Mode::run}, {"explain", Mode::explain}, {"check", Mode::check}}) {
+    module.def(name,
+               [mode = mode](const nb::tuple& op, const nb::dict& call) { return enter(op, call, mode); });
+  }
+  module.def("tensors_of", [](const nb::dict& call) { return tensors_of(NamedArguments(call)); });
+  module.def("is_intercepted", [](const nb::dict& call) { return is_intercepted(NamedArguments(call)); });
   module.def("loss_state_length", softly_loss_state_length);
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());

@@ -63,20 +63,32 @@ def _gradient_results(_: Call) -> dict[str, Result | None]:
     return {"logits_gradient": Result("logits")}
 
 
-CROSS_ENTROPY = Op("cross_entropy", _loss_results, f"Tensor logits, {_LOSS}", _LOSS_DEFAULTS)
+CROSS_ENTROPY = Op(
+    "cross_entropy",
+    _loss_results,
+    f"Tensor logits, {_LOSS}",
+    ("logits", "target", "axis", "reduction", "backend"),
+    _LOSS_DEFAULTS,
+)
 CROSS_ENTROPY_GRADIENT = Op(
     "cross_entropy_gradient",
     _gradient_results,
     f"Tensor logits, Tensor state, Tensor? loss_gradient, {_LOSS}",
-    _LOSS_DEFAULTS,
+    defaults=_LOSS_DEFAULTS,
 )
-TOKEN_STATS = Op("token_stats", _stats_results, f"Tensor logits, {_STATS}", _STATS_DEFAULTS)
+TOKEN_STATS = Op(
+    "token_stats",
+    _stats_results,
+    f"Tensor logits, {_STATS}",
+    ("logits", "tokens", "backend"),
+    _STATS_DEFAULTS,
+)
 TOKEN_STATS_GRADIENT = Op(
     "token_stats_gradient",
     _gradient_results,
     "Tensor logits, Tensor state, Tensor? logprob_gradient, Tensor? entropy_gradient, "
     f"Tensor? logsumexp_gradient, {_STATS}",
-    _STATS_DEFAULTS,
+    defaults=_STATS_DEFAULTS,
 )
 
 # Merges `states`, which has those of a split vocabulary's shards along its first axis.

@@ -37,17 +37,22 @@ class Op(NamedTuple):
             may get any shapes, since the library then refuses it.
         arguments: Those that a compiled program can hold, in the syntax of PyTorch's schemas. An argument
             that is an array or a number stands twice, the second time with the suffix "_number".
+        required: The arguments that a public function's call starts with. The options follow them.
         defaults: The options that a call may leave out, with the values that they then have.
     """
 
     name: str
     results: Callable[[Call], dict[str, Result | None]]
     arguments: str = ""
+    required: tuple[str, ...] = ()
     defaults: Call = {}  # noqa: RUF012
 
-    def with_options(self, call: Call, options: tuple[Any, ...] = ()) -> Call:
-        """The call with all of the op's options. `options` has the first of them, in order."""
-        return {**self.defaults, **call, **dict(zip(self.defaults, options, strict=False))}
+    def call_of(self, values: tuple[Any, ...]) -> Call:
+        """The call that has these values for the op's first arguments, and its defaults for the others."""
+        return self.with_defaults(dict(zip((*self.required, *self.defaults), values, strict=False)))
+
+    def with_defaults(self, call: Call) -> Call:
+        return {**call, **self.defaults, **call}  # the call's first array stays in front
 
 
 class Probe(NamedTuple):
@@ -61,14 +66,13 @@ def shape_of(array: Any) -> tuple[int, ...]:
     return tuple(array.shape) if hasattr(array, "shape") else np.shape(array)
 
 
-def run(op: Op, first: Any, call: Call, options: tuple[Any, ...] = ()) -> tuple[Any, ...]:
-    """Gives the results of a call that `first` leads. The binding shows it to PyTorch if need be.
+def run(op: Op, values: tuple[Any, ...], more: Call = {}) -> tuple[Any, ...]:  # noqa: B006
+    """Gives the results of `op.call_of(values) | more`. The binding shows the call to PyTorch if need be.
 
-    `options` is as for `Op.with_options`. Only those that differ from their defaults join the call, since a
-    large dict would take a quarter of a small call's time.
+    It makes no dict unless it has to, since one would take a quarter of a small call's time.
     """
-    if hasattr(first, TENSOR_ATTRIBUTE) and _frameworks.is_dynamo_compiling():
+    if hasattr(values[0], TENSOR_ATTRIBUTE) and _frameworks.is_dynamo_compiling():
         from softly._torch import route  # torch.compile cannot look inside the binding
 
-        return route.compiled(op, op.with_options(call, options))
-    return _core.call(op, call, options)
+        return route.compiled(op, {**op.call_of(values), **more})
+    return _core.call(op, values, more)

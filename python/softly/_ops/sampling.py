@@ -20,5 +20,7 @@ def _detailed_results(call: Call) -> dict[str, Result | None]:
     }
 
 
-SAMPLE = Op("sample", _results)
-SAMPLE_DETAILS = Op("sample_details", _detailed_results)
+SAMPLE = Op("sample", _results, required=("logits", "out"))
+SAMPLE_DETAILS = Op(
+    "sample_details", _detailed_results, required=("logits", "out", "top_n", "probs", "logprobs")
+)

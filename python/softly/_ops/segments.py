@@ -19,5 +19,15 @@ def _grouping_results(call: Call) -> dict[str, Result | None]:
 
 
 # With an `upstream` it gives the gradient, and `x` is then the operation's result unless that is logsumexp.
-SEGMENT = Op("segment", _results, "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream")
-GROUP_SEGMENTS = Op("group_segments", _grouping_results, "Tensor index, SymInt num_segments")
+SEGMENT = Op(
+    "segment",
+    _results,
+    "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream",
+    ("x", "operation", "offsets", "order", "upstream", "backend"),
+)
+GROUP_SEGMENTS = Op(
+    "group_segments",
+    _grouping_results,
+    "Tensor index, SymInt num_segments",
+    ("index", "num_segments", "backend"),
+)

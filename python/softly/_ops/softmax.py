@@ -58,7 +58,13 @@ def _gradient_results(call: Call) -> dict[str, Result | None]:
     }
 
 
-SOFTMAX = Op("softmax", _results, f"Tensor x, {_OPTIONS}", _DEFAULTS)
+SOFTMAX = Op(
+    "softmax",
+    _results,
+    f"Tensor x, {_OPTIONS}",
+    ("x", "operation", "axis", "out", "dtype", "backend"),
+    _DEFAULTS,
+)
 
 # `out` is the result of SOFTMAX, and `upstream` its gradient. An array that is not read is None.
 SOFTMAX_GRADIENT = Op(
@@ -66,5 +72,5 @@ SOFTMAX_GRADIENT = Op(
     _gradient_results,
     "Tensor upstream, Tensor? out, Tensor? x, ScalarType x_dtype, bool wants_bias, bool wants_sink, "
     + _OPTIONS,
-    _DEFAULTS,
+    defaults=_DEFAULTS,
 )

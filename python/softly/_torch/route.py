@@ -53,7 +53,7 @@ def enter(op: Op, call: Call) -> Results:
 
 def dispatch(op: Op, call: Call, tensors: Call) -> Results:
     """For any other call that is intercepted."""
-    return _dispatch(_RULES[op.name], op.with_options(call), tensors, private.is_transforming())
+    return _dispatch(_RULES[op.name], op.with_defaults(call), tensors, private.is_transforming())
 
 
 def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Results:
@@ -68,7 +68,7 @@ def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Res
 def route(op: Op, call: Call) -> Results:
     """Runs a call that a rule derives from a user's, such as its gradient."""
     if torch.compiler.is_dynamo_compiling():  # as compiled autograd does
-        return _dispatch(_RULES[op.name], op.with_options(call), tensors_of(call), False)
+        return _dispatch(_RULES[op.name], op.with_defaults(call), tensors_of(call), False)
     return _core.route(op, call)
 
 
@@ -79,7 +79,7 @@ def compiled(op: Op, call: Call) -> Results:
         prepared = rules.prepared(call)
         if rules.operator.takes(rules.for_operator(prepared)):
             return _dispatch(rules, prepared, tensors_of(prepared), False)
-    return tuple(uncompiled(_core.call)(op, call, ()))
+    return tuple(uncompiled(enter)(op, call))
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -100,7 +100,7 @@ class GradientRules(Rules):
         raise NotImplementedError
 
     def saved(self, call: Call, results: Results) -> Call:
-        return self.op.with_options(call)
+        return self.op.with_defaults(call)
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
         used = [place for place, upstream in enumerate(upstreams) if upstream is not None]

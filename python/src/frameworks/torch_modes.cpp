@@ -49,12 +49,9 @@ const Questions& questions() {
 
 bool yes(const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) == 1; }
 
-/// Calls `visit(name, tensor)`. It borrows its references, where nanobind's iterator would count them.
-void for_each_tensor(const Questions& ask, const nb::dict& arguments, auto visit) {
-  PyObject* name = nullptr;
-  PyObject* value = nullptr;
-  for (Py_ssize_t place = 0; PyDict_Next(arguments.ptr(), &place, &name, &value) != 0;) {
-    if (ask.is_tensor(value)) visit(nb::handle(name), nb::handle(value));
+void for_each_tensor(const Questions& ask, const NamedArguments& arguments, auto visit) {
+  for (const Named& argument : arguments.all()) {
+    if (ask.is_tensor(argument.value)) visit(nb::handle(argument.key), nb::handle(argument.value));
   }
 }
 
@@ -80,7 +77,7 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
          !tensor.type().attr("__torch_dispatch__").is(tensor_type.attr("__torch_dispatch__"));
 }
 
-bool is_intercepted(const nb::dict& arguments) {
+bool is_intercepted(const NamedArguments& arguments) {
   const Questions& ask = questions();
   bool found = is_mode_intercepting(ask);
   for_each_tensor(ask, arguments,
@@ -88,14 +85,14 @@ bool is_intercepted(const nb::dict& arguments) {
   return found;
 }
 
-nb::dict tensors_of(const nb::dict& arguments) {
+nb::dict tensors_of(const NamedArguments& arguments) {
   nb::dict tensors;
   for_each_tensor(questions(), arguments,
                   [&](nb::handle name, nb::handle tensor) { tensors[name] = tensor; });
   return tensors;
 }
 
-nb::object hand_to_torch(nb::handle op, const nb::dict& arguments, Origin origin, bool has_failed) {
+nb::object hand_to_torch(nb::handle op, NamedArguments& arguments, Origin origin, bool has_failed) {
   const Questions& ask = questions();
   bool is_watched = has_failed || is_mode_intercepting(ask);
   bool requires_grad = false;
@@ -107,9 +104,9 @@ nb::object hand_to_torch(nb::handle op, const nb::dict& arguments, Origin origin
   const bool intercepted = (is_watched || is_recorded) && is_intercepted(arguments);
   if (has_failed && !intercepted) return {};
   if (origin == Origin::user && (intercepted || yes(ask.is_autocast_enabled())))
-    return ask.enter(op, arguments);
-  if (intercepted) return ask.dispatch(op, arguments, tensors_of(arguments));
-  return is_recorded ? ask.record(op, arguments, tensors_of(arguments)) : nb::object();
+    return ask.enter(op, arguments.as_dict());
+  if (intercepted) return ask.dispatch(op, arguments.as_dict(), tensors_of(arguments));
+  return is_recorded ? ask.record(op, arguments.as_dict(), tensors_of(arguments)) : nb::object();
 }
 
 }  // namespace softly::python

@@ -2,7 +2,7 @@
 // microseconds.
 #pragma once
 
-#include "array.hpp"
+#include "named.hpp"
 
 namespace softly::python {
 
@@ -14,10 +14,10 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type);
 
 /// Whether something may stand between a call and the memory of the tensors among its `arguments`: a
 /// transform, a tracer, a dispatch mode, forward differentiation, or a tensor that has no values of its own.
-bool is_intercepted(const nb::dict& arguments);
+bool is_intercepted(const NamedArguments& arguments);
 
 /// The tensors among the arguments, by name.
-nb::dict tensors_of(const nb::dict& arguments);
+nb::dict tensors_of(const NamedArguments& arguments);
 
 /// A user's call is checked, and follows autocast. One that softly derives from it, such as its gradient,
 /// needs neither.
@@ -28,6 +28,6 @@ enum class Origin : uint8_t { user, derived };
 ///
 /// A meta tensor, or a wrapper that has outlived its transform, takes time to look for, and makes that run
 /// fail as it is borrowed. So only a call that `has_failed` is sure to be searched for one.
-nb::object hand_to_torch(nb::handle op, const nb::dict& arguments, Origin origin, bool has_failed);
+nb::object hand_to_torch(nb::handle op, NamedArguments& arguments, Origin origin, bool has_failed);
 
 }  // namespace softly::python
