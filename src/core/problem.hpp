@@ -62,12 +62,17 @@ enum class Pass : uint8_t {
   sum
 };
 
-/// The arrays of a pass. All but the first two may be absent.
-enum Operand : uint8_t {
-  kInput,
-  kOutput,    // of kInput's type; or f32 for a 16-bit kInput; or, for a gradient from an f32 y, 16-bit
-  kUpstream,  // dy, of kInput's type; or g, one a row, of any float type
-  kTotal,     // written: each row's total, in the working type
+/// The number of an array in a RowLayout. Every family's list starts with these two, of which the first sets
+/// the order of the axes.
+using Operand = uint8_t;
+constexpr Operand kInput = 0;
+constexpr Operand kOutput = 1;
+
+/// The other arrays of a pass, which may be absent. The output has the input's type, or f32 for a 16-bit
+/// input, or 16 bits for a gradient from an f32 y.
+enum : Operand {
+  kUpstream = 2,  // dy, of kInput's type; or g, one a row, of any float type
+  kTotal,         // written: each row's total, in the working type
   kPlainOperandCount,
   kSource = kPlainOperandCount,  // only in a Pass::gradient with softcap
   kBias,
@@ -78,7 +83,7 @@ enum Operand : uint8_t {
   kLengths,
   kQueryStart,
   kSink,
-  kQuery,  // has no data: its offset is the row's index among the queries
+  kQuery,  // has no elements: its `data` plus a row's offset is the row's index among the queries
   kOperandCount
 };
 
@@ -130,21 +135,25 @@ struct Settings {
   }
 };
 
-/// `dims` lists the row's dims, then the inner ones, then the outer ones, each group fastest first. Inner
-/// dims are those that step through the input in smaller strides than the row does.
-///
-/// `length`, `inner` and the order of a row's elements follow from the input alone, so a back end may choose
-/// its order of additions from them. How the dims are merged depends on the other operands too: that may
-/// choose how elements are fetched and stored, never the arithmetic.
-///
-/// A kernel with no options can take a smaller form, with only the first operands.
-template <int Operands>
-struct BasicRowProblem : Settings {
+struct Extents {
   int64_t length;  // elements in a row; 0 only if the pass reduces
   int64_t rows;    // outer * inner, at least 1
   int64_t inner;   // 1 when the row is the input's fastest axis
   int axis_rank;   // at least 1; more only when a row spans axes that do not merge
   int rank;        // greater than axis_rank: a lone row has an outer dim of extent 1
+};
+
+/// Where the rows lie in each of a family's arrays. `dims` lists the row's dims, then the inner ones, then
+/// the outer ones, each group fastest first. Inner dims are those that step through the input in smaller
+/// strides than the row does.
+///
+/// `length`, `inner` and the order of a row's elements follow from the input alone, so a back end may choose
+/// its order of additions from them. How the dims are merged depends on the other operands too: that may
+/// choose how elements are fetched and stored, never the arithmetic.
+template <int Operands>
+struct RowLayout : Extents {
+  static constexpr int kOperands = Operands;
+
   /// A bit for each operand whose rows lie one stride apart, even if the dims do not merge.
   uint32_t evenly_spaced;
   Array array[Operands];
@@ -193,6 +202,10 @@ struct BasicRowProblem : Settings {
     return sum + index * dims[end - 1].stride[operand];
   }
 };
+
+/// A kernel with no options can take a smaller form, with only the first operands.
+template <int Operands>
+struct BasicRowProblem : Settings, RowLayout<Operands> {};
 
 using Dim = BasicDim<kOperandCount>;
 using RowProblem = BasicRowProblem<kOperandCount>;

@@ -35,7 +35,8 @@ SOFTLY_INLINE double row_real(const AnyProblem& problem, Operand operand, int64_
 }
 
 /// The same for a count.
-SOFTLY_INLINE int64_t row_count(const RowProblem& problem, Operand operand, int64_t row, int64_t number) {
+template <class AnyProblem>
+SOFTLY_INLINE int64_t row_count(const AnyProblem& problem, Operand operand, int64_t row, int64_t number) {
   return problem.has(operand) ? read_count(problem.array[operand], problem.row_offset(operand, row)) : number;
 }
 
@@ -53,13 +54,20 @@ struct Span {
   }
 };
 
+/// A row's index among the queries.
+template <class AnyProblem>
+SOFTLY_INLINE int64_t query_of(const AnyProblem& problem, int64_t row) {
+  return reinterpret_cast<intptr_t>(problem.array[kQuery].data) + problem.row_offset(kQuery, row);
+}
+
 /// What `lengths`, `causal` and `window` keep of a row. The rest must not be read.
-SOFTLY_INLINE Span kept_span(const RowProblem& problem, int64_t row) {
+template <class AnyProblem>
+SOFTLY_INLINE Span kept_span(const AnyProblem& problem, int64_t row) {
   uint64_t begin = 0;
   const int64_t length = row_count(problem, kLengths, row, problem.lengths);
   uint64_t end = length < 0 ? 0 : length > problem.length ? problem.length : length;
   if (problem.causal) {
-    const int64_t queries = problem.row_offset(kQuery, row) + 1;
+    const int64_t queries = query_of(problem, row) + 1;
     const int64_t start = row_count(problem, kQueryStart, row, problem.query_start);
     const uint64_t past_diagonal = start < -queries ? 0 : uint64_t(start) + queries;  // may pass 2^63
     if (past_diagonal < end) end = past_diagonal;

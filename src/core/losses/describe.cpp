@@ -34,7 +34,7 @@ LossProblem blank(Task task) {
   LossProblem problem{};  // NOLINT(bugprone-invalid-enum-default-initialization): 0 marks an absent array
   problem.task = task;
   problem.reduction = Reduction::none;
-  problem.temperature = 1;
+  problem.scale = problem.temperature = 1;
   return problem;
 }
 
@@ -160,10 +160,9 @@ LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options
   if (options.divisor) take_divisor(problem, operands, *options.divisor);
   problem.label_smoothing = check_range("label_smoothing", options.label_smoothing, 0, 1, "from 0 to 1");
   problem.z_loss = check_not_negative("z_loss", options.z_loss);
-  const double scale =
-      check_range("scale", options.scale, -kLargestScale, kLargestScale, "from -1e30 to 1e30");
-  const double softcap = check_not_negative("softcap", options.softcap);
-  operands.finish(problem, {.scale = scale, .softcap = softcap});
+  problem.scale = check_range("scale", options.scale, -kLargestScale, kLargestScale, "from -1e30 to 1e30");
+  problem.softcap = check_not_negative("softcap", options.softcap);
+  operands.finish(problem);
   return problem;
 }
 
@@ -200,7 +199,8 @@ LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_optio
     give_per_row(kLogsumexpUpstream, upstream("logsumexp_gradient", arrays.logsumexp_gradient));
   }
   take_temperature(problem, operands, options.temperature);
-  operands.finish(problem, {.softcap = check_not_negative("softcap", options.softcap)});
+  problem.softcap = check_not_negative("softcap", options.softcap);
+  operands.finish(problem);
   return problem;
 }
 
@@ -226,7 +226,7 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
 
   LossProblem problem = blank(Task::merge);
   problem.ids = all.extents[last] - kStatePicked;
-  operands.finish(problem, {});
+  operands.finish(problem);
   problem.step[kLogits] = all.strides[last];
   return problem;
 }
@@ -246,7 +246,7 @@ LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const s
   problem.classes = operands.row_length();
   problem.assumed = take_upstream(operands, kAssumed, "assumed", *assumed, Reduction::none);
   problem.upstream = take_upstream(operands, kUpstream, "actual", *actual, Reduction::none);
-  operands.finish(problem, {});
+  operands.finish(problem);
   return problem;
 }
 

@@ -52,8 +52,8 @@ void LossOperands::give_lists(Operand operand, const Layout& array, int64_t leng
   give(operand, rows_.check_one_each(starts));
 }
 
-void LossOperands::finish(LossProblem& problem, const Settings& settings) const {
-  arrange(problem, settings, operands_, rows_.axes);
+void LossOperands::finish(LossProblem& problem) const {
+  arrange(problem, operands_, rows_.axes);
   std::ranges::copy(steps_, problem.step);
   problem.along_last_axis = axis_ >= input_.rank - 1;
 }

@@ -36,14 +36,14 @@ class LossOperands {
   void give_lists(Operand operand, const Layout& array, int64_t length);
 
   /// Fills in all that `problem` says of the arrays.
-  void finish(LossProblem& problem, const Settings& settings) const;
+  void finish(LossProblem& problem) const;
 
  private:
   Arrays& arrays_;
   Layout input_;
   int axis_;
   Rows rows_;
-  Operands operands_{};
+  Layouts<kOperandCount> operands_{};
   std::array<int64_t, kOperandCount> steps_{};
   std::array<Layout, kOperandCount> lined_up_;  // only those in use are set, which is quicker
 };

@@ -17,22 +17,24 @@ enum class Task : uint8_t {
   rescale
 };
 
-// A call is arranged as a RowProblem, whose operands have these meanings. Those after kGradient have a value
-// or a list for each row, and any but kLogits may be absent.
-constexpr Operand kLogits = kInput;
-constexpr Operand kGradient = kOutput;
-constexpr auto kUpstream = Operand(2);  // the gradient of kResult
-constexpr auto kEntropyUpstream = Operand(3);
-constexpr auto kLogsumexpUpstream = Operand(4);
-constexpr auto kIds = Operand(5);  // the target, or the tokens
-constexpr auto kTemperature = Operand(6);
-constexpr auto kAssumed = Operand(7);
-constexpr auto kFromState = Operand(8);
-constexpr auto kToState = Operand(9);
-constexpr auto kResult = Operand(10);  // each row's loss, or the log-probabilities
-constexpr auto kEntropy = Operand(11);
-constexpr auto kLogsumexp = Operand(12);
-static_assert(kLogsumexp < kOperandCount);
+/// The arrays of a call. Those after kGradient have a value or a list for each row, and any but kLogits may
+/// be absent.
+enum : Operand {
+  kLogits = kInput,
+  kGradient = kOutput,
+  kUpstream,  // the gradient of kResult
+  kEntropyUpstream,
+  kLogsumexpUpstream,
+  kIds,  // the target, or the tokens
+  kTemperature,
+  kAssumed,
+  kFromState,
+  kToState,
+  kResult,  // each row's loss, or the log-probabilities
+  kEntropy,
+  kLogsumexp,
+  kOperandCount
+};
 
 /// The elements of a state, the mergeable summary of some of a row's classes. They are in terms of
 ///
@@ -69,8 +71,8 @@ SOFTLY_INLINE double checked_temperature(double temperature) {
 /// change moves its results.
 SOFTLY_INLINE double tempering_slope(double temperature) { return temperature == 0 ? 0 : 1 / temperature; }
 
-/// Of the Settings, only `scale` and `softcap` count. A row is along one axis, and `rows` may be 0.
-struct LossProblem : RowProblem {
+/// A row is along one axis, and `rows` may be 0.
+struct LossProblem : RowLayout<kOperandCount> {
   Task task;
   Reduction reduction;
   bool along_last_axis;  // a row's bits are then the sampler's, however it lies in memory
@@ -83,6 +85,8 @@ struct LossProblem : RowProblem {
   int64_t ignore_index;
   int64_t step[kOperandCount];  // from one item of a row's list to the next
 
+  double scale;
+  double softcap;
   double label_smoothing;
   double z_loss;
 

@@ -33,9 +33,9 @@ class Group {
     const int64_t first = (index - table * plan.table_groups) * plan.group_rows;
     row_ = table * problem_.dims[1].extent + first;
     rows_ = smaller(plan.group_rows, problem_.dims[1].extent - first);
-    for (int o = 0; o < core::kOperandCount; ++o) {
-      if (!problem_.has(Operand(o))) continue;
-      starts_[o] = problem_.table_offset(Operand(o), table) + first * stride(Operand(o));
+    for (Operand o = 0; o < kOperandCount; ++o) {
+      if (!problem_.has(o)) continue;
+      starts_[o] = problem_.table_offset(o, table) + first * stride(o);
     }
   }
 
@@ -87,7 +87,7 @@ class Group {
   const LossProblem& problem_;
   int64_t row_ = 0;
   int64_t rows_ = 0;
-  int64_t starts_[core::kOperandCount] = {};
+  int64_t starts_[kOperandCount] = {};
 };
 
 /// One of the ids of each row in a group.

@@ -9,6 +9,20 @@ namespace {
 
 using namespace core::loss;
 
+void launch_rows(LossLaunch& call) {
+  const LossProblem& problem = call.loss.classes;
+  const auto launch_shape = [&](const auto& shape) {
+    // The planner keeps the other strategies for softmax.
+    if constexpr (requires { launch(shape, call); }) launch(shape, call);
+  };
+  const Phase first = problem.has(kFromState) ? Phase::finish
+                      : call.plan.split       ? Phase::reduce
+                                              : Phase::whole;
+  launch_phases(
+      call, first, !problem.has(kGradient), call.scratch + call.loss.states_offset,
+      [&] { std::visit(launch_shape, call.plan.strategy); }, [&] { launch_merges(call); });
+}
+
 void run(const LossProblem& problem, const softly_target& target) {
   const Context context(target);
   if (problem.task == Task::merge || problem.task == Task::rescale) {
@@ -17,11 +31,12 @@ void run(const LossProblem& problem, const softly_target& target) {
                                                                                context.stream);
   }
   const LossPlan plan = plan_loss(problem, context.limits);
-  check_blocks(problem.rows, problem.length, plan.staged.groups * plan.staged.pieces);
+  check_blocks(problem.rows, problem.length, plan.rows.groups * plan.rows.pieces);
   const Scratch scratch(plan.scratch_bytes, context);
-  const LossLaunch call{{plan.classes, context.limits, context.stream}, plan, problem.length, scratch.data()};
+  LossLaunch call{
+      {{plan.classes, context.limits, context.stream}, plan.rows, {}}, plan, problem.length, scratch.data()};
   if (plan.finds_divisor) launch_batch_sums(call, false);
-  if (problem.rows > 0) plan.lanes > 0 ? launch_direct_loss(call) : launch_staged_loss(call);
+  if (problem.rows > 0) launch_rows(call);
   if (problem.total.dtype != core::kAbsent) launch_batch_sums(call, true);
 }
 
@@ -29,9 +44,7 @@ void run(const LossProblem& problem, const softly_target& target) {
 
 std::string explain_call(const LossProblem& problem, const softly_target& target) {
   const LossPlan plan = plan_loss(problem, Context(target).limits);
-  if (plan.lanes == 0) return "losses of " + explain(plan.classes, plan.staged);
-  return core::text("losses of rows read where they lie (", core::counted(plan.lanes, "lane"), " each); ",
-                    core::counted(problem.rows, "row"), " of ", problem.classes);
+  return "losses of " + explain(plan.classes, plan.rows);
 }
 
 size_t scratch_size(const LossProblem& problem, const softly_target& target) {

@@ -98,11 +98,11 @@ __global__ void __launch_bounds__(LossPlan::kSumThreads)
 }  // namespace losses
 
 void launch_batch_sums(const LossLaunch& call, bool after_rows) {
-  const core::loss::LossProblem& problem = call.plan.classes;
+  const core::loss::LossProblem& problem = call.loss.classes;
   losses::Level level{};  // NOLINT(bugprone-invalid-enum-default-initialization): 0 marks an absent array
   level.count = after_rows || !problem.has_divisor ? problem.rows : 0;
   if (after_rows) {
-    level.losses = {call.scratch + call.plan.losses_offset, problem.total.dtype};
+    level.losses = {call.scratch + call.loss.losses_offset, problem.total.dtype};
   } else {
     level.factor = reinterpret_cast<double*>(call.scratch);
   }
@@ -111,7 +111,7 @@ void launch_batch_sums(const LossLaunch& call, bool after_rows) {
       problem.array[core::loss::kLogits].dtype == Dtype::f64
           ? (wide_ids ? losses::sum_level<double, int64_t> : losses::sum_level<double, int32_t>)
           : (wide_ids ? losses::sum_level<float, int64_t> : losses::sum_level<float, int32_t>);
-  auto* room = reinterpret_cast<losses::Sums*>(call.scratch + call.plan.sums_offset);
+  auto* room = reinterpret_cast<losses::Sums*>(call.scratch + call.loss.sums_offset);
   for (;;) {
     const int64_t blocks = std::max<int64_t>(core::ceil_div<int64_t>(level.count, LossPlan::kSumFanIn), 1);
     level.to = blocks > 1 ? room : nullptr;

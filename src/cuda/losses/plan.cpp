@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "cuda/rows/planner.hpp"
-#include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
 namespace {
@@ -12,13 +11,8 @@ namespace {
 using namespace core::loss;
 using core::ceil_div;
 
-/// A short row gets a lane for so many elements.
+/// A rescaling gives a short row a lane for so many elements.
 constexpr int kLaneElements = 8;
-
-/// With so many columns side by side, a warp's loads are whole sectors, and a few lanes take a column of any
-/// height.
-constexpr int kFewestColumns = 16;
-constexpr int kColumnLanes = 4;
 
 /// About the threads that a large GPU runs at once. A rescaling that has nothing to do then takes one wave.
 constexpr int kRescaleThreads = 1 << 18;
@@ -27,38 +21,35 @@ int lanes_for(int64_t length, int most) {
   return int(std::bit_ceil(uint64_t(std::min<int64_t>(ceil_div<int64_t>(length, kLaneElements), most))));
 }
 
-int choose_lanes(const LossProblem& rows) {
-  if (rows.has(kFromState) && !rows.has(kGradient)) return 1;
-  if (!rows.along_last_axis && rows.inner >= kFewestColumns) return rows.length <= kWarp ? 1 : kColumnLanes;
-  return rows.length <= tuning::longest_short_row(element_size(rows)) ? lanes_for(rows.length, kWarp) : 0;
-}
+/// Plans the logits and their gradient as log_softmax's input and output, and so takes its order of
+/// additions.
+RowPlan plan_rows(const LossProblem& loss, const Limits& limits) {
+  core::RowProblem rows;
+  rows.operation = loss.has(kGradient) ? Operation::log_softmax : Operation::logsumexp;
+  static_cast<core::Extents&>(rows) = loss;
+  if (loss.along_last_axis) rows.inner = 1;
+  rows.evenly_spaced = loss.evenly_spaced;
+  rows.array[core::kInput] = loss.array[kLogits];
+  rows.array[core::kOutput] = loss.array[kGradient];
+  for (int d = 0; d < loss.rank; ++d)
+    rows.dims[d] = {loss.dims[d].extent, {loss.dims[d].stride[kLogits], loss.dims[d].stride[kGradient]}};
 
-/// Takes log_softmax's pieces and parts, and so its order of additions.
-RowPlan plan_staged(const LossProblem& rows, const Limits& limits) {
-  core::RowProblem plain = rows;  // NOLINT(cppcoreguidelines-slicing)
-  static_cast<core::Settings&>(plain) = {.operation = Operation::logsumexp};
-  std::fill(plain.array + 1, std::end(plain.array), core::Array{});
-  RowPlan plan = plan_long_rows(plain, limits);
-
-  // A loss's state is larger.
-  auto& shape = std::get<StagedRows>(plan.strategy);
-  constexpr int kTimes = LossPlan::kStateFields / 2;
-  const int more = round_up(
-      (kTimes - 1) * state_size(plain) * shape.parts * int(plan.split ? 1 : plan.pieces), kLineBytes);
-  shape.parts_offset += more;
-  plan.shared_bytes += more;
-  plan.scratch_bytes *= rows.has(kFromState) ? 0 : kTimes;
-  plan.split |= rows.has(kFromState);  // with a given state nothing is merged, so no cluster is needed
-  return plan;
+  const bool weighs = loss.label_smoothing > 0 && loss.weight.dtype != core::kAbsent;
+  const bool usual = !weighs && loss.scale >= 0x1p-60 && loss.ids == 1 && have_short_steps(loss);
+  RowPlan planned = plan(rows, {Reader::per_row, usual, LossPlan::kStateFields * work_size(rows)}, limits);
+  if (loss.has(kFromState)) {  // nothing is merged, so no cluster is needed
+    planned.split |= planned.pieces > 1;
+    planned.scratch_bytes = 0;
+  }
+  return planned;
 }
 
 }  // namespace
 
 LossPlan plan_loss(const LossProblem& problem, const Limits& limits) {
-  LossPlan plan{problem, 0, {}, false, 0, 0, 0, 0};
+  LossPlan plan{problem, {}, false, 0, 0, 0, 0};
   plan.classes.length = plan.classes.dims[0].extent = problem.classes;
-  plan.lanes = choose_lanes(plan.classes);
-  if (plan.lanes == 0) plan.staged = plan_staged(plan.classes, limits);
+  plan.rows = plan_rows(plan.classes, limits);
 
   const bool divisor_is_known = problem.has_divisor && problem.divisor_array.dtype == core::kAbsent;
   plan.finds_divisor = problem.reduction == Reduction::mean && problem.has(kGradient) && !divisor_is_known;
@@ -69,12 +60,13 @@ LossPlan plan_loss(const LossProblem& problem, const Limits& limits) {
   plan.sums_offset = plan.finds_divisor ? 16 : 0;
   plan.losses_offset = plan.sums_offset + (has_total || plan.finds_divisor ? sums * 2 * sizeof(double) : 0);
   plan.states_offset =
-      plan.losses_offset + (has_total ? round_up<size_t>(problem.rows * work_size(problem), 16) : 0);
-  plan.scratch_bytes = plan.states_offset + plan.staged.scratch_bytes;
+      plan.losses_offset +
+      (has_total ? round_up<size_t>(problem.rows * core::size_of(problem.total.dtype), 16) : 0);
+  plan.scratch_bytes = plan.states_offset + plan.rows.scratch_bytes;
   return plan;
 }
 
-RescalePlan plan_rescale(const core::RowProblem& problem) {
+RescalePlan plan_rescale(const core::Extents& problem) {
   const int lanes = problem.inner > 1 ? 1 : lanes_for(problem.length, LossPlan::kThreads);
   const int64_t wanted = ceil_div<int64_t>(kRescaleThreads / lanes, problem.rows);
   const int64_t length =

@@ -18,10 +18,7 @@ struct LossPlan {
   /// The rows as the kernels see them, without their padding.
   core::loss::LossProblem classes;
 
-  /// The lanes of a team that reads a row straight from global memory. If it is 0, the rows are staged in
-  /// shared memory as `staged` says.
-  int lanes;
-  RowPlan staged;
+  RowPlan rows;
 
   /// The gradient needs a divisor that only the device knows.
   bool finds_divisor;
@@ -43,6 +40,6 @@ struct RescalePlan {
   int range_length;
 };
 
-RescalePlan plan_rescale(const core::RowProblem& problem);
+RescalePlan plan_rescale(const core::Extents& problem);
 
 }  // namespace softly::cuda

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/losses/state.cuh"
-#include "cuda/rows/factors.cuh"
+#include "cuda/rows/softcap.cuh"
 
 namespace softly::cuda::losses {
 
@@ -17,43 +17,38 @@ class Shaping {
   explicit Shaping(const LossProblem& problem)
       : caps_(problem.softcap > 0),
         sign_(caps_ ? (problem.scale < 0 ? -1 : 1) : detail::split_scale<W>(problem.scale).sign),
-        size_(W(fabs(problem.scale))),
-        cap_(saturate<W>(problem.softcap)),
-        rate_(caps_ ? saturate<W>(fabs(problem.scale) / problem.softcap) : 0) {}
+        softcap_(problem.softcap, fabs(problem.scale), 1) {}
 
-  [[nodiscard]] SOFTLY_INLINE bool caps() const { return caps_; }
-  [[nodiscard]] bool changes_nothing() const { return !caps_ && sign_ == 1; }
+  [[nodiscard]] SOFTLY_DEVICE bool caps() const { return caps_; }
+  [[nodiscard]] SOFTLY_DEVICE bool turns() const { return sign_ != 1; }
 
   /// The first step applies the sign, and lets infinities pass. The second is monotonic, so a row's maximum
   /// can be found between the two.
   [[nodiscard]] SOFTLY_DEVICE W oriented(W x) const { return isinf(x) ? x : x * sign_; }
+  [[nodiscard]] SOFTLY_DEVICE W capped(W v) const { return caps_ ? softcap_.logit(v, false) : v; }
+  [[nodiscard]] SOFTLY_DEVICE const Softcap<W>& softcap() const { return softcap_; }
 
-  /// The second step applies the softcap, and leaves -inf as it is. `most` is the u of the row's largest
-  /// logit, which no other may pass by its rounding.
-  [[nodiscard]] SOFTLY_DEVICE W capped(W v, W most = kInfinity<W>) const {
-    if (!caps_) return v;
-    // Below this, tanh(y) rounds to y. Leaving cap_ out there also serves a softcap beyond W's range.
-    constexpr W kStraight = sizeof(W) == 4 ? 0x1p-13 : 0x1p-28;
-    const W y = v * rate_;
-    const W u = v == kInfinity<W> ? cap_ : fabs(y) < kStraight ? v * size_ : cap_ * tanh(y);
-    return v == -kInfinity<W> ? v : u > most ? most : u;
-  }
-
-  /// Multiplies a gradient by the softcap's slope at x. A 0 stays 0, whatever x is.
-  [[nodiscard]] SOFTLY_DEVICE W through_cap(W gradient, W x) const {
-    if (!caps_) return gradient;
-    // The slope 1 - tanh(y)^2 would cancel for a large y. With e = exp(-2 |y|), it is 4 e / (1 + e)^2.
-    const W e = isinf(x) ? 0 : power_of_two(-fabs(x * rate_), W(2 * 1.4426950408889634), 0);
-    const W share = reciprocal(1 + e);
-    return gradient == 0 ? gradient : gradient * (4 * e * share * share);
+  /// Calls `body(u, slope)` with both steps' results for some logits, where the row's maximum was found
+  /// between the two. `most` is its u, which no other may pass by its rounding. `slope(i)` is the softcap's
+  /// at one of them.
+  template <int N, class Body>
+  SOFTLY_DEVICE void shape(Values<W, N> x, W most, Body body) const {
+    if (turns()) unrolled<N>([&](int i) { x[i] = oriented(x[i]); });
+    if (!caps_) return body(x, [](int /*i*/) { return W{1}; });
+    softcap_.with_range([&](auto visit) { unrolled<N>([&](int i) { visit(x[i]); }); },
+                        [&](auto near) {
+                          const auto u = generate<N>([&](int i) {
+                            const W capped = softcap_.logit(x[i], near);
+                            return near ? fmin(capped, most) : capped > most ? most : capped;
+                          });
+                          body(u, [&](int i) { return softcap_.slope(x[i], near); });
+                        });
   }
 
  private:
   bool caps_;
   W sign_;
-  W size_;
-  W cap_;
-  W rate_;
+  Softcap<W> softcap_;
 };
 
 }  // namespace softly::cuda::losses

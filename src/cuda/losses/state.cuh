@@ -42,11 +42,10 @@ SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Leader<W> own) {
 }
 
 /// The same from the states state_at(0), ..., state_at(count - 1).
-template <class W, class StateAt>
-SOFTLY_DEVICE LossState<W> merge_leaders(Team team, int count, StateAt state_at) {
+template <class W, class Count, class StateAt>
+SOFTLY_DEVICE LossState<W> merge_leaders(Team team, Count count, StateAt state_at) {
   auto own = Leader<W>::none();
-#pragma unroll 1
-  for (int i = team.rank(); i < count; i += team.size) own = own.merged(state_at(i).leader());
+  team.deal(count, [&](int i) { own = own.merged(state_at(i).leader()); });
   return merge_leaders(team, own);
 }
 
@@ -96,13 +95,12 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
   ///     gaps + d * mass                     to the gaps.
   ///
   /// The sums that are not asked for are 0.
-  template <class StateAt>
-  [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, int count, StateAt state_at, bool moments,
+  template <class Count, class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge_all(Team team, Count count, StateAt state_at, bool moments,
                                               bool gaps) const {
     State total{Base::merge(team, count, [&](int i) { return state_at(i).softmax; }), 0, 0, 0};
     if (!moments && !gaps) return total;
-#pragma unroll 1
-    for (int i = team.rank(); i < count; i += team.size) {
+    team.deal(count, [&](int i) {
       const State one = state_at(i);
       const W fall = this->gap(one.softmax.max, this->origin(total.softmax.max));
       if (moments)
@@ -110,7 +108,7 @@ class LossReduction : public SoftmaxReduction<SoftmaxState<W>, LossReduction<W>>
             this->weight(fall, false) * fma(1 + one.softmax.rest, finite_exponent(fall), one.moment);
       total.gaps += one.mass == 0 ? one.gaps : fma(one.mass, fall * scale_.slope, one.gaps);
       total.mass += one.mass;
-    }
+    });
     if (moments) total.moment = team.reduce(total.moment, Plus{});
     if (gaps) total.gaps = team.reduce(total.gaps, Plus{});
     if (gaps) total.mass = team.reduce(total.mass, Plus{});
@@ -129,7 +127,8 @@ struct StoredState {
   W* fields;
   int64_t step;
 
-  SOFTLY_DEVICE StoredState(const LossProblem& problem, core::Operand operand, int64_t row, int64_t shift = 0)
+  template <class Problem>
+  SOFTLY_DEVICE StoredState(const Problem& problem, core::Operand operand, int64_t row, int64_t shift = 0)
       : fields(static_cast<W*>(problem.array[operand].data) + problem.row_offset(operand, row) + shift),
         step(problem.step[operand]) {}
 

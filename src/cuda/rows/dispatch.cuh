@@ -3,6 +3,7 @@
 
 #include "core/problem.hpp"
 #include "cuda/rows/lanes.cuh"
+#include "cuda/rows/tuning.hpp"
 
 namespace softly::cuda {
 
@@ -24,11 +25,19 @@ void with_powers_of_two(Body body) {
   if constexpr (First < Last) with_powers_of_two<2 * First, Last>(body);
 }
 
-/// Calls `body(Int<n>)` for each multiple of Step up to Last.
-template <int Step, int Last, class Body>
-void with_multiples(Body body) {
-  body(Int<Last>{});
-  if constexpr (Step < Last) with_multiples<Step, Last - Step>(body);
+template <class T>
+constexpr int kMostSlots = tuning::most_slots(sizeof(T));
+
+/// Calls `body(Int<n>)` with the least power of two, from Least up, that holds `slots`. The general reader
+/// has only the most.
+template <class Op, int Least, class Body>
+void with_slots(int slots, Body body) {
+  constexpr int kMost = kMostSlots<typename Op::Element>;
+  if constexpr (Least >= kMost || Op::kReader == Reader::general) {
+    body(Int<kMost>{});
+  } else {
+    slots > Least ? with_slots<Op, 2 * Least>(slots, body) : body(Int<Least>{});
+  }
 }
 
 }  // namespace softly::cuda

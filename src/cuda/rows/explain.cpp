@@ -1,4 +1,7 @@
 // Describes a RowPlan in words, for softly_explain.
+#include <array>
+#include <bit>
+
 #include "core/error.hpp"
 #include "cuda/rows/plan.hpp"
 
@@ -6,7 +9,6 @@ namespace softly::cuda {
 namespace {
 
 using core::counted;
-using core::RowProblem;
 using core::text;
 
 const char* name_of(Copy copy) {
@@ -16,7 +18,7 @@ const char* name_of(Copy copy) {
 }
 
 const char* name_of(Reader reader) {
-  return reader == Reader::plain ? "" : reader == Reader::masked ? ", masked" : ", general";
+  return std::array{"", ", options of rows", ", usual options", ", general"}[size_t(reader)];
 }
 
 std::string pieces_of(const RowPlan& plan) {
@@ -26,41 +28,38 @@ std::string pieces_of(const RowPlan& plan) {
   return counted(merges, "merge");
 }
 
-std::string layout_of(const RegisterRows& shape, const RowPlan& /*plan*/) {
-  return text("register rows (", counted(shape.lanes, "lane"), " of ", counted(shape.packs, "pack"), ");");
+/// Kernels come in sizes that are powers of two.
+unsigned capacity(int slots) { return std::bit_ceil(unsigned(slots)); }
+
+const char* way_of(bool scattered) { return scattered ? "scattered" : "by element"; }
+
+std::string layout_of(const RegisterRows& shape, const RowPlan& plan) {
+  return text(plan.split ? "split " : "", "register rows (", counted(shape.parts.count, "team"), " of ",
+              counted(shape.parts.lanes, "lane"), " with ", counted(capacity(shape.slots), "slot"), ", ",
+              pieces_of(plan), name_of(plan.reader), ", ",
+              shape.width > 1 ? "in packs" : way_of(shape.scattered), ");");
 }
 
-const char* name_of(const TileLayout& tile) {
-  return tile.flat ? "flat" : tile.contiguous ? "in ranges" : "by element";
-}
+const char* name_of(const TileLayout& tile) { return tile.flat ? "flat" : "in ranges"; }
 
-std::string layout_of(const TiledRows& shape, const RowPlan& /*plan*/) {
-  return text("tiled rows (", counted(shape.lanes, "lane"), " of ", shape.slots, " elements, read ",
+std::string layout_of(const TiledRows& shape, const RowPlan& plan) {
+  return text(shape.width.value > 1 ? "tiled tables (" : "tiled rows (", counted(shape.lanes.value, "lane"),
+              " with ", counted(capacity(shape.slots), "slot"), name_of(plan.reader), ", read ",
               name_of(shape.inputs[0]), " with ", name_of(shape.copy), ", written ", name_of(shape.output),
               "); ", counted(shape.turns, "turn"), ",");
 }
 
 std::string layout_of(const StagedRows& shape, const RowPlan& plan) {
-  return text(plan.split ? "split" : "staged", " rows (", counted(shape.parts, "team"), " of ", shape.lanes,
-              " lanes, ", pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ",
-              shape.part_length, " elements a team,");
+  return text(plan.split ? "split" : "staged", " rows (", counted(shape.parts.count, "warp"), ", ",
+              pieces_of(plan), name_of(plan.reader), ", ", name_of(shape.copy), "); ", shape.parts.length,
+              " elements a warp,");
 }
 
-std::string layout_of(const HeldRows& shape, const RowPlan& plan) {
-  return text("held rows (", counted(shape.staged.parts, "warp"), ", ", pieces_of(plan), "); ",
-              shape.staged.part_length, " elements a warp,");
-}
-
-std::string layout_of(const TiledColumns& shape, const RowPlan& plan) {
-  return text(plan.split ? "split " : "", "tiled columns (", counted(shape.lanes, "lane"), " of ",
-              shape.slots, " elements, ", pieces_of(plan), name_of(plan.reader), ", read ",
-              shape.kept_only ? "where kept" : text(name_of(shape.inputs[0]), " with ", name_of(shape.copy)),
-              ", written ", name_of(shape.output), "); ", shape.piece_length, " by ",
-              shape.width * shape.tables, " elements a tile,");
-}
-
-std::string layout_of(const SpreadColumns& /*shape*/, const RowPlan& /*plan*/) {
-  return "spread columns (a block each);";
+std::string layout_of(const RegisterColumns& shape, const RowPlan& plan) {
+  return text(plan.split ? "split " : "", "register columns (", counted(capacity(shape.slots), "slot"),
+              ", up to ", counted(capacity(shape.down.value), "thread"), ", ", pieces_of(plan),
+              name_of(plan.reader), ", ", way_of(shape.scattered), "); ", shape.across.value,
+              " threads across and ", shape.down.value, " down,");
 }
 
 std::string layout_of(const StagedColumns& shape, const RowPlan& plan) {
@@ -76,7 +75,7 @@ std::string layout_of(const Sum& shape, const RowPlan& /*plan*/) {
 
 }  // namespace
 
-std::string explain(const RowProblem& problem, const RowPlan& plan) {
+std::string explain(const core::Extents& problem, const RowPlan& plan) {
   return text(std::visit([&](const auto& shape) { return layout_of(shape, plan); }, plan.strategy), " ",
               counted(plan.groups * plan.pieces, "block"), " of ", plan.threads, " threads and ",
               plan.shared_bytes, " shared bytes for ", counted(problem.rows, "row"), " of ", problem.length,

@@ -1,9 +1,29 @@
-// A short row that lies in the registers of a few lanes, where an operation transforms it in place.
+// Some of a row that lies in the registers of a few lanes, where an operation transforms it in place.
 #pragma once
 
 #include "cuda/rows/lanes.cuh"
 
 namespace softly::cuda {
+
+/// Calls `body(i)` with the first slot of each chunk that starts below `used`, or below `Always`.
+template <int Slots, int Chunk, int Always, class Body>
+SOFTLY_DEVICE void each_used_chunk(int used, Body body) {
+#pragma unroll
+  for (int i = 0; i < Slots; i += Chunk) {
+    if (i >= Always && i >= used) break;
+    body(i);
+  }
+}
+
+/// A set of a thread's slots, with a bit for each.
+using SlotSet = uint32_t;
+
+SOFTLY_DEVICE SlotSet first_slots(int count) { return __funnelshift_lc(~0U, 0, count); }
+
+/// Whether the set has any of the `count` slots from `first`.
+SOFTLY_DEVICE bool has(SlotSet set, int first, int count = 1) {
+  return (set & ((1U << count) - 1) << first) != 0;
+}
 
 /// Each lane has `Slots` registers for each stream. Slots that the row does not fill hold padding, or are
 /// skipped in chunks of `Chunk`; the first `Always` are never skipped. Slot i adds to running sum i % `Sums`.
@@ -18,20 +38,25 @@ struct Held {
 
   SOFTLY_DEVICE Held(Lanes lanes, int used) : lanes(lanes), used(used) {}
 
-  /// Calls `body(i)` with the first slot of each chunk that is not skipped.
   template <class Body>
   SOFTLY_DEVICE void each_chunk(Body body) const {
-#pragma unroll
-    for (int i = 0; i < Slots; i += Chunk) {
-      if (i >= Always && i >= used) break;
-      body(i);
-    }
+    each_used_chunk<Slots, Chunk, Always>(used, body);
   }
 
   template <class Body>
   SOFTLY_DEVICE void each(Body body) const {
     each_chunk([&](int first) { unrolled<Chunk>([&](int i) { body(first + i); }); });
   }
+
+  /// The first stream's, over the whole row.
+  [[nodiscard]] SOFTLY_DEVICE W max() {
+    W top = -kInfinity<W>;
+    each([&](int i) { top = larger(top, values[0][i]); });
+    return lanes.max(Values<W, 1>{top})[0];
+  }
+
+  /// The sum of the lanes' counts.
+  [[nodiscard]] SOFTLY_DEVICE W total(W count) { return lanes.sum(Values<W, 1>{count})[0]; }
 
   /// Calls `add(i, running_sum)` for each slot, and gives the sum over the whole row.
   template <class Add>
@@ -45,9 +70,30 @@ struct Held {
     return generate<Op::kStreams>([&](int s) { return values[s][i]; });
   }
 
+  /// The first stream's chunk that starts at slot `first`.
+  [[nodiscard]] SOFTLY_DEVICE Values<W, Chunk> chunk(int first) const {
+    return generate<Chunk>([&](int i) { return values[0][first + i]; });
+  }
+
+  /// Puts `value` in some slots of a stream.
+  SOFTLY_DEVICE void fill(SlotSet slots, W value, int stream = 0) {
+    each([&](int i) {
+      if (has(slots, i)) values[stream][i] = value;
+    });
+  }
+
+  /// The first stream's value in a set of one slot, or -inf for an empty set.
+  [[nodiscard]] SOFTLY_DEVICE W pick(SlotSet slot) const {
+    W value = -kInfinity<W>;
+    each([&](int i) {
+      if (has(slot, i)) value = values[0][i];
+    });
+    return value;
+  }
+
   /// After Row::reduce_held(), replaces the first stream with the results.
-  template <class Form>
-  SOFTLY_DEVICE void complete(const typename Op::Row& row, Form form, const typename Op::Ending& ending) {
+  template <class Form, class Ending>
+  SOFTLY_DEVICE void complete(const typename Op::Row& row, Form form, const Ending& ending) {
     each([&](int i) { values[0][i] = row.complete(slot(i), form, ending); });
   }
 
@@ -56,27 +102,6 @@ struct Held {
   SOFTLY_DEVICE void transform(const typename Op::Row& row, Form form, bool owner) {
     complete(row, form, row.finish(row.reduce_held(*this, form), form, owner));
   }
-
-  /// The results in the chunk that starts at slot `first`.
-  template <class Out>
-  [[nodiscard]] SOFTLY_DEVICE Pack<Out, Chunk> results(int first) const {
-    return narrow<Out>(generate<Chunk>([&](int i) { return values[0][first + i]; }));
-  }
 };
-
-/// A row in the layout that RowLanes::sum describes. The running sums are the first level of its tree, so
-/// every layout gives the same bits. The planner picks the smallest layout that fits, so the row fills more
-/// than half of the slots.
-template <class Op, int Lanes, int Width, int Slots, int Chunk>
-using HeldRow =
-    Held<Op, RowLanes<Lanes, Width>, Slots, Chunk, Slots / 2 + 1, (Slots > Width ? Slots / 2 : Slots)>;
-
-/// A column, with the same order of additions. Its lanes take single elements in turn, in up to 32 slots.
-template <class Op, class Lanes, int Slots, int Chunk = Slots>
-using HeldColumn = Held<Op, Lanes, Slots, Chunk, Chunk,
-                        (Slots > 16  ? 16
-                         : Slots > 8 ? 8
-                         : Slots > 4 ? 4
-                                     : 2)>;
 
 }  // namespace softly::cuda

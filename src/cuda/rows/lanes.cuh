@@ -2,6 +2,7 @@
 // function together, and each gets its own row's result.
 #pragma once
 
+#include <softly/detail/host_device.hpp>
 #include <softly/device/detail/math.cuh>
 #include <softly/device/detail/warp.cuh>
 
@@ -15,6 +16,24 @@ static_assert(kWarp == kWarpSize);
 
 /// The exponent of a power of two.
 SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
+
+/// The same value, which the compiler cannot know to be the same. It then works out again what follows from
+/// it, rather than keep that in registers.
+SOFTLY_DEVICE float afresh(float value) {
+  asm volatile("" : "+f"(value));
+  return value;
+}
+
+SOFTLY_DEVICE double afresh(double value) {
+  asm volatile("" : "+d"(value));
+  return value;
+}
+
+/// Clamps a finite value to the working type's range.
+template <class W>
+SOFTLY_INLINE W saturate(double value) {
+  return W(value < kLowest<W> ? kLowest<W> : value > -kLowest<W> ? -kLowest<W> : value);
+}
 
 /// A team that shares one row. `kRows`, here and below, is the number of rows that each lane has a share of.
 struct TeamLanes {
@@ -32,38 +51,39 @@ struct TeamLanes {
   }
 };
 
-/// A team of `Lanes` that shares one row, `Width` adjacent elements to a lane at a time.
-template <int Lanes, int Width>
+/// A team that shares one row, `Width` adjacent elements to a lane at a time.
+template <int Width>
 struct RowLanes : TeamLanes {
-  SOFTLY_DEVICE RowLanes() : TeamLanes{Team{Lanes}} {}
+  SOFTLY_DEVICE explicit RowLanes(Team team) : TeamLanes{team} {}
 
   /// Sums pairwise by position in the row: the upper half is added to the lower, until one term is left. Item
-  /// i of lane l is at position (i / Width * Lanes + l) * Width + i % Width. So neither the layout nor zeros
+  /// i of lane l is at position (i / Width * lanes + l) * Width + i % Width. So neither the layout nor zeros
   /// at the end change the bits. Nor does a rotation of the positions, which is all that misalignment does to
   /// running sums.
   template <class V, int N>
   [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
-    return {fold_lanes<Lanes / 2>(fold<(N < Width ? N : Width)>(terms, Plus{}))};
+    return {fold_lanes(fold<(N < Width ? N : Width)>(terms, Plus{}), team.size)};
   }
 
  private:
   /// The lane is a higher digit of the position than the item, so the tree adds across the lanes first. At
   /// each step a lane hands half of its items to its partner, which halves the shuffles of the next step. The
   /// two halves are added as the recursion returns.
-  template <int Step, class V, int N>
-  static SOFTLY_DEVICE V fold_lanes(const Values<V, N>& terms) {
-    if constexpr (Step == 0) {
-      return fold<1>(terms, Plus{})[0];
-    } else if constexpr (N == 1) {
-      return Team{2 * Step}.reduce(terms[0], Plus{});
+  template <class V, int N>
+  static SOFTLY_DEVICE V fold_lanes(const Values<V, N>& terms, int lanes) {
+    if constexpr (N == 1) {
+      return Team{lanes}.reduce(terms[0], Plus{});
     } else {
-      const bool odd = (threadIdx.x & Step) != 0;
-      const V half = fold_lanes<Step / 2>(generate<N / 2>([&](int i) {
+      if (lanes == 1) return fold<1>(terms, Plus{})[0];
+      const int step = lanes >> 1;
+      const bool odd = (threadIdx.x & step) != 0;
+      const auto halves = generate<N / 2>([&](int i) {
         const V kept = odd ? terms[2 * i + 1] : terms[2 * i];
         const V given = odd ? terms[2 * i] : terms[2 * i + 1];
-        return kept + __shfl_xor_sync(kWholeWarp, given, Step);
-      }));
-      return half + __shfl_xor_sync(kWholeWarp, half, Step);
+        return kept + __shfl_xor_sync(kWholeWarp, given, step);
+      });
+      const V half = fold_lanes(halves, step);
+      return half + __shfl_xor_sync(kWholeWarp, half, step);
     }
   }
 };

@@ -15,10 +15,12 @@ struct Pieces {
   Phase phase;
   int groups;
   int count;  // pieces in a row, a block each
-  // Phase::reduce writes states here, [row][piece]. Phase::finish reads each row's ending, which has taken
-  // the place of its first state in the last level of the merge.
+  // Phase::reduce writes states here, [row][piece]. Phase::finish reads each row's whole state, which has
+  // taken the place of its first state in the last level of the merge.
   void* scratch;
   int states_per_row;
+  WideDivisor<uint32_t> by_groups;
+  WideDivisor<uint32_t> by_count;
 };
 
 struct Launch : Queue {
@@ -31,6 +33,22 @@ inline Grid grid_of(const Launch& call) {
   const RowPlan& plan = call.plan;
   return {plan.groups * call.pieces.count, plan.threads, plan.shared_bytes,
           plan.split ? 1 : call.pieces.count};
+}
+
+/// Enqueues all the launches of a plan. `launch_phase()` enqueues the strategy's kernel, and
+/// `launch_merges()` the merge of split rows. `scratch` has plan.scratch_bytes.
+template <class LaunchPhase, class LaunchMerges>
+void launch_phases(Launch& call, Phase first, bool reduces, void* scratch, LaunchPhase launch_phase,
+                   LaunchMerges launch_merges) {
+  const RowPlan& plan = call.plan;
+  check_blocks(call.extents.rows, call.extents.length, plan.groups * plan.pieces);
+  call.pieces = {first, int(plan.groups), int(plan.pieces), scratch, int(plan.pieces), {}, {}};
+  if (plan.groups > 1 && plan.pieces > 1) call.pieces.by_groups = WideDivisor<uint32_t>(plan.groups);
+  if (plan.pieces > 1) call.pieces.by_count = WideDivisor<uint32_t>(plan.pieces);
+  launch_phase();
+  if (first != Phase::reduce) return;
+  launch_merges();
+  if (!reduces) launch_phase();
 }
 
 }  // namespace softly::cuda

@@ -11,7 +11,8 @@ constexpr int kMergeThreads = 128;
 static_assert(kMostBlocks <= INT_MAX - RowPlan::kFanIn, "the pieces are rounded up to whole merges");
 
 /// One level, from `from_count` states a row to `to_count`. Each warp merges up to RowPlan::kFanIn of them.
-/// The last level writes the row's ending in place of its first state.
+/// The last level writes the results if each row has only a few, and otherwise the row's state in place of
+/// its first.
 template <class Op>
 __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
                                    int to_count) {
@@ -31,14 +32,15 @@ __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::S
     const int i = turn * kWarp + team.rank();
     states[i] = from[index * from_count + first + min(i, count - 1)];
   });
-  const typename Op::Row row(op, index);
+  typename Op::Row row(op, index);
   const State merged = row.merge(team, count, [&](int i) { return states[i]; });
   if (team.rank() != 0) return;
   if (to_count > 1) {
     from[op.problem.rows * from_count + warp] = merged;
+  } else if (op.reduces) {
+    row.write_reduction(merged);
   } else {
-    op.with_form(
-        [&](auto form) { from[index * from_count] = bit_cast<State>(row.finish(merged, form, true)); });
+    from[index * from_count] = merged;
   }
 }
 
@@ -49,10 +51,10 @@ void launch_merges(const Op& op, Launch& call) {
   for (;;) {
     auto* const level = static_cast<typename Op::State*>(pieces.scratch);
     const int merged = core::ceil_div(pieces.states_per_row, RowPlan::kFanIn);
-    const int64_t blocks = core::ceil_div<int64_t>(call.problem.rows * merged, kMergeThreads / kWarp);
+    const int64_t blocks = core::ceil_div<int64_t>(call.extents.rows * merged, kMergeThreads / kWarp);
     enqueue(merge_piece_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
     if (merged == 1) break;
-    pieces.scratch = level + call.problem.rows * pieces.states_per_row;
+    pieces.scratch = level + call.extents.rows * pieces.states_per_row;
     pieces.states_per_row = merged;
   }
   pieces.phase = Phase::finish;

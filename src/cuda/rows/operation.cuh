@@ -1,69 +1,94 @@
 // What the strategies expect of an operation. An operation is a kernel's argument, and says what is read,
 // reduced and written. A strategy says how a row reaches the threads. An operation has:
 //
-//   kStreams             how many inputs have an element at each position: x alone, or y and dy
-//   State                the mergeable summary of some of a row
-//   Ending               the few numbers that turn each element into its result, once the row is reduced
-//   padding()            an element that changes no state
-//   with_form(f)         calls f with the form: a Flag that says whether the result is a logarithm
+//   problem          the RowLayout of its arrays, as an Indexed one
+//   Element, W       the type of its inputs, and the working type
+//   kStreams         how many inputs have an element at each position; input(s) names each
+//   kReader          which options it has
+//   kInRegisters     whether long rows of it go to the register rows
+//   kArrays          how many arrays' elements it may hold at once, which sets a kernel's registers
+//   State            the mergeable summary of some of a row
+//   reduces          whether it has only a few results a row, and no output of the input's shape
+//   no_state()       that of no elements
+//   padding()        an element that changes no state
+//   reads_all(...)   whether each of some rows is to be read whole
+//   with_form(f)     calls f with the form: a Flag that says whether the result is a logarithm
 //   with_output_type(f)  calls f with a value of the output's type
-//   Row(op, index)       the arithmetic of one row
+//   Row(op, index)   the arithmetic of one row
 //
 // A Row has:
 //
-//   reduce, reduce_held  elements -> State; reduce_held leaves intermediate values in the registers
-//   merge                States -> State
-//   finish               State -> Ending; it also writes any output that has one value a row
-//   result, complete     an element, or its intermediate value, and the Ending -> the element's result
+//   span             the positions that may be read
+//   merge            States -> State
+//   earlier_state    the whole row's state, in a launch that does not reduce it
+//   write_reduction  the results of an operation that `reduces`, from that state
 //
-// With options it also has `options`, apply_options, options_change_nothing, excluded and needs_fix_up.
-// Softmax's Forward describes each.
+// For a share that lies in registers it has take, reduce_held, conclude and put, which transform_share()
+// calls. For a part that lies in shared memory it has prepare, reduce and write, which staged_rows() calls.
 #pragma once
 
 #include <algorithm>
 
-#include "cuda/rows/factors.cuh"
 #include "cuda/rows/lanes.cuh"
 #include "cuda/rows/plan.hpp"
 
 namespace softly::cuda {
 
-template <class T, Reader R, int Streams>
-struct OperationBase {
-  using Element = T;
-  using W = Work<T>;
-  static constexpr Reader kReader = R;
-  static constexpr bool kOptions = R != Reader::plain;
-  static constexpr int kStreams = Streams;
+SOFTLY_INLINE core::Operand input(int stream) {
+  return stream == 0 ? core::kInput : core::Operand{core::kUpstream};
+}
 
-  // A launch takes longer the more arguments it has, so the plain reader leaves the options' arrays out.
-  core::BasicRowProblem<kOptions ? core::kOperandCount : core::kPlainOperandCount> problem;
-  Factors<W> factors;
-  AddressRange readable[Streams];
-  bool reduces;
+/// The type of an operation's rows and positions.
+template <class Op>
+using IndexOf = std::conditional_t<Op::kReader == Reader::usual, int, int64_t>;
 
-  explicit OperationBase(const core::RowProblem& whole)
-      : factors(whole, rounds_logits(whole), whole.scale, whole.bias_scale), reduces(whole.reduces()) {
-    static_cast<core::Settings&>(problem) = whole;
-    problem.length = whole.length;
-    problem.rows = whole.rows;
-    problem.inner = whole.inner;
-    problem.axis_rank = whole.axis_rank;
-    problem.rank = whole.rank;
-    problem.evenly_spaced = whole.evenly_spaced;
-    std::copy_n(whole.array, std::size(problem.array), problem.array);
-    for (int d = 0; d < whole.rank; ++d) {
-      problem.dims[d].extent = whole.dims[d].extent;
-      std::copy_n(whole.dims[d].stride, std::size(problem.array), problem.dims[d].stride);
+/// A RowLayout that finds rows and elements by the terms of step_of(), with no instruction that divides.
+/// `Short` promises that it has short steps. The operands then share a row's quotients.
+template <class Layout, bool Short>
+class Indexed : public Layout {
+ public:
+  explicit Indexed(const Layout& layout) : Layout(layout), short_(have_short_steps(layout)) {
+    int64_t rows = 1;
+    for (int d = layout.axis_rank; short_ && d < layout.rank; ++d) {
+      const int term = d - layout.axis_rank;
+      for (int o = 0; o < Layout::kOperands; ++o)
+        steps_[o][term] = int(step_of(layout, o, d, layout.axis_rank));
+      if (term > 0) quotients_[term - 1] = WideDivisor<uint32_t>(std::max<int64_t>(rows, 2));
+      rows *= layout.dims[d].extent;
     }
-    for (int s = 0; s < Streams; ++s) readable[s] = address_range(whole, input(s));
+    if (short_ && layout.axis_rank == 1) return;
+    for (int d = 0; d < layout.rank; ++d)
+      extents_[d] = WideDivisor<uint64_t>(std::max<int64_t>(layout.dims[d].extent, 2));
   }
 
-  static SOFTLY_INLINE core::Operand input(int stream) {
-    return stream == 0 ? core::kInput : core::kUpstream;
+  [[nodiscard]] SOFTLY_DEVICE int64_t row_offset(core::Operand operand, int64_t row) const {
+    if (!Short && __builtin_expect(!short_, 0)) return offset(operand, row, this->axis_rank, this->rank);
+    int64_t sum = int64_t{int(row)} * steps_[operand][0];
+    unrolled<kShortTerms - 1>(
+        [&](int d) { sum += int64_t{int(quotients_[d].divide(uint32_t(row)))} * steps_[operand][d + 1]; });
+    return sum;
   }
 
-  [[nodiscard]] SOFTLY_DEVICE Dtype output_type() const { return problem.array[core::kOutput].dtype; }
+  [[nodiscard]] SOFTLY_DEVICE int64_t element_offset(core::Operand operand, int64_t position) const {
+    return offset(operand, position, 0, this->axis_rank);
+  }
+
+ private:
+  [[nodiscard]] SOFTLY_DEVICE int64_t offset(core::Operand operand, uint64_t index, int first,
+                                             int end) const {
+    int64_t sum = int64_t(index) * this->dims[first].stride[operand];
+#pragma unroll 1
+    for (int d = first + 1; d < end; ++d) {
+      index = extents_[d - 1].divide(index);
+      sum += int64_t(index) * step_of(*this, operand, d, first);
+    }
+    return sum;
+  }
+
+  bool short_;
+  WideDivisor<uint32_t> quotients_[kShortTerms - 1];
+  int steps_[Layout::kOperands][kShortTerms] = {};
+  WideDivisor<uint64_t> extents_[SOFTLY_MAX_RANK + 2];
 };
 
 }  // namespace softly::cuda

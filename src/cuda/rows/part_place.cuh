@@ -1,4 +1,4 @@
-// Divides a long row among the teams of a block or a cluster, and merges their states. Each block has a piece
+// Divides a row among the teams of a block or a cluster, and merges their states. Each block has a piece
 // of the row, and each of its teams a part of that piece.
 #pragma once
 
@@ -7,73 +7,104 @@
 
 namespace softly::cuda {
 
-/// Which part this thread's team has. Every thread of the block constructs it, and later calls merge(). In a
-/// cluster, the first 8 bytes of shared memory are the mbarrier that counts the arriving states.
-template <class Op, int Lanes>
-class PartPlace {
-  using State = typename Op::State;
+/// The blocks of a cluster, and the mbarrier in the first 8 bytes of shared memory that counts the states
+/// that they send each other.
+struct Cluster {
+  int blocks;
 
- public:
-  int team;  // in the block
-  int part;  // of the block's piece of the row
-  int piece;
-  int64_t row;
-  bool present;   // a team past the last row has an empty part, and stays for the shuffles
-  int64_t first;  // the part's first position
-  int count;
-
-  SOFTLY_DEVICE PartPlace(const Op& op, const StagedRows& shape, const Pieces& pieces)
-      : shape_(shape), blocks_(pieces.phase == Phase::whole ? pieces.count : 1) {
-    const BlockPlace block = BlockPlace::pieces_first(pieces);
-    team = threadIdx.x / Lanes;
-    part = shape.parts == 1 ? 0 : team;
-    piece = block.piece;
-    row = shape.parts == 1 ? int64_t(block.group) * (blockDim.x / Lanes) + team : block.group;
-    present = row < op.problem.rows;
-    row = min(row, op.problem.rows - 1);
-    first = (int64_t(piece) * shape.parts + part) * shape.part_length;
-    count = present ? int(max(int64_t(0), min(op.problem.length - first, int64_t(shape.part_length)))) : 0;
-    if (blocks_ == 1) return;
+  /// Every thread of the block constructs it. Each block of a cluster will be sent `bytes` by each.
+  SOFTLY_DEVICE Cluster(const Pieces& pieces, int bytes)
+      : blocks(pieces.phase == Phase::whole ? pieces.count : 1) {
+    if (blocks == 1) return;
     if (threadIdx.x == 0) {
       arrived().set_up();
-      arrived().expect(blocks_ * shape.parts * sizeof(State));
+      arrived().expect(blocks * bytes);
     }
     cluster::arrive_started();
   }
 
-  /// Whether this is the first thread of the block's piece of its row.
-  [[nodiscard]] SOFTLY_DEVICE bool leads() const { return present && part == 0 && Team{Lanes}.rank() == 0; }
+  static SOFTLY_DEVICE cluster::Mbarrier arrived() { return {shared_memory<uint64_t>()}; }
+};
 
-  /// Whether this is the first of the teams that merge() covers.
-  [[nodiscard]] SOFTLY_DEVICE bool gathers() const { return part == 0 && (blocks_ == 1 || piece == 0); }
+/// Which part this thread's team has. Every thread of the block constructs it, and later merges.
+template <class Op>
+class PartPlace {
+  using State = typename Op::State;
+  using Index = IndexOf<Op>;
 
-  /// Merges the states of all the row's parts in this block or cluster. Each team sends its `own` to every
-  /// block through DSMEM, and all then merge in the same order. Without `for_all`, only the team that
-  /// gathers() gets the result, and the others need not wait.
-  [[nodiscard]] SOFTLY_DEVICE State merge(const typename Op::Row& operation, const State& own,
-                                          bool for_all = true) const {
-    if (blocks_ * shape_.parts == 1) return own;
-    State* const states = shared_memory<State>(shape_.states_offset);
-    const int rank = Team{Lanes}.rank();
-    if (blocks_ > 1) {
-      cluster::wait();  // no state may be sent to a block that has not set up its mbarrier
-      if (rank < (for_all ? blocks_ : 1))
-        cluster::send(rank, states + piece * shape_.parts + part, own, arrived());
-      if (!for_all && !gathers()) return own;
-      arrived().await();  // no team may read a state before it has arrived
-    } else {
-      if (rank == 0) states[part] = own;
-      __syncthreads();  // no team may read a state before it is written
-      if (!for_all && !gathers()) return own;
+ public:
+  Team team;
+  int part;  // of the block's piece of the row
+  int piece;
+  Index row;
+  bool present;  // a team past the last row has an empty part, and stays for the shuffles
+  Index first;   // the part's first position
+  int count;
+
+  SOFTLY_DEVICE PartPlace(const core::Extents& problem, const Parts& parts, const Pieces& pieces, Team team)
+      : team(team), parts_(parts), pieces_(pieces), cluster_(pieces, parts.count * sizeof(State)) {
+    const BlockPlace block = BlockPlace::pieces_first(pieces);
+    const int shift = log2_of(team.size);
+    const int in_block = int(threadIdx.x >> shift);
+    part = parts.count == 1 ? 0 : in_block;
+    piece = block.piece;
+    row = parts.count == 1 ? Index{block.group} * int(blockDim.x >> shift) + in_block : block.group;
+    present = row < Index(problem.rows);
+    row = min(row, Index(problem.rows) - 1);
+    first = (Index{piece} * parts.count + part) * parts.length;
+    count = present ? int(max(Index{0}, min(Index(problem.length) - first, Index{parts.length}))) : 0;
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE int64_t in_row() const { return int64_t{piece} * parts_.count + part; }
+  [[nodiscard]] SOFTLY_DEVICE int64_t parts_in_row() const { return int64_t{pieces_.count} * parts_.count; }
+
+  /// Whether this team has the first part of a row.
+  [[nodiscard]] SOFTLY_DEVICE bool leads() const { return present && part == 0 && piece == 0; }
+
+  /// Whether this is the first of the teams that this launch merges.
+  [[nodiscard]] SOFTLY_DEVICE bool gathers() const {
+    return part == 0 && (cluster_.blocks == 1 || piece == 0);
+  }
+
+  /// Whether the team has only some of its row.
+  [[nodiscard]] SOFTLY_DEVICE bool needed() const { return parts_.count > 1 || pieces_.count > 1; }
+
+  /// Turns the team's state into the whole row's. It returns false in the first launch of a split row, which
+  /// leaves its piece's state in scratch memory. Without `for_all` it also does in all but the team that
+  /// gathers(), and those need not wait.
+  template <class Row>
+  [[nodiscard]] SOFTLY_DEVICE bool operator()(const Row& operation, State& state, bool for_all = true) const {
+    if (pieces_.phase == Phase::finish) {
+      state = operation.earlier_state(pieces_);
+      return true;
     }
-    return operation.merge(Team{Lanes}, blocks_ * shape_.parts, [&](int i) { return states[i]; });
+    for_all &= pieces_.phase == Phase::whole;
+    if (cluster_.blocks * parts_.count > 1) {
+      // Each team sends its state to every block through DSMEM, and all then merge in the same order.
+      State* const states = shared_memory<State>(parts_.states_offset);
+      const int rank = Team{kWarp}.rank();
+      if (cluster_.blocks > 1) {
+        cluster::wait();  // no state may be sent to a block that has not set up its mbarrier
+        if (rank < (for_all ? cluster_.blocks : 1))
+          cluster::send(rank, states + piece * parts_.count + part, state, Cluster::arrived());
+        if (!for_all && !gathers()) return false;
+        Cluster::arrived().await();  // no team may read a state before it has arrived
+      } else {
+        if (rank == 0) states[part] = state;
+        __syncthreads();  // no team may read a state before it is written
+        if (!for_all && !gathers()) return false;
+      }
+      state = operation.merge(Team{kWarp}, cluster_.blocks * parts_.count, [&](int i) { return states[i]; });
+    }
+    if (pieces_.phase == Phase::reduce && present && team.rank() == 0)
+      leave_state(pieces_, row, piece, state);
+    return pieces_.phase == Phase::whole;
   }
 
  private:
-  static SOFTLY_DEVICE cluster::Mbarrier arrived() { return {shared_memory<uint64_t>()}; }
-
-  const StagedRows& shape_;
-  int blocks_;
+  const Parts& parts_;
+  const Pieces& pieces_;
+  Cluster cluster_;
 };
 
 }  // namespace softly::cuda

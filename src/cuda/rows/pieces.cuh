@@ -14,12 +14,12 @@ struct BlockPlace {
   int piece;
 
   static SOFTLY_DEVICE BlockPlace pieces_first(const Pieces& pieces) {
-    const unsigned group = pieces.count == 1 ? index(pieces) : index(pieces) / pieces.count;
+    const unsigned group = pieces.count == 1 ? index(pieces) : pieces.by_count.divide(index(pieces));
     return {int(group), int(index(pieces) - group * pieces.count)};
   }
 
   static SOFTLY_DEVICE BlockPlace groups_first(const Pieces& pieces) {
-    const unsigned piece = pieces.count == 1 ? 0 : index(pieces) / pieces.groups;
+    const unsigned piece = pieces.groups == 1 ? index(pieces) : pieces.by_groups.divide(index(pieces));
     return {int(index(pieces) - piece * pieces.groups), int(piece)};
   }
 
@@ -36,10 +36,10 @@ SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int piece, con
   static_cast<State*>(pieces.scratch)[row * pieces.count + piece] = state;
 }
 
-/// In Phase::finish, the ending that the merge has left for a row.
-template <class Op>
-SOFTLY_DEVICE typename Op::Ending fetch_ending(const Pieces& pieces, int64_t row) {
-  return static_cast<const typename Op::Ending*>(pieces.scratch)[row * pieces.states_per_row];
+/// In Phase::finish, the state that the merge has left for a row.
+template <class State>
+SOFTLY_DEVICE State merged_state(const Pieces& pieces, int64_t row) {
+  return static_cast<const State*>(pieces.scratch)[row * pieces.states_per_row];
 }
 
 }  // namespace softly::cuda

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 
 #include "cuda/rows/planner.hpp"
 #include "cuda/rows/tuning.hpp"
@@ -11,27 +12,40 @@ namespace softly::cuda {
 
 using core::RowProblem;
 
-bool is_general(const RowProblem& problem) {
-  return core::has_options(problem) ||
-         !(work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()
-                                   : detail::split_scale<float>(problem.scale).plain());
-}
-
 bool steps_in_packs(const RowProblem& problem, core::Operand operand, int along) {
   const core::Array& array = problem.array[operand];
+  const int size = core::size_of(array.dtype);
   auto bits = reinterpret_cast<uintptr_t>(array.data);
   for (int d = 0; d < problem.rank; ++d) {
-    if (d != along) bits |= problem.dims[d].stride[operand] * core::size_of(array.dtype);
+    if (d != along) bits |= problem.dims[d].stride[operand] * size;
   }
-  return bits % 16 == 0;
+  return (bits & (std::min(16, 16 * size / element_size(problem)) - 1)) == 0;
 }
 
-void make_split(RowPlan& plan, const RowProblem& problem) {
+bool whole_aligned_packs(const RowProblem& problem) {
+  return problem.length > 0 && problem.length * element_size(problem) % 16 == 0 &&
+         all_arrays(problem,
+                    [&](core::Operand operand) {
+                      return problem.contiguous_rows(operand) && steps_in_packs(problem, operand, 0);
+                    }) &&
+         !is_scattered(problem, 1);
+}
+
+bool is_scattered(const RowProblem& problem, int step) {
+  const Dtype bias = problem.array[core::kBias].dtype;
+  const bool usual_bias = bias == core::kAbsent || bias == problem.array[core::kInput].dtype ||
+                          core::size_of(bias) == work_size(problem);
+  return problem.axis_rank > 1 || !usual_bias || !all_arrays(problem, [&](core::Operand operand) {
+           return std::abs(problem.dims[0].stride[operand]) <= INT32_MAX / step;
+         });
+}
+
+void make_split(RowPlan& plan, const RowProblem& problem, const Demands& demands) {
   plan.split = true;
   int64_t states = plan.pieces;
   for (int64_t level = states; level > RowPlan::kFanIn; states += level)
     level = core::ceil_div<int64_t>(level, RowPlan::kFanIn);
-  plan.scratch_bytes = size_t(problem.rows * states * state_size(problem));
+  plan.scratch_bytes = size_t(problem.rows * states * demands.state_size);
 }
 
 bool aligned_alike(const RowProblem& problem) {
@@ -66,15 +80,63 @@ static RowPlan plan_sum(const RowProblem& problem) {
           .groups = core::ceil_div<int64_t>(problem.rows, threads / down)};
 }
 
+/// The register rows and the tiled rows add a short row in the same order, so this choice may follow
+/// alignment and strides.
+static RowPlan plan_short_rows(const RowProblem& problem, const Demands& demands, const Limits& limits) {
+  const auto length = unsigned(problem.length);
+  const bool in_packs =
+      whole_aligned_packs(problem) &&
+      (demands.reader != Reader::plain || length >= tuning::kLeastRegisterFill * std::bit_ceil(length) ||
+       tile_conflicts(problem) > tuning::kBearableConflicts);
+  return (in_packs || !can_tile(problem) ? plan_register_rows : plan_tiled_rows)(problem, demands, limits);
+}
+
+RowPlan plan(const RowProblem& problem, const Demands& demands, const Limits& limits) {
+  const int size = element_size(problem);
+  const bool is_short = problem.length <= tuning::longest_short_row(size);
+  if (problem.inner == 1) {
+    if (is_short) return plan_short_rows(problem, demands, limits);
+    return (demands.reader == Reader::general ? plan_register_rows : plan_staged_rows)(problem, demands,
+                                                                                       limits);
+  }
+  if (demands.reader == Reader::plain && tuning::stages_columns(problem.inner * size))
+    return plan_staged_columns(problem, demands, limits);
+  if (is_short && tuning::tiles_tables(problem.length, problem.inner * size))
+    return plan_short_rows(problem, demands, limits);
+  return plan_register_columns(problem, demands, limits);
+}
+
+static bool has_plain_scale(const RowProblem& problem) {
+  return work_size(problem) == 8 ? detail::split_scale<double>(problem.scale).plain()
+                                 : detail::split_scale<float>(problem.scale).plain();
+}
+
+static Reader reader_of(const RowProblem& problem) {
+  if (!has_plain_scale(problem) || problem.softcap > 0 || problem.has(core::kScale) ||
+      problem.has(core::kBias) || problem.has(core::kWhere))
+    return Reader::general;
+  return core::has_options(problem) ? Reader::per_row : Reader::plain;
+}
+
+static bool has_usual_options(const RowProblem& problem) {
+  const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestOrdinaryScale; };
+  const bool caps = problem.softcap > 0;
+  const int64_t first_query = reinterpret_cast<intptr_t>(problem.array[core::kQuery].data);
+  if (problem.has(core::kScale) || problem.has(core::kBiasScale) ||
+      std::max(problem.window, first_query + 1) >= kMostShortIndex || !have_short_steps(problem))
+    return false;
+  if (!problem.has(core::kBias)) return has_plain_scale(problem);
+  const bool alike = problem.array[core::kBias].dtype == problem.array[core::kInput].dtype;
+  return ordinary(problem.scale) && ordinary(problem.bias_scale) &&
+         (!caps || (alike && problem.softcap <= FLT_MAX));
+}
+
 RowPlan plan(const RowProblem& problem, const Limits& limits) {
   if (problem.pass == core::Pass::sum) return plan_sum(problem);
-  if (problem.inner > 1) {
-    const bool staged = tuning::stages_columns(problem.inner * element_size(problem)) && !is_general(problem);
-    return staged ? plan_staged_columns(problem, limits) : plan_tiled_columns(problem, limits);
-  }
-  const bool fits_a_warp = problem.length <= tuning::longest_short_row(element_size(problem));
-  return fits_a_warp && !is_general(problem) ? plan_short_rows(problem, limits)
-                                             : plan_long_rows(problem, limits);
+  const Reader reader = reader_of(problem);
+  // Plain rows, whose small calls are the most frequent, have no use for the answer.
+  const bool usual = (reader != Reader::plain || problem.inner > 1) && has_usual_options(problem);
+  return plan(problem, {reader, usual, (problem.from_result() ? 1 : 2) * work_size(problem)}, limits);
 }
 
 }  // namespace softly::cuda

@@ -5,103 +5,146 @@
 //   team   the lanes of one warp that share a row
 //   piece  a contiguous range of a row that one block (for segments, one warp) reduces to a mergeable state
 //   part   one team's share of a piece
+//   share  the elements of a row that one thread holds in its registers, each in a slot
 //   tile   elements of one or several rows that are staged in shared memory together
 //   span   the positions of a row that `lengths`, `causal` and `window` keep
 //   table  rows that lie side by side when the axis is strided; each is one of the table's columns
 #pragma once
 
+#include <cstdlib>
 #include <string>
 #include <variant>
 
 #include "core/problem.hpp"
+#include "cuda/rows/divisor.hpp"
 #include "cuda/runtime/limits.hpp"
 
 namespace softly::cuda {
 
-/// Which options a kernel is compiled with. Each reader costs more instructions than the one before.
+/// Which options an operation has. Each reader costs more instructions than the one before.
 enum class Reader : uint8_t {
-  plain,   // one positive scale
-  masked,  // attention's usual ones: any exclusion, and a bias with one ordinary scale
-  general  // all of them, as run-time flags
+  plain,    // one positive scale
+  per_row,  // also those that change no element: a span and a sink
+  usual,    // also `where`, a bias and a softcap, with one ordinary scale, in arrays that have_short_steps()
+  general   // all of them, in any arrays
 };
 
 /// How packs get from global to shared memory: through registers, by cp.async, or by the TMA.
 enum class Copy : uint8_t { plain, asynchronous, bulk };
 
-/// Short rows of whole aligned packs, straight into registers.
-struct RegisterRows {
-  int lanes;  // that share a row
-  int packs;  // in each lane
+/// With s the strides of some dims and e their extents, the offset of index i is
+///
+///     i * s0 + i / e0 * (s1 - s0 * e0) + i / (e0 * e1) * (s2 - s1 * e1) + ...
+///
+/// This gives the factor of dim `d`'s term, where dim `first` is s0's.
+template <int N>
+SOFTLY_INLINE int64_t step_of(const core::RowLayout<N>& layout, core::Operand operand, int d, int first) {
+  const auto& dims = layout.dims;
+  return dims[d].stride[operand] - (d > first ? dims[d - 1].stride[operand] * dims[d - 1].extent : 0);
+}
+
+/// Whether a row's offset has up to kShortTerms such terms, and all their factors, all rows and all positions
+/// fit 32 bits with room to spare.
+constexpr int kShortTerms = 3;
+constexpr int kMostShortIndex = 1 << 29;
+
+template <int N>
+bool have_short_steps(const core::RowLayout<N>& layout) {
+  bool fit = layout.rank - layout.axis_rank <= kShortTerms && layout.rows < kMostShortIndex &&
+             layout.length < kMostShortIndex;
+  for (int d = layout.axis_rank; fit && d < layout.rank; ++d) {
+    for (int o = 0; o < N; ++o) fit &= std::abs(step_of(layout, o, d, layout.axis_rank)) <= INT32_MAX;
+  }
+  return fit;
+}
+
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t end;
+
+  /// Makes it cover `extent` copies of itself, `stride` bytes apart.
+  void extend(int64_t extent, int64_t stride) { (stride < 0 ? begin : end) += (extent - 1) * stride; }
 };
+
+/// The addresses from an operand's lowest byte to its highest. All of them lie in the operand's allocation,
+/// so a kernel may read them even where they are no elements.
+AddressRange address_range(const core::RowProblem& problem, core::Operand operand);
 
 constexpr int kMostStreams = 2;
 
-/// Where one operand's tile lies in shared memory, and how it is copied. A tile is a stack of ranges: rows
-/// for the tiled rows, and for the tiled columns all the columns' elements at one position.
-struct TileLayout {
-  int offset = 0;           // in bytes, like the pitch
-  int pitch = 0;            // from one range to the next
-  bool contiguous = false;  // a range's elements are adjacent
-  bool flat = false;        // and so are the ranges, which then move as one
-  int movers = 1;           // the threads that move a range
+/// How the teams of a block divide their piece of a row.
+struct Parts {
+  int lanes;          // in a team
+  int count;          // with 1, each team of the block has its own row
+  int length;         // in elements
+  int states_offset;  // in shared memory, after the mbarriers
 };
 
-/// Any other short rows. Each warp stages its rows in shared memory, and its lanes take elements in turn.
+/// Rows that go straight into registers, a part to each team.
+struct RegisterRows {
+  Parts parts;
+  int width;       // the elements that move as one: a pack, or 1
+  int slots;       // the most elements in a lane
+  Divisor step;    // from a lane's elements to its next ones
+  bool scattered;  // no 32-bit stride leads from element to element, or a bias has an unusual type
+  int rows_ahead;  // how far ahead the row is that a team prefetches, or 0
+};
+
+/// Where one operand's tile lies in shared memory, and how it is copied. A tile is a stack of ranges, each of
+/// which is a row or a whole table.
+struct TileLayout {
+  core::Operand operand;
+  bool staged;  // otherwise the operand is absent, or is read where it lies
+  bool flat;    // the ranges are adjacent, and move as one
+  int size;     // of an element; in bytes, like the offset and the pitch
+  int offset;
+  int pitch;   // from one range to the next
+  int movers;  // the threads that move a range by itself
+  AddressRange readable;
+};
+
+/// Short rows that are not whole packs, and small tables. Each warp stages some in shared memory, and its
+/// lanes take elements in turn.
 struct TiledRows {
-  int lanes;      // that share a row
+  /// After the streams come `where`, and the bias or the logits that a softcap's slope needs.
+  enum : uint8_t { kFlags = kMostStreams, kReals, kInputs };
+
+  Divisor lanes;  // that share a row
   int slots;      // the most elements in a lane
+  Divisor width;  // the rows in a range
+  int rows;       // of a warp
   int turns;      // rows that each team takes, one after another
   int team_step;  // team t has row t * team_step + turn * turn_step
   int turn_step;
   int warp_bytes;
-  TileLayout inputs[kMostStreams];
+  bool even;  // in the streams and the output, each range is a pitch after the last; otherwise its alignment
+              // shifts it
+  TileLayout inputs[kInputs];
   TileLayout output;  // lies over the first input, and never overtakes its unread rows
   Copy copy;
 };
 
-/// Long rows. Each team of lanes stages one part of a row in shared memory and passes over it three times.
+/// Long rows whose elements need no options. Each warp stages one part of a row in shared memory and passes
+/// over it three times.
 struct StagedRows {
-  int lanes;          // in a team
-  int parts;          // in a piece; with 1, each team of the block has its own row
-  int part_length;    // in elements
-  int part_bytes;     // shared memory for one part of one input
-  int team_bytes;     // and for all that one team stages
-  int states_offset;  // in shared memory, after the mbarriers
+  Parts parts;
+  int part_bytes;  // shared memory for one part of one input
   int parts_offset;
+  AddressRange readable[kMostStreams];
   Copy copy;
 };
 
-/// Long 16-bit rows with a bias or `where`, all in whole aligned packs. They have the pieces and parts of
-/// staged rows, but each part stays in registers.
-struct HeldRows {
-  static constexpr int kPacks = 8;  // in each lane
-  static constexpr int kPartLength = kPacks * 8 * kWarp;
-  StagedRows staged;
-  int rows_ahead;  // how far ahead the row is that a block prefetches
-};
-
-/// A strided axis. A block stages a tile of adjacent rows, which lie side by side like the columns of a
-/// table.
-struct TiledColumns {
-  int lanes;  // that share a column
-  int slots;  // the most elements in a lane
+/// A strided axis, straight into registers. Threads go across adjacent rows, which lie side by side like the
+/// columns of a table, and down them.
+struct RegisterColumns {
+  Divisor across;
+  Divisor down;
+  int slots;  // the most elements in a thread
   int piece_length;
-  int width;                  // a table's columns in one tile
-  int tiles_across;           // that cover a table's width
-  int tables;                 // in one tile; more than 1 only if they are whole and flat
-  uint32_t table_reciprocal;  // 2^32 / width, rounded up, or 0 for one table
-  TileLayout inputs[kMostStreams];
-  TileLayout output;
-  int barrier_offset;
-  int prefetch;    // how many tiles ahead the first reading of a flat table looks, or 0
-  bool kept_only;  // each column is fetched by itself, and only what lies in its span
-  Copy copy;
+  bool scattered;  // as in RegisterRows
 };
 
-/// A few short columns, where latency is all that counts: a block each, straight into registers.
-struct SpreadColumns {};
-
-/// A strided axis whose columns come in whole packs. Each thread stages a pack of them at several positions.
+/// Plain columns that come in whole packs. Each thread stages a pack of them at several positions.
 struct StagedColumns {
   int across;          // threads across a tile; the rest of the block goes down it
   int turns;           // positions that each thread takes
@@ -120,8 +163,7 @@ struct Sum {
 };
 
 struct RowPlan {
-  std::variant<RegisterRows, TiledRows, StagedRows, HeldRows, TiledColumns, SpreadColumns, StagedColumns, Sum>
-      strategy;
+  std::variant<RegisterRows, TiledRows, StagedRows, RegisterColumns, StagedColumns, Sum> strategy;
   Reader reader = Reader::plain;
   int threads = 0;
   int shared_bytes = 0;
@@ -130,28 +172,26 @@ struct RowPlan {
   bool split = false;  // the row is too long for the chip, and is read twice
 
   // When a row is split, each piece leaves a state in scratch memory. Each further launch merges `kFanIn`
-  // states into one, and the last leaves the row's ending for the second reading.
+  // states into one, and the last leaves the row's state for the second reading.
   static constexpr int kFanIn = 256;
   size_t scratch_bytes = 0;
 };
 
-RowPlan plan(const core::RowProblem& problem, const Limits& limits);
-
-std::string explain(const core::RowProblem& problem, const RowPlan& plan);
-
 /// With scales up to this, a quarter of x * scale + bias * bias_scale cannot overflow.
 constexpr double kLargestOrdinaryScale = 2;
 
-struct AddressRange {
-  uintptr_t begin;
-  uintptr_t end;
-
-  /// Makes it cover `extent` copies of itself, `stride` bytes apart.
-  void extend(int64_t extent, int64_t stride) { (stride < 0 ? begin : end) += (extent - 1) * stride; }
+/// What the planner has to know of an operation, beside its arrays.
+struct Demands {
+  Reader reader;  // never Reader::usual
+  bool usual;     // whether that may stand in for it
+  int state_size;
 };
 
-/// The addresses from an operand's lowest byte to its highest. All of them lie in the operand's allocation,
-/// so a kernel may read them even where they are no elements.
-AddressRange address_range(const core::RowProblem& problem, core::Operand operand);
+RowPlan plan(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+
+/// For a pass of softmax.
+RowPlan plan(const core::RowProblem& problem, const Limits& limits);
+
+std::string explain(const core::Extents& problem, const RowPlan& plan);
 
 }  // namespace softly::cuda

@@ -13,14 +13,15 @@ using core::ceil_div;
 using core::RowProblem;
 
 bool aligned_packs(const RowProblem& problem, core::Operand operand) {
-  return adjacent_columns(problem, operand) &&
-         across_table(problem).extent * element_size(problem) % 16 == 0 &&
+  const core::Dim& across = problem.dims[problem.axis_rank];
+  return problem.axis_rank == 1 && across.stride[operand] == 1 &&
+         across.extent * element_size(problem) % 16 == 0 &&
          steps_in_packs(problem, operand, problem.axis_rank);
 }
 
 }  // namespace
 
-RowPlan plan_staged_columns(const RowProblem& problem, const Limits& limits) {
+RowPlan plan_staged_columns(const RowProblem& problem, const Demands& demands, const Limits& limits) {
   const int size = element_size(problem);
   const int64_t length = problem.length;
   const int streams = stream_count(problem);
@@ -45,7 +46,7 @@ RowPlan plan_staged_columns(const RowProblem& problem, const Limits& limits) {
 
   const int columns = across * 16 / size;
   const int warps_down = threads / std::max(kWarp, across);
-  const int one_state_each = warps_down > 1 || pieces > 1 ? columns * state_size(problem) : 0;
+  const int one_state_each = warps_down > 1 || pieces > 1 ? columns * demands.state_size : 0;
   const int tile_bytes = turns * streams * threads * 16;
   const bool aligned_input =
       all_inputs(problem, [&](core::Operand operand) { return aligned_packs(problem, operand); });
@@ -63,7 +64,7 @@ RowPlan plan_staged_columns(const RowProblem& problem, const Limits& limits) {
                .shared_bytes = shape.endings_offset + one_state_each,
                .groups = ceil_div<int64_t>(problem.rows, columns),
                .pieces = pieces};
-  if (split) make_split(plan, problem);
+  if (split) make_split(plan, problem, demands);
   return plan;
 }
 

@@ -5,10 +5,17 @@
 
 namespace softly::cuda {
 
-RowPlan plan_short_rows(const core::RowProblem& problem, const Limits& limits);
-RowPlan plan_long_rows(const core::RowProblem& problem, const Limits& limits);
-RowPlan plan_staged_columns(const core::RowProblem& problem, const Limits& limits);
-RowPlan plan_tiled_columns(const core::RowProblem& problem, const Limits& limits);
+RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+RowPlan plan_tiled_rows(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+RowPlan plan_staged_rows(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+RowPlan plan_staged_columns(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+
+/// Whether the tiled rows can take short rows or small tables that lie as these do.
+bool can_tile(const core::RowProblem& problem);
+
+/// The ways of the worst bank conflict in a tile of dense short rows.
+int tile_conflicts(const core::RowProblem& problem);
 
 /// Tiles start on multiples of this. The TMA divides a copy at the lines of shared memory, so a tile that
 /// started between two would split sectors of global memory.
@@ -20,9 +27,6 @@ inline int element_size(const core::RowProblem& problem) {
   return core::size_of(problem.array[core::kInput].dtype);
 }
 inline int work_size(const core::RowProblem& problem) { return element_size(problem) == 8 ? 8 : 4; }
-inline int state_size(const core::RowProblem& problem) {
-  return (problem.from_result() ? 1 : 2) * work_size(problem);
-}
 inline int stream_count(const core::RowProblem& problem) { return problem.from_result() ? 2 : 1; }
 inline core::Operand stream(int index) { return index == 0 ? core::kInput : core::kUpstream; }
 
@@ -41,9 +45,6 @@ constexpr Copy best_copy(const Limits& limits) {
 /// Whether each element of the output lies as far past a multiple of 16 bytes as its input does.
 bool aligned_alike(const core::RowProblem& problem);
 
-/// Whether the problem needs the kernels that have the options.
-bool is_general(const core::RowProblem& problem);
-
 template <class Test>
 bool all_inputs(const core::RowProblem& problem, Test test) {
   return test(core::kInput) && (!problem.from_result() || test(core::kUpstream));
@@ -55,19 +56,30 @@ bool all_streams(const core::RowProblem& problem, Test test) {
   return all_inputs(problem, test) && (problem.reduces() || test(core::kOutput));
 }
 
-/// Whether an operand's address, and its stride in every dim but `along`, are multiples of 16 bytes.
-bool steps_in_packs(const core::RowProblem& problem, core::Operand operand, int along);
-
-/// The fastest inner dim: the columns of one table.
-inline const core::Dim& across_table(const core::RowProblem& problem) {
-  return problem.dims[problem.axis_rank];
+/// The same, and for the options that have a value for each element.
+template <class Test>
+bool all_arrays(const core::RowProblem& problem, Test test) {
+  const auto given = [&](core::Operand operand) { return !problem.has(operand) || test(operand); };
+  return all_streams(problem, test) && given(core::kBias) && given(core::kWhere) && given(core::kSource);
 }
 
-inline bool adjacent_columns(const core::RowProblem& problem, core::Operand operand) {
-  return problem.axis_rank == 1 && across_table(problem).stride[operand] == 1;
+/// Whether an operand's address, and its stride in every dim but `along`, are aligned for as many elements as
+/// a pack of the input has.
+bool steps_in_packs(const core::RowProblem& problem, core::Operand operand, int along);
+
+/// Whether short rows, or the parts of long ones, are whole aligned packs in every array.
+bool whole_aligned_packs(const core::RowProblem& problem);
+
+/// Whether a thread that takes every `step`-th element needs the slow way to reach them.
+bool is_scattered(const core::RowProblem& problem, int step);
+
+/// The reader for a strategy that holds rows in registers, and has no plain kernel for this one. f64 has so
+/// many bytes to move that the general reader keeps up.
+inline Reader reader_in_registers(const core::RowProblem& problem, const Demands& demands, bool scattered) {
+  return demands.usual && !scattered && element_size(problem) < 8 ? Reader::usual : Reader::general;
 }
 
 /// Marks a plan as split, and sizes its scratch memory.
-void make_split(RowPlan& plan, const core::RowProblem& problem);
+void make_split(RowPlan& plan, const core::RowProblem& problem, const Demands& demands);
 
 }  // namespace softly::cuda

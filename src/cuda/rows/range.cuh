@@ -34,15 +34,14 @@ SOFTLY_DEVICE auto contiguous_range(T* begin, int count) {
 }
 
 /// Where a row starts in an operand.
-template <class T, class RowProblem>
-SOFTLY_DEVICE T* row_start(const RowProblem& problem, Operand operand, int64_t row) {
+template <class T, class Problem>
+SOFTLY_DEVICE T* row_start(const Problem& problem, Operand operand, int64_t row) {
   return static_cast<T*>(problem.array[operand].data) + problem.row_offset(operand, row);
 }
 
 /// Elements of a row, from position `first`. In a dense operand they may continue into the next rows.
-template <class T, class RowProblem>
-SOFTLY_DEVICE auto row_range(const RowProblem& problem, Operand operand, int64_t row, int64_t first,
-                             int count) {
+template <class T, class Problem>
+SOFTLY_DEVICE auto row_range(const Problem& problem, Operand operand, int64_t row, int64_t first, int count) {
   T* const start = row_start<T>(problem, operand, row);
   const auto scattered = [&problem, operand, start, first](int j) {
     return start + problem.element_offset(operand, first + j);

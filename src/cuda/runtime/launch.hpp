@@ -10,9 +10,9 @@
 
 namespace softly::cuda {
 
-/// The stream that a call's kernels go to. The problem is there for the message of check_blocks().
+/// The stream that a call's kernels go to. The extents are there for the message of check_blocks().
 struct Queue {
-  const core::RowProblem& problem;
+  const core::Extents& extents;
   const Limits& limits;
   cudaStream_t stream;
 };
@@ -37,7 +37,7 @@ template <class... Arguments>
 void enqueue(void (*kernel)(Arguments...), const Grid& grid, const Queue& call,
              const Arguments&... arguments) {
   const void* addresses[] = {static_cast<const void*>(&arguments)...};
-  check_blocks(call.problem.rows, call.problem.length, grid.blocks);
+  check_blocks(call.extents.rows, call.extents.length, grid.blocks);
   launch_kernel(reinterpret_cast<const void*>(kernel), grid, call.limits, call.stream,
                 const_cast<void**>(addresses));
 }

@@ -56,7 +56,7 @@ class ItemRange {
         present_(present && head < plan.heads),
         slots_(present_ ? slots_in(count - rank_) : 0),
         most_slots_(slots_in(longest)) {
-    unrolled<Op::kStreams>([&](int s) { inputs_[s] = start(Op::input(s), min(head, plan.heads - 1)); });
+    unrolled<Op::kStreams>([&](int s) { inputs_[s] = start(input(s), min(head, plan.heads - 1)); });
     output_ = start(core::kOutput, min(head, plan.heads - 1));
   }
 
@@ -136,7 +136,7 @@ class ItemRange {
     Chunk<Slots> chunk({{across_}}, Slots);
     Values<Values<T, Slots>, Op::kStreams> stored;
     unrolled<Op::kStreams>([&](int s) {
-      each_element<Slots>(inputs_[s], stride(Op::input(s)), from, [&](int i, const T* address, bool exists) {
+      each_element<Slots>(inputs_[s], stride(input(s)), from, [&](int i, const T* address, bool exists) {
         stored[s][i] = exists ? *address : T(Op::padding());
       });
     });

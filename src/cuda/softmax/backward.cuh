@@ -5,14 +5,13 @@
 //   log_softmax  dz = dy - exp(y) * sum(dy)
 #pragma once
 
-#include "cuda/rows/operation.cuh"
-#include "cuda/rows/options.cuh"
+#include "cuda/softmax/operation.cuh"
 
 namespace softly::cuda {
 
 template <class T, Reader R>
-struct Backward : OperationBase<T, R, 2> {
-  using Base = OperationBase<T, R, 2>;
+struct Backward : SoftmaxOperation<T, R, 2> {
+  using Base = SoftmaxOperation<T, R, 2>;
   using Base::Base;
   using typename Base::W;
 
@@ -25,6 +24,7 @@ struct Backward : OperationBase<T, R, 2> {
   class Row;
 
   static SOFTLY_DEVICE W padding() { return 0; }
+  static SOFTLY_DEVICE State no_state() { return {0}; }
 
   template <class Body>
   SOFTLY_DEVICE void with_form(Body body) const {
@@ -45,19 +45,28 @@ struct Backward : OperationBase<T, R, 2> {
 };
 
 template <class T, Reader R>
-class Backward<T, R>::Row {
+class Backward<T, R>::Row : public SoftmaxRow<Backward, Row> {
+  using Base = SoftmaxRow<Backward, Row>;
+  using Base::op_;
+
  public:
-  SOFTLY_DEVICE Row(const Backward& op, int64_t index)
-      : options(op.problem, op.factors, index), op_(op), index_(index) {}
+  using Base::Base;
 
-  [[nodiscard]] SOFTLY_DEVICE bool options_change_nothing() const { return !options.masked(); }
-
-  /// What is excluded gets probability 0 and no gradient, whatever it held.
-  template <int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 2> apply_options(
-      const Values<Values<W, N>, 2>& streams, const ElementOptions<W, N>& elements) const {
-    const W impossible = op_.problem.operation == Operation::log_softmax ? -kInfinity<W> : 0;
-    return {{elements.select(streams[0], impossible), elements.select(streams[1], 0)}};
+  /// What is excluded adds nothing to the sum, whatever it holds.
+  template <class Share>
+  [[nodiscard]] SOFTLY_DEVICE auto take(const Share& share) {
+    auto held = share.registers();
+    const SlotSet readable = this->readable_slots(share, held);
+    const auto y = share.template fetch<T>(core::kInput, readable, T(padding()));
+    const auto dy = share.template fetch<T>(core::kUpstream, readable, T(padding()));
+    bool excludes = false;
+    if constexpr (R >= Reader::usual) excludes = this->keep(share, readable);
+    held.each([&](int i) {
+      held.values[0][i] = y[i];
+      held.values[1][i] = dy[i];
+    });
+    if (excludes) unrolled<2>([&](int s) { held.fill(~this->kept_, padding(), s); });
+    return held;
   }
 
   template <class Form>
@@ -65,8 +74,10 @@ class Backward<T, R>::Row {
     return 0;
   }
 
-  [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(const Ending& ending) const {
-    return options.needs_fix_up(ending.total);
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE Ending for_part(const State& /*own*/, Form /*logarithmic*/,
+                                              const Ending& ending) const {
+    return ending;
   }
 
   template <class Part, class Lanes>
@@ -93,18 +104,18 @@ class Backward<T, R>::Row {
     })};
   }
 
-  template <class StateAt>
-  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
+  template <class Count, class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, Count count, StateAt state_at) const {
     W sum = 0;
-#pragma unroll 1
-    for (int i = team.rank(); i < count; i += team.size) sum += state_at(i).total;
+    team.deal(count, [&](int i) { sum += state_at(i).total; });
     return {team.reduce(sum, Plus{})};
   }
 
   template <class Form>
   SOFTLY_DEVICE Ending finish(const State& state, Form /*logarithmic*/, bool owner) const {
     const W total = state.total + 0;  // -0 becomes 0, since its sign would depend on the padding
-    if (owner && op_.problem.has(core::kTotal)) *row_start<W>(op_.problem, core::kTotal, index_) = total;
+    if (owner && op_.problem.has(core::kTotal))
+      *row_start<W>(op_.problem, core::kTotal, this->index_) = total;
     return {total};
   }
 
@@ -115,7 +126,7 @@ class Backward<T, R>::Row {
     const W y = element[0];
     const W dy = element[1];
     return (logarithmic ? fma(-power_of_two(y, kLog2e, W(0)), ending.total, dy) : y * (dy - ending.total)) *
-           options.factors.gradient;
+           this->factors_.gradient;
   }
 
   template <class Form>
@@ -123,12 +134,6 @@ class Backward<T, R>::Row {
                                          const Ending& ending) const {
     return result(element, logarithmic, ending);
   }
-
-  OptionsOf<W, R> options;
-
- private:
-  const Backward& op_;
-  int64_t index_;
 };
 
 }  // namespace softly::cuda

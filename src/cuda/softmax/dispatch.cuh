@@ -8,16 +8,25 @@
 
 namespace softly::cuda {
 
-/// Calls `body(op)` with the problem's operation, for reader R. Only the forward operation has a masked
-/// reader.
+/// Calls `body(op)` with the problem's operation, for reader R.
 template <Reader R, class Body>
 void with_operation(const core::RowProblem& problem, Body body) {
   with_element_type(problem.array[core::kInput].dtype, [&](auto type) {
-    if constexpr (R != Reader::masked) {
-      if (problem.from_result()) return body(Backward<decltype(type), R>(problem));
-    }
-    body(Forward<decltype(type), R>(problem));
+    problem.from_result() ? body(Backward<decltype(type), R>(problem))
+                          : body(Forward<decltype(type), R>(problem));
   });
+}
+
+/// Launches a strategy that holds rows in registers.
+template <class Shape>
+void launch_in_registers(const Shape& shape, const SoftmaxLaunch& call) {
+  const auto launch_with = [&](const auto& op) {
+    using Op = std::decay_t<decltype(op)>;
+    if constexpr (Op::kReader != Reader::usual || sizeof(typename Op::Element) < 8) launch(op, shape, call);
+  };
+  if (call.plan.reader == Reader::plain) return with_operation<Reader::plain>(call.problem, launch_with);
+  if (call.plan.reader == Reader::usual) return with_operation<Reader::usual>(call.problem, launch_with);
+  with_operation<Reader::general>(call.problem, launch_with);
 }
 
 }  // namespace softly::cuda

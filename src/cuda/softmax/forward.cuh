@@ -5,13 +5,12 @@
 
 #include <softly/device/state.cuh>
 
-#include "cuda/rows/operation.cuh"
-#include "cuda/rows/options.cuh"
+#include "cuda/softmax/operation.cuh"
 
 namespace softly::cuda {
 
 template <class T, Reader R>
-struct Forward : OperationBase<T, R, 1> {
+struct Forward : SoftmaxOperation<T, R, 1> {
   using W = Work<T>;
   using State = softly::device::SoftmaxState<W>;
   using Ending = SoftmaxEnding<W>;
@@ -24,7 +23,7 @@ struct Forward : OperationBase<T, R, 1> {
   bool logarithmic;
 
   explicit Forward(const core::RowProblem& problem)
-      : OperationBase<T, R, 1>(problem),
+      : SoftmaxOperation<T, R, 1>(problem),
         prescale_log2(W(64 - __builtin_clzll(problem.length | 1))),
         postscale(1 / W(uint64_t{1} << int(prescale_log2))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
@@ -32,6 +31,7 @@ struct Forward : OperationBase<T, R, 1> {
 
   /// The element that changes nothing.
   static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
+  static SOFTLY_DEVICE State no_state() { return State::empty(); }
 
   /// Calls `body` with the Flag that Row's functions take: whether the result is a logarithm.
   template <class Body>
@@ -50,7 +50,7 @@ struct Forward : OperationBase<T, R, 1> {
 };
 
 template <class T, Reader R>
-class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
+class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRow<Forward, Row> {
   using Base = SoftmaxReduction<State, Row>;
   using Base::add;
   using Base::gap;
@@ -58,42 +58,65 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
   using Base::state;
   using Base::weight;
   friend Base;
+  using Shared = SoftmaxRow<Forward, Row>;
+  using Shared::factors_;
+  using Shared::index_;
+  using Shared::op_;
 
  public:
+  using Base::complete;
   using Base::merge;
   using Base::result;
 
-  SOFTLY_DEVICE Row(const Forward& op, int64_t index)
-      : options(op.problem, op.factors, index), op_(op), index_(index) {}
+  SOFTLY_DEVICE Row(const Forward& op, int64_t index) : Shared(op, index) {}
 
-  /// With options: whether apply_options() would change nothing.
-  [[nodiscard]] SOFTLY_DEVICE bool options_change_nothing() const {
-    return !options.masked() && !options.factors.rounds && options.factors.ordinary;
+  /// The share's held logits, with -inf for what is excluded.
+  template <class Share>
+  [[nodiscard]] SOFTLY_DEVICE auto take(const Share& share) {
+    auto held = share.registers();
+    const SlotSet readable = this->readable_slots(share, held);
+    // The softcap takes long over -inf, so there the padding comes after it.
+    const bool caps = R >= Reader::usual && op_.caps;
+    const auto x = share.template fetch<T>(core::kInput, readable, caps ? T(W{0}) : T(padding()));
+    const auto widen_all = [&] { held.each([&](int i) { held.values[0][i] = x[i]; }); };
+    if constexpr (R >= Reader::usual) {
+      const bool excludes = this->keep(share, readable);
+      const bool biased = op_.problem.has(core::kBias);
+      const bool alike = op_.problem.array[core::kBias].dtype == op_.problem.array[core::kInput].dtype;
+      const auto bias = [&](auto type) {
+        return share.template fetch<decltype(type)>(core::kBias, biased ? readable : 0, decltype(type)(W{0}));
+      };
+      if (R == Reader::usual && biased && !caps) {
+        // The bias is on its way before x is waited for.
+        sizeof(T) == sizeof(W) || alike ? add_bias(held, x, bias(T{})) : add_bias(held, x, bias(W{}));
+      } else {
+        widen_all();
+        if (caps) factors_.softcap.apply(held);
+        if (alike && (R == Reader::usual || sizeof(T) < sizeof(W))) {
+          add_bias(held, held.values[0], bias(T{}));
+        } else if (R == Reader::general && (biased || !factors_.ordinary)) {
+          add_bias(held, held.values[0], bias(W{}));
+        }
+      }
+      if (excludes || caps) held.fill(~this->kept_, padding());
+    } else {
+      widen_all();
+    }
+    return held;
   }
 
-  /// With options: the held logits of N elements that lie inside the row's span, or -inf where `where`
-  /// excludes.
-  template <int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<Values<W, N>, 1> apply_options(
-      const Values<Values<W, N>, 1>& streams, const ElementOptions<W, N>& elements) const {
-    const Factors<W>& factors = options.factors;
-    const auto logits =
-        R == Reader::masked || factors.ordinary
-            ? generate<N>(
-                  [&](int i) { return fma(elements.bias[i], factors.bias, streams[0][i] * factors.x); })
-            : guarded_logits(streams[0], elements.bias, factors.x, factors.bias, factors.cap, factors.caps);
-    return {{elements.select(logits, padding())}};
-  }
-
-  /// With options: the output outside the span.
+  /// The output for what is excluded.
   template <class Form>
   [[nodiscard]] SOFTLY_DEVICE W excluded(Form logarithmic, const Ending& ending) const {
-    return R == Reader::general && op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
+    return op_.problem.is_gradient() ? 0 : result({padding()}, logarithmic, ending);
   }
 
-  /// With options: whether results must go through RowOptions::fix_up_gradient().
-  [[nodiscard]] SOFTLY_DEVICE bool needs_fix_up(const Ending& ending) const {
-    return options.needs_fix_up(ending.factor);
+  /// The ending for the gaps or weights that reduce_held() has left, which count from the maximum of a part
+  /// of the row.
+  template <class Form>
+  [[nodiscard]] SOFTLY_DEVICE Ending for_part(const State& own, Form logarithmic,
+                                              const Ending& ending) const {
+    return {ending.origin, result({own.max}, logarithmic, ending)};
   }
 
   /// The states of the rows that `lanes` share, from two passes over `part`: one for the maximum, and one for
@@ -132,9 +155,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
   template <class Held, class Form>
   [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form logarithmic) const {
     auto& values = held.values[0];
-    W max = padding();
-    held.each([&](int i) { max = larger(max, values[i]); });
-    max = held.lanes.max(Values<W, 1>{max})[0];
+    const W max = held.max();
     const W from = origin(max);
     float ties = 0;
     const W sum = held.sum([&](int i, W& partial) {
@@ -144,59 +165,82 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row> {
       add(term, apart, partial, ties);
       values[i] = logarithmic ? below : term;
     });
-    return logarithmic ? state(max, sum, postscale(), held.lanes.sum(Values<W, 1>{W(ties)})[0])
-                       : state(max, sum, 1, 0);
+    return logarithmic ? state(max, sum, postscale(), held.total(W(ties))) : state(max, sum, 1, 0);
   }
 
   /// Turns the whole row's state into its ending. The one thread that is the row's `owner` also writes any
   /// output that has one value a row.
   template <class Form>
   SOFTLY_DEVICE Ending finish(State total, Form logarithmic, bool owner) const {
-    if constexpr (R == Reader::general) total = with_sink(total);
+    if (R == Reader::general && factors_.bad()) total.rest = kNan<W>;
+    const Sink sink = join_sink(total);
     Ending ending = this->ending(total, logarithmic, op_.empty_factor);
-    if (logarithmic && op_.reduces && owner) write_reduction(total, -ending.factor);
-    if (R != Reader::masked && !logarithmic && op_.problem.has(core::kUpstream)) {
+    if (logarithmic && op_.reduces && owner) write_total(total, -ending.factor, sink);
+    if (sink.lead > 0)
+      ending = {sink.origin, logarithmic ? ending.factor - sink.lead : ending.factor * sink.lesser};
+    if (!logarithmic && op_.problem.has(core::kUpstream)) {
       // logsumexp's gradient is softmax * dy. Lanes past the last row come here too, so the index is clamped.
       ending.factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
-                         options.factors.gradient);
+                         factors_.gradient);
     }
     return ending;
   }
 
-  OptionsOf<W, R> options;
-
  private:
-  /// The state of the whole row: a bad scale spoils it, and the sink joins it.
-  [[nodiscard]] SOFTLY_DEVICE State with_sink(State total) const {
-    if (options.factors.bad()) total.rest = kNan<W>;
-    const W sink = options.sink();
-    if (sink == padding()) return total;
-    const State own = isnan(sink) ? State{padding(), sink} : State{sink, 0};
-    return merge(Team{1}, 2, [&](int i) { return i == 0 ? total : own; });
+  struct Sink {
+    W quarter = padding();  // of its logit
+    W lead = padding();     // its logit less the row's largest z
+    W lesser = 0;           // exp(-|lead|), the weight of the lesser of those two
+    W origin = 0;           // the row's own
+  };
+
+  /// Adds the sink to a row's state. If it leads, the state is then that of the logits less the sink's.
+  [[nodiscard]] SOFTLY_DEVICE Sink join_sink(State& total) const {
+    Sink sink;
+    if constexpr (R != Reader::plain) {
+      if (!op_.problem.has(core::kSink) && op_.problem.sink == core::Settings::kNoSink) return sink;
+      const double logit = core::row_real(op_.problem, core::kSink, index_, op_.problem.sink);
+      sink.quarter = isfinite(logit) ? saturate<W>(logit * kQuarter) : W(logit);
+      if (isnan(logit)) total.rest = kNan<W>;
+      if (sink.quarter == kInfinity<W>) total.max = kInfinity<W>;
+      if (!isfinite(logit) || total.max == kInfinity<W>) return sink;
+      sink.lead = fma(-boosted(total.max * scale().shrink), scale().slope * W(kQuarter), sink.quarter) *
+                  W(1 / kQuarter);
+      sink.lesser = power_of_two(-fabs(sink.lead), W(1.4426950408889634), 0);
+      sink.origin = origin(total.max);
+      total = sink.lead > 0 ? State{0, (1 + total.rest) * sink.lesser}
+                            : State{total.max, total.rest + sink.lesser};
+    }
+    return sink;
   }
 
-  SOFTLY_DEVICE void write_reduction(const State& total, W log_sum) const {
+  SOFTLY_DEVICE void write_total(const State& total, W log_sum, const Sink& sink) const {
     W value = op_.problem.pass == core::Pass::log_total ? log_sum : this->logsumexp(total, log_sum);
-    if constexpr (R == Reader::general) {
-      if (op_.problem.pass == core::Pass::sink_share) {
-        const W share = weight(gap(options.sink(), origin(total.max)), false) * reciprocal(1 + total.rest);
-        value = options.sink() == padding() ? 0 : total.max == kInfinity<W> ? kNan<W> : share;
-      }
+    if (sink.lead > 0) value = fma(sink.quarter, W(1 / kQuarter), log_sum);
+    if (R != Reader::plain && op_.problem.pass == core::Pass::sink_share) {
+      const W share = (sink.lead > 0 ? 1 : sink.lesser) * reciprocal(1 + total.rest);
+      value = sink.quarter == padding() ? 0 : total.max == kInfinity<W> ? kNan<W> : share;
     }
     op_.with_output_type([&](auto type) {
       *row_start<decltype(type)>(op_.problem, core::kOutput, index_) = decltype(type)(value);
     });
   }
 
-  [[nodiscard]] SOFTLY_DEVICE const detail::Scale<W>& scale() const { return options.factors.gap; }
+  template <class Held, class Elements, class Bias>
+  SOFTLY_DEVICE void add_bias(Held& held, const Elements& x, const Bias& bias) const {
+    if (R == Reader::usual || factors_.ordinary) {
+      held.each([&](int i) { held.values[0][i] = fma(bias[i], factors_.bias, x[i] * factors_.x); });
+    } else {
+      held.each([&](int i) { held.values[0][i] = factors_.guarded(x[i], bias[i]); });
+    }
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE const detail::Scale<W>& scale() const { return factors_.gap; }
   [[nodiscard]] SOFTLY_DEVICE W boosted(W value) const {
     return R == Reader::general ? value * scale().boost : value;
   }
   [[nodiscard]] SOFTLY_DEVICE W prescale_log2() const { return op_.prescale_log2; }
   [[nodiscard]] SOFTLY_DEVICE W postscale() const { return op_.postscale; }
-
-  const Forward& op_;
-  int64_t index_;
 };
 
 }  // namespace softly::cuda

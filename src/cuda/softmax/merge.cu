@@ -4,7 +4,7 @@
 
 namespace softly::cuda {
 
-void launch_merges(Launch& call) {
+void launch_merges(SoftmaxLaunch& call) {
   // The general reader's merge is right for the others too.
   with_operation<Reader::general>(call.problem, [&](const auto& op) { launch_merges(op, call); });
 }

@@ -62,15 +62,15 @@ SOFTLY_DEVICE void stage_tile(const Op& op, const StagedColumns& shape, const Pa
     if (!shape.aligned_input) {
 #pragma unroll 1
       for (int i = 0; i < Packs::kWidth; ++i) {
-        own.template each_element<const T>(op.problem, Op::input(s), i,
+        own.template each_element<const T>(op.problem, input(s), i,
                                            [&](int turn, const T* from) { own.at(turn, s)[i] = *from; });
       }
     } else if (shape.copy == Copy::plain) {
-      own.template each_pack<const T, 4>(op.problem, Op::input(s), [&](int turn, const T* from) {
+      own.template each_pack<const T, 4>(op.problem, input(s), [&](int turn, const T* from) {
         store_shared(own.at(turn, s), load<Packs::kWidth>(from));
       });
     } else {
-      own.template each_pack<const T, 4>(op.problem, Op::input(s),
+      own.template each_pack<const T, 4>(op.problem, input(s),
                                          [&](int turn, const T* from) { start_copy(own.at(turn, s), from); });
     }
   });
@@ -79,8 +79,7 @@ SOFTLY_DEVICE void stage_tile(const Op& op, const StagedColumns& shape, const Pa
   later.row += int64_t(shape.prefetch) * shape.across * Packs::kWidth;
   if (shape.prefetch > 0 && later.row < op.problem.rows && later.row * sizeof(T) % 128 == 0) {
     unrolled<Op::kStreams>([&](int s) {
-      later.template each_pack<const T, 1>(op.problem, Op::input(s),
-                                           [](int, const T* line) { prefetch(line); });
+      later.template each_pack<const T, 1>(op.problem, input(s), [](int, const T* line) { prefetch(line); });
     });
   }
 }
@@ -190,7 +189,12 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
   const bool first_in_warp = ThisWarp::rank() < shape.across;
   Values<Ending, kWidth> endings;
   if (pieces.phase == Phase::finish) {
-    endings = generate<kWidth>([&](int i) { return fetch_ending<Op>(pieces, present ? own.row + i : 0); });
+    op.with_form([&](auto form) {
+      endings = generate<kWidth>([&](int i) {
+        const typename Op::Row row(op, present ? own.row + i : 0);
+        return row.finish(row.earlier_state(pieces), form, present && own.first == 0);
+      });
+    });
     await_copies();
   } else {
     await_copies();
@@ -224,7 +228,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, 3)
 
 }  // namespace
 
-void launch(const StagedColumns& shape, const Launch& call) {
+void launch(const StagedColumns& shape, const SoftmaxLaunch& call) {
   with_operation<Reader::plain>(call.problem, [&](const auto& op) {
     enqueue(staged_columns<std::decay_t<decltype(op)>>, grid_of(call), call, op, shape, call.pieces);
   });

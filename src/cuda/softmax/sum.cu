@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(Sum::kMostThreads)
 
 }  // namespace
 
-void launch(const Sum& shape, const Launch& call) {
+void launch(const Sum& shape, const SoftmaxLaunch& call) {
   const bool wide = call.problem.array[core::kInput].dtype == Dtype::f64;
   enqueue(wide ? sum_rows<double> : sum_rows<float>, grid_of(call), call, call.problem, shape);
 }

@@ -75,18 +75,18 @@ std::vector<Table> random_tables() {
   return tables;
 }
 
-/// The numbers of a plan that set the order of additions. The short rows' two kernels share one order, and so
-/// do the tiled and the spread columns.
+/// The numbers of a plan that set the order of additions. The kernels of short rows and of small tables share
+/// one order.
 std::vector<int64_t> order_of_additions(const RowPlan& plan) {
-  const auto* held = std::get_if<cuda::HeldRows>(&plan.strategy);
-  if (const auto* rows = held ? &held->staged : std::get_if<cuda::StagedRows>(&plan.strategy)) {
-    return {rows->lanes, rows->parts, rows->part_length, plan.pieces, int64_t{plan.split}};
-  }
-  if (const auto* columns = std::get_if<cuda::StagedColumns>(&plan.strategy)) {
-    return {columns->across, plan.threads, columns->turns, plan.pieces, int64_t{plan.split}};
-  }
-  const auto* tiles = std::get_if<cuda::TiledColumns>(&plan.strategy);
-  return {tiles && plan.split ? tiles->piece_length : 0};
+  if (const auto* rows = std::get_if<cuda::StagedRows>(&plan.strategy))
+    return {1, rows->parts.count, rows->parts.length, plan.pieces, int64_t{plan.split}};
+  if (const auto* rows = std::get_if<cuda::RegisterRows>(&plan.strategy); rows && rows->parts.count > 1)
+    return {2, rows->parts.count, rows->parts.length, plan.pieces, int64_t{plan.split}};
+  if (const auto* columns = std::get_if<cuda::StagedColumns>(&plan.strategy))
+    return {3, columns->across, plan.threads, columns->turns, plan.pieces, int64_t{plan.split}};
+  if (const auto* columns = std::get_if<cuda::RegisterColumns>(&plan.strategy))
+    return {4, columns->down.value, columns->piece_length, plan.pieces, int64_t{plan.split}};
+  return {};
 }
 
 TEST(CudaPlanner, EachKindOfShapeGetsItsStrategy) {
@@ -95,13 +95,17 @@ TEST(CudaPlanner, EachKindOfShapeGetsItsStrategy) {
       {{Dtype::f32, 4096, 128, 1, 1}, "tiled rows"},
       {{Dtype::bf16, 4096, 197}, "tiled rows"},
       {{Dtype::bf16, 64, 50257}, "staged rows"},
-      {{.dtype = Dtype::bf16, .outer = 64, .length = 4096, .biased = true}, "held rows"},
+      {{.dtype = Dtype::bf16, .outer = 64, .length = 4096, .biased = true}, "register rows"},
+      {{.dtype = Dtype::bf16, .outer = 64, .length = 512, .biased = true}, "register rows"},
+      {{.dtype = Dtype::bf16, .outer = 64, .length = 197, .biased = true}, "tiled rows"},
+      {{.dtype = Dtype::f32, .outer = 8, .length = 21, .inner = 4096, .biased = true}, "register columns"},
+      {{Dtype::f32, 4096, 16, 3}, "tiled tables"},
       {{Dtype::f32, 1, int64_t{1} << 32}, "split rows"},
       {{Dtype::f32, 1, 8192, 8192}, "staged columns"},
       {{Dtype::f32, 1, 100000, 1024}, "split columns"},
-      {{Dtype::f32, 8, 19, int64_t{513} * 513}, "tiled columns"},
-      {{Dtype::f64, 1, 4000000, 10}, "split tiled columns"},
-      {{Dtype::f64, 1, 1000, 10}, "spread columns"}};
+      {{Dtype::f32, 8, 19, int64_t{513} * 513}, "register columns"},
+      {{Dtype::f64, 1, 4000000, 10}, "split register columns"},
+      {{Dtype::f64, 1, 1000, 10}, "register columns"}};
   for (const auto& [table, strategy] : expected)
     EXPECT_TRUE(table.explain().starts_with(strategy)) << table.explain();
 }
@@ -121,7 +125,8 @@ TEST(CudaPlanner, NoPlanAsksMoreThanItsDeviceHas) {
                 cuda::tuning::most_shared_bytes(limits) * (plan.pieces > 1 && !plan.split ? 1 : 2))
           << words;
       ASSERT_TRUE(plan.split || plan.pieces <= limits.cluster_size) << words;
-      ASSERT_TRUE(plan.threads % cuda::kWarp == 0 && plan.threads <= cuda::tuning::kMostThreads) << words;
+      ASSERT_TRUE(plan.threads % cuda::kWarp == 0 && plan.threads <= cuda::tuning::kMostHoldingThreads)
+          << words;
       ASSERT_TRUE(limits.architecture >= 90 || words.find("bulk") == std::string::npos) << words;
       ASSERT_TRUE(limits.architecture >= 80 || words.find("asynchronous") == std::string::npos) << words;
     }

@@ -24,6 +24,13 @@ constexpr int kPack = 16 / sizeof(T);
 template <int N>
 using Int = std::integral_constant<int, N>;
 
+SOFTLY_DEVICE int value_of(int count) { return count; }
+
+template <int N>
+SOFTLY_DEVICE int value_of(Int<N> /*count*/) {
+  return N;
+}
+
 /// The bits that `count` takes: floor(log2(count)) + 1.
 constexpr int bits_in(int count) { return count == 0 ? 0 : 1 + bits_in(count / 2); }
 
@@ -51,6 +58,8 @@ SOFTLY_DEVICE void unrolled(Body body) {
 
 template <class V, int N>
 struct Values {
+  static constexpr int kCount = N;
+
   V item[N];
 
   SOFTLY_DEVICE V& operator[](int i) { return item[i]; }

@@ -67,14 +67,13 @@ class SoftmaxReduction {
   ///     1 + rest = the sum of (1 + rest_i) * exp(max_i - max)
   ///
   /// For a state that has the maximum, the 1 is counted apart, so a small rest keeps its accuracy.
-  template <class StateAt>
-  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, int count, StateAt state_at) const {
+  template <class Count, class StateAt>
+  [[nodiscard]] SOFTLY_DEVICE State merge(Team team, Count count, StateAt state_at) const {
     // Most merges have at most one state for each lane, so the first is fetched once.
-    const State first = team.rank() < count ? state_at(team.rank()) : State{-kInfinity<W>, 0};
+    const State first = team.rank() < value_of(count) ? state_at(team.rank()) : State{-kInfinity<W>, 0};
     const auto each = [&](auto body) {
       body(first);
-#pragma unroll 1
-      for (int i = team.rank() + team.size; i < count; i += team.size) body(state_at(i));
+      team.deal(count, [&](int i) { body(state_at(i)); }, 1);
     };
     W max = -kInfinity<W>;
     each([&](const State& one) { max = larger(max, one.max); });

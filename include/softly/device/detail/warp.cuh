@@ -43,6 +43,20 @@ struct Team {
 
   [[nodiscard]] SOFTLY_DEVICE int rank() const { return int(threadIdx.x) & (size - 1); }
 
+  /// Calls `body(i)` for this lane's share of the numbers below `count`, less the first `skipped` of its own.
+  /// If `count` is an Int, the loop is unrolled.
+  template <class Count, class Body>
+  SOFTLY_DEVICE void deal(Count count, Body body, int skipped = 0) const {
+    if constexpr (std::is_integral_v<Count>) {
+#pragma unroll 1
+      for (int i = rank() + skipped * size; i < count; i += size) body(i);
+    } else {
+      unrolled<Count::value>([&](int i) {
+        if (i >= skipped * size && (i & (size - 1)) == rank()) body(i);
+      });
+    }
+  }
+
   /// A butterfly of shuffles, after which every lane has its team's result.
   template <class V, class Combine>
   [[nodiscard]] SOFTLY_DEVICE V reduce(V value, Combine combine) const {

@@ -1,0 +1,188 @@
+// A share that goes straight from global memory to registers, and back.
+#pragma once
+
+#include "cuda/rows/range.cuh"
+#include "cuda/rows/share.cuh"
+
+namespace softly::cuda {
+
+/// Loads one or two bytes of global memory into a whole register. The compiler would otherwise pair such
+/// loads up, and so wait for each.
+template <int Bytes>
+SOFTLY_DEVICE uint32_t load_narrow(const void* address) {
+  uint32_t word;
+  if constexpr (Bytes == 1) {
+    asm volatile("ld.global.u8 %0, [%1];" : "=r"(word) : "l"(address));
+  } else {
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(word) : "l"(address));
+  }
+  return word;
+}
+
+/// Elements as they were loaded, `kUnit` at a time. Each is widened when it is used, so all the loads are
+/// under way before the first is needed.
+template <class E, int Width, int Slots>
+struct Fetched {
+  static constexpr int kUnit = Width < kPack<E> ? Width : kPack<E>;
+  static constexpr bool kNarrow = kUnit * sizeof(E) < 4;
+  static constexpr int kStored = kNarrow ? 2 : kUnit;
+
+  Values<Pack<E, kStored>, Slots / kUnit> units;
+
+  SOFTLY_DEVICE auto operator[](int slot) const { return widen(units[slot / kUnit])[slot % kUnit]; }
+};
+
+/// Four flags of a byte each, as the top four bits of a word. The first step gives each byte its top bit if
+/// it has any.
+SOFTLY_DEVICE uint32_t gather_flags(uint32_t bytes) {
+  constexpr uint32_t kLow = 0x7f7f7f7f;
+  return ((((bytes & kLow) + kLow) | bytes) & ~kLow) * 0x00204081;
+}
+
+/// Packs are adjacent and aligned. Single elements have any stride, and with the general reader may be
+/// `scattered`.
+template <class Op, class Base>
+struct DirectShare : Base {
+  using Base::kChunk;
+  using Base::kSlots;
+  using Base::kWidth;
+
+  /// The streams pass once. With these options they would push a broadcast bias or `where` out of the L2
+  /// cache.
+  static constexpr bool kStreamed = kWidth > 1 && Op::kInRegisters;
+
+  const decltype(Op::problem)& problem;
+  bool scattered;
+
+  SOFTLY_DEVICE DirectShare(const Base& base, const Op& op, bool scattered)
+      : Base(base),
+        problem(op.problem),
+        scattered(kWidth == 1 && Op::kReader == Reader::general && scattered) {}
+
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE Fetched<E, kWidth, kSlots> fetch(Operand operand, SlotSet wanted,
+                                                               E fill) const {
+    using Result = Fetched<E, kWidth, kSlots>;
+    constexpr int kUnit = Result::kUnit;
+    const auto filled = repeat<Result::kStored>(fill);
+    Result fetched;
+    if (scattered) {
+      Result gathered;
+      each_scattered(operand, [&](int slot, int64_t offset) {
+        gathered.units[slot] =
+            has(wanted, slot) ? repeat<Result::kStored>(read<E>(problem.array[operand], offset)) : filled;
+      });
+      return gathered;
+    }
+    each_address<const E, kUnit>(operand, [&](int slot, const E* address) {
+      auto& unit = fetched.units[slot / kUnit] = filled;
+      if (!has(wanted, slot, kUnit)) return;
+      if constexpr (Result::kNarrow) {
+        unit.word[0] = load_narrow<2>(address);
+      } else if constexpr (kStreamed && kUnit == kPack<E>) {
+        unit = operand <= core::kUpstream ? load_once(address) : load<kUnit>(address);
+      } else {
+        unit = load<kUnit>(address);
+      }
+    });
+    return fetched;
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE SlotSet fetch_flags(Operand operand, SlotSet wanted) const {
+    SlotSet flags = 0;
+    if (scattered) {
+      each_scattered(operand, [&](int slot, int64_t offset) {
+        if (has(wanted, slot) && read<uint8_t>(problem.array[operand], offset) != 0) flags |= 1U << slot;
+      });
+      return flags;
+    }
+    constexpr int kWords = (kWidth + 3) / 4;
+    Values<Pack<uint32_t, kWords>, kSlots / kWidth> words;
+    each_address<const uint8_t, kWidth>(operand, [&](int slot, const uint8_t* address) {
+      auto& unit = words[slot / kWidth] = {};
+      if (!has(wanted, slot, kWidth)) return;
+      if constexpr (kWidth >= 4) {
+        unit = load<kWords>(reinterpret_cast<const uint32_t*>(address));
+      } else {
+        unit.word[0] = load_narrow<kWidth>(address);
+      }
+    });
+    if constexpr (kWidth >= 4) {
+      unrolled<kSlots / 4>([&](int i) {
+        const int slot = kSlots - 4 - 4 * i;
+        flags = __funnelshift_l(gather_flags(words[slot / kWidth][slot % kWidth / 4]), flags, 4);
+      });
+    } else {
+      this->each_chunk([&](int first) {
+        unrolled<kChunk>([&](int i) {
+          const uint32_t word = words[(first + i) / kWidth][0];
+          if ((kWidth == 1 ? word : word & 0xffU << i * 8) != 0) flags |= 1U << (first + i);
+        });
+      });
+    }
+    return flags & wanted;
+  }
+
+  template <class Out, class Held>
+  SOFTLY_DEVICE void put(const Held& held) const {
+    if (scattered) {
+      Values<typename Op::W, kSlots> results;
+      held.each([&](int i) { results[i] = held.values[0][i]; });
+      return each_scattered(core::kOutput, [&](int slot, int64_t offset) {
+        if (has(this->slots, slot))
+          static_cast<Out*>(problem.array[core::kOutput].data)[offset] = Out(results[slot]);
+      });
+    }
+    each_address<Out, kWidth>(core::kOutput, [&](int slot, Out* address) {
+      const auto chunk = narrow<Out>(held.chunk(slot / kChunk * kChunk));
+      if (!has(this->slots, slot)) return;
+      if constexpr (kWidth == 1) {
+        store(address, repeat<1>(chunk[slot % kChunk]));
+      } else {
+        kStreamed ? store_once(address, chunk) : store(address, chunk);
+      }
+    });
+  }
+
+ private:
+  /// Calls `body(slot, address)` for each `Unit` slots.
+  template <class E, int Unit, class Body>
+  SOFTLY_DEVICE void each_address(Operand operand, Body body) const {
+    const int stride = kWidth > 1 ? 1 : int(problem.dims[0].stride[operand]);
+    E* const start = row_start<E>(problem, operand, this->row) + int64_t{this->first} * stride;
+    const int step = stride * this->step.value;
+    // A test that skips a pack would cost as much as its load.
+    each_used_chunk<kSlots, kChunk, (kWidth > 1 ? kSlots : Base::kAlways)>(this->used, [&](int first) {
+      unrolled<kChunk / Unit>([&](int k) {
+        const int slot = first + k * Unit;
+        E* const address =
+            kWidth > 1 ? start + step * (slot / kWidth) + slot % kWidth : stepped(start, step, slot);
+        __builtin_assume(__isGlobal(address));
+        body(slot, address);
+      });
+    });
+  }
+
+  /// Calls `body(slot, offset)` for each slot, whatever the operand's axes and strides. It is seldom needed,
+  /// so it is not unrolled, and what it indexes lies in local memory.
+  template <class Body>
+  SOFTLY_DEVICE void each_scattered(Operand operand, Body body) const {
+    const int64_t start = problem.row_offset(operand, this->row);
+#pragma unroll 1
+    for (int slot = 0; slot < kSlots; ++slot)
+      body(slot, start + problem.element_offset(operand, this->position(slot)));
+  }
+
+  /// Only a bias may have another type than is asked for, which is then the working type.
+  template <class E>
+  static SOFTLY_DEVICE E read(const core::Array& array, int64_t offset) {
+    if constexpr (std::is_same_v<E, typename Op::W>) {
+      const double value = core::read_real(array, offset);
+      return isfinite(value) ? saturate<E>(value) : E(value);
+    } else {
+      return static_cast<const E*>(array.data)[offset];
+    }
+  }
+};
+
+}  // namespace softly::cuda

@@ -1,0 +1,71 @@
+// Plans the register columns. The threads down a column and its pieces set the order of additions, so they
+// follow from the length, the type and the inner extent alone.
+#include <algorithm>
+#include <bit>
+
+#include "cuda/rows/planner.hpp"
+#include "cuda/rows/tuning.hpp"
+
+namespace softly::cuda {
+namespace {
+
+using core::ceil_div;
+
+struct ColumnDivision {
+  int across;
+  int64_t pieces;
+};
+
+/// Divides a column of `shares` among blocks of up to `threads` that are about `bytes` wide. A narrow table
+/// is not divided across, so that a block reads adjacent memory.
+ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, int threads, int bytes) {
+  const int wanted = bytes / element_size(problem);
+  const int across = problem.inner < 2 * wanted ? int(problem.inner) : wanted;
+  return {across, ceil_div<int64_t>(shares, threads / across)};
+}
+
+/// Blocks grow, and then narrow, until a cluster holds the column. If none does, it is split.
+ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, const Limits& limits) {
+  const ColumnDivision usual = divide_column(problem, shares, tuning::kMostThreads, tuning::kColumnBytes);
+  if (usual.pieces == 1) return usual;
+  for (int bytes = tuning::kColumnBytes; bytes >= tuning::kLeastColumnBytes; bytes /= 2) {
+    const ColumnDivision small = divide_column(problem, shares, tuning::kMostThreads, bytes);
+    if (small.pieces <= limits.cluster_size) return small;
+    const ColumnDivision large = divide_column(problem, shares, tuning::kMostHoldingThreads, bytes);
+    if (large.pieces <= limits.cluster_size) return large;
+  }
+  return divide_column(problem, shares, tuning::kMostThreads, tuning::kColumnBytes / 2);
+}
+
+}  // namespace
+
+RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& demands, const Limits& limits) {
+  const int64_t length = std::max<int64_t>(problem.length, 1);
+  const int most_slots = tuning::most_slots(element_size(problem));
+  auto [across, pieces] = divide_column(problem, ceil_div<int64_t>(length, most_slots), limits);
+  const int piece_length = int(ceil_div(length, pieces));
+  const int down = ceil_div(piece_length, most_slots);
+  // Short columns leave room for more of them.
+  if (pieces == 1 && (across * down < tuning::kMostThreads / 3 || down == 1 || across < problem.inner))
+    across = std::max(across, int(std::bit_floor(unsigned(tuning::kMostThreads / down))));
+
+  const bool split = pieces > limits.cluster_size;
+  const int blocks = split ? 1 : int(pieces);
+  const RegisterColumns shape{.across = Divisor(across),
+                              .down = Divisor(down),
+                              .slots = ceil_div(piece_length, down),
+                              .piece_length = piece_length,
+                              .scattered = is_scattered(problem, down)};
+  RowPlan plan{.strategy = shape,
+               .reader = demands.reader == Reader::plain && !shape.scattered
+                             ? Reader::plain
+                             : reader_in_registers(problem, demands, shape.scattered),
+               .threads = round_up(across * down, kWarp),
+               .shared_bytes = down > 1 ? 16 + (down + blocks) * across * demands.state_size : 0,
+               .groups = ceil_div<int64_t>(problem.rows, across),
+               .pieces = pieces};
+  if (split) make_split(plan, problem, demands);
+  return plan;
+}
+
+}  // namespace softly::cuda

@@ -1,0 +1,56 @@
+// Plans the register rows. Only a long row's parts and pieces set the order of additions, and they follow
+// from its length and type.
+#include <algorithm>
+#include <bit>
+
+#include "cuda/rows/planner.hpp"
+#include "cuda/rows/tuning.hpp"
+
+namespace softly::cuda {
+
+using core::ceil_div;
+
+RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& demands, const Limits& limits) {
+  const int size = element_size(problem);
+  const int length = int(std::min<int64_t>(problem.length, tuning::longest_short_row(size)));
+  const int width = whole_aligned_packs(problem) ? 16 / size : 1;
+  const bool plain = demands.reader == Reader::plain && width > 1;
+  const int capacity = int(std::bit_ceil(unsigned(length / width)));
+  // Single elements are adjacent only across a team, so it takes a sector at least.
+  const int lanes = width > 1 ? tuning::register_layout(capacity, size, plain).lanes
+                              : std::max(tuning::tiled_layout(capacity, size).lanes,
+                                         problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
+
+  const int64_t all_parts =
+      std::max<int64_t>(1, ceil_div<int64_t>(problem.length, tuning::longest_short_row(size)));
+  const bool split = all_parts > int64_t{tuning::kMostRegisterParts} * limits.cluster_size;
+  const int64_t wanted =
+      all_parts <= 2 * tuning::kRegisterParts ? 1 : ceil_div<int64_t>(all_parts, tuning::kRegisterParts);
+  const int parts = split ? tuning::kRegisterParts
+                          : int(ceil_div(all_parts, std::min<int64_t>(wanted, limits.cluster_size)));
+  const int64_t pieces = ceil_div<int64_t>(all_parts, parts);
+
+  const bool prefetches = width > 1 && !split && problem.has(core::kBias) && !has_spans(problem);
+  const RegisterRows shape{
+      .parts = {lanes, parts, length, 16},
+      .width = width,
+      .slots = ceil_div(length, lanes * width) * width,
+      .step = Divisor(lanes * width),
+      .scattered = is_scattered(problem, lanes),
+      .rows_ahead = prefetches ? int(ceil_div<int64_t>(tuning::kPrefetchBytes, problem.length * size)) : 0};
+  const int threads =
+      parts > 1 ? parts * kWarp : tuning::kShortRowThreads * (plain && shape.slots > width ? 1 : 2);
+  RowPlan plan{
+      .strategy = shape,
+      .reader = plain ? Reader::plain
+                      : reader_in_registers(problem, demands, shape.scattered || (width == 1 && parts == 1)),
+      .threads = threads,
+      .shared_bytes =
+          parts > 1 ? shape.parts.states_offset + parts * int(split ? 1 : pieces) * demands.state_size : 0,
+      .groups = ceil_div<int64_t>(problem.rows, threads / lanes / parts),
+      .pieces = pieces};
+  if (split) make_split(plan, problem, demands);
+  return plan;
+}
+
+}  // namespace softly::cuda
