@@ -4,7 +4,7 @@
 #include <softly/detail/scale.hpp>
 
 #include "cpu/losses/group.hpp"
-#include "cpu/rows/factor.hpp"
+#include "cpu/rows/softcap.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
@@ -18,31 +18,28 @@ class Shaping {
   explicit Shaping(const LossProblem& problem)
       : caps_(problem.softcap > 0),
         sign_(detail::split_scale<W>(problem.scale).sign),
-        cap_(W(problem.softcap)),
-        scale_(factor<W>(problem.scale)),
-        cap_rate_(factor<W>(caps_ ? saturate(problem.scale / problem.softcap) : 0)) {}
+        softcap_(problem.softcap),
+        rates_(caps_ ? softcap_.rates(problem.scale) : Scalars<W, 4>{}) {}
 
   [[nodiscard]] bool caps() const { return caps_; }
   [[nodiscard]] bool changes_nothing() const { return !caps_ && sign_ == 1; }
 
   [[nodiscard]] SOFTLY_INLINE V operator()(V x) const {
     if (!caps_) return magnitude(x) == kInfinity<W> ? x : x * sign_;
-    const V capped = scaled_tanh(times(x, splat_each(cap_rate_)), splat(cap_), times(x, splat_each(scale_)));
-    return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? splat(cap_) : capped);
+    return softcap_(splat_each(rates_), x);
   }
 
   /// Carries a gradient back through the cap. A 0 stays 0, whatever x is.
   [[nodiscard]] SOFTLY_INLINE V through_cap(V gradient, V x) const {
-    const V slope = magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, splat_each(cap_rate_)));
+    const V slope = Softcap<W>::slope(splat_each(rates_), x);
     return gradient == 0 ? gradient : gradient * slope;
   }
 
  private:
   bool caps_;
   W sign_;
-  W cap_;
-  Scalars<W, 2> scale_;
-  Scalars<W, 2> cap_rate_;
+  Softcap<W> softcap_;
+  Scalars<W, 4> rates_;
 };
 
 /// A pass that prefetches logits that are soon to be read, `step` bytes further at each vector.

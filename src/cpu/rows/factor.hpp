@@ -23,6 +23,14 @@ SOFTLY_INLINE Scalars<W, 2> factor(double value) {
   return {W(power), saturated<W>(value / power)};
 }
 
+/// The factor() of each of two values.
+template <class W>
+SOFTLY_INLINE Scalars<W, 4> factors(double first, double second) {
+  const Scalars<W, 2> a = factor<W>(first);
+  const Scalars<W, 2> b = factor<W>(second);
+  return {a.at[0], a.at[1], b.at[0], b.at[1]};
+}
+
 /// `v` times the factor() that starts at `numbers.at[first]`.
 template <class W, int kCount>
 SOFTLY_INLINE Vec<W> times(Vec<W> v, const Bundle<W, kCount>& numbers, int first = 0) {

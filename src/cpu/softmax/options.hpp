@@ -4,6 +4,7 @@
 
 #include <softly/detail/scale.hpp>
 
+#include "cpu/rows/softcap.hpp"
 #include "cpu/softmax/masked_tile.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -55,12 +56,6 @@ class TileOptions {
   using Factor = Bundle<W, 2>;
   using Factors = Bundle<W, 4>;
 
-  SOFTLY_INLINE static Scalars<W, 4> factors(double first, double second) {
-    const Scalars<W, 2> a = factor<W>(first);
-    const Scalars<W, 2> b = factor<W>(second);
-    return {a.at[0], a.at[1], b.at[0], b.at[1]};
-  }
-
   /// `product`, kept finite, where `v` is finite. Infinities pass through a scale unchanged.
   SOFTLY_INLINE static V if_finite(V v, V product) {
     return magnitude(v) < kInfinity<W> ? saturate(product) : v;
@@ -86,9 +81,6 @@ class TileOptions {
     return __builtin_isfinite(scale) ? scale : kNan<double>;
   }
 
-  /// scale / softcap, which turns x into the argument of the tanh.
-  [[nodiscard]] double cap_rate(int64_t row) const { return saturate(scale(row) / problem_.softcap); }
-
   template <class ValueOf>
   void multiply(W* lines, ValueOf value_of) const {
     tile_.update(
@@ -110,19 +102,15 @@ class TileOptions {
   }
 
   void apply_softcap(View input, W* lines) const {
-    const auto capped = [c = splat(W(problem_.softcap))](const Factors& by, V x) {
-      const V z = scaled_tanh(times(x, by, 2), c, times(x, by, 0));
-      return x == -kInfinity<W> ? x : saturate(x == kInfinity<W> ? c : z);
-    };
-    tile_.update(lines, [&](int64_t row) { return factors(scale(row), cap_rate(row)); }, capped, input);
+    const Softcap<W> softcap(problem_.softcap);
+    tile_.update(lines, [&](int64_t row) { return softcap.rates(scale(row)); }, softcap, input);
   }
 
   void apply_softcap_slope(W* lines) const {
-    const auto sloped = [](const Factor& rate, V dz, V x) {
-      return dz * (magnitude(x) == kInfinity<W> ? V{} : tanh_slope(times(x, rate)));
-    };
+    const Softcap<W> softcap(problem_.softcap);
     tile_.update(
-        lines, [&](int64_t row) { return factor<W>(cap_rate(row)); }, sloped, tile_.view(lines),
+        lines, [&](int64_t row) { return softcap.rates(scale(row)); },
+        [](const Factors& rates, V dz, V x) { return dz * Softcap<W>::slope(rates, x); }, tile_.view(lines),
         tile_.view(core::kSource, spare_));
   }
 
@@ -134,7 +122,7 @@ class TileOptions {
     if (converts) tile_.convert(core::kBias, spare_, bias_scale);
     const View bias = converts ? tile_.view(spare_) : tile_.view(core::kBias, spare_);
     const auto numbers_of = [&](int64_t row) {
-      return factors(scales_input ? scale(row) : 1, converts ? 1 : bias_scale(row));
+      return factors<W>(scales_input ? scale(row) : 1, converts ? 1 : bias_scale(row));
     };
     if ((!scales_input || is_mild(core::kScale, problem_.scale)) &&
         (converts || is_mild(core::kBiasScale, problem_.bias_scale))) {
