@@ -35,7 +35,8 @@ SOFTLY_DEVICE void write_real(const core::Array& array, int64_t offset, double v
 template <class W>
 __global__ void __launch_bounds__(Sum::kMostThreads)
     sum_rows(const __grid_constant__ core::RowProblem problem, const Sum shape) {
-  constexpr int kBatch = 4;  // loads in flight
+  constexpr int kBatch = 4;       // loads in flight
+  constexpr int kPlainBatch = 8;  // the same, where they need no arithmetic
   __shared__ W partials[Sum::kMostThreads];
   const int thread = int(threadIdx.x);
   const int across = int(blockDim.x) / shape.down;
@@ -49,8 +50,19 @@ __global__ void __launch_bounds__(Sum::kMostThreads)
   if (present) {
     const W* const terms = row_start<const W>(problem, core::kInput, row);
     const int64_t weights = problem.row_offset(core::kScale, row);
+    int64_t start = place;
+    // Unweighted terms along one dim are a fixed step apart. They are added in the same order as the others.
+    if (problem.axis_rank == 1 && !problem.has(core::kScale)) {
+      const int64_t stride = problem.dims[0].stride[core::kInput];
 #pragma unroll 1
-    for (int64_t start = place; start < problem.length; start += kBatch * shape.down) {
+      for (; start + (kPlainBatch - 1) * shape.down < problem.length; start += kPlainBatch * shape.down) {
+        const W* const first = terms + start * stride;
+        const auto batch = generate<kPlainBatch>([&](int b) { return first[b * (shape.down * stride)]; });
+        unrolled<kPlainBatch>([&](int b) { sum.add(batch[b]); });
+      }
+    }
+#pragma unroll 1
+    for (; start < problem.length; start += kBatch * shape.down) {
       const auto position = [&](int b) { return start + b * shape.down; };
       const auto batch = generate<kBatch>([&](int b) {
         return position(b) < problem.length ? terms[problem.element_offset(core::kInput, position(b))] : 0;
