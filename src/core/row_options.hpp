@@ -59,7 +59,8 @@ SOFTLY_INLINE Span kept_span(const RowProblem& problem, int64_t row) {
   const int64_t length = row_count(problem, kLengths, row, problem.lengths);
   uint64_t end = length < 0 ? 0 : length > problem.length ? problem.length : length;
   if (problem.causal) {
-    const int64_t queries = problem.row_offset(kQuery, row) + 1;
+    const auto first_query = reinterpret_cast<intptr_t>(problem.array[kQuery].data);  // 0 except in a slab
+    const int64_t queries = first_query + problem.row_offset(kQuery, row) + 1;
     const int64_t start = row_count(problem, kQueryStart, row, problem.query_start);
     const uint64_t past_diagonal = start < -queries ? 0 : uint64_t(start) + queries;  // may pass 2^63
     if (past_diagonal < end) end = past_diagonal;

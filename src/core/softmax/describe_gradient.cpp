@@ -1,9 +1,10 @@
 // Describes a gradient of softmax's family as passes that each have one output. The gradient of x takes one
-// pass. The bias's is a sum over the logits' gradient, and the sink's a sum of products of two numbers a row;
-// those wait in temporary memory.
+// pass. The bias's is a sum over the logits' gradient, slab by slab, and the sink's a sum of products of two
+// numbers a row; those terms wait in temporary memory.
 #include "core/error.hpp"
 #include "core/softmax/describe.hpp"
 #include "core/softmax/options.hpp"
+#include "core/softmax/slabs.hpp"
 
 namespace softly::core {
 namespace {
@@ -45,14 +46,10 @@ class Describer {
       take_sink_gradient(arrays.written("sink_gradient", given.sink_gradient), options);
   }
 
-  /// x's pass may overwrite any input, so it comes after all that read them.
+  /// x's pass may overwrite any input, so it comes after all that read one.
   GradientPasses passes() {
-    if (bias_gradient_) {
-      const Layout logit_gradient = temporary(input_);
-      add_gradient(Pass::logit_gradient, logit_gradient, nullptr);
-      add_sum(logit_gradient, options_.operands()[kBiasScale], options_.settings().bias_scale,
-              *bias_gradient_);
-    }
+    const bool reuses = bias_gradient_ && x_gradient_can_be_summed();
+    if (bias_gradient_ && !reuses) add_bias_gradient(false);
     if (!sink_gradient_) {
       add_gradient(Pass::gradient, x_gradient_, nullptr);
     } else if (!from_result_) {
@@ -66,6 +63,7 @@ class Describer {
       add_gradient(Pass::gradient, x_gradient_, &total);
       add_sum(share, &total, -1, *sink_gradient_);
     }
+    if (reuses) add_bias_gradient(true);
     return std::move(result_);
   }
 
@@ -83,10 +81,11 @@ class Describer {
     sink_gradient_ = rows_.check_per_row(Rows{sink, {}}.check_same_shape(gradient));
   }
 
+  [[nodiscard]] Dtype working_type() const { return input_.dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32; }
+
   /// A dense array of the working type, in `like`'s shape.
   Layout temporary(const Layout& like) {
-    const softly_array array{nullptr, input_.dtype == Dtype::f64 ? SOFTLY_F64 : SOFTLY_F32, like.rank,
-                             like.extents.data(), nullptr};
+    const softly_array array{nullptr, int32_t(working_type()), like.rank, like.extents.data(), nullptr};
     Layout layout = check_layout("a temporary", &array);
     layout.data = reinterpret_cast<void*>(result_.temporary_bytes);  // an offset
     layout.temporary = true;
@@ -98,12 +97,69 @@ class Describer {
     if (operands[kOutput]->count > 0) arrange(result_.passes.emplace_back(), settings, operands, axes);
   }
 
-  void add_gradient(Pass pass, const Layout& output, const Layout* total) {
+  /// Whether the bias's gradient is dz itself, in a type that a pass can write.
+  [[nodiscard]] bool bias_gradient_is_dz() const {
+    const Dtype dtype = bias_gradient_->dtype;
+    return bias_gradient_->count == input_.count && !options_.operands()[kBiasScale] &&
+           options_.settings().bias_scale == 1 && (dtype == working_type() || dtype == x_gradient_.dtype);
+  }
+
+  /// Whether summing x_gradient gives the very bits that a temporary would: it is dz, it lies as a temporary
+  /// does, and the rows are the input's fastest axis, so that no cut changes their arithmetic.
+  [[nodiscard]] bool x_gradient_can_be_summed() const {
+    const Settings& settings = options_.settings();
+    const int last = input_.rank - 1;
+    if (x_gradient_.dtype != working_type() || options_.operands()[kScale] || settings.scale != 1 ||
+        settings.softcap > 0 || last < 0 || rows_.axes != Axes().set(last) || input_.strides[last] != 1 ||
+        bias_gradient_is_dz()) {
+      return false;
+    }
+    for (int64_t d = last, dense = 1; d >= 0; dense *= input_.extents[d--]) {
+      if (input_.extents[d] > 1 && x_gradient_.strides[d] != dense) return false;
+    }
+    return true;
+  }
+
+  /// The terms are dz, which is x_gradient if the call `reuses` that, and else goes through a temporary.
+  void add_bias_gradient(bool reuses) {
+    const Layout& gradient = *bias_gradient_;
+    if (bias_gradient_is_dz()) return add_gradient(Pass::logit_gradient, gradient, nullptr);
+    const Layout* const weights = options_.operands()[kBiasScale];
+    const double scale = options_.settings().bias_scale;
+    const std::optional<Cut> cut = choose_cut(rows_, gradient);
+    const Layout dz = reuses ? x_gradient_ : temporary(cut ? cut->slab(0).of(input_) : input_);
+    if (!cut) {
+      if (!reuses) add_gradient(Pass::logit_gradient, dz, nullptr);
+      return add_sum(dz, weights, scale, gradient);
+    }
+
+    const auto [axis, extent, thickness, run] = *cut;
+    Layout sums = gradient;
+    if (run > 0) {
+      sums.extents[axis] = ceil_div(extent, run);
+      sums = temporary(sums);
+    }
+    for (Slab slab = cut->slab(0); slab.count > 0; slab = cut->slab(slab.first + slab.count)) {
+      Layout terms = Slab{axis, reuses ? slab.first : 0, slab.count}.of(dz);
+      if (!reuses) add_gradient(Pass::logit_gradient, terms, nullptr, &slab);
+      Layout own_weights = weights ? slab.of(*weights) : terms;
+      Layout own_sums = (run > 0 ? Slab{axis, slab.first / run, ceil_div(slab.count, run)} : slab).of(sums);
+      if (1 < run && run < slab.count) {
+        terms = in_runs(terms, axis, run);
+        own_weights = in_runs(own_weights, axis, run);
+        own_sums = in_runs(own_sums, axis, 1);
+      }
+      add_sum(terms, weights ? &own_weights : nullptr, run > 0 ? 1 : scale, own_sums);
+    }
+    if (run > 0) add_sum(sums, nullptr, scale, gradient);
+  }
+
+  /// With a `slab`, the pass reads only that, and `output` has its shape.
+  void add_gradient(Pass pass, const Layout& output, const Layout* total, const Slab* slab = nullptr) {
     Settings settings = options_.settings();
     Operands operands = options_.operands();
     settings.pass = pass;
     operands[kInput] = &input_;
-    operands[kOutput] = &output;
     operands[kUpstream] = &upstream_;
     operands[kTotal] = total;
     if (pass == Pass::gradient && settings.softcap > 0) operands[kSource] = &require(x_, "x", "with softcap");
@@ -117,6 +173,11 @@ class Describer {
       settings.scale = 1;
       settings.softcap = 0;
     }
+    std::array<Layout, kOperandCount> parts;
+    for (int o = 0; slab && o < kOperandCount; ++o) {
+      if (operands[o]) operands[o] = &(parts[o] = slab->of(*operands[o]));
+    }
+    operands[kOutput] = &output;
     if (pass == Pass::gradient && output.count > 0) result_.main = result_.passes.size();
     add(settings, operands, rows_.axes);
   }

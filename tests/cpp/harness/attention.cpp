@@ -9,13 +9,13 @@ namespace {
 
 auto* const checkers = Checkers<ScenarioChecker>::add();
 
+}  // namespace
+
 std::vector<Setting> gradient_settings(Dtype dtype) {
   std::vector<Setting> all = settings(dtype);
   for (Setting& setting : all) setting.gradient = true;
   return all;
 }
-
-}  // namespace
 
 Field like_x(const Scenario& scenario, Dtype dtype, Values values, std::vector<int> shared) {
   return {dtype, std::move(values), std::move(shared), {.order = scenario.call.x.order}};

@@ -18,6 +18,9 @@ Values diagonals(const Scenario& scenario, Values wanted);
 /// A field that lies in x's order.
 Field like_x(const Scenario& scenario, Dtype dtype, Values values, std::vector<int> shared = {});
 
+/// settings(), for a suite of gradients.
+std::vector<Setting> gradient_settings(Dtype dtype);
+
 /// Its tests run twice: for the operations, as Options_type/Attention, and as Gradient_type/Attention.
 class Attention : public OnBackend {
  protected:

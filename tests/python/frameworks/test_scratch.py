@@ -33,10 +33,21 @@ def test_scratch_comes_from_cupys_pool():
     assert float(loss) == pytest.approx(1.3862944)
 
 
+def test_a_learned_bias_takes_a_small_share_of_the_scores_size():
+    x = torch.zeros(32, 12, 512, 512, dtype=torch.bfloat16, device="cuda")
+    bias = torch.zeros(1, 12, 512, 512, dtype=torch.bfloat16, device="cuda", requires_grad=True)
+    result = softly.softmax(x, bias=bias)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    torch.autograd.grad(result, bias, x)
+    assert torch.cuda.max_memory_allocated() - before < 1.2 * x.nbytes  # x's own gradient, and a slab
+
+
 def bias_gradient():
-    x = torch.randn(64, 4, 512, 512, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
-    bias = torch.zeros(4, 512, 512, device="cuda", requires_grad=True)
-    return torch.autograd.grad(softly.softmax(x, bias=bias), bias, x)[0]
+    """Two rows cannot be cut into slabs that save anything, so this takes 256 MiB of scratch."""
+    x = torch.randn(2, 1 << 25, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    bias = torch.zeros(1 << 25, device="cuda", requires_grad=True)
+    return torch.autograd.grad(softly.softmax(x, bias=bias, scale=0.5), bias, x)[0]
 
 
 def test_a_bias_has_its_gradient_while_pytorchs_cache_holds_all_free_memory():

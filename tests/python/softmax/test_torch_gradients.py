@@ -155,3 +155,14 @@ def test_a_training_step_replays_from_a_cuda_graph():
     inputs[0].detach().mul_(0.5)
     graph.replay()
     torch.testing.assert_close(captured, step(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(3, 700, 1024), (1024,)])
+def test_a_bias_has_its_gradient_on_scores_that_are_cut_into_slabs(shape, backend):
+    x = torch.randn(2, 3, 700, 1024, generator=torch.Generator().manual_seed(0)).to(backend)
+    bias = x[1].flatten()[: np.prod(shape)].view(shape).clone().requires_grad_()
+    result = softly.softmax(x, bias=bias, scale=0.5, causal=True)
+    (actual,) = torch.autograd.grad(result, bias, x)
+    y, dy = result.detach().double(), x.double()
+    wanted = (y * (dy - (y * dy).sum(-1, keepdim=True))).sum_to_size(shape)
+    torch.testing.assert_close(actual, wanted.float())
