@@ -1,8 +1,9 @@
 """The ops of cross_entropy and token_stats.
 
-A call with `wants_state` also gives each row's state, and one with `wants_state="only"` nothing else. A call
-that is given a `state` takes its results from that. With `gradient_scale`, cross_entropy overwrites the
-logits with their gradient, and a gradient with `out` is written there.
+A call with `wants_state` also gives each row's state if that makes its gradient quicker, and else None, or
+with `wants_state="or empty"` a state of no numbers. One with `wants_state="only"` gives nothing but the
+state. A call that is given a `state` takes its results from that. With `gradient_scale`, cross_entropy
+overwrites the logits with their gradient, and a gradient with `out` is written there.
 """
 
 from softly import _core
@@ -27,36 +28,49 @@ _STATS_DEFAULTS = {"temperature": 1.0, "softcap": None, "ignore_index": -100, **
 _STATE_FIELDS = _core.loss_state_length(0)
 _TOTAL = Result("logits", (), "working")
 
-
-def _rows(call: Call, axis: int) -> tuple[int, ...]:
-    """The logits' shape without the class axis."""
-    shape = shape_of(call["logits"]) or (1,)
-    axis %= len(shape)
-    return shape[:axis] + shape[axis + 1 :]
+# By whether a tensor is on CUDA. There, reducing a row this short again costs the gradient less than writing
+# and reading its state does. On the CPU the state saves 10% to 25% of a step, even with 2 classes.
+MOST_CLASSES_WITHOUT_STATE = {True: 1024, False: 0}
 
 
 def _loss_results(call: Call) -> dict[str, Result | None]:
     wants_state = "state" not in call and call.get("wants_state")
     loss = Result("logits", shape_of(call["target"]), "working") if call["reduction"] == "none" else _TOTAL
-    return {
-        "loss": None if wants_state == "only" else loss,
-        "state": _state(_rows(call, call["axis"]), 1) if wants_state else None,
-    }
+    if not wants_state:
+        return {"loss": loss, "state": None}
+    shape = shape_of(call["logits"]) or (1,)
+    axis = call["axis"] % len(shape)
+    state = _state(call, shape[:axis] + shape[axis + 1 :], shape[axis], 1)
+    return {"loss": None if wants_state == "only" else loss, "state": state}
 
 
 def _stats_results(call: Call) -> dict[str, Result | None]:
     wants_state = "state" not in call and call.get("wants_state")
-    rows, tokens = _rows(call, -1), shape_of(call["tokens"])
-    results: dict[str, Result | None] = {
-        name: None if wants_state == "only" else Result("logits", shape, "working")
-        for name, shape in (("logprob", tokens), ("entropy", rows), ("logsumexp", rows))
+    shape, tokens = shape_of(call["logits"]) or (1,), shape_of(call["tokens"])
+    rows = shape[:-1]
+    state = None
+    if wants_state:
+        state = _state(call, rows, shape[-1], tokens[-1] if len(tokens) > len(rows) else 1)
+    if wants_state == "only":
+        return {"logprob": None, "entropy": None, "logsumexp": None, "state": state}
+    each_row = Result("logits", rows, "working")
+    return {
+        "logprob": Result("logits", tokens, "working"),
+        "entropy": each_row,
+        "logsumexp": each_row,
+        "state": state,
     }
-    ids = tokens[-1] if len(tokens) > len(rows) else 1
-    return {**results, "state": _state(rows, ids) if wants_state else None}
 
 
-def _state(rows: tuple[int, ...], ids: int) -> Result:
-    return Result("logits", (*rows, _STATE_FIELDS + ids), "working")
+def _state(call: Call, rows: tuple[int, ...], classes: int, ids: int) -> Result | None:
+    length = _STATE_FIELDS + ids
+    most = MOST_CLASSES_WITHOUT_STATE[call["logits"].is_cuda]
+    if most and call.get("vocab_size") is None:
+        # This is int(classes > most). A comparison would tie an exported program to one side of the limit.
+        length *= 2 * classes // (classes + most + 1)
+        if call["wants_state"] != "or empty" and length == 0:
+            return None
+    return Result("logits", (*rows, length), "working")
 
 
 def _gradient_results(_: Call) -> dict[str, Result | None]:

@@ -8,7 +8,7 @@ import torch
 
 import softly
 from softly._ops.losses import CROSS_ENTROPY, CROSS_ENTROPY_GRADIENT, TOKEN_STATS, TOKEN_STATS_GRADIENT
-from softly._ops.op import Call
+from softly._ops.op import Call, Result
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 from softly._torch.softmax import softcap_slope
@@ -17,10 +17,20 @@ _UPSTREAMS = ("logprob_gradient", "entropy_gradient", "logsumexp_gradient")
 
 
 class _Loss(Rules):
-    """The last result is each row's state, which saves the gradient a reading of the logits."""
+    """The last result is each row's state, where it saves the gradient time."""
 
     differentiable = ("logits",)
     for_gradient: ClassVar[Call] = {"wants_state": True}
+
+    def operator_results(self, call: Call) -> dict[str, Result | None]:
+        """PyTorch guards on whether a tensor is empty. An exported program cannot be compiled again for the
+        other side of the limit, so it is told that only the running operator knows the state's length."""
+        results = self.op.results({**call, "wants_state": "or empty"})
+        state: Any = results["state"]
+        if isinstance(state.shape[-1], torch.SymInt) and torch.compiler.is_exporting():
+            length = torch.library.get_ctx().new_dynamic_size()
+            results["state"] = state._replace(shape=(*state.shape[:-1], length))
+        return results
 
     def saved(self, call: Call, results: Results) -> Call:
         return {**call, "state": call.get("state", results[-1])}
@@ -56,6 +66,9 @@ class TokenStats(_Loss):
 
 
 class _LossGradient(GradientRules):
+    def for_operator(self, call: Call) -> Call:
+        return call if call["state"] is not None else {**call, "state": call["logits"].new_empty(0)}
+
     def saved(self, call: Call, results: Results) -> Call:
         if call.get("vocab_size") is not None:
             raise ValueError("create_graph is True; a split vocabulary has no second derivative")

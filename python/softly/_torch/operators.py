@@ -79,7 +79,7 @@ class Operator:
 
     def _blanks(self, call: Call) -> Call:
         """The real operator and its fake make their results in one way, so that the strides agree."""
-        declared = self._rules.op.results(call)
+        declared = self._rules.operator_results(call)
         return {name: result and _blank(call[result.like], result) for name, result in declared.items()}
 
     def _run(self, *arguments: Any) -> Any:

@@ -155,8 +155,8 @@ def _dispatch(rules: Rules, call: Call, tensors: Call, transforming: bool) -> Re
     out = None if "out" in rules.differentiable else tensors.get("out")
     if out is not None:
         call = {**call, "out": None}
-        tensors = tensors_of(call)
     if transforming or rules.operator is None:
+        tensors = tensors_of(call)
         results = SoftlyTransformed.apply(_Pending(rules, call, tuple(tensors)), *tensors.values())
     else:
         results = rules.operator(call)

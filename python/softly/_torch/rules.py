@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from softly._ops.op import Call, Op
+from softly._ops.op import Call, Op, Result
 from softly._torch import private
 
 Results = tuple[Any, ...]
@@ -64,6 +64,10 @@ class Rules:
     def for_operator(self, call: Call) -> Call:
         """The same call, with its arguments in the types that the operator declares."""
         return call
+
+    def operator_results(self, call: Call) -> dict[str, Result | None]:
+        """The results as the operator makes them. The call's extents may be symbols."""
+        return self.op.results(call)
 
     def copied(self, result: Any, out: Any) -> Any:
         """An operator writes to no argument, so the caller's `out` gets a copy of its result."""

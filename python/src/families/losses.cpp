@@ -28,6 +28,11 @@ void parse_common(Call& call, auto& options) {
   }
 }
 
+/// A state of no numbers stands for none, which PyTorch's operators cannot pass.
+const softly_array* unless_empty(const softly_array* state) {
+  return state && state->rank > 0 && state->shape[state->rank - 1] == 0 ? nullptr : state;
+}
+
 const softly_array* logits_gradient(Call& call) {
   const softly_array* out = call.result_in("out", kWriteReals);
   return out ? out : call.result_like_input("logits_gradient", call.input().dtype);
@@ -39,7 +44,7 @@ nb::object cross_entropy(Call& call) {
   softly_loss_arrays arrays = defaults(softly_default_loss_arrays);
   arrays.logits = call.input("logits", in_place ? Access::read_reals : Access::read);
   arrays.target = borrow_ids(call, "target");
-  arrays.from_state = call.array("state", Access::read_reals);
+  arrays.from_state = unless_empty(call.array("state", Access::read_reals));
 
   softly_loss_options options = defaults(softly_default_loss_options);
   softly_scalar divisor{};
@@ -60,7 +65,7 @@ nb::object cross_entropy(Call& call) {
     arrays.logits_gradient = logits_gradient(call);
   } else {
     arrays.loss = call.result("loss");
-    arrays.to_state = call.result("state");
+    arrays.to_state = unless_empty(call.result("state"));
   }
   if (in_place) {
     arrays.logits_gradient = call.borrow("logits", call["logits"], kWriteReals);
@@ -79,7 +84,7 @@ nb::object token_stats(Call& call) {
   softly_stats_arrays arrays = defaults(softly_default_stats_arrays);
   arrays.logits = call.input("logits", Access::read);
   arrays.tokens = borrow_ids(call, "tokens");
-  arrays.from_state = call.array("state", Access::read_reals);
+  arrays.from_state = unless_empty(call.array("state", Access::read_reals));
 
   softly_stats_options options = defaults(softly_default_stats_options);
   call.per_row("temperature", options.temperature);
@@ -94,7 +99,7 @@ nb::object token_stats(Call& call) {
     arrays.logprob = call.result("logprob");
     arrays.entropy = call.result("entropy");
     arrays.logsumexp = call.result("logsumexp");
-    arrays.to_state = call.result("state");
+    arrays.to_state = unless_empty(call.result("state"));
   }
   return call.finish(softly_token_stats, softly_explain_token_stats, &arrays, &options);
 }
