@@ -11,15 +11,21 @@
 extern "C" {
 #endif
 
-/* Segment s has the items order[offsets[s]], ..., order[offsets[s + 1] - 1]. Both arrays are SOFTLY_I32 or
- * SOFTLY_I64. Values that break their rules are an error on the CPU. On CUDA they cause no stray access, but
- * the results mean nothing.
+/* Segment s has the items order[offsets[s]], ..., order[offsets[s + 1] - 1]. Without `offsets` it has those
+ * whose `index` is s, and the call groups them as softly_group_segments() does. An index may also come with
+ * its grouping, which lets CUDA write the results in the items' own order.
  *
- * Fill it with softly_default_segments(), which makes the arrays NULL. */
+ * The arrays are SOFTLY_I32 or SOFTLY_I64. Values that break their rules are an error on the CPU. On CUDA
+ * they cause no stray access, but the results mean nothing, except that an index that is no segment only
+ * gives its item NaN.
+ *
+ * Fill it with softly_default_segments(), which makes the arrays NULL and num_segments -1. */
 typedef struct softly_segments {
   size_t size;
   const softly_array* offsets; /* [segments + 1], from 0 to the number of items, and never falling */
   const softly_array* order;   /* [items], each of them once; or NULL for 0, 1, 2... */
+  const softly_array* index;   /* [items]: each one's segment, in any order */
+  int64_t num_segments;        /* needed without `offsets`; with them, their number or -1 */
 } softly_segments;
 
 softly_status softly_default_segments(softly_segments* segments, size_t size);

@@ -9,8 +9,10 @@ namespace softly {
 
 /// softly_segments describes each field.
 struct Segments {
-  ConstView offsets;
+  ConstView offsets = {nullptr, Dtype{}, {}};  // by default there are none
   std::optional<ConstView> order = std::nullopt;
+  std::optional<ConstView> index = std::nullopt;
+  int64_t num_segments = -1;
 };
 
 namespace detail {
@@ -19,8 +21,10 @@ class SegmentArguments : public Arguments {
  public:
   const softly_segments* segments(const Segments& given) {
     check(softly_default_segments(&segments_, sizeof segments_));
-    segments_.offsets = array(given.offsets);
+    if (Dtype(given.offsets.c_array().dtype) != Dtype{}) segments_.offsets = array(given.offsets);
     segments_.order = array(given.order);
+    segments_.index = array(given.index);
+    segments_.num_segments = given.num_segments;
     return &segments_;
   }
 

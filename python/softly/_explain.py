@@ -24,7 +24,7 @@ def explain(
         x: The call's first argument.
         axis: For an operation that has one. By default it is -1.
         operation: The name of any of softly's functions on arrays, such as "cross_entropy" or "sample".
-        arguments: The call's other arguments, by name. An `index` of segments is really grouped first.
+        arguments: The call's other arguments, by name.
     """
     operations = [name for name in softly.__all__ if name[0].islower() and name not in _NOT_ON_ARRAYS]
     if operation not in operations:

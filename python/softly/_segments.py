@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from softly._backends import Backend
 from softly._frameworks import Array
 from softly._ops.op import run
-from softly._ops.segments import GROUP_SEGMENTS, SEGMENT
+from softly._ops.segments import GROUP_SEGMENTS, SEGMENT, SEGMENT_BY_INDEX
 
 
 class Segments(NamedTuple):
@@ -85,17 +85,20 @@ def _run(
     if index is None:
         if num_segments is not None:
             raise TypeError("num_segments is given with offsets; it goes only with index")
-    elif order is not None:
-        raise TypeError("order is given with index; it goes only with offsets")
-    elif num_segments is None:
-        raise TypeError("num_segments is None; with index it must be an integer")
-    else:
-        offsets, order = group_segments(index, num_segments, backend=backend)
-    try:
         return run(SEGMENT, (x, operation, offsets, order, None, backend))[0]
-    except (TypeError, ValueError) as error:
-        # The grouping has the index's kind, device and length, and the caller knows only that name.
-        name, _, rest = str(error).partition(" ")
-        if index is not None and name in Segments._fields:
-            raise type(error)(f"index {rest}") from None
-        raise
+    if order is not None:
+        raise TypeError("order is given with index; it goes only with offsets")
+    if num_segments is None:
+        raise TypeError("num_segments is None; with index it must be an integer")
+    if _keeps_grouping(x):
+        offsets, order = group_segments(index, num_segments, backend=backend)
+    return run(SEGMENT_BY_INDEX, (x, operation, index, num_segments, offsets, order, None, backend))[0]
+
+
+def _keeps_grouping(x: Any) -> bool:
+    """Whether a gradient on CUDA may follow. It would sort again, even an index that is sorted already."""
+    if not getattr(x, "requires_grad", False):
+        return False
+    import torch
+
+    return bool(x.is_cuda and torch.is_grad_enabled())

@@ -140,6 +140,8 @@ FIELD(softly_stats_arrays, from_state, 88, 8);
 FIELD(softly_segments, size, 0, 8);
 FIELD(softly_segments, offsets, 8, 8);
 FIELD(softly_segments, order, 16, 8);
+FIELD(softly_segments, index, 24, 8);
+FIELD(softly_segments, num_segments, 32, 8);
 
 FIELD(softly_vulkan_data, buffer, 0, 8);
 FIELD(softly_vulkan_data, buffer_size, 8, 8);

@@ -3,17 +3,24 @@
 from softly._ops.op import Call, Op, Result, shape_of
 
 
+def count_of(call: Call) -> int:
+    """The number of segments."""
+    if "index" in call:
+        return max(call["num_segments"], 0)  # type: ignore[no-any-return]
+    offsets = shape_of(call["offsets"])
+    return max(offsets[0] - 1, 0) if offsets else 0
+
+
 def _results(call: Call) -> dict[str, Result | None]:
     shape = shape_of(call["x"])
     if call["operation"] == "logsumexp" and call["upstream"] is None:
-        offsets = shape_of(call["offsets"])
-        shape = (max(offsets[0] - 1, 0) if offsets else 0, *shape[1:])
+        shape = (count_of(call), *shape[1:])
     return {"out": Result("x", shape)}
 
 
 def _grouping_results(call: Call) -> dict[str, Result | None]:
     return {
-        "offsets": Result("index", (max(call["num_segments"], 0) + 1,)),
+        "offsets": Result("index", (count_of(call) + 1,)),
         "order": Result("index", shape_of(call["index"])),
     }
 
@@ -24,6 +31,14 @@ SEGMENT = Op(
     _results,
     "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream",
     ("x", "operation", "offsets", "order", "upstream", "backend"),
+)
+# The same by an index. It groups the items itself, unless it is given their grouping too.
+SEGMENT_BY_INDEX = Op(
+    "segment_by_index",
+    _results,
+    "str operation, Tensor x, Tensor index, SymInt num_segments, "
+    "Tensor? offsets, Tensor? order, Tensor? upstream",
+    ("x", "operation", "index", "num_segments", "offsets", "order", "upstream", "backend"),
 )
 GROUP_SEGMENTS = Op(
     "group_segments",

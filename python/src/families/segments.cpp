@@ -12,10 +12,18 @@ constexpr std::array kOperations{softly_segment_softmax, softly_segment_log_soft
 constexpr std::array kGradients{softly_segment_softmax_gradient, softly_segment_log_softmax_gradient,
                                 softly_segment_logsumexp_gradient};
 
+int32_t parse_num_segments(Call& call) {
+  const int32_t count = parse_integer("num_segments", call["num_segments"], "an integer");
+  if (count < 0) fail(SOFTLY_BAD_VALUE, "num_segments is ", count, "; it must not be negative");
+  return count;
+}
+
 nb::object segment(Call& call) {
   const Operation operation = parse_operation(call["operation"]);
   const softly_array* x = call.input("x", Access::read);
   softly_segments segments = defaults(softly_default_segments);
+  segments.index = call.array("index", Access::read_counts);
+  if (segments.index) segments.num_segments = parse_num_segments(call);
   segments.offsets = call.array("offsets", Access::read_counts);
   segments.order = call.array("order", Access::read_counts);
   softly_gradient gradient = defaults(softly_default_gradient);
@@ -34,15 +42,15 @@ nb::object segment(Call& call) {
 }
 
 nb::object group_segments(Call& call) {
-  const int32_t count = parse_integer("num_segments", call["num_segments"], "an integer");
-  if (count < 0) fail(SOFTLY_BAD_VALUE, "num_segments is ", count, "; it must not be negative");
+  parse_num_segments(call);
   const softly_array* index = call.input("index", Access::read_counts);
   const softly_array* offsets = call.result("offsets");
   const softly_array* order = call.result("order");
   return call.finish(softly_group_segments, softly_explain_group_segments, index, offsets, order);
 }
 
-constexpr std::array kEntries{Entry{"segment", segment}, Entry{"group_segments", group_segments}};
+constexpr std::array kEntries{Entry{"segment", segment}, Entry{"segment_by_index", segment},
+                              Entry{"group_segments", group_segments}};
 
 }  // namespace
 

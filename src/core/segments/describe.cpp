@@ -16,20 +16,48 @@ Layout check_offsets(const Layout& offsets) {
   fail(SOFTLY_BAD_VALUE, "offsets has shape ", list_text(offsets.shape()), "; it must be [segments + 1]");
 }
 
-Layout check_order(const Layout& order, int64_t items) {
-  if (order.rank == 1 && order.count == items) return order;
-  fail(SOFTLY_BAD_VALUE, order.name, " has shape ", list_text(order.shape()), "; it must have shape [", items,
+Layout check_per_item(const Layout& list, int64_t items) {
+  if (list.rank == 1 && list.count == items) return list;
+  fail(SOFTLY_BAD_VALUE, list.name, " has shape ", list_text(list.shape()), "; it must have shape [", items,
        "], one for each item");
+}
+
+void check_index_limits(const Segments& segments) {
+  if (std::max(segments.items, segments.count) <= INT32_MAX) return;
+  fail(SOFTLY_BAD_VALUE, "index has ", segments.items, " items in ", segments.count,
+       " segments; grouping takes at most ", INT32_MAX, " of each");
+}
+
+Segments check_segments(const Layout& input, const softly_segments& given, Arrays& arrays) {
+  if (input.rank == 0)
+    fail(SOFTLY_BAD_VALUE, input.name, " has shape []; it must be [items] or [items, heads...]");
+  Segments segments{given.num_segments, input.extents[0], {}, {}, {}};
+  const auto per_item = [&](const char* name, const softly_array* list) {
+    return counts_of(check_per_item(arrays.read(name, list, Holds::counts), segments.items));
+  };
+  if (given.offsets || given.order || !given.index) {
+    const Layout offsets = check_offsets(arrays.read("offsets", given.offsets, Holds::counts));
+    segments.offsets = counts_of(offsets);
+    segments.count = offsets.count - 1;
+    if (given.num_segments != -1 && given.num_segments != segments.count) {
+      fail(SOFTLY_BAD_VALUE, "num_segments is ", given.num_segments, "; with offsets of ", segments.count,
+           " segments it must be that or -1");
+    }
+  } else if (given.num_segments < 0) {
+    fail(SOFTLY_BAD_VALUE, "num_segments is ", given.num_segments, "; without offsets it must be at least 0");
+  }
+  if (given.index) {
+    segments.index = per_item("index", given.index);
+    check_index_limits(segments);
+  }
+  if (given.order) segments.order = per_item("order", given.order);
+  return segments;
 }
 
 class Describer {
  public:
   Describer(const Layout& input, const softly_segments& segments, Arrays& arrays)
-      : input_(input), offsets_(check_offsets(arrays.read("offsets", segments.offsets, Holds::counts))) {
-    if (input.rank == 0)
-      fail(SOFTLY_BAD_VALUE, input.name, " has shape []; it must be [items] or [items, heads...]");
-    if (segments.order)
-      order_ = check_order(arrays.read("order", segments.order, Holds::counts), input.extents[0]);
+      : input_(input), segments_(check_segments(input, segments, arrays)) {
     operands_[kInput] = &input_;
   }
   Describer(const Describer&) = delete;
@@ -39,11 +67,11 @@ class Describer {
   void give(Operand operand, const Layout& array, bool per_item) {
     check_same_type(array, input_);
     Layout wanted = input_;
-    if (!per_item) wanted.extents[0] = offsets_.count - 1;
+    if (!per_item) wanted.extents[0] = segments_.count;
     if (!std::ranges::equal(array.shape(), wanted.shape())) {
       fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", input_.name,
-           " of shape ", list_text(input_.shape()), " in ", offsets_.count - 1,
-           " segments it must have shape ", list_text(wanted.shape()));
+           " of shape ", list_text(input_.shape()), " in ", segments_.count, " segments it must have shape ",
+           list_text(wanted.shape()));
     }
     operands_[operand] = &array;
     if (!per_item) per_segment_ = operand;
@@ -51,13 +79,12 @@ class Describer {
 
   [[nodiscard]] SegmentProblem finish(const Settings& settings) const {
     SegmentProblem problem;
-    problem.segments = {offsets_.count - 1, input_.extents[0], counts_of(offsets_),
-                        order_ ? counts_of(*order_) : Counts{{}, 0}};
+    problem.segments = segments_;
     RowProblem& pass = problem.pass;
     arrange(pass, settings, operands_, Axes().set(0));
     problem.heads = pass.rows;
     if (__builtin_mul_overflow(problem.heads, problem.segments.count, &pass.rows)) {
-      fail(SOFTLY_BAD_VALUE, "offsets has ", problem.segments.count, " segments; with ", problem.heads,
+      fail(SOFTLY_BAD_VALUE, "there are ", problem.segments.count, " segments; with ", problem.heads,
            " heads that is too many");
     }
 
@@ -78,8 +105,7 @@ class Describer {
 
  private:
   Layout input_;
-  Layout offsets_;
-  std::optional<Layout> order_;
+  Segments segments_;
   Operands operands_{};
   Operand per_segment_ = kOperandCount;
 };
@@ -126,12 +152,10 @@ Grouping describe_grouping(const softly_array* index, const softly_array* offset
   if (ids.rank != 1)
     fail(SOFTLY_BAD_VALUE, "index has shape ", list_text(ids.shape()), "; it must be [items]");
   const Layout starts = check_offsets(arrays.written("offsets", offsets, Holds::counts));
-  const Layout items = check_order(arrays.written("order", order, Holds::counts), ids.count);
-  if (std::max(ids.count, starts.count - 1) > INT32_MAX) {
-    fail(SOFTLY_BAD_VALUE, "index has ", ids.count, " items in ", starts.count - 1,
-         " segments; grouping takes at most ", INT32_MAX, " of each");
-  }
-  return {counts_of(ids), {starts.count - 1, ids.count, counts_of(starts), counts_of(items)}};
+  const Layout items = check_per_item(arrays.written("order", order, Holds::counts), ids.count);
+  const Segments segments{starts.count - 1, ids.count, counts_of(starts), counts_of(items), counts_of(ids)};
+  check_index_limits(segments);
+  return {segments};
 }
 
 }  // namespace softly::core

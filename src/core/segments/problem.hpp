@@ -23,12 +23,14 @@ struct Counts {
 };
 
 /// Segment s has the items order[offsets[s]] up to order[offsets[s + 1] - 1], or without an order, those
-/// positions themselves. The values in both arrays are unchecked.
+/// positions themselves. `index` gives each item's segment, and may stand in for the other two. The values in
+/// all three are unchecked.
 struct Segments {
   int64_t count;
   int64_t items;
   Counts offsets;
   Counts order;
+  Counts index;
 };
 
 /// `pass` has a row for each head of each segment, at segment * heads + head, and dims[0] steps through all
@@ -39,10 +41,15 @@ struct SegmentProblem {
   int64_t heads;
 };
 
-/// A call that sorts items by the segment that `index` gives each. The arrays of `segments` are written.
+/// A call that sorts items by their index. It writes the offsets and the order.
 struct Grouping {
-  Counts index;
   Segments segments;
 };
+
+/// Makes a pass of one head find an operand's items in a sorted copy.
+inline void use_copy(RowProblem& pass, Operand operand, const Array& copy, int64_t stride = 1) {
+  pass.array[operand] = copy;
+  pass.dims[0].stride[operand] = stride;
+}
 
 }  // namespace softly::core

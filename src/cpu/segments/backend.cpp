@@ -1,7 +1,8 @@
-// Checks the values that describe segments, and shares the segments among threads.
+// Checks the values that describe segments, groups the items if need be, and shares the segments among
+// threads.
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "cpu/backend.hpp"
 #include "cpu/rows/tuning.hpp"
 #include "cpu/runtime/instruction_set.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/segments/counting_sort.hpp"
 #include "cpu/segments/job.hpp"
 
 namespace softly::cpu {
@@ -36,6 +39,18 @@ void check_order(core::Counts order, int64_t items) {
            " items once");
     }
     seen[item] = true;
+  }
+}
+
+/// For segments whose offsets and order have been checked.
+void check_index_agrees(const core::Segments& segments) {
+  for (int64_t position = 0, segment = 0; position < segments.items; ++position) {
+    while (position == segments.offsets[segment + 1]) ++segment;
+    const int64_t item = segments.order.given() ? segments.order[position] : position;
+    if (segments.index[item] != segment) {
+      fail(SOFTLY_BAD_VALUE, "index[", item, "] is ", segments.index[item],
+           "; the offsets put that item in segment ", segment);
+    }
   }
 }
 
@@ -79,18 +94,21 @@ int heads_per_vector(const core::SegmentProblem& problem, const InstructionSet& 
   return int(std::bit_ceil(uint64_t(std::clamp<int64_t>(problem.heads, 1, lanes))));
 }
 
-void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
+/// `is_callers` says whether the grouping is the caller's, and so has to be checked.
+void run_grouped(core::SegmentProblem problem, bool is_callers) {
   const InstructionSet& set = current_instruction_set();
   const int vector_heads = heads_per_vector(problem, set);
-  const Ranges ranges = balance_ranges(problem.segments, vector_heads);
-  core::SegmentProblem simplest = problem;
-  core::Counts& order = simplest.segments.order;
-  // A sorted index's order would make the kernels gather for nothing.
-  if (order.given() && moves_no_item(order, problem.segments.items)) order.array.dtype = core::kAbsent;
-  if (order.given()) check_order(order, problem.segments.items);
+  core::Segments& segments = problem.segments;
+  const Ranges ranges = balance_ranges(segments, vector_heads);
+  if (is_callers) {
+    // A sorted index's order would make the kernels gather for nothing.
+    if (segments.order.given() && moves_no_item(segments.order, segments.items)) segments.order = {};
+    if (segments.order.given()) check_order(segments.order, segments.items);
+    if (segments.index.given()) check_index_agrees(segments);
+  }
 
   const FloatMode mode(Subnormals::flush);
-  run_kernels(set, SegmentJob{simplest,
+  run_kernels(set, SegmentJob{problem,
                               {get_num_threads(), Subnormals::flush},
                               vector_heads,
                               core::ceil_div<int64_t>(problem.heads, vector_heads),
@@ -100,34 +118,72 @@ void run(const core::SegmentProblem& problem, const softly_target& /*target*/) {
                               std::ssize(ranges.huge)});
 }
 
-/// A counting sort. The counts give the offsets, which say where each segment's items go, so one more pass
-/// sorts them stably, in a fifteenth of std::stable_sort's time.
+/// Runs one head in place on a sorted copy, and moves the results back. The sort steps through each segment's
+/// part of the copy, which suits the caches better than gathering through an order does.
+template <class Bits>
+void run_on_sorted_copy(core::SegmentProblem problem, CountingSort& sort) {
+  core::RowProblem& pass = problem.pass;
+  const int64_t items = problem.segments.items;
+  const bool has_pairs = pass.from_result();
+  const Scratch scratch((has_pairs ? 2 : 1) * items * sizeof(Bits));
+  auto* const copy = reinterpret_cast<Bits*>(scratch.data());
+  const auto redirect = [&](core::Operand operand, Bits* to) {
+    auto* const data = static_cast<Bits*>(pass.array[operand].data);
+    const int64_t stride = pass.dims[0].stride[operand];
+    core::use_copy(pass, operand, {to, pass.array[operand].dtype});
+    return [=](int64_t item) { return data + item * stride; };
+  };
+  const auto move = [](Bits* to, const Bits* from) { std::memcpy(to, from, sizeof(Bits)); };
+
+  const auto input = redirect(core::kInput, copy);
+  const auto upstream = has_pairs ? redirect(core::kUpstream, copy + items) : input;
+  sort.each([=](int64_t item, int64_t position) {
+    move(copy + position, input(item));
+    if (has_pairs) move(copy + items + position, upstream(item));
+  });
+  if (pass.reduces()) return run_grouped(problem, false);
+  const auto output = redirect(core::kOutput, copy);
+  run_grouped(problem, false);
+  sort.each([=](int64_t item, int64_t position) { move(output(item), copy + position); });
+}
+
+void run(const core::SegmentProblem& given, const softly_target& /*target*/) {
+  if (given.segments.offsets.given()) return run_grouped(given, true);
+  CountingSort sort(given.segments);
+  core::SegmentProblem problem = given;
+  problem.segments.offsets = sort.offsets();
+  if (!sort.moves_items()) return run_grouped(problem, false);
+  if (problem.heads == 1) {
+    switch (core::size_of(problem.pass.array[core::kInput].dtype)) {
+      case 2: return run_on_sorted_copy<uint16_t>(problem, sort);
+      case 4: return run_on_sorted_copy<uint32_t>(problem, sort);
+      default: return run_on_sorted_copy<uint64_t>(problem, sort);
+    }
+  }
+  const Scratch scratch(problem.segments.items * sizeof(int32_t));
+  auto* const order = reinterpret_cast<int32_t*>(scratch.data());
+  sort.each([=](int64_t item, int64_t position) { order[position] = int32_t(item); });
+  problem.segments.order = {{order, Dtype::i32}, 1};
+  run_grouped(problem, false);
+}
+
 void run(const core::Grouping& grouping, const softly_target& /*target*/) {
   const core::Segments segments = grouping.segments;
-  const core::Counts index = grouping.index;
-  std::vector<int32_t> next(segments.count + 1);
-  bool sorted = true;
-  for (int64_t item = 0, before = 0; item < segments.items; ++item) {
-    const int64_t segment = index[item];
-    if (segment < 0 || segment >= segments.count) {
-      fail(SOFTLY_BAD_VALUE, "index[", item, "] is ", segment,
-           "; it must be at least 0, and under the number of segments, ", segments.count);
-    }
-    sorted &= std::exchange(before, segment) <= segment;
-    ++next[segment + 1];
-  }
-  std::partial_sum(next.begin(), next.end(), next.begin());
+  CountingSort sort(segments);
+  const core::Counts offsets = sort.offsets();
   for (int64_t segment = 0; segment <= segments.count; ++segment)
-    segments.offsets.set(segment, next[segment]);
-  for (int64_t item = 0; item < segments.items; ++item)
-    segments.order.set(sorted ? item : next[index[item]]++, item);
+    segments.offsets.set(segment, offsets[segment]);
+  sort.each([=](int64_t item, int64_t position) { segments.order.set(position, item); });
 }
 
 std::string explain(const core::SegmentProblem& problem, const softly_target& /*target*/) {
   const InstructionSet& set = current_instruction_set();
+  const core::Segments& segments = problem.segments;
+  const char* const items = !segments.offsets.given() ? "sorted"
+                            : segments.order.given()  ? "gathered"
+                                                      : "adjacent";
   return core::text("segments (", core::counted(heads_per_vector(problem, set), "head"), " in a vector, ",
-                    problem.segments.order.given() ? "gathered" : "adjacent", " items); ",
-                    core::counted(problem.segments.count, "segment"), ", threads: at most ",
+                    items, " items); ", core::counted(segments.count, "segment"), ", threads: at most ",
                     get_num_threads(), ", ", set.name);
 }
 

@@ -13,7 +13,7 @@ void run(const core::SegmentProblem& problem, const softly_target& target) {
   if (problem.heads == 0 || (pass.reduces() ? segments.count : segments.items) == 0) return;
   const Context context(target);
   const SegmentPlan plan = plan_segments(problem);
-  const Scratch scratch(plan.scratch_bytes, context);
+  const Scratch scratch(plan.scratch_bytes + sorting_scratch_size(segments), context);
   launch_segments(pass, plan, scratch.data(), context.limits, context.stream);
 }
 
@@ -23,8 +23,11 @@ void run(const core::Grouping& grouping, const softly_target& target) {
   launch_grouping(grouping, scratch.data(), context.limits, context.stream);
 }
 
-size_t scratch_size(const core::SegmentProblem& problem, const softly_target& /*target*/) {
-  return plan_segments(problem).scratch_bytes;
+size_t scratch_size(const core::SegmentProblem& problem, const softly_target& target) {
+  const size_t bytes = plan_segments(problem).scratch_bytes;
+  if (problem.segments.offsets.given()) return bytes;
+  const Context context(target);  // the sort's needs depend on the device
+  return bytes + sorting_scratch_size(problem.segments);
 }
 
 size_t scratch_size(const core::Grouping& grouping, const softly_target& target) {
@@ -32,11 +35,15 @@ size_t scratch_size(const core::Grouping& grouping, const softly_target& target)
   return grouping_scratch_size(grouping.segments);
 }
 
-std::string explain_call(const core::SegmentProblem& problem, const softly_target& /*target*/) {
+std::string explain_call(const core::SegmentProblem& problem, const softly_target& target) {
   const SegmentPlan plan = plan_segments(problem);
+  const char* const sort = plan.sorts_values                  ? ", sorted values"
+                           : problem.segments.offsets.given() ? ""
+                                                              : ", sorted items";
   return core::text("segments (", core::counted(plan.across, "head"), " in a group, pieces of ",
-                    plan.piece_length, " items); ", core::counted(problem.segments.count, "segment"), ", ",
-                    plan.scratch_bytes, " bytes of scratch");
+                    plan.piece_length, " items", sort, plan.writes_by_index ? ", written by index" : "",
+                    "); ", core::counted(problem.segments.count, "segment"), ", ",
+                    scratch_size(problem, target), " bytes of scratch");
 }
 
 std::string explain_call(const core::Grouping& grouping, const softly_target& /*target*/) {

@@ -48,7 +48,8 @@ class ItemRange {
                           int64_t first, int count, int longest, bool present)
       : op_(op),
         segments_(plan.segments),
-        row_(op, segment * plan.heads + min(head, plan.heads - 1)),
+        index_(segment * plan.heads + min(head, plan.heads - 1)),
+        row_(op, index_),
         across_(across),
         shift_(log2_of(kWarp) - log2_of(across)),
         rank_(int(threadIdx.x % kWarp) >> log2_of(across)),
@@ -62,14 +63,22 @@ class ItemRange {
 
   [[nodiscard]] SOFTLY_DEVICE bool owner() const { return present_ && rank_ == 0; }
 
-  /// Reduces and writes, for a range that is a whole segment.
+  /// Reduces and writes, for a range that is a whole segment. Given a table of `endings`, it writes only the
+  /// row's entry there.
   template <class Form>
-  SOFTLY_DEVICE void transform(Form form) const {
-    if (most_slots_ > kSlots) return write(form, row_.finish(reduce(form), form, owner()));
+  SOFTLY_DEVICE void transform(Form form, typename Op::Ending* endings) const {
+    const auto finish = [&](const typename Op::State& state, auto write_results) {
+      const auto ending = row_.finish(state, form, owner());
+      if (endings && owner()) endings[index_] = ending;
+      if (!endings && !op_.reduces) write_results(ending);
+    };
+    if (most_slots_ > kSlots) return finish(reduce(form), [&](const auto& ending) { write(form, ending); });
     with_flag(most_slots_ > kFewSlots, [&](auto many) {
       auto chunk = load<(many ? kSlots : kFewSlots)>(0);
-      chunk.transform(row_, form, owner());
-      if (!op_.reduces) store(0, chunk);
+      finish(row_.reduce_held(chunk, form), [&](const auto& ending) {
+        chunk.complete(row_, form, ending);
+        store(0, chunk);
+      });
     });
   }
 
@@ -88,7 +97,6 @@ class ItemRange {
   /// Writes the results. It goes backwards, so it starts with what the caches still hold.
   template <class Form>
   SOFTLY_DEVICE void write(Form form, const typename Op::Ending& ending) const {
-    if (op_.reduces) return;
 #pragma unroll 1
     for (int from = (most_slots_ - 1) & -kSlots; from >= 0; from -= kSlots) {
       auto chunk = load<kSlots>(from);
@@ -155,6 +163,7 @@ class ItemRange {
 
   const Op& op_;
   const core::Segments& segments_;
+  int64_t index_;  // of the row
   typename Op::Row row_;
   int across_;
   int shift_;  // 2^shift lanes share the row

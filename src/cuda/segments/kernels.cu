@@ -1,7 +1,8 @@
 // The kernels of softmax over segments. whole_segments finishes each segment that a lane or a warp can take,
 // and lists the pieces of the longer ones. listed_pieces then runs twice: to reduce and merge those, and to
-// write their results.
+// write their results. Given a table of endings, both leave the results to write_by_index.
 #include "cuda/runtime/runtime.hpp"
+#include "cuda/segments/by_index.cuh"
 #include "cuda/segments/item_range.cuh"
 #include "cuda/segments/launch.hpp"
 #include "cuda/softmax/dispatch.cuh"
@@ -19,10 +20,14 @@ constexpr int kLaneFanIn = 4;
 template <class Op, bool Ordered>
 constexpr int kResidentBlocks = Ordered ? 3 : 8 / int(sizeof(typename Op::W) / 4 * Op::kStreams);
 
+/// write_by_index's blocks take several tiles each, so that a launch that has nothing to do ends soon.
+constexpr int64_t kMostBlocksByIndex = 1 << 14;
+
 struct Lists {
   unsigned long long* count;  // NOLINT(google-runtime-int): atomicAdd's type
   SegmentPiece* pieces;
   void* states;
+  void* endings;  // may be null
 };
 
 SOFTLY_DEVICE int lane() { return int(threadIdx.x % kWarp); }
@@ -93,7 +98,8 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
                                  : ((warp - plan.long_warps) * kWarp + lane()) >> log2_of(plan.across);
   const SegmentBounds bounds(segments, own);
   const bool is_short = bounds.count <= SegmentPlan::kSlots;
-  if (!takes_long) write_nan_past_segments(op, plan, warp - plan.long_warps, head);
+  auto* const endings = endings_in_use<Op>(segments, lists.endings, Ordered);
+  if (!takes_long && !endings) write_nan_past_segments(op, plan, warp - plan.long_warps, head);
 
   // The whole warp takes each long segment in turn. A warp of short ones has one turn, in which each lane
   // works on its own.
@@ -111,7 +117,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
     const ItemRange<Op, Ordered> range(op, plan, takes_long ? plan.across : kWarp, segment, head, first,
                                        int(count), int(warp_max(uint32_t(count))),
                                        takes_long || (is_short && own < segments.count));
-    op.with_form([&](auto form) { range.transform(form); });
+    op.with_form([&](auto form) { range.transform(form, endings); });
   }
 }
 
@@ -123,15 +129,18 @@ SOFTLY_DEVICE State fetch(const State* state) {
 }
 
 /// Merges the pieces' states in a fixed tree. The last warp to reach a node merges it, in the place of its
-/// first piece, and the root leaves the ending there. `pieces` and `states` are those of the segment.
+/// first piece, and the root leaves the ending there and in any table of `endings`. `pieces` and `states` are
+/// those of the segment.
 template <class Op>
 SOFTLY_DEVICE void merge_up_tree(const Op& op, const SegmentPlan& plan, const SegmentPiece& piece,
-                                 SegmentPiece* pieces, typename Op::State* states) {
+                                 SegmentPiece* pieces, typename Op::State* states,
+                                 typename Op::Ending* endings) {
   const Team team{kWarp / plan.across};
   const int fan_in = kLaneFanIn * team.size;
   const int column = lane() / team.size;
   const int64_t head = int64_t{piece.head_group} * plan.across + column;
-  const typename Op::Row row(op, piece.segment * plan.heads + min(head, plan.heads - 1));
+  const int64_t index = piece.segment * plan.heads + min(head, plan.heads - 1);
+  const typename Op::Row row(op, index);
 #pragma unroll 1
   for (int64_t step = 1; step < piece.siblings; step *= fan_in) {
     const int64_t first = piece.index & -(step * fan_in);
@@ -151,8 +160,10 @@ SOFTLY_DEVICE void merge_up_tree(const Op& op, const SegmentPlan& plan, const Se
     auto merged = row.merge(team, children, [&](int i) { return fetched[i / team.size]; });
     if (step * fan_in >= piece.siblings) {
       op.with_form([&](auto form) {
-        merged =
-            bit_cast<typename Op::State>(row.finish(merged, form, team.rank() == 0 && head < plan.heads));
+        const bool owner = team.rank() == 0 && head < plan.heads;
+        const auto ending = row.finish(merged, form, owner);
+        if (endings && owner) endings[index] = ending;
+        merged = bit_cast<typename Op::State>(ending);
       });
     }
     if (team.rank() == 0) *own = merged;
@@ -167,6 +178,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
                   const bool writes) {
   const int64_t listed = min(int64_t(*lists.count), plan.most_pieces);
   if (warp_in_grid() >= listed) return;
+  if (writes && endings_in_use<Op>(plan.segments, lists.endings, Ordered)) return;
   const int64_t place = writes ? listed - 1 - warp_in_grid() : warp_in_grid();
   const SegmentPiece& entry = lists.pieces[place];
   const SegmentPiece piece{
@@ -184,7 +196,8 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
     const auto state = range.reduce(form);
     if (lane() == column) states[int64_t{piece.index} * plan.across + column] = state;
   });
-  merge_up_tree(op, plan, piece, lists.pieces + (place - piece.index), states);
+  merge_up_tree(op, plan, piece, lists.pieces + (place - piece.index), states,
+                static_cast<typename Op::Ending*>(lists.endings));
 }
 
 template <bool Ordered, class Op>
@@ -196,29 +209,43 @@ void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const
           op, plan, lists);
   if (plan.most_pieces == 0) return;
   enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, false);
-  if (!op.reduces) enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, true);
+  if (op.reduces || (lists.endings && !Ordered)) return;
+  enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, true);
 }
 
 }  // namespace
 }  // namespace segments
 
-void launch_segments(const core::RowProblem& pass, const SegmentPlan& plan, std::byte* scratch,
-                     const Limits& limits, cudaStream_t stream) {
+void launch_segments(const core::RowProblem& pass, SegmentPlan plan, std::byte* scratch, const Limits& limits,
+                     cudaStream_t stream) {
   segments::Lists lists{};
   if (plan.most_pieces > 0) {
     lists = {reinterpret_cast<decltype(lists.count)>(scratch),
              reinterpret_cast<SegmentPiece*>(scratch + SegmentPlan::kPiecesOffset),
-             scratch + plan.states_offset};
+             scratch + plan.states_offset, nullptr};
     check(cudaMemsetAsync(lists.count, 0, sizeof *lists.count, stream), "clearing the list of pieces");
   }
+  if (plan.writes_by_index && !pass.reduces()) lists.endings = scratch + plan.endings_offset;
   // The operation's prescale follows the row's length, and a segment's bits must not depend on the other
   // segments. So every call claims the same length.
   core::RowProblem any_length = pass;
   any_length.length = INT32_MAX;
+  core::RowProblem grouped = any_length;
+  if (!plan.segments.offsets.given())
+    launch_sorting(grouped, plan, scratch + plan.scratch_bytes, limits, stream);
+
   const Queue call{pass, limits, stream};
-  with_operation<Reader::plain>(any_length, [&](const auto& op) {
+  with_operation<Reader::plain>(grouped, [&](const auto& op) {
     plan.segments.order.given() ? segments::launch_all<true>(op, plan, lists, call)
                                 : segments::launch_all<false>(op, plan, lists, call);
+  });
+  if (!lists.endings) return;
+  const auto tiles = core::ceil_div<int64_t>(plan.segments.items * plan.across,
+                                             SegmentPlan::kThreads * segments::kItemsInFlight);
+  with_operation<Reader::plain>(any_length, [&](const auto& op) {
+    enqueue(segments::write_by_index<std::decay_t<decltype(op)>>,
+            {std::min(tiles, segments::kMostBlocksByIndex), SegmentPlan::kThreads}, call, op, plan,
+            lists.endings);
   });
 }
 

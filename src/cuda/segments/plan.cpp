@@ -23,6 +23,17 @@ constexpr int kEnoughWarps = 1 << 15;
 /// The offsets in a sector of memory. A warp looks at them together only if it has several such batches.
 constexpr int kSectorOffsets = 4;
 
+/// An item of more heads fills whole lines of memory wherever it lies.
+constexpr int kMostHeadsByIndex = 8;
+
+/// With more segments than items, most of the table would go unread.
+bool writes_by_index(const core::SegmentProblem& problem) {
+  const core::Segments& segments = problem.segments;
+  const bool may_scatter = segments.order.given() || !segments.offsets.given();
+  return segments.index.given() && may_scatter && problem.heads <= kMostHeadsByIndex &&
+         segments.items > SegmentPlan::kNearItems && segments.count > 0 && segments.count <= segments.items;
+}
+
 }  // namespace
 
 SegmentPlan plan_segments(const core::SegmentProblem& problem) {
@@ -41,6 +52,10 @@ SegmentPlan plan_segments(const core::SegmentProblem& problem) {
   const int64_t most_pieces = head_groups * (whole_pieces + std::min(segments.count, whole_pieces));
   const size_t states_offset =
       round_up<size_t>(SegmentPlan::kPiecesOffset + most_pieces * sizeof(SegmentPiece), 16);
+  const size_t state_bytes = 2 * size_t(work_size(problem.pass));  // the most, which holds an ending too
+  const size_t endings_offset =
+      most_pieces > 0 ? round_up<size_t>(states_offset + most_pieces * across * state_bytes, 16) : 0;
+  const bool by_index = writes_by_index(problem);
   return {.segments = segments,
           .heads = problem.heads,
           .across = across,
@@ -49,10 +64,14 @@ SegmentPlan plan_segments(const core::SegmentProblem& problem) {
           .long_warps = segments.items > SegmentPlan::kSlots ? long_warps : 0,
           .short_warps = std::max<int64_t>(ceil_div<int64_t>(segments.count, kWarp / across), 1),
           .adjacent_segments = segments.count >= long_warps * 4 * kSectorOffsets ? kSectorOffsets : 1,
+          .writes_by_index = by_index,
+          .sorts_values =
+              by_index && !segments.offsets.given() && problem.heads == 1 && work_size(problem.pass) == 4,
           .most_pieces = most_pieces,
           .states_offset = states_offset,
+          .endings_offset = endings_offset,
           .scratch_bytes =
-              most_pieces > 0 ? states_offset + most_pieces * across * 2 * work_size(problem.pass) : 0};
+              endings_offset + (by_index ? round_up<size_t>(problem.pass.rows * state_bytes, 16) : 0)};
 }
 
 }  // namespace softly::cuda

@@ -7,6 +7,9 @@
 //
 // The host does not know the lengths, so the first launch lists the pieces, a second merges their states, and
 // a third writes their results.
+//
+// Items that come by an index are sorted first. If they have few heads, those launches only leave each row's
+// ending in a table, and a last one writes the results in the items' own order.
 #pragma once
 
 #include "core/segments/problem.hpp"
@@ -26,7 +29,8 @@ struct SegmentPiece {
 
 struct SegmentPlan {
   static constexpr int kThreads = 128;
-  static constexpr int kSlots = 16;  // the values that a lane holds at once
+  static constexpr int kSlots = 16;            // the values that a lane holds at once
+  static constexpr int64_t kNearItems = 4096;  // writes that scatter no further still fill the cache's lines
 
   core::Segments segments;
   int64_t heads;
@@ -40,9 +44,14 @@ struct SegmentPlan {
   int64_t short_warps;
   int adjacent_segments;  // how many of those that a long warp looks at are adjacent
 
-  // Scratch memory holds the number of pieces, the pieces, and a state for each head of each.
+  bool writes_by_index;  // from a table of endings
+  bool sorts_values;     // the sort moves the values themselves, so nothing is gathered
+
+  // Scratch memory holds the number of pieces, the pieces, a state for each head of each, and the table of
+  // endings. What a sort needs comes after these bytes.
   int64_t most_pieces;
   size_t states_offset;
+  size_t endings_offset;
   size_t scratch_bytes;
   static constexpr size_t kPiecesOffset = 16;
 };

@@ -162,6 +162,8 @@ auto segments(Spoiler& s) {
   softly_segments*& groups = s.sized(softly_default_segments, true);
   s.array(groups->offsets, fixed, kCount, {4}, {0, 2, 2, 5});
   s.array(groups->order, given, kCount, {5}, {3, 1, 0, 2, 4});
+  s.array(groups->index, given, kCount, {5}, {2, 0, 2, 0, 2});
+  s.refuses(groups->num_segments, {-2, INT64_MIN, INT64_MAX}, {0, 3});
   return std::tie(groups);
 }
 auto items(Spoiler& s) { return std::tie(s.array(fixed, kReal, kItems)); }

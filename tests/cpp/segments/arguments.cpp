@@ -77,5 +77,21 @@ TEST_F(BadSegments, AnIndexThatIsNoSegmentIsRefusedOnTheCpu) {
          [&] { group_segments(list({1, 0}), {nullptr, Dtype::i64, {int64_t{1} << 32}}, order); });
 }
 
+TEST_F(BadSegments, AnIndexMustFitTheItemsAndAnyGroupingBesideIt) {
+  const std::vector<int64_t> ids{1, 0, 1, 1};
+  const auto run = [&](const Segments& segments) { segment_softmax(x_, out_, segments); };
+  refuse("num_segments is -1; without offsets", [&] { run({.index = list(ids)}); });
+  refuse("index[0] is 1; it must be at least 0", [&] { run({.index = list(ids), .num_segments = 1}); });
+  refuse("index has shape [2]; it must have shape [4]",
+         [&] { run({.index = list({0, 0}), .num_segments = 1}); });
+  refuse("at most 2147483647", [&] { run({.index = list(ids), .num_segments = INT64_MAX}); });
+  refuse("offsets is NULL", [&] { run({.order = list(ids), .index = list(ids), .num_segments = 2}); });
+  refuse("num_segments is 3; with offsets of 2",
+         [&] { run({.offsets = list(offsets_), .num_segments = 3}); });
+  refuse("index[0] is 1; the offsets put that item in segment 0",
+         [&] { run({.offsets = list(offsets_), .index = list(ids)}); });
+  refuse("overlap", [&] { run({.index = ConstView(&floats_[8], Dtype::i32, {4}), .num_segments = 1}); });
+}
+
 }  // namespace
 }  // namespace softly::test

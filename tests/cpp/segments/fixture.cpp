@@ -93,14 +93,18 @@ Rows Segmented::results(const SegmentCall& call, Operation operation) {
   Operand offsets(backend(), call.id_type, {std::ssize(starts)},
                   Arrangement{.steps = {call.shuffled ? 2 : 1}});
   const Operand order(backend(), call.id_type, {items.shape[0]});
+  Operand index(backend(), call.id_type, {items.shape[0]}, Arrangement{.steps = {call.in_place ? -2 : 1}});
+  index.set(items.index);
   if (call.shuffled) {
-    group_segments(Operand(backend(), call.id_type, {items.shape[0]}, items.index).view(), offsets.view(),
-                   order.view(), target);
+    group_segments(index.view(), offsets.view(), order.view(), target);
   } else {
     offsets.set(starts);
   }
-  const Segments segments{offsets.view(),
-                          call.shuffled ? std::optional<ConstView>(order.view()) : std::nullopt};
+  Segments segments;
+  if (call.by != By::index) segments.offsets = offsets.view();
+  if (call.by != By::index && call.shuffled) segments.order = order.view();
+  if (call.by != By::grouping) segments.index = index.view();
+  if (call.by == By::index) segments.num_segments = std::ssize(call.lengths);
 
   Operand x(backend(), dtype(), items.shape, call.input, kNanByte);
   Operand apart(backend(), dtype(), outputs.shape, call.output);

@@ -8,6 +8,9 @@
 
 namespace softly::test {
 
+/// What a call is told of its segments.
+enum class By : uint8_t { grouping, index, both };
+
 struct SegmentCall {
   Shape lengths;
   Shape heads = {};
@@ -18,6 +21,7 @@ struct SegmentCall {
   Arrangement output = {};
   Dtype id_type = Dtype::i64;
   bool shuffled = false;  // the items are interleaved, and grouped from their index
+  By by = By::grouping;
   bool in_place = false;
   int threads = 1;
 };

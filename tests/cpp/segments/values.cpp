@@ -7,6 +7,12 @@
 namespace softly::test {
 namespace {
 
+SegmentCall shuffled_by_index(SegmentCall call) {
+  call.shuffled = true;
+  call.by = By::index;
+  return call;
+}
+
 TEST_P(Segmented, AreWithinTheBoundsAtEveryLengthAndNumberOfHeads) {
   Shape lengths{0, 0, 1, 2, 3, 5, 7};
   for (int64_t power = 8; power <= 512; power *= 2)
@@ -28,6 +34,30 @@ TEST_P(Segmented, KeepTheirBitsInAnyLayoutAndOrder) {
         [](SegmentCall& c) { c.output = {.order = {2, 0, 1}}; },
         [](SegmentCall& c) {
           c.input = c.output = {.padding = 3};
+          c.id_type = Dtype::i32;
+          c.shuffled = c.in_place = true;
+        }));
+  }
+}
+
+/// There are enough items that CUDA writes the results of few heads by the index.
+TEST_P(Segmented, KeepTheirBitsByAnIndex) {
+  for (const Shape& heads : {Shape{1, 1}, {1, 3}}) {
+    check(variants(
+        SegmentCall{{4, 0, 33, 1, 2100, 16, 130, 7000, 600, 0}, heads},
+        [](SegmentCall& c) { c.by = By::index; }, [](SegmentCall& c) { c.by = By::both; },
+        [](SegmentCall& c) {
+          c.by = By::index;
+          c.shuffled = true;
+        },
+        [](SegmentCall& c) {
+          c.by = By::both;
+          c.shuffled = true;
+          c.output = {.order = {2, 0, 1}};
+        },
+        [](SegmentCall& c) {
+          c.by = By::index;
+          c.input = {.steps = {-2, 2, 1}, .offset = 1};
           c.id_type = Dtype::i32;
           c.shuffled = c.in_place = true;
         }));
@@ -56,6 +86,13 @@ TEST_P(SegmentedOnce, VeryLongOnesAmongManyShortOnesKeepTheirBitsOnAnyNumberOfTh
   check(variants(SegmentCall{{1, 33000, 2}, {5}}, [](SegmentCall& c) { c.threads = 2; }));
 }
 
+TEST_P(SegmentedOnce, KeepTheirBitsByAnIndexOfFewItemsOrManyHeads) {
+  for (const SegmentCall& call : {SegmentCall{{3, 0, 40}}, SegmentCall{{3, 0, 40}, {2}},
+                                  SegmentCall{{9, 8000, 300}, {2, 4}}, SegmentCall{{9, 4000, 300}, {9}}}) {
+    check({call, shuffled_by_index(call)});
+  }
+}
+
 TEST_P(Segmented, FollowTheRulesForSpecialValuesAndSpareEachOther) {
   for (const int64_t length : {3, 200, 2100}) {
     const Row row = random_row(length, 0);
@@ -75,7 +112,8 @@ TEST_P(Segmented, FollowTheRulesForSpecialValuesAndSpareEachOther) {
                     with(Row(length, -90), 2, 0),
                     Row(length, 30000),
                     rising};
-    check({Shape(12, length), {}, rows});
+    const SegmentCall one_head{Shape(12, length), {}, rows};
+    check({one_head, shuffled_by_index(one_head)});
     check({Shape(3, length), {4}, rows});
   }
 }
@@ -109,7 +147,8 @@ TEST_P(SegmentedOnce, AnIndexIsGroupedWhetherItIsSortedOrNearlySo) {
 
 TEST_P(Segmented, MayHaveNoItemsNoSegmentsOrNoHeads) {
   for (const SegmentCall& call : {SegmentCall{{0, 0}, {3}}, SegmentCall{{}}, SegmentCall{{2, 1}, {0}}}) {
-    check(variants(call, [](SegmentCall& c) { c.shuffled = true; }));
+    check(
+        variants(call, [](SegmentCall& c) { c.shuffled = true; }, [](SegmentCall& c) { c.by = By::index; }));
   }
 }
 
@@ -117,6 +156,8 @@ TEST_P(Segmented, ASmallCallOfEachKindIsCleanUnderTheSanitizer) {
   const Arrangement flush{.placement = Placement::flush_end};
   check(variants(SegmentCall{{2, 0, 70, 1100, 5}, {3}, {}, flush, flush},
                  [](SegmentCall& c) { c.shuffled = true; }));
+  for (const Shape& heads : {Shape{}, {3}})
+    check(shuffled_by_index({{2, 0, 70, 9000, 5}, heads, {}, flush, flush}));
 }
 
 class SegmentedOnCuda : public Segmented {};
@@ -177,6 +218,34 @@ TEST_P(SegmentedOnCuda, AnItemOfNoSegmentGetsNanAndTheScratchMayBeTheCallers) {
   const Row got = x.collect();
   EXPECT_NEAR(got[1] * 3000, 1, 1e-5);
   EXPECT_TRUE(same_values(got, with(with(Row(kItems, got[1]), 0, kNan), 7, kNan)));
+}
+
+TEST_P(SegmentedOnCuda, AnIndexGivesAnItemOfNoSegmentNanInTheCallersScratch) {
+  constexpr int64_t kItems = 20002;
+  Row ids(kItems);
+  for (int64_t item = 0; item < kItems; ++item) ids[item] = double(item % 2);
+  const Operand index(backend(), Dtype::i64, {kItems}, with(with(ids, 0, -1), 7, 0x1p32));
+  const Segments segments{.index = index.view(), .num_segments = 2};
+  for (const int64_t heads : {1, 2, 9}) {
+    Operand x(backend(), dtype(), {kItems, heads}, Row(kItems * heads, 0));
+    const std::string plan = explain_segments(x.view(), segments, Cuda{});
+    EXPECT_EQ(plan.find("sorted values") != std::string::npos, heads == 1) << plan;
+    EXPECT_EQ(plan.find("written by index") != std::string::npos, heads < 9) << plan;
+
+    const size_t bytes = segment_scratch_size(x.view(), segments, Cuda{});
+    const Allocation scratch(backend(), bytes);
+    const auto run = [&](size_t size) {
+      segment_softmax(x.view(), x.view(), segments,
+                      Cuda{.scratch = scratch.bytes().data(), .scratch_size = size});
+    };
+    EXPECT_THROW(run(bytes - 1), Error);
+    run(bytes);
+    const Row got = x.collect();
+    Row wanted(got.size(), got.back());
+    for (const int64_t item : {0, 7}) std::fill_n(wanted.begin() + item * heads, heads, kNan);
+    EXPECT_NEAR(got.back() * 10000, 1, 1e-5);
+    EXPECT_TRUE(same_values(got, wanted)) << heads;
+  }
 }
 
 }  // namespace

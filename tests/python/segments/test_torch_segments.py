@@ -40,6 +40,21 @@ def test_first_and_second_derivatives_are_right(operation, indexed, backend):
     torch.testing.assert_close(composed, fused, rtol=1e-12, atol=1e-13)
 
 
+@pytest.mark.parametrize("heads", [(), (8,)])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_an_index_gives_the_bits_of_offsets_with_or_without_autograd(operation, dtype, heads, backend):
+    items = 3_000_000 if backend == "cuda" else 30_000  # on CUDA, the last pass takes several tiles a block
+    index = (torch.rand(items, generator=torch.Generator().manual_seed(0)) ** 4 * 900).long().to(backend)
+    offsets, order = softly.group_segments(index, 900)
+    function, x = getattr(softly, f"segment_{operation}"), tensor(items, *heads, device=backend, dtype=dtype)
+    rows = slice(None) if operation == "logsumexp" else order.argsort()
+    wanted = with_gradient(lambda x: function(x[order], offsets=offsets)[rows], x)
+    got = with_gradient(lambda x: function(x, index=index, num_segments=900), x)
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+    assert torch.equal(function(x.detach(), index=index, num_segments=900), wanted[0])
+
+
 @pytest.mark.parametrize("dim", [0, 1, -1])
 @pytest.mark.parametrize(
     "groups",
@@ -134,6 +149,9 @@ def test_the_operators_pass_opcheck(operation):
     assert softly.torch  # which registers them
     offsets, order = softly.group_segments(INDEX.clamp(max=2), 3)
     torch.library.opcheck(torch.ops.softly.segment, (operation, tensor(2, 6).T, offsets, order, None))
+    for grouping in ((None, None), (offsets, order)):
+        arguments = (operation, tensor(2, 6).T, INDEX.clamp(max=2), 3, *grouping, None)
+        torch.library.opcheck(torch.ops.softly.segment_by_index, arguments)
     torch.library.opcheck(torch.ops.softly.group_segments, (INDEX, 4))
 
 
