@@ -6,7 +6,7 @@ from softly._ops.op import Call, Op, Result, shape_of
 def count_of(call: Call) -> int:
     """The number of segments."""
     if "index" in call:
-        return max(call["num_segments"], 0)  # type: ignore[no-any-return]
+        return max(call["num_segments"], 0)
     offsets = shape_of(call["offsets"])
     return max(offsets[0] - 1, 0) if offsets else 0
 

@@ -61,7 +61,8 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads)
     });
     Values<uint32_t, kItemsInFlight> own;  // segments, with their number for none
     with_flag(segments.index.array.dtype == Dtype::i32, [&](auto narrow) {
-      using Id = std::conditional_t<narrow, uint32_t, uint64_t>;
+      // NOLINTNEXTLINE(google-runtime-int): __ldcs's type
+      using Id = std::conditional_t<narrow, uint32_t, unsigned long long>;
       Values<Id, kItemsInFlight> ids{};
       each(static_cast<const Id*>(segments.index.array.data), segments.index.stride,
            [&](int i, const Id* address) { ids[i] = __ldcs(address); });

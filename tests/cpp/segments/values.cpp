@@ -40,11 +40,11 @@ TEST_P(Segmented, KeepTheirBitsInAnyLayoutAndOrder) {
   }
 }
 
-/// There are enough items that CUDA writes the results of few heads by the index.
+/// Shuffling moves these items far enough that CUDA writes the results of few heads by the index.
 TEST_P(Segmented, KeepTheirBitsByAnIndex) {
   for (const Shape& heads : {Shape{1, 1}, {1, 3}}) {
     check(variants(
-        SegmentCall{{4, 0, 33, 1, 2100, 16, 130, 7000, 600, 0}, heads},
+        SegmentCall{{4, 0, 33, 1, 600, 16, 130, 6000, 2400, 0}, heads},
         [](SegmentCall& c) { c.by = By::index; }, [](SegmentCall& c) { c.by = By::both; },
         [](SegmentCall& c) {
           c.by = By::index;
@@ -88,7 +88,7 @@ TEST_P(SegmentedOnce, VeryLongOnesAmongManyShortOnesKeepTheirBitsOnAnyNumberOfTh
 
 TEST_P(SegmentedOnce, KeepTheirBitsByAnIndexOfFewItemsOrManyHeads) {
   for (const SegmentCall& call : {SegmentCall{{3, 0, 40}}, SegmentCall{{3, 0, 40}, {2}},
-                                  SegmentCall{{9, 8000, 300}, {2, 4}}, SegmentCall{{9, 4000, 300}, {9}}}) {
+                                  SegmentCall{{9, 6000, 2100}, {2, 4}}, SegmentCall{{9, 4000, 300}, {9}}}) {
     check({call, shuffled_by_index(call)});
   }
 }
@@ -157,7 +157,7 @@ TEST_P(Segmented, ASmallCallOfEachKindIsCleanUnderTheSanitizer) {
   check(variants(SegmentCall{{2, 0, 70, 1100, 5}, {3}, {}, flush, flush},
                  [](SegmentCall& c) { c.shuffled = true; }));
   for (const Shape& heads : {Shape{}, {3}})
-    check(shuffled_by_index({{2, 0, 70, 9000, 5}, heads, {}, flush, flush}));
+    check(shuffled_by_index({{2, 0, 70, 6000, 2100}, heads, {}, flush, flush}));
 }
 
 class SegmentedOnCuda : public Segmented {};
