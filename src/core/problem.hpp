@@ -62,16 +62,14 @@ enum class Pass : uint8_t {
   sum
 };
 
-/// The number of an array in a RowLayout. Every family's list starts with these two, of which the first sets
-/// the order of the axes.
+/// The number of an array in a RowLayout. Each family has its own list, which starts with the input and the output.
 using Operand = uint8_t;
-constexpr Operand kInput = 0;
-constexpr Operand kOutput = 1;
 
-/// The other arrays of a pass, which may be absent. The output has the input's type, or f32 for a 16-bit
-/// input, or 16 bits for a gradient from an f32 y.
+/// The arrays of a pass. All but the first two may be absent.
 enum : Operand {
-  kUpstream = 2,  // dy, of kInput's type; or g, one a row, of any float type
+  kInput,
+  kOutput,    // of kInput's type; or f32 for a 16-bit kInput; or, for a gradient from an f32 y, 16-bit
+  kUpstream,  // dy, of kInput's type; or g, one a row, of any float type
   kTotal,         // written: each row's total, in the working type
   kPlainOperandCount,
   kSource = kPlainOperandCount,  // only in a Pass::gradient with softcap

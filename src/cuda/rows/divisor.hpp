@@ -5,15 +5,17 @@
 #include <softly/detail/host_device.hpp>
 
 #include <cstdint>
+#include <type_traits>
 
 namespace softly::cuda {
 
 /// A small positive number, which divides in one instruction.
 struct Divisor {
-  int value;
-  uint32_t reciprocal;
+  int value = 1;
+  uint32_t reciprocal = 1U << 31;
 
-  SOFTLY_INLINE constexpr explicit Divisor(int value = 1)
+  Divisor() = default;
+  SOFTLY_INLINE constexpr explicit Divisor(int value)
       : value(value), reciprocal(((1U << 31) - 1) / uint32_t(value) + 1) {}
 
   /// For 0 <= n < 2^31 / value.
@@ -24,22 +26,17 @@ struct Divisor {
 /// bit clear. Without a divisor, every quotient is 0.
 template <class Word>
 class WideDivisor {
+  using Wider = std::conditional_t<sizeof(Word) == 4, uint64_t, __uint128_t>;
+  static constexpr int kBits = 8 * sizeof(Word);
+
  public:
   WideDivisor() = default;
 
   explicit WideDivisor(uint64_t value) : shift_(63 - __builtin_clzll((value - 1) | 1)) {
-    reciprocal_ = Word(((__uint128_t{1} << (8 * sizeof(Word) + shift_)) - 1) / value + 1);
+    reciprocal_ = Word(((Wider{1} << (kBits + shift_)) - 1) / value + 1);
   }
 
-#ifdef __CUDACC__
-  [[nodiscard]] __device__ __forceinline__ Word divide(Word n) const {
-    if constexpr (sizeof(Word) == 4) {
-      return __umulhi(n, reciprocal_) >> shift_;
-    } else {
-      return __umul64hi(n, reciprocal_) >> shift_;
-    }
-  }
-#endif
+  [[nodiscard]] SOFTLY_INLINE Word divide(Word n) const { return Word(Wider{n} * reciprocal_ >> kBits) >> shift_; }
 
  private:
   Word reciprocal_ = 0;

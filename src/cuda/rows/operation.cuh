@@ -35,7 +35,7 @@
 namespace softly::cuda {
 
 SOFTLY_INLINE core::Operand input(int stream) {
-  return stream == 0 ? core::kInput : core::Operand{core::kUpstream};
+  return stream == 0 ? core::kInput : core::kUpstream;
 }
 
 /// The type of an operation's rows and positions.

@@ -162,7 +162,7 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
     shape.inputs[TiledRows::kFlags] = tile_of(problem, core::kWhere, false, lanes, copy);
     // logsumexp's gradient has its logits as the input.
     shape.inputs[TiledRows::kReals] = tile_of(
-        problem, problem.from_result() ? Operand{core::kSource} : Operand{core::kBias}, false, lanes, copy);
+        problem, problem.from_result() ? core::kSource : core::kBias, false, lanes, copy);
   };
   lay_out(best_copy(limits));
   const bool flat = shape.output.flat && std::ranges::all_of(shape.inputs, [](const TileLayout& tile) {

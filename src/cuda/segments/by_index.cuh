@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads)
 
     Values<Values<T, kItemsInFlight>, Op::kStreams> inputs{};
     unrolled<Op::kStreams>([&](int s) {
-      each_element(Op::input(s), [&](int i, const T* address) { inputs[s][i] = __ldcs(address); });
+      each_element(input(s), [&](int i, const T* address) { inputs[s][i] = __ldcs(address); });
     });
     Values<uint32_t, kItemsInFlight> own;  // segments, with their number for none
     with_flag(segments.index.array.dtype == Dtype::i32, [&](auto narrow) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/rows/held.cuh"
+#include "cuda/rows/operation.cuh"
 #include "cuda/rows/range.cuh"
 #include "cuda/segments/plan.hpp"
 

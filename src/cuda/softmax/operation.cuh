@@ -72,6 +72,8 @@ class SoftmaxRow {
   using W = typename Op::W;
   using State = typename Op::State;
   static constexpr bool kGeneral = Op::kReader == Reader::general;
+  /// Only the general reader has factors of a row's own.
+  using RowFactors = std::conditional_t<kGeneral, Factors<W>, const Factors<W>&>;
 
  public:
   SOFTLY_DEVICE SoftmaxRow(const Op& op, int64_t index)
@@ -184,14 +186,13 @@ class SoftmaxRow {
 
   const Op& op_;
   int64_t index_;
-  /// Only the general reader has factors of a row's own.
-  std::conditional_t<kGeneral, Factors<W>, const Factors<W>&> factors_;
+  RowFactors factors_;
   SlotSet kept_ = 0;
 
  private:
   [[nodiscard]] SOFTLY_DEVICE const Row& derived() const { return static_cast<const Row&>(*this); }
 
-  static SOFTLY_DEVICE auto factors_of(const Op& op, int64_t index) -> decltype(factors_) {
+  static SOFTLY_DEVICE RowFactors factors_of(const Op& op, int64_t index) {
     const auto& problem = op.problem;
     if constexpr (kGeneral) {
       if (problem.has(core::kScale) || problem.has(core::kBiasScale)) {

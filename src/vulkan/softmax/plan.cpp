@@ -15,7 +15,7 @@ using core::RowProblem;
 /// Shaders count a dispatch's positions, rows and workgroups in 32 bits.
 constexpr int64_t kMostInDispatch = 1 << 30;
 
-constexpr std::array kReadStreams{core::kInput, core::kBias, core::kWhere};
+constexpr auto kReadStreams = std::to_array<core::Operand>({core::kInput, core::kBias, core::kWhere});
 
 /// The least power of two from `wanted` up, or `most`.
 int lanes_for(int64_t wanted, int most) {
