@@ -27,12 +27,13 @@ struct Loss {
   LossReduction<W> reduction;
   Shaping<W> shaping;
   int64_t padded_length;
-  int64_t rows_ahead;          // how far ahead the row is whose target a row prefetches
-  double factor;               // scale / temperature / divisor, or 0 at temperature 0
-  const double* found_factor;  // the same in device memory, if only the device knows the divisor; or null
-  W* row_losses;               // scratch memory for the sum over the batch, or null
-  W confidence;                // 1 - label_smoothing
-  W spread;                    // label_smoothing / vocab_size
+  int64_t prefetching_rows = 0;  // the first so many rows prefetch a later one's target,
+  int64_t ids_ahead = 0;         // which lies so many 32-bit words after their own
+  double factor;                 // scale / temperature / divisor, or 0 at temperature 0
+  const double* found_factor;    // the same in device memory, if only the device knows the divisor; or null
+  W* row_losses;                 // scratch memory for the sum over the batch, or null
+  W confidence;                  // 1 - label_smoothing
+  W spread;                      // label_smoothing / vocab_size
   W z_loss;
   bool smooths;
   bool weighs;  // the smoothing has a weight for each class
@@ -47,7 +48,6 @@ struct Loss {
                   problem.length | 1),
         shaping(problem),
         padded_length(call.padded_length),
-        rows_ahead(tuning::kPrefetchBytes / ((problem.length | 1) * int64_t{sizeof(T)})),
         factor(problem.scale * tempering_slope(problem.temperature) /
                (problem.has_divisor ? problem.divisor : 1)),
         found_factor(call.loss.finds_divisor ? reinterpret_cast<const double*>(call.scratch) : nullptr),
@@ -62,7 +62,12 @@ struct Loss {
         reduces(!problem.has(kGradient)),
         reads_logits(!reduces || !problem.has(kFromState)),
         has_results(row_losses || problem.has(kResult) || problem.has(kToState) || problem.has(kEntropy) ||
-                    problem.has(kLogsumexp)) {}
+                    problem.has(kLogsumexp)) {
+    if ((problem.evenly_spaced >> kIds & 1) == 0) return;
+    const int64_t ahead = tuning::kPrefetchBytes / ((problem.length | 1) * int64_t{sizeof(T)});
+    prefetching_rows = problem.rows - ahead;
+    ids_ahead = ahead * problem.dims[1].stride[kIds] * (core::size_of(problem.array[kIds].dtype) / 4);
+  }
 
   static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
   static SOFTLY_DEVICE State no_state() { return {SoftmaxState<W>::empty(), 0, 0, 0}; }
@@ -81,12 +86,9 @@ struct Loss {
   /// meanwhile.
   [[nodiscard]] SOFTLY_DEVICE int64_t id_of(int64_t row) const {
     const bool wide = problem.array[kIds].dtype == Dtype::i64;
-    const auto address = [&](int64_t of) {
-      return static_cast<const int32_t*>(problem.array[kIds].data) +
-             (problem.row_offset(kIds, of) << int{wide});
-    };
-    const int32_t* const id = address(row);
-    if (!Stats && row + rows_ahead < problem.rows) prefetch(address(row + rows_ahead));
+    const auto* const id =
+        static_cast<const int32_t*>(problem.array[kIds].data) + (problem.row_offset(kIds, row) << int{wide});
+    if (!Stats && IndexOf<Loss>(row) < IndexOf<Loss>(prefetching_rows)) prefetch(id + ids_ahead);
     return wide ? *reinterpret_cast<const int64_t*>(id) : *id;
   }
 

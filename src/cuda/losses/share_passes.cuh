@@ -32,17 +32,15 @@ class SharePasses : public Scores<Loss> {
   [[nodiscard]] SOFTLY_DEVICE Logits<Share> take(const Share& share) {
     const Shaping<W>& shaping = op_.shaping;
     // The softcap takes long over -inf, so there the padding comes after it.
-    const auto x = share.template fetch<T>(kLogits, this->skipped() ? 0 : share.slots,
-                                           shaping.caps() ? T(W{0}) : T(Loss::padding()));
+    const SlotSet wanted = this->skipped() ? 0 : share.slots;
+    const auto x = share.template fetch<T>(kLogits, wanted, shaping.caps() ? T(W{0}) : T(Loss::padding()));
     this->prepare(Team{1});
     Logits<Share> held{share.registers(), share};
     held.each([&](int i) { held.values[0][i] = x[i]; });
     if (Loss::kReader == Reader::general && shaping.turns())
       held.each([&](int i) { held.values[0][i] = shaping.oriented(held.values[0][i]); });
-    if (shaping.caps()) {
-      shaping.softcap().apply(held);
-      held.fill(~share.slots, Loss::padding());
-    }
+    if (shaping.caps()) shaping.softcap().apply(held);
+    if (shaping.caps() || !Share::kFills) held.fill(~wanted, Loss::padding());
     return held;
   }
 
@@ -59,7 +57,7 @@ class SharePasses : public Scores<Loss> {
       reduction_.add(reduction_.weight(gap(i), true), u[i] == max, partial, ties);
     });
     State state{reduction_.state(max, sum, reduction_.postscale(), held.total(ties)), 0, 0, 0};
-    origin = afresh(origin);
+    origin = opaque(origin);
     if constexpr (Loss::kStats) {
       const W moment = held.sum(
           [&](int i, W& partial) { partial += reduction_.weight(gap(i), true) * reduction_.depth(gap(i)); });
@@ -90,7 +88,7 @@ class SharePasses : public Scores<Loss> {
     if (op_.reduces) return;
 
     auto coefficients = this->coefficients(total);
-    coefficients.origin = afresh(coefficients.origin);
+    coefficients.origin = opaque(coefficients.origin);
     auto& u = held.values[0];
     if constexpr (Loss::kStats) {
       held.each([&](int i) {

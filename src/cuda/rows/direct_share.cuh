@@ -47,6 +47,8 @@ struct DirectShare : Base {
   using Base::kSlots;
   using Base::kWidth;
 
+  static constexpr bool kFills = true;
+
   /// The streams pass once. With these options they would push a broadcast bias or `where` out of the L2
   /// cache.
   static constexpr bool kStreamed = kWidth > 1 && Op::kInRegisters;
@@ -88,6 +90,11 @@ struct DirectShare : Base {
     return fetched;
   }
 
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE auto fetch_option(Operand operand, SlotSet wanted) const {
+    return fetch<E>(operand, wanted, E(0.F));
+  }
+
   [[nodiscard]] SOFTLY_DEVICE SlotSet fetch_flags(Operand operand, SlotSet wanted) const {
     SlotSet flags = 0;
     if (scattered) {
@@ -113,12 +120,8 @@ struct DirectShare : Base {
         flags = __funnelshift_l(gather_flags(words[slot / kWidth][slot % kWidth / 4]), flags, 4);
       });
     } else {
-      this->each_chunk([&](int first) {
-        unrolled<kChunk>([&](int i) {
-          const uint32_t word = words[(first + i) / kWidth][0];
-          if ((kWidth == 1 ? word : word & 0xffU << i * 8) != 0) flags |= 1U << (first + i);
-        });
-      });
+      flags = this->slots_where(
+          [&](int i) { return words[i / kWidth][0] & (kWidth == 1 ? ~0U : 0xffU << i % kWidth * 8); });
     }
     return flags & wanted;
   }

@@ -19,14 +19,17 @@ SOFTLY_DEVICE int log2_of(int power) { return __ffs(power) - 1; }
 
 /// The same value, which the compiler cannot know to be the same. It then works out again what follows from
 /// it, rather than keep that in registers.
-SOFTLY_DEVICE float afresh(float value) {
-  asm volatile("" : "+f"(value));
-  return value;
-}
-
-SOFTLY_DEVICE double afresh(double value) {
-  asm volatile("" : "+d"(value));
-  return value;
+template <class V>
+SOFTLY_DEVICE V opaque(V value) {
+  if constexpr (sizeof(V) == 4) {
+    auto bits = bit_cast<uint32_t>(value);
+    asm volatile("" : "+r"(bits));
+    return bit_cast<V>(bits);
+  } else {
+    auto bits = bit_cast<uint64_t>(value);
+    asm volatile("" : "+l"(bits));
+    return bit_cast<V>(bits);
+  }
 }
 
 /// Clamps a finite value to the working type's range.

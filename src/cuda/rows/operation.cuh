@@ -34,9 +34,7 @@
 
 namespace softly::cuda {
 
-SOFTLY_INLINE core::Operand input(int stream) {
-  return stream == 0 ? core::kInput : core::kUpstream;
-}
+SOFTLY_INLINE core::Operand input(int stream) { return stream == 0 ? core::kInput : core::kUpstream; }
 
 /// The type of an operation's rows and positions.
 template <class Op>
@@ -67,6 +65,11 @@ class Indexed : public Layout {
     unrolled<kShortTerms - 1>(
         [&](int d) { sum += int64_t{int(quotients_[d].divide(uint32_t(row)))} * steps_[operand][d + 1]; });
     return sum;
+  }
+
+  /// A row's index in the fastest dim of rows, for a layout with short steps.
+  [[nodiscard]] SOFTLY_DEVICE int place_in_run(int64_t row) const {
+    return int(row) - int(quotients_[0].divide(uint32_t(row))) * int(this->dims[1].extent);
   }
 
   [[nodiscard]] SOFTLY_DEVICE int64_t element_offset(core::Operand operand, int64_t position) const {

@@ -125,6 +125,7 @@ static bool has_usual_options(const RowProblem& problem) {
   if (problem.has(core::kScale) || problem.has(core::kBiasScale) ||
       std::max(problem.window, first_query + 1) >= kMostShortIndex || !have_short_steps(problem))
     return false;
+  if (problem.is_gradient() && !problem.from_result()) return false;
   if (!problem.has(core::kBias)) return has_plain_scale(problem);
   const bool alike = problem.array[core::kBias].dtype == problem.array[core::kInput].dtype;
   return ordinary(problem.scale) && ordinary(problem.bias_scale) &&

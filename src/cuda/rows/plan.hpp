@@ -94,9 +94,10 @@ struct RegisterRows {
 /// which is a row or a whole table.
 struct TileLayout {
   core::Operand operand;
-  bool staged;  // otherwise the operand is absent, or is read where it lies
-  bool flat;    // the ranges are adjacent, and move as one
-  int size;     // of an element; in bytes, like the offset and the pitch
+  bool staged;   // otherwise the operand is absent, or is read where it lies
+  bool flat;     // the ranges are adjacent, and move as one
+  bool repeats;  // the rows of a run along the fastest dim are one and the same
+  int size;      // of an element; in bytes, like the offset and the pitch
   int offset;
   int pitch;   // from one range to the next
   int movers;  // the threads that move a range by itself

@@ -34,7 +34,8 @@ ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, co
     const ColumnDivision large = divide_column(problem, shares, tuning::kMostHoldingThreads, bytes);
     if (large.pieces <= limits.cluster_size) return large;
   }
-  return divide_column(problem, shares, tuning::kMostThreads, tuning::kColumnBytes / 2);
+  // Long pieces keep the states few.
+  return divide_column(problem, shares, tuning::kMostHoldingThreads, tuning::kColumnBytes / 2);
 }
 
 }  // namespace

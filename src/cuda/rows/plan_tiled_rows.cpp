@@ -64,23 +64,29 @@ bool evenly_spaced(const RowProblem& problem, Operand operand) {
   return (problem.evenly_spaced >> operand & 1) != 0;
 }
 
+/// Whether an operand's rows, or its tables, can be copied whole.
+bool has_ranges(const RowProblem& problem, Operand operand) {
+  return problem.inner == 1 ? problem.contiguous_rows(operand)
+                            : dense(problem, operand) && !has_spans(problem);
+}
+
 TileLayout tile_of(const RowProblem& problem, Operand operand, bool even, int lanes, Copy copy) {
   const int size = core::size_of(problem.array[operand].dtype);
   const int bytes = int(problem.length * problem.inner) * size;
   const int movers = copy == Copy::bulk
                          ? 1
                          : std::clamp(int(std::bit_floor(unsigned(bytes / tuning::kMoverBytes))), 2, kWarp);
-  TileLayout tile{operand, problem.has(operand), true, size, 0, bytes, movers, {}};
+  TileLayout tile{operand, problem.has(operand), true, false, size, 0, bytes, movers, {}};
   if (!tile.staged) return tile;
   tile.readable = address_range(problem, operand);
   // A span is read row by row, since what lies outside it must not be.
   if (dense(problem, operand) && (operand == core::kOutput || !has_spans(problem))) return tile;
 
-  // An option that neighbouring rows share is read through the L1 cache.
   const int64_t stride = problem.dims[1].stride[operand] * size;
   tile.flat = false;
-  tile.staged =
-      operand <= core::kUpstream || (problem.inner == 1 && problem.contiguous_rows(operand) && stride != 0);
+  tile.staged = has_ranges(problem, operand);
+  tile.repeats = operand > core::kUpstream && stride == 0 && problem.inner == 1 && !has_spans(problem) &&
+                 have_short_steps(problem);
   // The pitch equals the stride modulo 16 bytes, so each row keeps its alignment. It also leaves room for the
   // packs that hang over a row's ends.
   const int least = bytes + (even ? 15 : 30);
@@ -107,7 +113,7 @@ void deal_rows(TiledRows& shape, int bytes, int most_rows) {
 
 /// Lays out a warp's tiles in shared memory. A row's results may take the place of rows that are done, but a
 /// table is not done until its last row is.
-void allot_tiles(TiledRows& shape, bool in_place) {
+void allot_tiles(TiledRows& shape, bool in_place, int overreach) {
   const int ranges = shape.rows / shape.width.value;
   const int reused = shape.width.value == 1 ? shape.inputs[0].pitch : 0;
   int end = in_place ? 0 : ranges * std::max(0, shape.output.pitch - reused) + 16;
@@ -116,17 +122,15 @@ void allot_tiles(TiledRows& shape, bool in_place) {
     input.offset = round_up(end, kLineBytes);
     end = input.offset + ranges * input.pitch + 16;  // a misaligned range starts up to 16 bytes late
   }
-  shape.warp_bytes = round_up(end + 32, kLineBytes);  // for a last pack's overhang, and an mbarrier
+  shape.warp_bytes =
+      round_up(end + overreach + 32, kLineBytes);  // for a last pack's overhang, and an mbarrier
 }
 
 }  // namespace
 
 bool can_tile(const RowProblem& problem) {
-  const auto fits = [&](Operand operand) {
-    return problem.inner == 1 ? problem.contiguous_rows(operand)
-                              : dense(problem, operand) && !has_spans(problem);
-  };
-  return problem.length > 0 && !is_scattered(problem, kWarp) && all_streams(problem, fits);
+  const auto fits = [&](Operand operand) { return operand == core::kWhere || has_ranges(problem, operand); };
+  return problem.length > 0 && !is_scattered(problem, kWarp) && all_arrays(problem, fits);
 }
 
 int tile_conflicts(const RowProblem& problem) {
@@ -161,8 +165,8 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
     if (plain) return;
     shape.inputs[TiledRows::kFlags] = tile_of(problem, core::kWhere, false, lanes, copy);
     // logsumexp's gradient has its logits as the input.
-    shape.inputs[TiledRows::kReals] = tile_of(
-        problem, problem.from_result() ? core::kSource : core::kBias, false, lanes, copy);
+    shape.inputs[TiledRows::kReals] =
+        tile_of(problem, problem.from_result() ? core::kSource : core::kBias, false, lanes, copy);
   };
   lay_out(best_copy(limits));
   const bool flat = shape.output.flat && std::ranges::all_of(shape.inputs, [](const TileLayout& tile) {
@@ -181,7 +185,8 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
     spread_teams(shape, size);
     shape.rows = shape.turns * (kWarp / lanes);
   }
-  allot_tiles(shape, in_place);
+  // Only the plain kernels keep their loads inside the rows. The others may go up to four slots further.
+  allot_tiles(shape, in_place, plain ? 0 : 4 * lanes * width * work_size(problem));
 
   const int warps =
       2 * shape.warp_bytes > tuning::most_shared_bytes(limits) ? 1 : tuning::kShortRowThreads / kWarp;

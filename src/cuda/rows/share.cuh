@@ -8,6 +8,12 @@
 
 namespace softly::cuda {
 
+/// min(flag, 1). The compiler would make a test and a choice of it, which take one more instruction.
+SOFTLY_DEVICE uint32_t one_if_any(uint32_t flag) {
+  asm("min.u32 %0, %0, %1;" : "+r"(flag) : "r"(1U));
+  return flag;
+}
+
 /// first + step * count, in one instruction. The compiler would take five, to keep the offset apart from the
 /// array's address.
 template <class E>
@@ -22,9 +28,11 @@ SOFTLY_DEVICE E* stepped(E* first, int step, int count) {
 /// Which positions a thread has: `Width` adjacent ones from `first`, and as many again after each `step`. A
 /// strategy derives from it, and adds how they are read and written:
 ///
-///     fetch<E>(operand, wanted, fill)  an array whose item i is slot i's element in the working type, or
-///     `fill` if it is not wanted fetch_flags(operand, wanted)     those of the wanted slots whose flag is
-///     true put<Out>(held)                   writes the results
+///     fetch<E>(operand, wanted, fill)   a stream, as an array whose item i is slot i's element in the
+///     working type fetch_option<E>(operand, wanted)  the same for any other operand, with 0 as the fill
+///     fetch_flags(operand, wanted)      those of the wanted slots whose flag is true
+///     put<Out>(held)                    writes the results
+///     kFills                            whether a slot that is not wanted has the fill, or else anything
 template <class Op, int Width, int Slots, int Chunk, int Always>
 struct Share {
   using Index = IndexOf<Op>;
@@ -79,8 +87,17 @@ struct Share {
   }
 
   template <class Body>
-  SOFTLY_DEVICE void each_chunk(Body body) const {
-    each_used_chunk<Slots, Chunk, Always>(used, body);
+  SOFTLY_DEVICE void each(Body body) const {
+    each_used_chunk<Slots, Chunk, Always>(
+        used, [&](int first) { unrolled<Chunk>([&](int i) { body(first + i); }); });
+  }
+
+  /// Those for which `flag(slot)` is not 0.
+  template <class Flag>
+  [[nodiscard]] SOFTLY_DEVICE SlotSet slots_where(Flag flag) const {
+    SlotSet set = 0;
+    each([&](int i) { set += one_if_any(flag(i)) << i; });
+    return set;
   }
 
  private:

@@ -43,7 +43,7 @@ class Softcap {
       const W close = scaled * ratio(y);
       capped = is_near(x) ? close : far;
     } else {
-      capped = fabs(y) < 0x1p-28 ? scaled : wide_tanh(y) * cap_;
+      capped = fabs(y) < 0x1p-28 ? scaled : tanh(y) * cap_;
     }
     return x == kInfinity<W> ? cap_ : x == -kInfinity<W> ? x : capped;
   }
@@ -64,16 +64,17 @@ class Softcap {
   /// Caps the first stream of some Held registers.
   template <class Held>
   SOFTLY_DEVICE void apply(Held& held) const {
-    auto& x = held.values[0];
-    with_range([&](auto visit) { held.each([&](int i) { visit(x[i]); }); },
-               [&](auto near) { held.each([&](int i) { x[i] = logit(x[i], near); }); });
+    each_slot(
+        held, held.values[0], [&](W x, auto near) { return logit(x, near); },
+        [&](int i, W capped) { held.values[0][i] = capped; });
   }
 
   /// Multiplies that stream by the slopes at `x`.
   template <class Held, class Logits>
   SOFTLY_DEVICE void apply_slopes(Held& held, const Logits& x) const {
-    with_range([&](auto visit) { held.each([&](int i) { visit(x[i]); }); },
-               [&](auto near) { held.each([&](int i) { held.values[0][i] *= slope(x[i], near); }); });
+    each_slot(
+        held, x, [&](W one, auto near) { return slope(one, near); },
+        [&](int i, W factor) { held.values[0][i] *= factor; });
   }
 
  private:
@@ -87,7 +88,27 @@ class Softcap {
     return fmaf(t * p, rough_reciprocal(q), 1);
   }
 
-  static __device__ __noinline__ double wide_tanh(double y) { return tanh(y); }
+  /// Calls `use(slot, function(x[slot], near))`. The long way is seldom needed, so its loop is not unrolled,
+  /// and works in local memory.
+  template <class Held, class Logits, class Function, class Use>
+  SOFTLY_DEVICE void each_slot(const Held& held, const Logits& x, Function function, Use use) const {
+    with_range([&](auto visit) { held.each([&](int i) { visit(x[i]); }); },
+               [&](auto near) {
+                 if constexpr (decltype(near){}) {
+                   held.each([&](int i) { use(i, function(x[i], near)); });
+                 } else {
+                   std::decay_t<decltype(held.values[0])> copy;
+                   int count = 0;
+                   held.each([&](int i) {
+                     copy[i] = x[i];
+                     count = i + 1;
+                   });
+#pragma unroll 2
+                   for (int i = 0; i < count; ++i) copy[i] = function(copy[i], near);
+                   held.each([&](int i) { use(i, copy[i]); });
+                 }
+               });
+  }
 
   /// exp(-2 |y|), of which tanh and its slope are rational functions that do not cancel for a large y.
   static SOFTLY_DEVICE W decay(W y) { return power_of_two(-fabs(y), W(2 * 1.4426950408889634), 0); }

@@ -9,12 +9,6 @@
 
 namespace softly::cuda::segments {
 
-/// Keeps the compiler from working out every slot's address ahead of a loop, at two registers each.
-SOFTLY_DEVICE int64_t opaque(int64_t value) {
-  asm volatile("" : "+l"(value));
-  return value;
-}
-
 /// Lanes `across` apart share a row.
 struct HeadLanes {
   ColumnLanes<1> lanes;

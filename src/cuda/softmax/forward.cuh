@@ -84,7 +84,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRo
       const bool biased = op_.problem.has(core::kBias);
       const bool alike = op_.problem.array[core::kBias].dtype == op_.problem.array[core::kInput].dtype;
       const auto bias = [&](auto type) {
-        return share.template fetch<decltype(type)>(core::kBias, biased ? readable : 0, decltype(type)(W{0}));
+        return share.template fetch_option<decltype(type)>(core::kBias, biased ? readable : 0);
       };
       if (R == Reader::usual && biased && !caps) {
         // The bias is on its way before x is waited for.
@@ -178,7 +178,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRo
     if (logarithmic && op_.reduces && owner) write_total(total, -ending.factor, sink);
     if (sink.lead > 0)
       ending = {sink.origin, logarithmic ? ending.factor - sink.lead : ending.factor * sink.lesser};
-    if (!logarithmic && op_.problem.has(core::kUpstream)) {
+    if (R != Reader::usual && !logarithmic && op_.problem.has(core::kUpstream)) {
       // logsumexp's gradient is softmax * dy. Lanes past the last row come here too, so the index is clamped.
       ending.factor *= W(core::row_real(op_.problem, core::kUpstream, min(index_, op_.problem.rows - 1), 1) *
                          factors_.gradient);

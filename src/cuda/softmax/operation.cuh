@@ -119,7 +119,7 @@ class SoftmaxRow {
   template <class Share, class Held>
   SOFTLY_DEVICE void put(const Share& share, Held& held) const {
     if constexpr (Op::kInRegisters) {
-      const bool gradient = Op::kStreams > 1 || op_.problem.is_gradient();
+      const bool gradient = Op::kStreams > 1 || (kGeneral && op_.problem.is_gradient());
       if (gradient) fix_up_gradient(share, held);
       held.used = share.used;
       if (gradient ? op_.spans || masked() : op_.spans && Share::kSkipsPacks) held.fill(~kept_, excluded_);
@@ -181,7 +181,7 @@ class SoftmaxRow {
   template <class Share>
   SOFTLY_DEVICE bool keep(const Share& share, SlotSet readable) {
     kept_ = masked() ? share.fetch_flags(core::kWhere, readable) : readable;
-    return masked() || (op_.spans && Share::kWidth > 1);
+    return !Share::kFills || masked() || (op_.spans && Share::kWidth > 1);
   }
 
   const Op& op_;
@@ -210,9 +210,11 @@ class SoftmaxRow {
       op_.with_output_type([&](auto type) {
         using X = decltype(type);  // x has its gradient's type, which is never wider than the input's
         if constexpr (sizeof(X) <= sizeof(T)) {
-          const auto x =
-              share.template fetch<X>(Op::kStreams > 1 ? core::kSource : core::kInput, kept_, X(W{0}));
-          factors_.softcap.apply_slopes(held, x);
+          if constexpr (Op::kStreams > 1) {
+            factors_.softcap.apply_slopes(held, share.template fetch_option<X>(core::kSource, kept_));
+          } else {
+            factors_.softcap.apply_slopes(held, share.fetch(core::kInput, kept_, X(W{0})));
+          }
         }
       });
     }
