@@ -35,27 +35,42 @@ struct Level {
 template <class W, class Id>
 SOFTLY_DEVICE Sums sum_rows(const LossProblem& problem, const Level& level, int64_t first, int64_t end) {
   constexpr int kBatch = 8;
-  const bool weighs = problem.reduction == Reduction::mean && !problem.has_divisor;
   const auto* const all_losses = static_cast<const W*>(level.losses.data);
   const auto* const all_ids = static_cast<const Id*>(problem.array[kIds].data);
-  Sums sums{};
+  const int count = int(end - first);
+  // Calls `add(load(row))` for each.
+  const auto each = [&](auto load, auto add) {
 #pragma unroll 1
-  for (; first < end; first += kBatch * LossPlan::kSumThreads) {
-    const auto row = [&](int i) { return first + i * LossPlan::kSumThreads; };
-    W losses[kBatch]{};
-    Id ids[kBatch]{};
-    unrolled<kBatch>([&](int i) {
-      if (row(i) < end && all_losses) losses[i] = all_losses[row(i)];
-      if (row(i) < end && weighs) ids[i] = all_ids[problem.row_offset(kIds, row(i))];
-    });
-    unrolled<kBatch>([&](int i) {
-      if (row(i) >= end) return;
-      const bool is_class = uint64_t(int64_t{ids[i]}) < uint64_t(problem.vocab_size);
-      const bool counts = weighs && ids[i] != problem.ignore_index;
-      sums = sums + Sums{losses[i], !counts ? 0 : is_class ? problem.weight_of(ids[i]) : 1};
-    });
+    for (int start = 0; start < count; start += kBatch * LossPlan::kSumThreads) {
+      const auto place = [&](int i) { return start + i * LossPlan::kSumThreads; };
+      const auto batch =
+          generate<kBatch>([&](int i) { return load(first + (place(i) < count ? place(i) : 0)); });
+      unrolled<kBatch>([&](int i) {
+        if (place(i) < count) add(batch[i]);
+      });
+    }
+  };
+  const auto id_of = [&](int64_t row) { return all_ids[problem.row_offset(kIds, row)]; };
+
+  Sums sums{};
+  int counted = 0;
+  if (all_losses) {
+    each([&](int64_t row) { return all_losses[row]; },
+         [&](W loss) {
+           sums.loss += loss;
+           counted += loss == 0 && signbit(loss) ? 0 : 1;  // -0 marks an ignored row
+         });
   }
-  return sums;
+  if (problem.reduction != Reduction::mean || problem.has_divisor) return sums;
+  if (problem.weight.dtype != core::kAbsent) {
+    each(id_of, [&](int64_t id) {
+      if (id != problem.ignore_index)
+        sums.weight += uint64_t(id) < uint64_t(problem.vocab_size) ? problem.weight_of(id) : 1;
+    });
+    return sums;
+  }
+  if (!all_losses) each(id_of, [&](int64_t id) { counted += id != problem.ignore_index ? 1 : 0; });
+  return {sums.loss, double(counted)};
 }
 
 template <class W, class Id>

@@ -31,12 +31,13 @@ struct Loss {
   int64_t ids_ahead = 0;         // which lies so many 32-bit words after their own
   double factor;                 // scale / temperature / divisor, or 0 at temperature 0
   const double* found_factor;    // the same in device memory, if only the device knows the divisor; or null
-  W* row_losses;                 // scratch memory for the sum over the batch, or null
-  W confidence;                  // 1 - label_smoothing
-  W spread;                      // label_smoothing / vocab_size
+  W* row_losses;  // scratch memory for the sum over the batch, where -0 marks an ignored row; or null
+  W confidence;   // 1 - label_smoothing
+  W spread;       // label_smoothing / vocab_size
   W z_loss;
   bool smooths;
   bool weighs;  // the smoothing has a weight for each class
+  bool pads;
   bool reduces;
   bool reads_logits;
   bool has_results;
@@ -59,6 +60,7 @@ struct Loss {
         z_loss(W(problem.z_loss)),
         smooths(problem.label_smoothing > 0),
         weighs(smooths && problem.weight.dtype != core::kAbsent),
+        pads(padded_length > problem.length),
         reduces(!problem.has(kGradient)),
         reads_logits(!reduces || !problem.has(kFromState)),
         has_results(row_losses || problem.has(kResult) || problem.has(kToState) || problem.has(kEntropy) ||
@@ -117,7 +119,7 @@ void with_loss(const LossLaunch& call, Body body) {
   with_element_type(problem.array[kLogits].dtype, [&](auto type) {
     using T = decltype(type);
     const auto with_reader = [&](auto stats) {
-      if constexpr (MayBeUsual && sizeof(T) < 8) {
+      if constexpr (MayBeUsual) {
         if (call.plan.reader == Reader::usual) return body(Loss<T, Reader::usual, stats>(call));
       }
       body(Loss<T, Reader::general, stats>(call));

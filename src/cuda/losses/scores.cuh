@@ -149,12 +149,15 @@ class Scores {
               greedy() ? total.leader().logprob(id) + zero_or_nan : reduction_.result({u}, true, ending);
           const W result = ignored ? 0 : kStats ? logprob : loss_of(total, logprob, ending.factor);
           write_result(kResult, item, result);
-          if (!kStats && op_.row_losses) op_.row_losses[index_] = result;
+          if (!kStats && op_.row_losses) op_.row_losses[index_] = ignored ? W(-0.0) : result + 0;
         },
         true);
     if (!leads || team.rank() != 0) return;
-    if (problem_.has(kToState))
-      StoredState<W>(problem_, kToState, index_).write(total, reduction_.scale(), held_, greedy());
+    if (problem_.has(kToState)) {
+      // What an ignored row has summed may be anything.
+      StoredState<W>(problem_, kToState, index_)
+          .write(skipped() ? Op::no_state() : total, reduction_.scale(), held_, greedy());
+    }
     if (!kStats) return;
     write_result(kEntropy, 0, greedy() ? zero_or_nan : mean_gap(total) - ending.factor);
     write_result(kLogsumexp, 0, greedy() ? zero_or_nan : reduction_.logsumexp(total.softmax, -ending.factor));
@@ -168,7 +171,7 @@ class Scores {
   }
 
   [[nodiscard]] SOFTLY_DEVICE W shaped(T x, const State& total) const {
-    const W u = op_.shaping.capped(op_.shaping.oriented(widen(x)));
+    const W u = op_.shaping.capped(kGeneral ? op_.shaping.oriented(widen(x)) : widen(x));
     return u > total.softmax.max ? total.softmax.max : u;
   }
 

@@ -1,4 +1,4 @@
-// A loss's passes over a share of its row in registers. The registers keep u, and at last take its gradient.
+// A loss's passes over a share of its row in registers.
 #pragma once
 
 #include "cuda/losses/scores.cuh"
@@ -32,86 +32,69 @@ class SharePasses : public Scores<Loss> {
   [[nodiscard]] SOFTLY_DEVICE Logits<Share> take(const Share& share) {
     const Shaping<W>& shaping = op_.shaping;
     // The softcap takes long over -inf, so there the padding comes after it.
-    const SlotSet wanted = this->skipped() ? 0 : share.slots;
-    const auto x = share.template fetch<T>(kLogits, wanted, shaping.caps() ? T(W{0}) : T(Loss::padding()));
+    const auto x =
+        share.template fetch<T>(kLogits, wanted(share), shaping.caps() ? T(W{0}) : T(Loss::padding()));
     this->prepare(Team{1});
+    if constexpr (!Loss::kStats) {
+      has_target_ = !this->skipped() && share.slot_at(target()) != 0;
+      if (has_target_)
+        target_logit_ = share.template element<const T>(kLogits, typename Share::Index(target()));
+    }
     Logits<Share> held{share.registers(), share};
     held.each([&](int i) { held.values[0][i] = x[i]; });
     if (Loss::kReader == Reader::general && shaping.turns())
       held.each([&](int i) { held.values[0][i] = shaping.oriented(held.values[0][i]); });
     if (shaping.caps()) shaping.softcap().apply(held);
-    if (shaping.caps() || !Share::kFills) held.fill(~wanted, Loss::padding());
+    if (shaping.caps() || !Share::kFills) held.template fill<Share::kFilled>(~share.slots, Loss::padding());
     return held;
   }
 
-  /// It adds as log_softmax does, and so has its bits.
+  /// It adds as log_softmax does, and so has its bits. For cross_entropy it leaves each class's weight in
+  /// place of its u.
   template <class Held, class Form>
-  [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form /*logarithmic*/) const {
-    if (problem_.has(kFromState)) return this->given_state();
-    const auto& u = held.values[0];
-    const W max = held.max();
-    W origin = reduction_.origin(max);
+  [[nodiscard]] SOFTLY_DEVICE State reduce_held(Held& held, Form /*logarithmic*/) {
+    auto& u = held.values[0];
+    own_max_ = held.max();
+    W origin = reduction_.origin(own_max_);
     const auto gap = [&](int i) { return reduction_.gap(u[i], origin); };
+    State state{};
+    if (this->smooths()) sum_gaps(held, gap, state);
+    origin = opaque(origin);
     W ties = 0;
     const W sum = held.sum([&](int i, W& partial) {
-      reduction_.add(reduction_.weight(gap(i), true), u[i] == max, partial, ties);
+      const W weight = reduction_.weight(gap(i), true);
+      reduction_.add(weight, u[i] == own_max_, partial, ties);
+      if (!Loss::kStats) u[i] = weight;
     });
-    State state{reduction_.state(max, sum, reduction_.postscale(), held.total(ties)), 0, 0, 0};
-    origin = opaque(origin);
+    state.softmax = reduction_.state(own_max_, sum, reduction_.postscale(), held.total(ties));
     if constexpr (Loss::kStats) {
+      origin = opaque(origin);
       const W moment = held.sum(
           [&](int i, W& partial) { partial += reduction_.weight(gap(i), true) * reduction_.depth(gap(i)); });
       state.moment = moment * (reduction_.kDeepest * reduction_.postscale());
       // A warp's teams have different rows and shuffle together, so all of them look for a leader if one
       // needs to.
-      if (!__any_sync(kWholeWarp, this->greedy())) return state;
-      const State leader = find_leader(held);
-      return this->greedy() ? leader : state;
-    } else {
-      if (this->smooths()) sum_gaps(held, gap, state);
-      return state;
+      if (__any_sync(kWholeWarp, this->greedy())) {
+        const State leader = find_leader(held);
+        if (this->greedy()) state = leader;
+      }
     }
+    return problem_.has(kFromState) ? this->given_state() : state;
   }
 
   template <class Share, class Held, class Form>
   SOFTLY_DEVICE void conclude(const Share& share, Held& held, Form /*logarithmic*/, const State& unchecked,
-                              const State* /*own*/) const {
+                              const State* /*own*/) {
     const State total = this->checked(unchecked);
-    // The slots that the ids name, and for cross_entropy its target's u.
-    SlotSet named = 0;
-    this->each_position(Team{1}, [&](uint64_t position) { named |= share.slot_at(position); });
-    const W picked = Loss::kStats ? 0 : held.pick(named);
-    this->write_results(
-        Team{1}, total, share.owner(),
-        [&](uint64_t position) { return (Loss::kStats ? share.slot_at(position) : named) != 0; },
-        [&](uint64_t position) { return Loss::kStats ? held.pick(share.slot_at(position)) : picked; });
-    if (op_.reduces) return;
-
-    auto coefficients = this->coefficients(total);
-    coefficients.origin = opaque(coefficients.origin);
-    auto& u = held.values[0];
     if constexpr (Loss::kStats) {
-      held.each([&](int i) {
-        if (!has(named, i)) u[i] = this->gradient(coefficients, Flag<true>{}, u[i]);
-      });
-#pragma unroll 1
-      for (; named != 0; named &= named - 1) {
-        const SlotSet slot = named & -named;
-        held.fill(slot,
-                  this->gradient_at_id(coefficients, held.pick(slot), share.position(__ffs(int(slot)) - 1)));
-      }
+      conclude_stats(share, held, total);
     } else {
-      if (this->weighs()) {
-        const auto weights = class_weights(share);
-        held.each([&](int i) { u[i] = this->gradient(coefficients, Flag<false>{}, u[i], weights[i]); });
-      } else {
-        held.each([&](int i) { u[i] = this->gradient(coefficients, Flag<false>{}, u[i]); });
-      }
-      held.fill(named, this->gradient_at_id(coefficients, picked, this->position_of(this->only_id_)));
+      conclude_loss(share, held, total);
     }
+    if (op_.reduces) return;
     if (op_.shaping.caps()) {
-      const auto x = share.template fetch<T>(kLogits, this->skipped() ? 0 : share.slots, T(W{0}));
-      op_.shaping.softcap().apply_slopes(held, x);
+      op_.shaping.softcap().apply_slopes(held, share.fetch(kLogits, wanted(share), T(W{0})));
+      if (!Loss::kStats) target_gradient_ *= op_.shaping.softcap().slope(widen(target_logit_), false);
     }
     if (!this->live(total)) held.fill(~SlotSet{0}, 0);
   }
@@ -119,10 +102,72 @@ class SharePasses : public Scores<Loss> {
   template <class Share, class Held>
   SOFTLY_DEVICE void put(const Share& share, const Held& held) const {
     share.template put<T>(held);
-    if (share.leads) this->clear_padding(share.team.rank(), share.team.size);
+    if (has_target_)
+      share.template element<T>(kGradient, typename Share::Index(target())) = T(target_gradient_);
+    if (op_.pads && share.leads) this->clear_padding(share.team.rank(), share.team.size);
   }
 
  private:
+  [[nodiscard]] SOFTLY_DEVICE uint64_t target() const { return this->position_of(this->only_id_); }
+
+  /// Whether single elements are read is settled elsewhere: a tile is loaded before, and columns lie among
+  /// others.
+  template <class Share>
+  [[nodiscard]] SOFTLY_DEVICE SlotSet wanted(const Share& share) const {
+    return (Share::kWidth > 1 || Loss::kReader == Reader::general) && this->skipped() ? 0 : share.slots;
+  }
+
+  template <class Share, class Held>
+  SOFTLY_DEVICE void conclude_loss(const Share& share, Held& held, const State& total) {
+    const W target_u = this->shaped(target_logit_, total);
+    this->write_results(
+        Team{1}, total, share.owner(), [&](uint64_t) { return has_target_; },
+        [&](uint64_t) { return target_u; });
+    if (op_.reduces) return;
+
+    const auto coefficients = this->coefficients(total);
+    target_gradient_ = this->gradient_at_id(coefficients, target_u, target());
+    // The weights count from the share's own maximum, and are prescaled. A tiny scale could make the level
+    // underflow by that.
+    W level = coefficients.level * reduction_.weight(reduction_.gap(own_max_, coefficients.origin), false);
+    auto& weights = held.values[0];
+    if (Loss::kReader == Reader::general) {
+      held.each([&](int i) { weights[i] *= reduction_.postscale(); });
+    } else {
+      level *= reduction_.postscale();
+    }
+    if (this->weighs()) {
+      const auto of_classes = class_weights(share);
+      held.each([&](int i) { weights[i] = fma(weights[i], level, -coefficients.smoothing * of_classes[i]); });
+    } else {
+      held.each([&](int i) { weights[i] = fma(weights[i], level, -coefficients.smoothing); });
+    }
+  }
+
+  template <class Share, class Held>
+  SOFTLY_DEVICE void conclude_stats(const Share& share, Held& held, const State& total) const {
+    this->write_results(
+        Team{1}, total, share.owner(), [&](uint64_t position) { return share.slot_at(position) != 0; },
+        [&](uint64_t position) { return held.pick(share.slot_at(position)); });
+    if (op_.reduces) return;
+
+    auto coefficients = this->coefficients(total);
+    coefficients.origin = opaque(coefficients.origin);
+    SlotSet named = 0;
+    this->each_position(Team{1}, [&](uint64_t position) { named |= share.slot_at(position); });
+    named = opaque(named);
+    auto& u = held.values[0];
+    held.each([&](int i) {
+      if (!has(named, i)) u[i] = this->gradient(coefficients, Flag<true>{}, u[i]);
+    });
+#pragma unroll 1
+    for (; named != 0; named &= named - 1) {
+      const SlotSet slot = named & -named;
+      held.fill(slot,
+                this->gradient_at_id(coefficients, held.pick(slot), share.position(__ffs(int(slot)) - 1)));
+    }
+  }
+
   /// Few calls need these, so they wait in local memory.
   template <class Share>
   [[nodiscard]] SOFTLY_DEVICE Values<W, Share::kSlots> class_weights(const Share& share) const {
@@ -136,9 +181,12 @@ class SharePasses : public Scores<Loss> {
   /// The sums of label smoothing.
   template <class Held, class Gap>
   SOFTLY_DEVICE void sum_gaps(Held& held, Gap gap, State& state) const {
+    using Share = std::decay_t<decltype(held.share)>;
+    const SlotSet slots = opaque(held.share.slots);
     const auto sum = [&](auto weight) {
       return held.sum([&](int i, W& partial) {
-        if (has(held.share.slots, i)) partial += gap(i) * reduction_.scale().slope * weight(i);
+        const W term = gap(i) * reduction_.scale().slope * weight(i);
+        partial += i < Share::kFilled || has(slots, i / Share::kWidth * Share::kWidth) ? opaque(term) : 0;
       });
     };
     if (this->weighs()) {
@@ -147,7 +195,7 @@ class SharePasses : public Scores<Loss> {
       state.mass = held.sum([&](int i, W& partial) { partial += weights[i]; });
     } else {
       state.gaps = sum([](int) { return W{1}; });
-      state.mass = held.total(W(__popc(held.share.slots)));
+      state.mass = W(held.share.team.size == 1 ? __popc(slots) : int(problem_.length));
     }
     state.gaps += 0;  // -0 becomes 0, since its sign would depend on the layout
   }
@@ -165,6 +213,12 @@ class SharePasses : public Scores<Loss> {
     return merge_leaders(held.share.team,
                          Leader<W>::of(top, problem_.vocab_start + held.share.position(slot)));
   }
+
+  W own_max_ = 0;
+  // Only the thread whose share has the target of cross_entropy has these.
+  bool has_target_ = false;
+  T target_logit_ = T(W{0});
+  W target_gradient_ = 0;
 };
 
 }  // namespace softly::cuda::losses

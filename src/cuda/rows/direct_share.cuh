@@ -48,6 +48,7 @@ struct DirectShare : Base {
   using Base::kWidth;
 
   static constexpr bool kFills = true;
+  static constexpr int kFilled = 0;
 
   /// The streams pass once. With these options they would push a broadcast bias or `where` out of the L2
   /// cache.
@@ -76,9 +77,9 @@ struct DirectShare : Base {
       });
       return gathered;
     }
-    each_address<const E, kUnit>(operand, [&](int slot, const E* address) {
+    each_address<const E, kUnit>(operand, wanted, [&](int slot, const E* address, bool is_wanted) {
       auto& unit = fetched.units[slot / kUnit] = filled;
-      if (!has(wanted, slot, kUnit)) return;
+      if (!is_wanted) return;
       if constexpr (Result::kNarrow) {
         unit.word[0] = load_narrow<2>(address);
       } else if constexpr (kStreamed && kUnit == kPack<E>) {
@@ -105,15 +106,16 @@ struct DirectShare : Base {
     }
     constexpr int kWords = (kWidth + 3) / 4;
     Values<Pack<uint32_t, kWords>, kSlots / kWidth> words;
-    each_address<const uint8_t, kWidth>(operand, [&](int slot, const uint8_t* address) {
-      auto& unit = words[slot / kWidth] = {};
-      if (!has(wanted, slot, kWidth)) return;
-      if constexpr (kWidth >= 4) {
-        unit = load<kWords>(reinterpret_cast<const uint32_t*>(address));
-      } else {
-        unit.word[0] = load_narrow<kWidth>(address);
-      }
-    });
+    each_address<const uint8_t, kWidth>(operand, wanted,
+                                        [&](int slot, const uint8_t* address, bool is_wanted) {
+                                          auto& unit = words[slot / kWidth] = {};
+                                          if (!is_wanted) return;
+                                          if constexpr (kWidth >= 4) {
+                                            unit = load<kWords>(reinterpret_cast<const uint32_t*>(address));
+                                          } else {
+                                            unit.word[0] = load_narrow<kWidth>(address);
+                                          }
+                                        });
     if constexpr (kWidth >= 4) {
       unrolled<kSlots / 4>([&](int i) {
         const int slot = kSlots - 4 - 4 * i;
@@ -136,34 +138,54 @@ struct DirectShare : Base {
           static_cast<Out*>(problem.array[core::kOutput].data)[offset] = Out(results[slot]);
       });
     }
-    each_address<Out, kWidth>(core::kOutput, [&](int slot, Out* address) {
-      const auto chunk = narrow<Out>(held.chunk(slot / kChunk * kChunk));
-      if (!has(this->slots, slot)) return;
-      if constexpr (kWidth == 1) {
-        store(address, repeat<1>(chunk[slot % kChunk]));
-      } else {
-        kStreamed ? store_once(address, chunk) : store(address, chunk);
-      }
+    each_address<Out, kWidth>(core::kOutput, this->slots, [&](int slot, Out* address, bool is_wanted) {
+      const auto pack = narrow<Out>(generate<kWidth>([&](int i) { return held.values[0][slot + i]; }));
+      if (is_wanted) kStreamed ? store_once(address, pack) : store(address, pack);
     });
   }
 
+  /// The input's element at one of the share's positions, and the output's.
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE E& element(Operand operand, typename Base::Index position) const {
+    E* const start = row_start<E>(problem, operand, this->row);
+    if constexpr (Op::kReader == Reader::general) {
+      return start[problem.element_offset(operand, position)];
+    } else {
+      return start[kWidth > 1 ? position : add_product(0, position, int(problem.dims[0].stride[operand]))];
+    }
+  }
+
  private:
-  /// Calls `body(slot, address)` for each `Unit` slots.
+  /// Calls `body(slot, address, whether it is wanted)` for each `Unit` slots.
   template <class E, int Unit, class Body>
-  SOFTLY_DEVICE void each_address(Operand operand, Body body) const {
+  SOFTLY_DEVICE void each_address(Operand operand, SlotSet wanted, Body body) const {
     const int stride = kWidth > 1 ? 1 : int(problem.dims[0].stride[operand]);
     E* const start = row_start<E>(problem, operand, this->row) + int64_t{this->first} * stride;
-    const int step = stride * this->step.value;
-    // A test that skips a pack would cost as much as its load.
-    each_used_chunk<kSlots, kChunk, (kWidth > 1 ? kSlots : Base::kAlways)>(this->used, [&](int first) {
-      unrolled<kChunk / Unit>([&](int k) {
-        const int slot = first + k * Unit;
-        E* const address =
-            kWidth > 1 ? start + step * (slot / kWidth) + slot % kWidth : stepped(start, step, slot);
-        __builtin_assume(__isGlobal(address));
-        body(slot, address);
+    if constexpr (kWidth > 1) {
+      unrolled<kSlots / Unit>([&](int k) {
+        const int slot = k * Unit;
+        body(slot, start + this->step.value * (slot / kWidth) + slot % kWidth, has(wanted, slot, Unit));
       });
-    });
+    } else {
+      const int64_t step = int64_t{stride} * this->step.value * int(sizeof(E));
+      auto next = reinterpret_cast<int64_t>(start);
+      const auto visit = [&](int slot, bool is_wanted) {
+        E* const address = reinterpret_cast<E*>(next);
+        __builtin_assume(__isGlobal(address));
+        body(slot, address, is_wanted);
+        next = opaque(next + step);  // or each address would take five instructions
+      };
+      // Most slots are wanted, so they are tested eight at a time.
+      constexpr int kGroup = 8;
+      each_used_chunk<kSlots, kGroup, Base::kAlways>(this->used, [&](int first) {
+        if (!has(~wanted, first, kGroup)) return unrolled<kGroup>([&](int i) { visit(first + i, true); });
+        unrolled<kGroup / kChunk>([&](int k) {
+          const int slot = first + k * kChunk;
+          if (k == 0 || slot < Base::kAlways || slot < this->used)
+            unrolled<kChunk>([&](int i) { visit(slot + i, has(wanted, slot + i)); });
+        });
+      });
+    }
   }
 
   /// Calls `body(slot, offset)` for each slot, whatever the operand's axes and strides. It is seldom needed,

@@ -36,7 +36,12 @@ class WideDivisor {
     reciprocal_ = Word(((Wider{1} << (kBits + shift_)) - 1) / value + 1);
   }
 
-  [[nodiscard]] SOFTLY_INLINE Word divide(Word n) const { return Word(Wider{n} * reciprocal_ >> kBits) >> shift_; }
+  [[nodiscard]] SOFTLY_INLINE Word divide(Word n) const {
+#ifdef __CUDA_ARCH__
+    if constexpr (kBits == 32) return __umulhi(n, reciprocal_) >> shift_;
+#endif
+    return Word(Wider{n} * reciprocal_ >> kBits) >> shift_;
+  }
 
  private:
   Word reciprocal_ = 0;

@@ -75,16 +75,19 @@ struct Held {
     return generate<Chunk>([&](int i) { return values[0][first + i]; });
   }
 
-  /// Puts `value` in some slots of a stream.
+  /// Puts `value` in some slots of a stream, of which none is below `From`.
+  template <int From = 0>
   SOFTLY_DEVICE void fill(SlotSet slots, W value, int stream = 0) {
+    slots = opaque(slots);  // or the compiler tests each slot in each of the sets that this one came from
     each([&](int i) {
-      if (has(slots, i)) values[stream][i] = value;
+      if (i >= From && has(slots, i)) values[stream][i] = value;
     });
   }
 
   /// The first stream's value in a set of one slot, or -inf for an empty set.
   [[nodiscard]] SOFTLY_DEVICE W pick(SlotSet slot) const {
     W value = -kInfinity<W>;
+    slot = opaque(slot);
     each([&](int i) {
       if (has(slot, i)) value = values[0][i];
     });

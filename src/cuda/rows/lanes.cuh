@@ -32,6 +32,12 @@ SOFTLY_DEVICE V opaque(V value) {
   }
 }
 
+/// sum + a * b, in one instruction. The compiler may otherwise widen the factors first, and take five.
+SOFTLY_DEVICE int64_t add_product(int64_t sum, int a, int b) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 /// Clamps a finite value to the working type's range.
 template <class W>
 SOFTLY_INLINE W saturate(double value) {

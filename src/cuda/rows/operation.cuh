@@ -60,16 +60,22 @@ class Indexed : public Layout {
   }
 
   [[nodiscard]] SOFTLY_DEVICE int64_t row_offset(core::Operand operand, int64_t row) const {
-    if (!Short && __builtin_expect(!short_, 0)) return offset(operand, row, this->axis_rank, this->rank);
-    int64_t sum = int64_t{int(row)} * steps_[operand][0];
-    unrolled<kShortTerms - 1>(
-        [&](int d) { sum += int64_t{int(quotients_[d].divide(uint32_t(row)))} * steps_[operand][d + 1]; });
+    if constexpr (!Short) {
+      if (__builtin_expect(this->evenly_spaced >> operand & 1, 1))
+        return row * this->dims[this->axis_rank].stride[operand];
+      if (!short_) return offset(operand, row, this->axis_rank, this->rank);
+    }
+    int64_t sum = add_product(0, int(row), steps_[operand][0]);
+    unrolled<kShortTerms - 1>([&](int d) {
+      sum = add_product(sum, int(quotients_[d].divide(uint32_t(row))), steps_[operand][d + 1]);
+    });
     return sum;
   }
 
-  /// A row's index in the fastest dim of rows, for a layout with short steps.
-  [[nodiscard]] SOFTLY_DEVICE int place_in_run(int64_t row) const {
-    return int(row) - int(quotients_[0].divide(uint32_t(row))) * int(this->dims[1].extent);
+  /// A run is the rows that differ only in their fastest dim. This is the number of a row's, in a layout with
+  /// short steps.
+  [[nodiscard]] SOFTLY_DEVICE int run_of(int64_t row) const {
+    return int(quotients_[0].divide(uint32_t(row)));
   }
 
   [[nodiscard]] SOFTLY_DEVICE int64_t element_offset(core::Operand operand, int64_t position) const {

@@ -94,7 +94,10 @@ class PartPlace {
         __syncthreads();  // no team may read a state before it is written
         if (!for_all && !gathers()) return false;
       }
-      state = operation.merge(Team{kWarp}, cluster_.blocks * parts_.count, [&](int i) { return states[i]; });
+      const int count = cluster_.blocks * parts_.count;
+      // Lanes without a state add only zeros, so a small team gives the bits of a whole warp.
+      state = count <= 4 ? operation.merge(Team{4}, count, [&](int i) { return states[i]; })
+                         : operation.merge(Team{kWarp}, count, [&](int i) { return states[i]; });
     }
     if (pieces_.phase == Phase::reduce && present && team.rank() == 0)
       leave_state(pieces_, row, piece, state);

@@ -135,8 +135,8 @@ static bool has_usual_options(const RowProblem& problem) {
 RowPlan plan(const RowProblem& problem, const Limits& limits) {
   if (problem.pass == core::Pass::sum) return plan_sum(problem);
   const Reader reader = reader_of(problem);
-  // Plain rows, whose small calls are the most frequent, have no use for the answer.
-  const bool usual = (reader != Reader::plain || problem.inner > 1) && has_usual_options(problem);
+
+  const bool usual = reader != Reader::plain && has_usual_options(problem);
   return plan(problem, {reader, usual, (problem.from_result() ? 1 : 2) * work_size(problem)}, limits);
 }
 

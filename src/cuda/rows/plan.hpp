@@ -94,12 +94,14 @@ struct RegisterRows {
 /// which is a row or a whole table.
 struct TileLayout {
   core::Operand operand;
-  bool staged;   // otherwise the operand is absent, or is read where it lies
-  bool flat;     // the ranges are adjacent, and move as one
-  bool repeats;  // the rows of a run along the fastest dim are one and the same
-  int size;      // of an element; in bytes, like the offset and the pitch
+  bool staged;  // otherwise the operand is absent, or is read where it lies
+  bool flat;    // the ranges are adjacent, and move as one
+  int size;     // of an element; in bytes, like the offset and the pitch
   int offset;
-  int pitch;   // from one range to the next
+  int pitch;  // from one range to the next
+  /// If it is not 0, an option's rows move a run at a time, and each run starts so much further on than the
+  /// pitch says. The rows of a run are adjacent, or one and the same with a pitch of 0.
+  int run_pitch;
   int movers;  // the threads that move a range by itself
   AddressRange readable;
 };

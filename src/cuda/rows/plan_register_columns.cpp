@@ -16,26 +16,29 @@ struct ColumnDivision {
   int64_t pieces;
 };
 
-/// Divides a column of `shares` among blocks of up to `threads` that are about `bytes` wide. A narrow table
-/// is not divided across, so that a block reads adjacent memory.
-ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, int threads, int bytes) {
-  const int wanted = bytes / element_size(problem);
-  const int across = problem.inner < 2 * wanted ? int(problem.inner) : wanted;
+/// Divides a column of `shares` among blocks of up to `threads` that are about `wanted` across. A narrow
+/// table is not divided across, so that a block reads adjacent memory.
+ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, int threads, int wanted) {
+  const int across = problem.inner <= 2 * wanted ? int(problem.inner) : wanted;
   return {across, ceil_div<int64_t>(shares, threads / across)};
 }
 
 /// Blocks grow, and then narrow, until a cluster holds the column. If none does, it is split.
 ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, const Limits& limits) {
-  const ColumnDivision usual = divide_column(problem, shares, tuning::kMostThreads, tuning::kColumnBytes);
-  if (usual.pieces == 1) return usual;
-  for (int bytes = tuning::kColumnBytes; bytes >= tuning::kLeastColumnBytes; bytes /= 2) {
-    const ColumnDivision small = divide_column(problem, shares, tuning::kMostThreads, bytes);
-    if (small.pieces <= limits.cluster_size) return small;
-    const ColumnDivision large = divide_column(problem, shares, tuning::kMostHoldingThreads, bytes);
-    if (large.pieces <= limits.cluster_size) return large;
+  const ColumnDivision whole = divide_column(problem, shares, tuning::kMostThreads, kWarp);
+  if (whole.pieces == 1) return whole;
+  for (int wanted = kWarp; wanted * element_size(problem) >= tuning::kLeastColumnBytes; wanted /= 2) {
+    for (int threads = tuning::kColumnThreads; threads <= tuning::kMostHoldingThreads; threads *= 2) {
+      const ColumnDivision division = divide_column(problem, shares, threads, wanted);
+      if (division.pieces <= limits.cluster_size) return division;
+    }
   }
   // Long pieces keep the states few.
-  return divide_column(problem, shares, tuning::kMostHoldingThreads, tuning::kColumnBytes / 2);
+  return divide_column(problem, shares,
+                       problem.inner * element_size(problem) <= 128 && problem.inner <= kWarp
+                           ? tuning::kMostThreads
+                           : tuning::kMostHoldingThreads,
+                       kWarp);
 }
 
 }  // namespace
@@ -47,8 +50,9 @@ RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& de
   const int piece_length = int(ceil_div(length, pieces));
   const int down = ceil_div(piece_length, most_slots);
   // Short columns leave room for more of them.
-  if (pieces == 1 && (across * down < tuning::kMostThreads / 3 || down == 1 || across < problem.inner))
-    across = std::max(across, int(std::bit_floor(unsigned(tuning::kMostThreads / down))));
+  if (down == 1) across = tuning::kColumnThreads;
+  if (pieces == 1 && across * down < 3 * kWarp)
+    across = std::max(across, int(std::bit_floor(unsigned(tuning::kColumnThreads / down))));
 
   const bool split = pieces > limits.cluster_size;
   const int blocks = split ? 1 : int(pieces);
@@ -60,7 +64,7 @@ RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& de
   RowPlan plan{.strategy = shape,
                .reader = demands.reader == Reader::plain && !shape.scattered
                              ? Reader::plain
-                             : reader_in_registers(problem, demands, shape.scattered),
+                             : reader_in_registers(demands, shape.scattered),
                .threads = round_up(across * down, kWarp),
                .shared_bytes = down > 1 ? 16 + (down + blocks) * across * demands.state_size : 0,
                .groups = ceil_div<int64_t>(problem.rows, across),

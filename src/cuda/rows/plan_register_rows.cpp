@@ -17,9 +17,10 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
   const bool plain = demands.reader == Reader::plain && width > 1;
   const int capacity = int(std::bit_ceil(unsigned(length / width)));
   // Single elements are adjacent only across a team, so it takes a sector at least.
-  const int lanes = width > 1 ? tuning::register_layout(capacity, size, plain).lanes
-                              : std::max(tuning::tiled_layout(capacity, size).lanes,
-                                         problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
+  const int lanes = plain       ? tuning::register_layout(capacity, size).lanes
+                    : width > 1 ? tuning::lanes_with_options(length / width, capacity, size)
+                                : std::max(tuning::tiled_layout(capacity, size).lanes,
+                                           problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
 
   const int64_t all_parts =
       std::max<int64_t>(1, ceil_div<int64_t>(problem.length, tuning::longest_short_row(size)));
@@ -42,8 +43,8 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
       parts > 1 ? parts * kWarp : tuning::kShortRowThreads * (plain && shape.slots > width ? 1 : 2);
   RowPlan plan{
       .strategy = shape,
-      .reader = plain ? Reader::plain
-                      : reader_in_registers(problem, demands, shape.scattered || (width == 1 && parts == 1)),
+      .reader =
+          plain ? Reader::plain : reader_in_registers(demands, shape.scattered || (width == 1 && parts == 1)),
       .threads = threads,
       .shared_bytes =
           parts > 1 ? shape.parts.states_offset + parts * int(split ? 1 : pieces) * demands.state_size : 0,

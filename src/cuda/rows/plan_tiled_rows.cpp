@@ -73,10 +73,7 @@ bool has_ranges(const RowProblem& problem, Operand operand) {
 TileLayout tile_of(const RowProblem& problem, Operand operand, bool even, int lanes, Copy copy) {
   const int size = core::size_of(problem.array[operand].dtype);
   const int bytes = int(problem.length * problem.inner) * size;
-  const int movers = copy == Copy::bulk
-                         ? 1
-                         : std::clamp(int(std::bit_floor(unsigned(bytes / tuning::kMoverBytes))), 2, kWarp);
-  TileLayout tile{operand, problem.has(operand), true, false, size, 0, bytes, movers, {}};
+  TileLayout tile{operand, problem.has(operand), true, size, 0, bytes, 0, copy == Copy::bulk ? 1 : lanes, {}};
   if (!tile.staged) return tile;
   tile.readable = address_range(problem, operand);
   // A span is read row by row, since what lies outside it must not be.
@@ -85,8 +82,14 @@ TileLayout tile_of(const RowProblem& problem, Operand operand, bool even, int la
   const int64_t stride = problem.dims[1].stride[operand] * size;
   tile.flat = false;
   tile.staged = has_ranges(problem, operand);
-  tile.repeats = operand > core::kUpstream && stride == 0 && problem.inner == 1 && !has_spans(problem) &&
-                 have_short_steps(problem);
+  const bool has_runs =
+      operand > core::kUpstream && problem.inner == 1 && !has_spans(problem) && have_short_steps(problem);
+  if (has_runs && (stride == 0 || stride == bytes)) {
+    tile.pitch = int(stride);
+    tile.run_pitch = round_up(bytes - tile.pitch, 16) + 32;
+    if (copy != Copy::bulk) tile.movers = kWarp;
+    return tile;
+  }
   // The pitch equals the stride modulo 16 bytes, so each row keeps its alignment. It also leaves room for the
   // packs that hang over a row's ends.
   const int least = bytes + (even ? 15 : 30);
@@ -113,14 +116,16 @@ void deal_rows(TiledRows& shape, int bytes, int most_rows) {
 
 /// Lays out a warp's tiles in shared memory. A row's results may take the place of rows that are done, but a
 /// table is not done until its last row is.
-void allot_tiles(TiledRows& shape, bool in_place, int overreach) {
+void allot_tiles(TiledRows& shape, bool in_place, int64_t run_length, int overreach) {
+  const int runs = int(std::min<int64_t>(shape.rows, shape.rows / run_length + 2));
   const int ranges = shape.rows / shape.width.value;
   const int reused = shape.width.value == 1 ? shape.inputs[0].pitch : 0;
   int end = in_place ? 0 : ranges * std::max(0, shape.output.pitch - reused) + 16;
   for (TileLayout& input : shape.inputs) {
     if (!input.staged) continue;
     input.offset = round_up(end, kLineBytes);
-    end = input.offset + ranges * input.pitch + 16;  // a misaligned range starts up to 16 bytes late
+    end = input.offset + ranges * input.pitch + runs * input.run_pitch +
+          16;  // a misaligned range starts up to 16 bytes late
   }
   shape.warp_bytes =
       round_up(end + overreach + 32, kLineBytes);  // for a last pack's overhang, and an mbarrier
@@ -156,24 +161,18 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
   shape.width = Divisor(width);
   shape.even =
       width > 1 || all_streams(problem, [&](Operand operand) { return evenly_spaced(problem, operand); });
-  const auto lay_out = [&](Copy copy) {
-    shape.copy = copy;
-    for (int s = 0; s < stream_count(problem); ++s)
-      shape.inputs[s] = tile_of(problem, stream(s), shape.even, lanes, copy);
-    shape.output =
-        problem.reduces() ? shape.inputs[0] : tile_of(problem, core::kOutput, shape.even, lanes, copy);
-    if (plain) return;
-    shape.inputs[TiledRows::kFlags] = tile_of(problem, core::kWhere, false, lanes, copy);
-    // logsumexp's gradient has its logits as the input.
-    shape.inputs[TiledRows::kReals] =
-        tile_of(problem, problem.from_result() ? core::kSource : core::kBias, false, lanes, copy);
-  };
-  lay_out(best_copy(limits));
+  shape.copy = best_copy(limits);
+  for (int s = 0; s < stream_count(problem); ++s)
+    shape.inputs[s] = tile_of(problem, stream(s), shape.even, lanes, shape.copy);
+  shape.output =
+      problem.reduces() ? shape.inputs[0] : tile_of(problem, core::kOutput, shape.even, lanes, shape.copy);
+  shape.inputs[TiledRows::kFlags] = tile_of(problem, core::kWhere, false, lanes, shape.copy);
+  // logsumexp's gradient has its logits as the input.
+  shape.inputs[TiledRows::kReals] =
+      tile_of(problem, problem.from_result() ? core::kSource : core::kBias, false, lanes, shape.copy);
   const bool flat = shape.output.flat && std::ranges::all_of(shape.inputs, [](const TileLayout& tile) {
                       return tile.flat || !tile.staged;
                     });
-  // The TMA takes a dozen instructions to start each row, which only the plain kernels can spare.
-  if (!flat && !plain) lay_out(thread_copy(limits));
 
   const int plain_bytes = problem.from_result() ? tuning::kGradientWarpBytes : tuning::warp_bytes(size);
   const int plain_rows = flat ? 64 * kWarp / lanes : kWarp;
@@ -186,12 +185,12 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
     shape.rows = shape.turns * (kWarp / lanes);
   }
   // Only the plain kernels keep their loads inside the rows. The others may go up to four slots further.
-  allot_tiles(shape, in_place, plain ? 0 : 4 * lanes * width * work_size(problem));
+  allot_tiles(shape, in_place, problem.dims[1].extent, plain ? 0 : 4 * lanes * width * work_size(problem));
 
   const int warps =
       2 * shape.warp_bytes > tuning::most_shared_bytes(limits) ? 1 : tuning::kShortRowThreads / kWarp;
   return {.strategy = shape,
-          .reader = plain ? Reader::plain : reader_in_registers(problem, demands, false),
+          .reader = demands.reader == Reader::plain ? Reader::plain : reader_in_registers(demands, false),
           .threads = warps * kWarp,
           .shared_bytes = shape.warp_bytes * warps,
           .groups = ceil_div<int64_t>(problem.rows, int64_t{warps} * shape.rows)};

@@ -73,10 +73,9 @@ bool whole_aligned_packs(const core::RowProblem& problem);
 /// Whether a thread that takes every `step`-th element needs the slow way to reach them.
 bool is_scattered(const core::RowProblem& problem, int step);
 
-/// The reader for a strategy that holds rows in registers, and has no plain kernel for this one. f64 has so
-/// many bytes to move that the general reader keeps up.
-inline Reader reader_in_registers(const core::RowProblem& problem, const Demands& demands, bool scattered) {
-  return demands.usual && !scattered && element_size(problem) < 8 ? Reader::usual : Reader::general;
+/// The reader for a strategy that holds rows in registers, and has no plain kernel for this one.
+inline Reader reader_in_registers(const Demands& demands, bool scattered) {
+  return demands.usual && !scattered ? Reader::usual : Reader::general;
 }
 
 /// Marks a plan as split, and sizes its scratch memory.

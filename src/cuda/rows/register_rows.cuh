@@ -26,17 +26,16 @@ __global__ void plain_register_rows(const __grid_constant__ Op op) {
 }
 
 /// With `Long` a row may have several parts. The usual reader has other kernels for short rows, so there its
-/// teams are whole warps.
-template <class Op, int Width, int Slots, bool Long>
+/// teams are whole warps, and only with `Spans` do they skip slots.
+template <class Op, int Width, int Slots, bool Long, bool Spans = Long>
 __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op, Width, Slots>::kBlocks)
     register_rows(const __grid_constant__ Op op, const __grid_constant__ RegisterRows shape,
                   const __grid_constant__ Pieces pieces) {
   using T = typename Op::Element;
   using Index = IndexOf<Op>;
   constexpr bool kWarps = Long && Op::kReader == Reader::usual;
-  constexpr bool kSnug = !Long && Op::kReader == Reader::usual;
-  using Base = std::conditional_t<Width == 1, ElementShare<Op, Slots>,
-                                  Share<Op, Width, Slots, Width, kSnug ? Slots / 2 + 1 : 1>>;
+  constexpr int kAlways = Spans || Op::kReader == Reader::general ? 1 : Long ? Slots : Slots / 2 + 1;
+  using Base = Share<Op, Width, Slots, (Width > 1 ? Width : 4), kAlways>;
   const Team team{kWarps ? kWarp : shape.parts.lanes};
   const int offset = team.rank() * Width;
   const auto transform = [&](Index row, Index first, int count, bool leads, const auto& merge) {
@@ -67,23 +66,27 @@ void launch(const Op& op, const RegisterRows& shape, const Launch& call) {
   constexpr int kWidth = kPack<T>;
   if constexpr (Op::kReader == Reader::plain) {
     with_powers_of_two<1, tuning::longest_short_row(sizeof(T)) / kWidth>([&](auto capacity) {
-      constexpr tuning::LaneLayout kLayout =
-          tuning::register_layout(decltype(capacity)::value, sizeof(T), true);
+      constexpr tuning::LaneLayout kLayout = tuning::register_layout(decltype(capacity)::value, sizeof(T));
       if (shape.parts.lanes == kLayout.lanes && shape.slots <= kLayout.slots &&
           2 * shape.slots > kLayout.slots)
         enqueue(plain_register_rows<Op, kLayout.lanes, kLayout.slots>, grid_of(call), call, op);
     });
   } else {
+    constexpr int kMost = kMostSlots<T>;
     const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
     if constexpr (Op::kReader == Reader::usual) {
       if (shape.parts.count == 1) {
-        return with_slots<Op, (kWidth == 8 ? 16 : 8)>(
+        return with_slots<Op, (kWidth == 2 ? 4 : 8)>(
             shape.slots, [&](auto slots) { run(register_rows<Op, kWidth, decltype(slots)::value, false>); });
       }
-    }
-    if constexpr (Op::kReader == Reader::general || Op::kInRegisters) {
-      run(shape.width == 1 ? register_rows<Op, 1, kMostSlots<T>, Op::kInRegisters>
-                           : register_rows<Op, kWidth, kMostSlots<T>, Op::kInRegisters>);
+      if constexpr (Op::kInRegisters) {
+        if (shape.width == 1) return run(register_rows<Op, 1, kMost, true, false>);
+        run(op.spans ? register_rows<Op, kWidth, kMost, true, true>
+                     : register_rows<Op, kWidth, kMost, true, false>);
+      }
+    } else {
+      run(shape.width == 1 ? register_rows<Op, 1, kMost, Op::kInRegisters>
+                           : register_rows<Op, kWidth, kMost, Op::kInRegisters>);
     }
   }
 }

@@ -14,17 +14,6 @@ SOFTLY_DEVICE uint32_t one_if_any(uint32_t flag) {
   return flag;
 }
 
-/// first + step * count, in one instruction. The compiler would take five, to keep the offset apart from the
-/// array's address.
-template <class E>
-SOFTLY_DEVICE E* stepped(E* first, int step, int count) {
-  uint64_t address;
-  asm("mad.wide.s32 %0, %1, %2, %3;"
-      : "=l"(address)
-      : "r"(step), "r"(count * int(sizeof(E))), "l"(reinterpret_cast<uint64_t>(first)));
-  return reinterpret_cast<E*>(address);
-}
-
 /// Which positions a thread has: `Width` adjacent ones from `first`, and as many again after each `step`. A
 /// strategy derives from it, and adds how they are read and written:
 ///
@@ -32,7 +21,9 @@ SOFTLY_DEVICE E* stepped(E* first, int step, int count) {
 ///     working type fetch_option<E>(operand, wanted)  the same for any other operand, with 0 as the fill
 ///     fetch_flags(operand, wanted)      those of the wanted slots whose flag is true
 ///     put<Out>(held)                    writes the results
+///     element<E>(operand, position)     one element of the input or the output
 ///     kFills                            whether a slot that is not wanted has the fill, or else anything
+///     kFilled                           so many slots lie in the row in every lane
 template <class Op, int Width, int Slots, int Chunk, int Always>
 struct Share {
   using Index = IndexOf<Op>;
@@ -110,23 +101,31 @@ struct Share {
   }
 };
 
-/// A share of single elements. Only the general reader has one size of kernel for all rows. The others' rows
-/// fill over half of their slots, unless those are the fewest.
+/// A share of single elements. Only the general reader takes more than 16 slots for a row that fills no more
+/// than half.
 template <class Op, int Slots>
 using ElementShare = Share<Op, 1, Slots, (Slots > 8 ? 4 : 2),
-                           (Slots > 8 && Op::kReader != Reader::general ? Slots / 2 + 1 : 1)>;
+                           (Slots > 16 && Op::kReader != Reader::general ? Slots / 2 + 1 : 1)>;
 
 /// The merge of a row that one team has whole.
 struct NoMerge {};
 
 /// Runs an operation on a thread's share. `merge(row, state)` turns the team's state into the whole row's, or
 /// returns false if this launch ends with it.
-template <class Op, class Share, class Merge>
-SOFTLY_DEVICE void transform_share(const Op& op, const Share& share, const Merge& merge) {
+template <class Op, class Share, class Merge, class... Known>
+SOFTLY_DEVICE void transform_share(const Op& op, const Share& share, const Merge& merge,
+                                   Known... known_form) {
   typename Op::Row row(op, share.row);
   auto held = row.take(share);
   if constexpr (std::is_same_v<Merge, NoMerge>) {
-    op.with_form([&](auto form) { row.conclude(share, held, form, row.reduce_held(held, form), nullptr); });
+    const auto run = [&](auto form) {
+      row.conclude(share, held, form, row.reduce_held(held, form), nullptr);
+    };
+    if constexpr (sizeof...(Known) > 0) {
+      run(known_form...);
+    } else {
+      op.with_form(run);
+    }
   } else {
     typename Op::State own;
     op.with_form([&](auto form) { own = row.reduce_held(held, form); });
@@ -149,8 +148,9 @@ template <class Op, int Width, int Slots>
 struct Bounds {
   // Packs of 16-bit elements stay packed until they are needed.
   static constexpr int kWords = Slots * int(sizeof(typename Op::W)) / 4;
-  static constexpr int kNeeded = (Op::kReader == Reader::general ? 64 : 32) + kWords * Op::kStreams +
-                                 (Op::kArrays - Op::kStreams) * (Width == 8 ? kWords / 2 : kWords);
+  static constexpr int kNeeded =
+      (Op::kReader == Reader::general ? 64 : 32) + kWords * Op::kStreams +
+      (Op::kStreams > 1 && Width > 1 ? 0 : Op::kArrays - Op::kStreams) * (Width == 8 ? kWords / 2 : kWords);
   static constexpr int kResident = kNeeded <= 40   ? 1536
                                    : kNeeded <= 48 ? 1280
                                    : kNeeded <= 64 ? 1024

@@ -9,11 +9,11 @@
 
 namespace softly::cuda {
 
-/// A warp's rows, and their tiles in shared memory. With the plain reader, each range is one row.
-template <class Op>
-class WarpTiles {
-  static constexpr bool kTables = Op::kReader != Reader::plain;
+constexpr int kFewestTiledSlots = 4;
 
+/// A warp's rows, and their tiles in shared memory. Without `Tables`, each range is one row.
+template <class Op, bool Tables>
+class WarpTiles {
  public:
   const Op& op;
   const TiledRows& shape;
@@ -32,17 +32,35 @@ class WarpTiles {
     const Loader<ThisWarp> loader(shape.copy, {shared_memory<uint64_t>(room_ + shape.warp_bytes - 16)});
     const bool all = width() > 1 || op.reads_all(first_row, rows);
     const auto load_tile = [&](const TileLayout& tile, Operand operand) {
-      each_range(tile, operand, tile.flat && all,
-                 [&](const char* from, int place, int count, int64_t row, Movers movers) {
-                   int skipped = 0;
-                   if (Op::kReader != Reader::plain && !(tile.flat && all)) {
-                     const core::Span kept = typename Op::Row(op, row).span();
-                     skipped = int(kept.begin) * tile.size;
-                     count = int(kept.end - kept.begin);
-                   }
-                   loader.add(contiguous_range(from + skipped, count * tile.size),
-                              shared_memory(place + skipped), movers, tile.readable);
-                 });
+      const bool flat = tile.flat && all;
+      const bool in_runs = Op::kInRegisters && tile.run_pitch != 0;
+      each_range<ThisWarp>(
+          flat      ? 1
+          : in_runs ? run_of(first_row + rows - 1) + 1
+                    : rows,
+          flat ? kWarp : tile.movers, [&](int k, Movers movers) {
+            int index = k;
+            int begin = 0;
+            int end = int(op.problem.length);
+            if (flat) {
+              end *= rows;
+            } else if (in_runs) {
+              const auto start_of = [&](int run) {
+                return (op.problem.run_of(first_row) + run) * int(op.problem.dims[1].extent) - int(first_row);
+              };
+              index = max(0, start_of(k));
+              if (tile.pitch > 0) end *= min(rows, start_of(k + 1)) - index;
+            } else if (Op::kReader != Reader::plain) {
+              const core::Span kept = typename Op::Row(op, first_row + index).span();
+              begin = int(kept.begin);
+              end = int(kept.end);
+            }
+            const char* const from = address(tile, operand, first_row + index);
+            const int place =
+                aligned(start(tile) + index * tile.pitch + (in_runs ? k * tile.run_pitch : 0), from);
+            loader.add(contiguous_range(from + begin * tile.size, (end - begin) * tile.size),
+                       shared_memory(place + begin * tile.size), movers, tile.readable);
+          });
     };
     if constexpr (Op::kInRegisters) {
 #pragma unroll 1
@@ -59,16 +77,18 @@ class WarpTiles {
     const Storer<ThisWarp> storer(shape.copy);
     op.with_output_type([&](auto type) {
       using Out = decltype(type);
-      each_range(shape.output, core::kOutput, shape.output.flat,
-                 [&](char* to, int place, int count, int64_t /*row*/, Movers movers) {
-                   storer.add(contiguous_range(reinterpret_cast<Out*>(to), count), shared_memory<Out>(place),
-                              movers);
-                 });
+      const TileLayout& tile = shape.output;
+      each_range<ThisWarp>(
+          tile.flat ? 1 : rows, tile.flat ? kWarp : tile.movers, [&](int index, Movers movers) {
+            Out* const to = row_start<Out>(op.problem, core::kOutput, first_row + index);
+            storer.add(contiguous_range(to, int(op.problem.length) * (tile.flat ? rows : 1)),
+                       shared_memory<Out>(aligned(start(tile) + index * tile.pitch, to)), movers);
+          });
     });
     storer.finish();
   }
 
-  [[nodiscard]] SOFTLY_DEVICE int width() const { return kTables ? shape.width.value : 1; }
+  [[nodiscard]] SOFTLY_DEVICE int width() const { return Tables ? shape.width.value : 1; }
 
   [[nodiscard]] SOFTLY_DEVICE char* address(const TileLayout& tile, Operand operand, int64_t row) const {
     return static_cast<char*>(op.problem.array[operand].data) +
@@ -76,14 +96,12 @@ class WarpTiles {
   }
 
   [[nodiscard]] SOFTLY_DEVICE int range_of(int index) const {
-    return kTables ? shape.width.divide(index) : index;
+    return Tables ? shape.width.divide(index) : index;
   }
 
-  /// The first of the warp's rows that has the same elements of an option as row `index`. Only that one is
-  /// staged.
-  [[nodiscard]] SOFTLY_DEVICE int home(const TileLayout& tile, int index) const {
-    return Op::kInRegisters && tile.repeats ? max(0, index - op.problem.place_in_run(first_row + index))
-                                            : index;
+  /// Counted from the warp's first.
+  [[nodiscard]] SOFTLY_DEVICE int run_of(int64_t row) const {
+    return op.problem.run_of(row) - op.problem.run_of(first_row);
   }
 
   [[nodiscard]] SOFTLY_DEVICE int start(const TileLayout& tile) const { return room_ + tile.offset; }
@@ -94,17 +112,6 @@ class WarpTiles {
   }
 
  private:
-  /// Calls `body(address, place, elements, row, movers)` for each range that this lane helps to move.
-  template <class Body>
-  SOFTLY_DEVICE void each_range(const TileLayout& tile, Operand operand, bool flat, Body body) const {
-    cuda::each_range<ThisWarp>(flat ? 1 : rows, flat ? kWarp : tile.movers, [&](int index, Movers movers) {
-      if (home(tile, index) != index) return;
-      char* const first = address(tile, operand, first_row + index);
-      body(first, aligned(start(tile) + index * tile.pitch, first),
-           int(op.problem.length) * (flat ? rows : 1), first_row + index, movers);
-    });
-  }
-
   int room_;  // the warp's shared memory
 };
 
@@ -125,25 +132,25 @@ struct Staged {
 };
 
 /// A share of a row in a warp's tiles. A team past the last row may work on stale shared memory, and its
-/// results are never copied out. An option that has no tile is read as a DirectShare reads it. A plain row
-/// fills the first `Filled` slots.
-template <class Op, class Base, int Filled>
+/// results are never copied out. A `where` that has no tile is read as a DirectShare reads it.
+template <class Op, class Base, bool Tables, int Filled>
 struct TileShare : DirectShare<Op, Base> {
   using Direct = DirectShare<Op, Base>;
-  using Tiles = WarpTiles<Op>;
-  static constexpr bool kFills = Op::kReader == Reader::plain;
+  using Tiles = WarpTiles<Op, Tables>;
+  static constexpr bool kFills = Op::kReader == Reader::plain && !Tables;
+  static constexpr int kFilled = Filled;
   template <class E>
   using Elements = Staged<E, kFills ? Filled : Base::kSlots>;
 
   const Tiles& tiles;
+  bool even;                             // as in the shape
   int index;                             // of the row, in the warp
   Values<int, kMostStreams + 1> starts;  // of the streams' tiles, and the output's
 
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE Elements<E> fetch(Operand operand, SlotSet wanted, E fill) const {
     const int s = operand == core::kInput ? 0 : 1;
-    return {place<E>(tiles.shape.inputs[s], operand, starts[s], tiles.shape.even, index), stride<E>(), wanted,
-            widen(fill)};
+    return {place<E>(tiles.shape.inputs[s], operand, starts[s], even), stride<E>(), wanted, widen(fill)};
   }
 
   template <class E>
@@ -161,8 +168,7 @@ struct TileShare : DirectShare<Op, Base> {
 
   template <class Out, class Held>
   SOFTLY_DEVICE void put(const Held& held) const {
-    const int to =
-        place<Out>(tiles.shape.output, core::kOutput, starts[kMostStreams], tiles.shape.even, index);
+    const int to = place<Out>(tiles.shape.output, core::kOutput, starts[kMostStreams], even);
     const int step = stride<Out>();
     __syncwarp();  // no result may overwrite an element that another lane still reads
     held.each_chunk([&](int first) {
@@ -175,47 +181,57 @@ struct TileShare : DirectShare<Op, Base> {
     if (!kFills) __syncwarp();  // no lane may read past its next row while another still writes there
   }
 
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE E& element(Operand operand, typename Base::Index position) const {
+    const bool reads = operand == core::kInput;
+    const int first = place<E>(reads ? tiles.shape.inputs[0] : tiles.shape.output, operand,
+                               starts[reads ? 0 : kMostStreams], even);
+    return shared_memory<E>(first)[tiles.width() * int(position - this->first)];
+  }
+
  private:
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE int stride() const {
     const int bytes = tiles.width() * this->step.value * int(sizeof(E));
-    return kFills ? bytes : opaque(bytes);  // or each address would take two instructions
+    return Tables ? opaque(bytes) : bytes;  // or each address would take two instructions
   }
 
-  /// That of the thread's first element, if its row has the place of the warp's row `home`.
+  /// That of the thread's first element.
   template <class E>
-  [[nodiscard]] SOFTLY_DEVICE int place(const TileLayout& tile, Operand operand, int start, bool even,
-                                        int home) const {
-    const int range = tiles.range_of(home);
-    int byte = start + range * tile.pitch + (home - range * tiles.width()) * int(sizeof(E));
-    if (!even) byte = Tiles::aligned(byte, row_start<const E>(tiles.op.problem, operand, this->row));
+  [[nodiscard]] SOFTLY_DEVICE int place(const TileLayout& tile, Operand operand, int start,
+                                        bool is_aligned) const {
+    const int range = tiles.range_of(index);
+    int byte = start + range * tile.pitch + (index - range * tiles.width()) * int(sizeof(E));
+    if (!is_aligned) byte = Tiles::aligned(byte, row_start<const E>(tiles.op.problem, operand, this->row));
     return byte + tiles.width() * int(this->first) * int(sizeof(E));
   }
 
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE int option_place(const TileLayout& tile, Operand operand) const {
-    return place<E>(tile, operand, tiles.start(tile), false, tiles.home(tile, index));
+    return place<E>(tile, operand, tiles.start(tile) + tiles.run_of(this->row) * tile.run_pitch, false);
   }
 };
 
-/// A plain operation has a kernel for each number of `Lanes`. The others have 0 for it, and take it from the
-/// shape.
+/// A multiprocessor must fit so many blocks, which caps a thread's registers at 96 or 128.
+template <class Op>
+constexpr int kTiledBlocks = Op::kStreams > 1 || Op::kReader == Reader::general ? 8 : 10;
+
+/// The kernels for rows have their number of `Lanes`. With 0 for it, a kernel takes that from the shape, and
+/// may have tables.
 template <class Op, int Lanes, int Slots>
-__global__ void __launch_bounds__(Lanes > 0 ? 0 : tuning::kShortRowThreads,
-                                  Lanes > 0                                            ? 0
-                                  : Op::kStreams > 1 || Op::kReader == Reader::general ? 8
-                                                                                       : 10)
+__global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
     tiled_rows(const __grid_constant__ Op op, const __grid_constant__ TiledRows shape) {
-  constexpr bool kPlain = Lanes > 0;
-  constexpr int kFilled = !kPlain || Slots == 1 ? 0 : Slots / 2 + (Lanes == 1 ? 1 : 0);
-  using Base = std::conditional_t<kPlain,
+  constexpr bool kTables = Lanes == 0;
+  // A row fills over half of its kernel's slots. With options, the shortest rows share a kernel.
+  constexpr bool kSnug = !kTables && (Op::kReader == Reader::plain || Slots > kFewestTiledSlots);
+  constexpr int kFilled = !kSnug || Slots == 1 ? 0 : Slots / 2 + (Lanes == 1 ? 1 : 0);
+  using Base = std::conditional_t<kTables, ElementShare<Op, Slots>,
                                   Share<Op, 1, Slots,
                                         (Slots > 16  ? 4
                                          : Slots > 4 ? 2
                                                      : 1),
-                                        Slots / 2 + 1>,
-                                  ElementShare<Op, Slots>>;
-  using Tiles = WarpTiles<Op>;
+                                        (kSnug ? Slots / 2 + 1 : 2)>>;
+  using Tiles = WarpTiles<Op, kTables>;
 
   // From a shuffle, the compiler knows that it is the same in all lanes.
   const int warp = __shfl_sync(kWholeWarp, int(threadIdx.x / kWarp), 0);
@@ -231,39 +247,51 @@ __global__ void __launch_bounds__(Lanes > 0 ? 0 : tuning::kShortRowThreads,
                                              start_of(shape.output, core::kOutput)};
   tiles.load();
 
-  const Divisor lanes = kPlain ? Divisor(kPlain ? Lanes : 1) : shape.lanes;
+  const Divisor lanes = kTables ? shape.lanes : Divisor(kTables ? 1 : Lanes);
   const Team team{lanes.value};
   const int own = lanes.divide(ThisWarp::rank()) * shape.team_step;
   const int end = min(tiles.rows, shape.turns * shape.turn_step);
   const Base first(team, lanes, shape.slots, first_row, team.rank(), int(op.problem.length) - team.rank(),
                    true);
+  const auto take_turns = [&](bool even, auto... known_form) {
 #pragma unroll 1
-  for (int turn = 0; turn < end; turn += shape.turn_step) {
-    Base share = first;
-    share.leads = own + turn < tiles.rows;
-    const int index = share.leads || kPlain ? own + turn : 0;
-    share.row += index;
-    if (!share.leads && !kPlain) share.slots = 0;
-    transform_share(op, TileShare<Op, Base, kFilled>{{share, op, false}, tiles, index, starts}, NoMerge{});
+    for (int turn = 0; turn < end; turn += shape.turn_step) {
+      Base share = first;
+      share.leads = own + turn < tiles.rows;
+      if (share.leads || (Op::kReader == Reader::plain && even)) share.row += own + turn;
+      if (!share.leads && (kTables || Op::kReader != Reader::plain)) share.slots = 0;
+      const int index = share.leads || !kTables ? own + turn : 0;
+      transform_share(op,
+                      TileShare<Op, Base, kTables, kFilled>{{share, op, false}, tiles, even, index, starts},
+                      NoMerge{}, known_form...);
+    }
+  };
+  // In the shortest plain rows, a test in the loop would cost as much as an element.
+  if (Op::kReader == Reader::plain && !kTables && Slots <= 16 && shape.even) {
+    op.with_form([&](auto form) { take_turns(true, form); });
+  } else {
+    take_turns(shape.even);
   }
   if (!op.reduces) tiles.store();
 }
 
-template <class Op>
+/// With `Rows`, the operation has a kernel for each layout of rows.
+template <class Op, bool Rows = Op::kReader == Reader::plain ||
+                                (Op::kReader == Reader::usual && sizeof(typename Op::W) == 4)>
 void launch(const Op& op, const TiledRows& shape, const Launch& call) {
-  using T = typename Op::Element;
-  if constexpr (Op::kReader == Reader::plain) {
-    with_powers_of_two<1, tuning::longest_short_row(sizeof(T))>([&](auto capacity) {
-      constexpr tuning::LaneLayout kLayout = tuning::tiled_layout(decltype(capacity)::value, sizeof(T));
-      if (shape.lanes.value == kLayout.lanes && shape.slots <= kLayout.slots &&
-          2 * shape.slots > kLayout.slots)
-        enqueue(tiled_rows<Op, kLayout.lanes, kLayout.slots>, grid_of(call), call, op, shape);
-    });
-  } else {
-    with_slots<Op, 8>(shape.slots, [&](auto slots) {
-      enqueue(tiled_rows<Op, 0, decltype(slots)::value>, grid_of(call), call, op, shape);
-    });
+  constexpr int kSize = sizeof(typename Op::Element);
+  const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape); };
+  if constexpr (Rows) {
+    constexpr int kLeast = Op::kReader == Reader::plain ? 1 : kFewestTiledSlots;
+    if (shape.width.value == 1) {
+      return with_powers_of_two<kLeast, tuning::longest_short_row(kSize)>([&](auto capacity) {
+        constexpr tuning::LaneLayout kLayout = tuning::tiled_layout(decltype(capacity)::value, kSize);
+        if (op.problem.length <= capacity && (2 * op.problem.length > capacity || capacity == kLeast))
+          run(tiled_rows<Op, kLayout.lanes, kLayout.slots>);
+      });
+    }
   }
+  with_slots<Op, 16>(shape.slots, [&](auto slots) { run(tiled_rows<Op, 0, decltype(slots)::value>); });
 }
 
 }  // namespace softly::cuda

@@ -28,13 +28,19 @@ struct LaneLayout {
   int slots;
 };
 
-/// The layout that holds `capacity` packs, a power of two. Two packs a lane keep enough loads in flight.
-/// 16-bit rows, and rows with options, take four to spread their fixed cost. Two lanes at least make a store
-/// fill a sector.
-constexpr LaneLayout register_layout(int capacity, int element_size, bool plain) {
-  const int wanted = capacity / (element_size == 2 || !plain ? 4 : 2);
-  const int lanes = capacity <= (plain ? 1 : 2) ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
+/// The layout that holds `capacity` packs, a power of two. Two packs a lane keep enough loads in flight, and
+/// 16-bit rows take four to spread the cost of the shuffles. Two lanes at least make a store fill a sector.
+constexpr LaneLayout register_layout(int capacity, int element_size) {
+  const int wanted = capacity / (element_size == 2 ? 4 : 2);
+  const int lanes = capacity == 1 ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
   return {lanes, capacity / lanes * 16 / element_size};
+}
+
+/// Options and losses cost each lane so much that a row of `packs` takes fewer lanes. But with few lanes,
+/// rows of a power of two bytes would split their stores badly.
+constexpr int lanes_with_options(int packs, int capacity, int element_size) {
+  if (packs <= 3) return 1;
+  return capacity <= 8 ? 2 : capacity / (element_size == 2 || capacity <= 16 ? 4 : 8);
 }
 
 /// The layout that holds `capacity` elements, a power of two. Few lanes a row mean few shuffles.
@@ -55,15 +61,13 @@ constexpr int kShortRowThreads = 64;
 constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 : 8 << 10; }
 constexpr int kGradientWarpBytes = 10 << 10;
 
-/// With options, a warp stages up to this, and at most so many rows. Each mover copies so many bytes of a
-/// row.
-constexpr int kOptionsWarpBytes = 9 << 10;
+/// With options, a warp stages up to this, and at most so many rows.
+constexpr int kOptionsWarpBytes = 10 << 10;
 constexpr int kMostRowsWithOptions = 8 * kWarp;
-constexpr int kMoverBytes = 64;
 
 /// A warp takes whole tables if they fit its tile, and if threads across one would split many sectors.
 constexpr bool tiles_tables(int64_t length, int64_t inner_bytes) {
-  return inner_bytes <= 256 && length * inner_bytes <= 8 << 10;
+  return inner_bytes <= 128 && length * inner_bytes <= 8 << 10;
 }
 
 // Long rows
@@ -119,8 +123,11 @@ constexpr int longest_unprefetched(int element_size) { return element_size == 2 
 
 // Register columns
 
-/// The bytes across a block, and the fewest that a column too tall for a cluster narrows that to.
-constexpr int kColumnBytes = 128;
+/// Blocks are small, since a thread's registers leave room for few. But one block that has a whole column is
+/// better than a cluster.
+constexpr int kColumnThreads = 128;
+
+/// A warp goes across. A column too tall for a cluster narrows that, down to a sector.
 constexpr int kLeastColumnBytes = 32;
 
 // Sums

@@ -59,13 +59,12 @@ class Backward<T, R>::Row : public SoftmaxRow<Backward, Row> {
     const SlotSet readable = this->readable_slots(share, held);
     const auto y = share.template fetch<T>(core::kInput, readable, T(padding()));
     const auto dy = share.template fetch<T>(core::kUpstream, readable, T(padding()));
-    bool excludes = false;
-    if constexpr (R >= Reader::usual) excludes = this->keep(share, readable);
+    this->keep(share, readable);
     held.each([&](int i) {
       held.values[0][i] = y[i];
       held.values[1][i] = dy[i];
     });
-    if (excludes) unrolled<2>([&](int s) { held.fill(~this->kept_, padding(), s); });
+    this->template pad<Share>(held, false);
     return held;
   }
 

@@ -20,10 +20,7 @@ void with_operation(const core::RowProblem& problem, Body body) {
 /// Launches a strategy that holds rows in registers.
 template <class Shape>
 void launch_in_registers(const Shape& shape, const SoftmaxLaunch& call) {
-  const auto launch_with = [&](const auto& op) {
-    using Op = std::decay_t<decltype(op)>;
-    if constexpr (Op::kReader != Reader::usual || sizeof(typename Op::Element) < 8) launch(op, shape, call);
-  };
+  const auto launch_with = [&](const auto& op) { launch(op, shape, call); };
   if (call.plan.reader == Reader::plain) return with_operation<Reader::plain>(call.problem, launch_with);
   if (call.plan.reader == Reader::usual) return with_operation<Reader::usual>(call.problem, launch_with);
   with_operation<Reader::general>(call.problem, launch_with);

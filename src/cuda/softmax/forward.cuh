@@ -21,13 +21,15 @@ struct Forward : SoftmaxOperation<T, R, 1> {
   W postscale;
   W empty_factor;  // for a row with nothing above -inf
   bool logarithmic;
+  bool sinks;
 
   explicit Forward(const core::RowProblem& problem)
       : SoftmaxOperation<T, R, 1>(problem),
         prescale_log2(W(64 - __builtin_clzll(problem.length | 1))),
         postscale(1 / W(uint64_t{1} << int(prescale_log2))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
-        logarithmic(problem.operation != Operation::softmax && !problem.is_gradient()) {}
+        logarithmic(problem.operation != Operation::softmax && !problem.is_gradient()),
+        sinks(has_sink(problem)) {}
 
   /// The element that changes nothing.
   static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
@@ -79,12 +81,12 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRo
     const bool caps = R >= Reader::usual && op_.caps;
     const auto x = share.template fetch<T>(core::kInput, readable, caps ? T(W{0}) : T(padding()));
     const auto widen_all = [&] { held.each([&](int i) { held.values[0][i] = x[i]; }); };
+    this->keep(share, readable);
     if constexpr (R >= Reader::usual) {
-      const bool excludes = this->keep(share, readable);
       const bool biased = op_.problem.has(core::kBias);
       const bool alike = op_.problem.array[core::kBias].dtype == op_.problem.array[core::kInput].dtype;
       const auto bias = [&](auto type) {
-        return share.template fetch_option<decltype(type)>(core::kBias, biased ? readable : 0);
+        return share.template fetch_option<decltype(type)>(core::kBias, readable);
       };
       if (R == Reader::usual && biased && !caps) {
         // The bias is on its way before x is waited for.
@@ -94,14 +96,16 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRo
         if (caps) factors_.softcap.apply(held);
         if (alike && (R == Reader::usual || sizeof(T) < sizeof(W))) {
           add_bias(held, held.values[0], bias(T{}));
-        } else if (R == Reader::general && (biased || !factors_.ordinary)) {
+        } else if (R == Reader::general && biased) {
           add_bias(held, held.values[0], bias(W{}));
+        } else if (R == Reader::general && !factors_.ordinary) {
+          held.each([&](int i) { held.values[0][i] = factors_.guarded(held.values[0][i], 0); });
         }
       }
-      if (excludes || caps) held.fill(~this->kept_, padding());
     } else {
       widen_all();
     }
+    this->template pad<Share>(held, caps);
     return held;
   }
 
@@ -198,7 +202,7 @@ class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRo
   [[nodiscard]] SOFTLY_DEVICE Sink join_sink(State& total) const {
     Sink sink;
     if constexpr (R != Reader::plain) {
-      if (!op_.problem.has(core::kSink) && op_.problem.sink == core::Settings::kNoSink) return sink;
+      if (!op_.sinks) return sink;
       const double logit = core::row_real(op_.problem, core::kSink, index_, op_.problem.sink);
       sink.quarter = isfinite(logit) ? saturate<W>(logit * kQuarter) : W(logit);
       if (isnan(logit)) total.rest = kNan<W>;

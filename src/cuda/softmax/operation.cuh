@@ -177,11 +177,27 @@ class SoftmaxRow {
     return slots;
   }
 
-  /// Notes which slots count. Returns whether some that do not may hold an element.
+  /// Notes which slots count.
   template <class Share>
-  SOFTLY_DEVICE bool keep(const Share& share, SlotSet readable) {
-    kept_ = masked() ? share.fetch_flags(core::kWhere, readable) : readable;
-    return !Share::kFills || masked() || (op_.spans && Share::kWidth > 1);
+  SOFTLY_DEVICE void keep(const Share& share, SlotSet readable) {
+    kept_ = readable;
+    if constexpr (Op::kInRegisters) {
+      if (masked()) kept_ = share.fetch_flags(core::kWhere, readable);
+    }
+  }
+
+  /// Puts the padding in the slots that do not count. `changed` says that those that were not fetched have
+  /// lost it.
+  template <class Share, class Held>
+  SOFTLY_DEVICE void pad(Held& held, bool changed) const {
+    bool anywhere = false;
+    if constexpr (Op::kInRegisters)
+      anywhere = masked() || (op_.spans && (Share::kWidth > 1 || !Share::kFills || changed));
+    if (anywhere || (Share::kFilled == 0 && (changed || !Share::kFills))) {
+      unrolled<Op::kStreams>([&](int s) { held.fill(~kept_, Op::padding(), s); });
+    } else if (Share::kFilled > 0 && !Share::kFills) {
+      unrolled<Op::kStreams>([&](int s) { held.template fill<Share::kFilled>(~kept_, Op::padding(), s); });
+    }
   }
 
   const Op& op_;

@@ -60,8 +60,11 @@ struct Team {
   /// A butterfly of shuffles, after which every lane has its team's result.
   template <class V, class Combine>
   [[nodiscard]] SOFTLY_DEVICE V reduce(V value, Combine combine) const {
-    for (int step = size >> 1; step > 0; step >>= 1)
-      value = combine(value, __shfl_xor_sync(kWholeWarp, value, step));
+#pragma unroll
+    for (int step = kWarpSize / 2; step > 0; step /= 2) {
+      if (size == 1) break;
+      if (step < size) value = combine(value, __shfl_xor_sync(kWholeWarp, value, step));
+    }
     return value;
   }
 };
