@@ -36,7 +36,8 @@ RowPlan plan_rows(const LossProblem& loss, const Limits& limits) {
 
   const bool weighs = loss.label_smoothing > 0 && loss.weight.dtype != core::kAbsent;
   const bool usual = !weighs && loss.scale >= 0x1p-60 && loss.ids == 1 && have_short_steps(loss);
-  RowPlan planned = plan(rows, {Reader::per_row, usual, LossPlan::kStateFields * work_size(rows)}, limits);
+  RowPlan planned =
+      plan(rows, {Reader::per_row, usual, LossPlan::kStateFields * work_size(rows), true}, limits);
   if (loss.has(kFromState)) {  // nothing is merged, so no cluster is needed
     planned.split |= planned.pieces > 1;
     planned.scratch_bytes = 0;

@@ -127,11 +127,11 @@ class SharePasses : public Scores<Loss> {
 
     const auto coefficients = this->coefficients(total);
     target_gradient_ = this->gradient_at_id(coefficients, target_u, target());
-    // The weights count from the share's own maximum, and are prescaled. A tiny scale could make the level
-    // underflow by that.
+    // The weights count from the share's own maximum, and are prescaled. The level undoes that, unless it
+    // would underflow.
     W level = coefficients.level * reduction_.weight(reduction_.gap(own_max_, coefficients.origin), false);
     auto& weights = held.values[0];
-    if (Loss::kReader == Reader::general) {
+    if (level != 0 && fabs(level * reduction_.postscale()) < kLeastNormal<W>) {
       held.each([&](int i) { weights[i] *= reduction_.postscale(); });
     } else {
       level *= reduction_.postscale();
@@ -194,7 +194,7 @@ class SharePasses : public Scores<Loss> {
       state.gaps = sum([&](int i) { return weights[i]; });
       state.mass = held.sum([&](int i, W& partial) { partial += weights[i]; });
     } else {
-      state.gaps = sum([](int) { return W{1}; });
+      if (op_.has_results) state.gaps = sum([](int) { return W{1}; });  // the gradient needs only the mass
       state.mass = W(held.share.team.size == 1 ? __popc(slots) : int(problem_.length));
     }
     state.gaps += 0;  // -0 becomes 0, since its sign would depend on the layout

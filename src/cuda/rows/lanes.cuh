@@ -38,32 +38,28 @@ SOFTLY_DEVICE int64_t add_product(int64_t sum, int a, int b) {
   return sum;
 }
 
+template <class W>
+constexpr W kLeastNormal = W(sizeof(W) == 4 ? FLT_MIN : DBL_MIN);
+
 /// Clamps a finite value to the working type's range.
 template <class W>
 SOFTLY_INLINE W saturate(double value) {
   return W(value < kLowest<W> ? kLowest<W> : value > -kLowest<W> ? -kLowest<W> : value);
 }
 
-/// A team that shares one row. `kRows`, here and below, is the number of rows that each lane has a share of.
-struct TeamLanes {
+/// A team that shares one row, `Width` adjacent elements to a lane at a time. `kRows`, here and below, is the
+/// number of rows that each lane has a share of.
+template <int Width>
+struct RowLanes {
   static constexpr int kRows = 1;
   Team team;
+
+  SOFTLY_DEVICE explicit RowLanes(Team team) : team(team) {}
 
   template <class V, int N>
   [[nodiscard]] SOFTLY_DEVICE Values<V, 1> max(const Values<V, N>& values) const {
     return {team.reduce(fold<1>(values, Larger{})[0], Larger{})};
   }
-
-  template <class V, int N>
-  [[nodiscard]] SOFTLY_DEVICE Values<V, 1> sum(const Values<V, N>& terms) const {
-    return {team.reduce(fold<1>(terms, Plus{})[0], Plus{})};
-  }
-};
-
-/// A team that shares one row, `Width` adjacent elements to a lane at a time.
-template <int Width>
-struct RowLanes : TeamLanes {
-  SOFTLY_DEVICE explicit RowLanes(Team team) : TeamLanes{team} {}
 
   /// Sums pairwise by position in the row: the upper half is added to the lower, until one term is left. Item
   /// i of lane l is at position (i / Width * lanes + l) * Width + i % Width. So neither the layout nor zeros

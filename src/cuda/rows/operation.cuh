@@ -5,7 +5,7 @@
 //   Element, W       the type of its inputs, and the working type
 //   kStreams         how many inputs have an element at each position; input(s) names each
 //   kReader          which options it has
-//   kInRegisters     whether long rows of it go to the register rows
+//   kInRegisters     whether it may have options of elements, for which long rows go to the register rows
 //   kArrays          how many arrays' elements it may hold at once, which sets a kernel's registers
 //   State            the mergeable summary of some of a row
 //   reduces          whether it has only a few results a row, and no output of the input's shape

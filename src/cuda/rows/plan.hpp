@@ -4,7 +4,7 @@
 //   pack   adjacent elements that move as one, usually 16 bytes
 //   team   the lanes of one warp that share a row
 //   piece  a contiguous range of a row that one block (for segments, one warp) reduces to a mergeable state
-//   part   one team's share of a piece
+//   part   the range of a piece that one team takes
 //   share  the elements of a row that one thread holds in its registers, each in a slot
 //   tile   elements of one or several rows that are staged in shared memory together
 //   span   the positions of a row that `lengths`, `causal` and `window` keep
@@ -87,6 +87,7 @@ struct RegisterRows {
   int slots;       // the most elements in a lane
   Divisor step;    // from a lane's elements to its next ones
   bool scattered;  // no 32-bit stride leads from element to element, or a bias has an unusual type
+  bool spans;      // teams are whole warps, which skip the packs outside a span
   int rows_ahead;  // how far ahead the row is that a team prefetches, or 0
 };
 
@@ -188,6 +189,7 @@ struct Demands {
   Reader reader;  // never Reader::usual
   bool usual;     // whether that may stand in for it
   int state_size;
+  bool is_loss = false;
 };
 
 RowPlan plan(const core::RowProblem& problem, const Demands& demands, const Limits& limits);

@@ -19,26 +19,30 @@ struct ColumnDivision {
 /// Divides a column of `shares` among blocks of up to `threads` that are about `wanted` across. A narrow
 /// table is not divided across, so that a block reads adjacent memory.
 ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, int threads, int wanted) {
-  const int across = problem.inner <= 2 * wanted ? int(problem.inner) : wanted;
+  const int across = 2 * problem.inner <= 3 * wanted ? int(problem.inner) : wanted;
   return {across, ceil_div<int64_t>(shares, threads / across)};
 }
 
-/// Blocks grow, and then narrow, until a cluster holds the column. If none does, it is split.
-ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, const Limits& limits) {
-  const ColumnDivision whole = divide_column(problem, shares, tuning::kMostThreads, kWarp);
+/// Blocks narrow, and then grow, until a cluster holds the column. If none does, it is split.
+ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, const Demands& demands,
+                             const Limits& limits) {
+  const int size = element_size(problem);
+  const ColumnDivision whole =
+      divide_column(problem, shares, tuning::kMostThreads, problem.inner <= 2 * kWarp ? 2 * kWarp : kWarp);
   if (whole.pieces == 1) return whole;
-  for (int wanted = kWarp; wanted * element_size(problem) >= tuning::kLeastColumnBytes; wanted /= 2) {
-    for (int threads = tuning::kColumnThreads; threads <= tuning::kMostHoldingThreads; threads *= 2) {
-      const ColumnDivision division = divide_column(problem, shares, threads, wanted);
+  const int widest = tuning::threads_across(size, problem.inner, demands.is_loss);
+  for (int threads = tuning::kColumnThreads; threads <= tuning::kMostHoldingThreads; threads *= 2) {
+    const int least = threads < tuning::kMostHoldingThreads ? 16 : tuning::kSectorBytes / size;
+    for (int wanted = widest; wanted >= least; wanted /= 2) {
+      // Four threads down a block keep its states few.
+      const ColumnDivision division = divide_column(
+          problem, shares, std::max(threads, 4 * int(std::min<int64_t>(wanted, problem.inner))), wanted);
       if (division.pieces <= limits.cluster_size) return division;
     }
   }
   // Long pieces keep the states few.
   return divide_column(problem, shares,
-                       problem.inner * element_size(problem) <= 128 && problem.inner <= kWarp
-                           ? tuning::kMostThreads
-                           : tuning::kMostHoldingThreads,
-                       kWarp);
+                       problem.inner <= kWarp ? tuning::kMostThreads : tuning::kMostHoldingThreads, kWarp);
 }
 
 }  // namespace
@@ -46,12 +50,12 @@ ColumnDivision divide_column(const core::RowProblem& problem, int64_t shares, co
 RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& demands, const Limits& limits) {
   const int64_t length = std::max<int64_t>(problem.length, 1);
   const int most_slots = tuning::most_slots(element_size(problem));
-  auto [across, pieces] = divide_column(problem, ceil_div<int64_t>(length, most_slots), limits);
+  auto [across, pieces] = divide_column(problem, ceil_div<int64_t>(length, most_slots), demands, limits);
   const int piece_length = int(ceil_div(length, pieces));
   const int down = ceil_div(piece_length, most_slots);
   // Short columns leave room for more of them.
   if (down == 1) across = tuning::kColumnThreads;
-  if (pieces == 1 && across * down < 3 * kWarp)
+  if (pieces == 1 && across * down < (across == problem.inner ? 2 : 3) * kWarp)
     across = std::max(across, int(std::bit_floor(unsigned(tuning::kColumnThreads / down))));
 
   const bool split = pieces > limits.cluster_size;

@@ -31,13 +31,16 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
                           : int(ceil_div(all_parts, std::min<int64_t>(wanted, limits.cluster_size)));
   const int64_t pieces = ceil_div<int64_t>(all_parts, parts);
 
-  const bool prefetches = width > 1 && !split && problem.has(core::kBias) && !has_spans(problem);
+  const bool has_options = problem.has(core::kBias) || (problem.has(core::kWhere) && !problem.from_result());
+  const bool prefetches = has_options && problem.contiguous_rows(core::kInput) &&
+                          length * size >= tuning::kLeastPrefetchedBytes && !split && !has_spans(problem);
   const RegisterRows shape{
       .parts = {lanes, parts, length, 16},
       .width = width,
       .slots = ceil_div(length, lanes * width) * width,
       .step = Divisor(lanes * width),
       .scattered = is_scattered(problem, lanes),
+      .spans = has_spans(problem) && lanes == kWarp && width > 1 && (parts > 1 || problem.softcap > 0),
       .rows_ahead = prefetches ? int(ceil_div<int64_t>(tuning::kPrefetchBytes, problem.length * size)) : 0};
   const int threads =
       parts > 1 ? parts * kWarp : tuning::kShortRowThreads * (plain && shape.slots > width ? 1 : 2);

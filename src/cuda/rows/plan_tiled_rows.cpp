@@ -135,7 +135,7 @@ void allot_tiles(TiledRows& shape, bool in_place, int64_t run_length, int overre
 
 bool can_tile(const RowProblem& problem) {
   const auto fits = [&](Operand operand) { return operand == core::kWhere || has_ranges(problem, operand); };
-  return problem.length > 0 && !is_scattered(problem, kWarp) && all_arrays(problem, fits);
+  return problem.length > 0 && problem.rows > 0 && !is_scattered(problem, kWarp) && all_arrays(problem, fits);
 }
 
 int tile_conflicts(const RowProblem& problem) {
@@ -161,7 +161,8 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
   shape.width = Divisor(width);
   shape.even =
       width > 1 || all_streams(problem, [&](Operand operand) { return evenly_spaced(problem, operand); });
-  shape.copy = best_copy(limits);
+  // The TMA takes a dozen instructions to start each row.
+  shape.copy = has_spans(problem) ? thread_copy(limits) : best_copy(limits);
   for (int s = 0; s < stream_count(problem); ++s)
     shape.inputs[s] = tile_of(problem, stream(s), shape.even, lanes, shape.copy);
   shape.output =
@@ -175,9 +176,14 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
                     });
 
   const int plain_bytes = problem.from_result() ? tuning::kGradientWarpBytes : tuning::warp_bytes(size);
-  const int plain_rows = flat ? 64 * kWarp / lanes : kWarp;
-  deal_rows(shape, plain ? plain_bytes : tuning::kOptionsWarpBytes,
-            plain ? plain_rows : tuning::kMostRowsWithOptions);
+  const int64_t rows_with_options =
+      int64_t{tuning::input_bytes_with_options(demands.is_loss)} / (length * size);
+  if (demands.reader == Reader::plain) {
+    deal_rows(shape, plain_bytes, flat ? 64 * kWarp / lanes : kWarp);
+  } else {
+    deal_rows(shape, tuning::kMostBytesWithOptions,
+              int(std::min<int64_t>(rows_with_options, tuning::kMostRowsWithOptions)));
+  }
   const bool in_place =
       problem.reduces() || (shape.inputs[0].flat && shape.output.flat && aligned_alike(problem));
   if (in_place && flat && width == 1) {

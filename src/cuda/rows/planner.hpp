@@ -74,8 +74,8 @@ bool whole_aligned_packs(const core::RowProblem& problem);
 bool is_scattered(const core::RowProblem& problem, int step);
 
 /// The reader for a strategy that holds rows in registers, and has no plain kernel for this one.
-inline Reader reader_in_registers(const Demands& demands, bool scattered) {
-  return demands.usual && !scattered ? Reader::usual : Reader::general;
+inline Reader reader_in_registers(const Demands& demands, bool needs_general) {
+  return demands.usual && !needs_general ? Reader::usual : Reader::general;
 }
 
 /// Marks a plan as split, and sizes its scratch memory.

@@ -169,14 +169,13 @@ class Loader {
   bulk::Mbarrier barrier_;
 };
 
-/// Copies ranges from shared memory to global memory, and writes no byte outside them. It is used like a
-/// Loader.
-template <class Threads>
+/// With it a warp copies ranges from shared memory to global memory, and writes no byte outside them. It is
+/// used like a Loader.
 class Storer {
  public:
   SOFTLY_DEVICE explicit Storer(Copy copy) : bulk_(copy == Copy::bulk) {
     if (bulk_) bulk::publish();
-    Threads::sync();  // no thread may copy out a result before another has written it
+    ThisWarp::sync();  // no thread may copy out a result before another has written it
   }
 
   template <class Range, class T>
@@ -199,12 +198,12 @@ class Storer {
   bool bulk_;
 };
 
-/// Deals `count` ranges to the `Threads`, `threads` of them to each: calls `body(index, movers)`.
-template <class Threads, class Body>
+/// Deals `count` ranges to a warp's lanes, `threads` of them to each: calls `body(index, movers)`.
+template <class Body>
 SOFTLY_DEVICE void each_range(int count, int threads, Body body) {
   const int shift = log2_of(threads);
 #pragma unroll 1
-  for (int index = Threads::rank() >> shift; index < count; index += Threads::size() >> shift)
+  for (int index = ThisWarp::rank() >> shift; index < count; index += kWarp >> shift)
     body(index, Movers{threads});
 }
 

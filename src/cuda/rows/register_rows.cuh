@@ -75,14 +75,14 @@ void launch(const Op& op, const RegisterRows& shape, const Launch& call) {
     constexpr int kMost = kMostSlots<T>;
     const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
     if constexpr (Op::kReader == Reader::usual) {
-      if (shape.parts.count == 1) {
+      if (shape.parts.count == 1 && !shape.spans) {
         return with_slots<Op, (kWidth == 2 ? 4 : 8)>(
             shape.slots, [&](auto slots) { run(register_rows<Op, kWidth, decltype(slots)::value, false>); });
       }
       if constexpr (Op::kInRegisters) {
         if (shape.width == 1) return run(register_rows<Op, 1, kMost, true, false>);
-        run(op.spans ? register_rows<Op, kWidth, kMost, true, true>
-                     : register_rows<Op, kWidth, kMost, true, false>);
+        run(shape.spans ? register_rows<Op, kWidth, kMost, true, true>
+                        : register_rows<Op, kWidth, kMost, true, false>);
       }
     } else {
       run(shape.width == 1 ? register_rows<Op, 1, kMost, Op::kInRegisters>

@@ -17,8 +17,8 @@ SOFTLY_DEVICE uint32_t one_if_any(uint32_t flag) {
 /// Which positions a thread has: `Width` adjacent ones from `first`, and as many again after each `step`. A
 /// strategy derives from it, and adds how they are read and written:
 ///
-///     fetch<E>(operand, wanted, fill)   a stream, as an array whose item i is slot i's element in the
-///     working type fetch_option<E>(operand, wanted)  the same for any other operand, with 0 as the fill
+///     fetch<E>(operand, wanted, fill)   a stream, as an array whose item i is slot i's widened element
+///     fetch_option<E>(operand, wanted)  the same for any other operand, with 0 as the fill
 ///     fetch_flags(operand, wanted)      those of the wanted slots whose flag is true
 ///     put<Out>(held)                    writes the results
 ///     element<E>(operand, position)     one element of the input or the output
@@ -149,7 +149,7 @@ struct Bounds {
   // Packs of 16-bit elements stay packed until they are needed.
   static constexpr int kWords = Slots * int(sizeof(typename Op::W)) / 4;
   static constexpr int kNeeded =
-      (Op::kReader == Reader::general ? 64 : 32) + kWords * Op::kStreams +
+      (Op::kReader == Reader::general || sizeof(typename Op::W) == 8 ? 64 : 32) + kWords * Op::kStreams +
       (Op::kStreams > 1 && Width > 1 ? 0 : Op::kArrays - Op::kStreams) * (Width == 8 ? kWords / 2 : kWords);
   static constexpr int kResident = kNeeded <= 40   ? 1536
                                    : kNeeded <= 48 ? 1280

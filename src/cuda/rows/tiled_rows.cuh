@@ -34,33 +34,33 @@ class WarpTiles {
     const auto load_tile = [&](const TileLayout& tile, Operand operand) {
       const bool flat = tile.flat && all;
       const bool in_runs = Op::kInRegisters && tile.run_pitch != 0;
-      each_range<ThisWarp>(
-          flat      ? 1
-          : in_runs ? run_of(first_row + rows - 1) + 1
-                    : rows,
-          flat ? kWarp : tile.movers, [&](int k, Movers movers) {
-            int index = k;
-            int begin = 0;
-            int end = int(op.problem.length);
-            if (flat) {
-              end *= rows;
-            } else if (in_runs) {
-              const auto start_of = [&](int run) {
-                return (op.problem.run_of(first_row) + run) * int(op.problem.dims[1].extent) - int(first_row);
-              };
-              index = max(0, start_of(k));
-              if (tile.pitch > 0) end *= min(rows, start_of(k + 1)) - index;
-            } else if (Op::kReader != Reader::plain) {
-              const core::Span kept = typename Op::Row(op, first_row + index).span();
-              begin = int(kept.begin);
-              end = int(kept.end);
-            }
-            const char* const from = address(tile, operand, first_row + index);
-            const int place =
-                aligned(start(tile) + index * tile.pitch + (in_runs ? k * tile.run_pitch : 0), from);
-            loader.add(contiguous_range(from + begin * tile.size, (end - begin) * tile.size),
-                       shared_memory(place + begin * tile.size), movers, tile.readable);
-          });
+      each_range(flat      ? 1
+                 : in_runs ? run_of(first_row + rows - 1) + 1
+                           : rows,
+                 flat ? kWarp : tile.movers, [&](int k, Movers movers) {
+                   int index = k;
+                   int begin = 0;
+                   int end = int(op.problem.length);
+                   if (flat) {
+                     end *= rows;
+                   } else if (in_runs) {
+                     const auto start_of = [&](int run) {
+                       return (op.problem.run_of(first_row) + run) * int(op.problem.dims[1].extent) -
+                              int(first_row);
+                     };
+                     index = max(0, start_of(k));
+                     if (tile.pitch > 0) end *= min(rows, start_of(k + 1)) - index;
+                   } else if (Op::kReader != Reader::plain) {
+                     const core::Span kept = typename Op::Row(op, first_row + index).span();
+                     begin = int(kept.begin);
+                     end = int(kept.end);
+                   }
+                   const char* const from = address(tile, operand, first_row + index);
+                   const int place =
+                       aligned(start(tile) + index * tile.pitch + (in_runs ? k * tile.run_pitch : 0), from);
+                   loader.add(contiguous_range(from + begin * tile.size, (end - begin) * tile.size),
+                              shared_memory(place + begin * tile.size), movers, tile.readable);
+                 });
     };
     if constexpr (Op::kInRegisters) {
 #pragma unroll 1
@@ -74,16 +74,15 @@ class WarpTiles {
   }
 
   SOFTLY_DEVICE void store() const {
-    const Storer<ThisWarp> storer(shape.copy);
+    const Storer storer(shape.copy);
     op.with_output_type([&](auto type) {
       using Out = decltype(type);
       const TileLayout& tile = shape.output;
-      each_range<ThisWarp>(
-          tile.flat ? 1 : rows, tile.flat ? kWarp : tile.movers, [&](int index, Movers movers) {
-            Out* const to = row_start<Out>(op.problem, core::kOutput, first_row + index);
-            storer.add(contiguous_range(to, int(op.problem.length) * (tile.flat ? rows : 1)),
-                       shared_memory<Out>(aligned(start(tile) + index * tile.pitch, to)), movers);
-          });
+      each_range(tile.flat ? 1 : rows, tile.flat ? kWarp : tile.movers, [&](int index, Movers movers) {
+        Out* const to = row_start<Out>(op.problem, core::kOutput, first_row + index);
+        storer.add(contiguous_range(to, int(op.problem.length) * (tile.flat ? rows : 1)),
+                   shared_memory<Out>(aligned(start(tile) + index * tile.pitch, to)), movers);
+      });
     });
     storer.finish();
   }
@@ -150,7 +149,7 @@ struct TileShare : DirectShare<Op, Base> {
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE Elements<E> fetch(Operand operand, SlotSet wanted, E fill) const {
     const int s = operand == core::kInput ? 0 : 1;
-    return {place<E>(tiles.shape.inputs[s], operand, starts[s], even), stride<E>(), wanted, widen(fill)};
+    return {stream_place<E>(tiles.shape.inputs[s], operand, starts[s]), stride<E>(), wanted, widen(fill)};
   }
 
   template <class E>
@@ -168,7 +167,7 @@ struct TileShare : DirectShare<Op, Base> {
 
   template <class Out, class Held>
   SOFTLY_DEVICE void put(const Held& held) const {
-    const int to = place<Out>(tiles.shape.output, core::kOutput, starts[kMostStreams], even);
+    const int to = stream_place<Out>(tiles.shape.output, core::kOutput, starts[kMostStreams]);
     const int step = stride<Out>();
     __syncwarp();  // no result may overwrite an element that another lane still reads
     held.each_chunk([&](int first) {
@@ -184,8 +183,8 @@ struct TileShare : DirectShare<Op, Base> {
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE E& element(Operand operand, typename Base::Index position) const {
     const bool reads = operand == core::kInput;
-    const int first = place<E>(reads ? tiles.shape.inputs[0] : tiles.shape.output, operand,
-                               starts[reads ? 0 : kMostStreams], even);
+    const int first = stream_place<E>(reads ? tiles.shape.inputs[0] : tiles.shape.output, operand,
+                                      starts[reads ? 0 : kMostStreams]);
     return shared_memory<E>(first)[tiles.width() * int(position - this->first)];
   }
 
@@ -206,15 +205,25 @@ struct TileShare : DirectShare<Op, Base> {
     return byte + tiles.width() * int(this->first) * int(sizeof(E));
   }
 
+  /// A flat tile is aligned as a whole. A team past the last row has no address of its own, and another row's
+  /// would move its place into the last rows'.
+  template <class E>
+  [[nodiscard]] SOFTLY_DEVICE int stream_place(const TileLayout& tile, Operand operand, int start) const {
+    return place<E>(tile, operand, start, even || tile.flat);
+  }
+
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE int option_place(const TileLayout& tile, Operand operand) const {
     return place<E>(tile, operand, tiles.start(tile) + tiles.run_of(this->row) * tile.run_pitch, false);
   }
 };
 
-/// A multiprocessor must fit so many blocks, which caps a thread's registers at 96 or 128.
+/// A multiprocessor must fit so many blocks, which caps a thread's registers at 96 to 128.
 template <class Op>
-constexpr int kTiledBlocks = Op::kStreams > 1 || Op::kReader == Reader::general ? 8 : 10;
+constexpr int kTiledBlocks = Op::kReader == Reader::general                                ? 8
+                             : Op::kStreams == 1                                           ? 10
+                             : Op::kReader == Reader::plain && sizeof(typename Op::W) == 4 ? 9
+                                                                                           : 8;
 
 /// The kernels for rows have their number of `Lanes`. With 0 for it, a kernel takes that from the shape, and
 /// may have tables.
@@ -239,8 +248,9 @@ __global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
   if (first_row >= IndexOf<Op>(op.problem.rows)) return;
   const Tiles tiles(op, shape, warp, first_row);
   const auto start_of = [&](const TileLayout& tile, Operand operand) {
-    return shape.even ? Tiles::aligned(tiles.start(tile), tiles.address(tile, operand, first_row))
-                      : tiles.start(tile);
+    return shape.even || tile.flat
+               ? Tiles::aligned(tiles.start(tile), tiles.address(tile, operand, first_row))
+               : tiles.start(tile);
   };
   const Values<int, kMostStreams + 1> starts{start_of(shape.inputs[0], input(0)),
                                              Op::kStreams > 1 ? start_of(shape.inputs[1], input(1)) : 0,

@@ -61,8 +61,10 @@ constexpr int kShortRowThreads = 64;
 constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 : 8 << 10; }
 constexpr int kGradientWarpBytes = 10 << 10;
 
-/// With options, a warp stages up to this, and at most so many rows.
-constexpr int kOptionsWarpBytes = 10 << 10;
+/// With options or a loss, a warp stages so much of the input, so much in all, and so many rows. A loss's
+/// rows take so long that more would leave the last warps a long tail.
+constexpr int input_bytes_with_options(bool is_loss) { return is_loss ? 5 << 10 : 8 << 10; }
+constexpr int kMostBytesWithOptions = 15 << 10;
 constexpr int kMostRowsWithOptions = 8 * kWarp;
 
 /// A warp takes whole tables if they fit its tile, and if threads across one would split many sectors.
@@ -97,6 +99,7 @@ constexpr int kMostRegisterParts = 12;
 /// How far ahead register rows with a bias prefetch x. Less arrives too late, and more pushes the bias out of
 /// the L2 cache.
 constexpr int kPrefetchBytes = 4 << 20;
+constexpr int kLeastPrefetchedBytes = 256;  // in a row
 
 // Staged columns
 
@@ -127,8 +130,14 @@ constexpr int longest_unprefetched(int element_size) { return element_size == 2 
 /// better than a cluster.
 constexpr int kColumnThreads = 128;
 
-/// A warp goes across. A column too tall for a cluster narrows that, down to a sector.
-constexpr int kLeastColumnBytes = 32;
+/// The threads across a block that has a piece of a tall column. Rows that are not whole sectors share them
+/// with their neighbours, so there wide blocks waste less. A loss's large states cost more to merge, so it
+/// takes narrow blocks and few pieces. A column too tall for a cluster narrows them further, down to a
+/// sector.
+constexpr int threads_across(int element_size, int64_t inner, bool is_loss) {
+  return is_loss ? 16 : element_size > 2 && inner * element_size % 32 != 0 ? 64 : 32;
+}
+constexpr int kSectorBytes = 32;
 
 // Sums
 

@@ -6,21 +6,6 @@
 
 namespace softly::cuda::segments {
 
-/// The table, or null if the results are written segment by segment after all. That saves a pass when the
-/// order hardly moves the items. Both ways give the same bits, so three samples of the order may decide.
-template <class Op>
-SOFTLY_DEVICE typename Op::Ending* endings_in_use(const core::Segments& segments, void* table, bool ordered) {
-  bool scattered = !ordered;
-  if (ordered && table) {
-    unrolled<3>([&](int i) {
-      const int64_t position = (i + 1) * (segments.items / 4);
-      scattered |= uint64_t(segments.order[position]) - position + SegmentPlan::kNearItems >
-                   2 * SegmentPlan::kNearItems;
-    });
-  }
-  return static_cast<typename Op::Ending*>(scattered ? table : nullptr);
-}
-
 /// The items that a thread has under way at once.
 constexpr int kItemsInFlight = 8;
 
@@ -31,9 +16,9 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads)
   using T = typename Op::Element;
   using W = typename Op::W;
   const core::Segments& segments = plan.segments;
-  const auto* const endings = endings_in_use<Op>(segments, table, segments.order.given());
+  const auto* const endings = static_cast<const typename Op::Ending*>(table);
   const int head = int(threadIdx.x) & (plan.across - 1);
-  if (!endings || head >= plan.heads) return;
+  if (head >= plan.heads) return;
   const typename Op::Row row(op, head);
   const int along = SegmentPlan::kThreads >> log2_of(plan.across);
   const int64_t tile = int64_t{along} * kItemsInFlight;

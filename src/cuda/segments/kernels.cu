@@ -20,7 +20,7 @@ constexpr int kLaneFanIn = 4;
 template <class Op, bool Ordered>
 constexpr int kResidentBlocks = Ordered ? 3 : 8 / int(sizeof(typename Op::W) / 4 * Op::kStreams);
 
-/// write_by_index's blocks take several tiles each, so that a launch that has nothing to do ends soon.
+/// write_by_index's blocks take several tiles each, which spreads their fixed cost.
 constexpr int64_t kMostBlocksByIndex = 1 << 14;
 
 struct Lists {
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
                                  : ((warp - plan.long_warps) * kWarp + lane()) >> log2_of(plan.across);
   const SegmentBounds bounds(segments, own);
   const bool is_short = bounds.count <= SegmentPlan::kSlots;
-  auto* const endings = endings_in_use<Op>(segments, lists.endings, Ordered);
+  auto* const endings = static_cast<typename Op::Ending*>(lists.endings);
   if (!takes_long && !endings) write_nan_past_segments(op, plan, warp - plan.long_warps, head);
 
   // The whole warp takes each long segment in turn. A warp of short ones has one turn, in which each lane
@@ -178,7 +178,6 @@ __global__ void __launch_bounds__(SegmentPlan::kThreads, kResidentBlocks<Op, Ord
                   const bool writes) {
   const int64_t listed = min(int64_t(*lists.count), plan.most_pieces);
   if (warp_in_grid() >= listed) return;
-  if (writes && endings_in_use<Op>(plan.segments, lists.endings, Ordered)) return;
   const int64_t place = writes ? listed - 1 - warp_in_grid() : warp_in_grid();
   const SegmentPiece& entry = lists.pieces[place];
   const SegmentPiece piece{
@@ -209,7 +208,7 @@ void launch_all(const Op& op, const SegmentPlan& plan, const Lists& lists, const
           op, plan, lists);
   if (plan.most_pieces == 0) return;
   enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, false);
-  if (op.reduces || (lists.endings && !Ordered)) return;
+  if (op.reduces || lists.endings) return;
   enqueue(listed_pieces<Op, Ordered>, grid(plan.most_pieces), call, op, plan, lists, true);
 }
 

@@ -26,12 +26,15 @@ constexpr int kSectorOffsets = 4;
 /// An item of more heads fills whole lines of memory wherever it lies.
 constexpr int kMostHeadsByIndex = 8;
 
+/// So few items lie in the cache, where scattered writes cost nothing more.
+constexpr int64_t kFewItems = 4096;
+
 /// With more segments than items, most of the table would go unread.
 bool writes_by_index(const core::SegmentProblem& problem) {
   const core::Segments& segments = problem.segments;
   const bool may_scatter = segments.order.given() || !segments.offsets.given();
   return segments.index.given() && may_scatter && problem.heads <= kMostHeadsByIndex &&
-         segments.items > SegmentPlan::kNearItems && segments.count > 0 && segments.count <= segments.items;
+         segments.items > kFewItems && segments.count > 0 && segments.count <= segments.items;
 }
 
 }  // namespace

@@ -29,8 +29,7 @@ struct SegmentPiece {
 
 struct SegmentPlan {
   static constexpr int kThreads = 128;
-  static constexpr int kSlots = 16;            // the values that a lane holds at once
-  static constexpr int64_t kNearItems = 4096;  // writes that scatter no further still fill the cache's lines
+  static constexpr int kSlots = 16;  // the values that a lane holds at once
 
   core::Segments segments;
   int64_t heads;

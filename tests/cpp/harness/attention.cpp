@@ -40,6 +40,21 @@ void with_everything(Scenario& s) {
   s[kQueryStart] = like_x(s, Dtype::i64, diagonals(s, between(7, n - n / 4 - 1, n)));
 }
 
+std::vector<Recipe> option_sets(Backend backend) {
+  if (backend != Backend::cuda) return {with_everything};
+  const auto with_one_scale = [](double softcap, const std::vector<Slot>& dropped) {
+    return [=](Scenario& s) {
+      with_everything(s);
+      s[kScale] = s[kBiasScale] = std::nullopt;
+      s.call.options.scale = 0.7;
+      s.call.options.softcap = softcap;
+      for (const Slot slot : dropped) s[slot].reset();
+    };
+  };
+  return {with_everything, with_one_scale(8, {}), with_one_scale(0, {kSink}),
+          with_one_scale(0, {kBias, kWhere})};
+}
+
 Scenario Attention::scenario_of(const Call& call, const Recipe& recipe) {
   Scenario scenario{.call = call, .gradient = GetParam().gradient};
   scenario.backward.out_gradient.order = scenario.backward.x_gradient.order = call.x.order;

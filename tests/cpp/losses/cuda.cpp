@@ -51,6 +51,15 @@ TEST_P(LossesOnCuda, AnIdThatIsNoClassSpoilsOnlyItsOwnRow) {
   }
 }
 
+TEST_P(LossesOnCuda, AnEmptyBatchOfAnyClassesHasASumOfZero) {
+  for (const int64_t classes : {1, 3, 64, 5000}) {
+    Operand loss(backend(), dtype() == Dtype::f64 ? dtype() : Dtype::f32, {}, Row{1});
+    cross_entropy({{nullptr, dtype(), {0, classes}}, {nullptr, Dtype::i32, {0}}, loss.view()},
+                  {.reduction = Reduction::sum}, Cuda{});
+    EXPECT_EQ(loss.collect(), Row{0});
+  }
+}
+
 TEST_P(LossesOnCuda, ATotalTakesTheCallersScratchAndRowsAloneNeedNone) {
   const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
   const Operand logits(backend(), dtype(), {100, 2}, Row(200, 0));

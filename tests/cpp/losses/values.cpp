@@ -147,6 +147,18 @@ TEST_P(Losses, ASureAnswerKeepsItsRelativeAccuracy) {
   EXPECT_NEAR(values(call).entropy[0] / kTiny, 21, 1e-4);
 }
 
+/// The other classes' probabilities are among the least normal numbers of f32, or just under them.
+TEST_P(Losses, TinyProbabilitiesKeepTheirDigitsAndTheirBits) {
+  for (const auto& [length, gap, inner] : {std::tuple{100, 90, 0}, {100, 85, 0}, {3000, 85, 4}}) {
+    Row row(length, 0);
+    row[1] = gap;
+    LossCall call = loss_of(Rows(4, row), {0, 1, 0, 1});
+    call.inner = inner;
+    call.upstream = Row(4, 1024);
+    check(variants(call, [&](LossCall& c) { c.gradient.steps = inner ? Shape{1, 1, 2} : Shape{1, 2}; }));
+  }
+}
+
 TEST_P(Losses, ABadTemperatureSpoilsOnlyItsOwnRow) {
   for (const int64_t length : {1, 50}) {
     for (const double bad : {-1.0, -0x1p-140, kNan, kInf, 0x1p110}) {

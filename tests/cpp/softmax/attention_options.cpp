@@ -8,15 +8,17 @@ namespace {
 constexpr std::array kFloats{Dtype::f16, Dtype::bf16, Dtype::f32, Dtype::f64};
 
 TEST_P(Attention, AllOptionsAreRightAroundEachThresholdOfContiguousRows) {
-  for (const Geometry geometry : around_thresholds(with_everything, 1))
-    check(scenario_of(geometry, with_everything));
+  for (const Recipe& recipe : option_sets(backend())) {
+    for (const Geometry geometry : around_thresholds(recipe, 1)) check(scenario_of(geometry, recipe));
+  }
 }
 
 TEST_P(Attention, AllOptionsAreRightAroundEachThresholdOfATransposedInput) {
-  for (const int64_t inner : {3, 49}) {
-    for (const Geometry geometry : around_thresholds(with_everything, inner)) {
-      if (geometry.size() <= std::max<int64_t>(long_for_f32(), 70000))
-        check(scenario_of(geometry, with_everything));
+  for (const Recipe& recipe : option_sets(backend())) {
+    for (const int64_t inner : {3, 49}) {
+      for (const Geometry geometry : around_thresholds(recipe, inner)) {
+        if (geometry.size() <= std::max<int64_t>(long_for_f32(), 70000)) check(scenario_of(geometry, recipe));
+      }
     }
   }
 }
@@ -29,7 +31,9 @@ TEST_P(Attention, AllOptionsAreRightAlongAnyAxis) {
 }
 
 TEST_P(Attention, AllOptionsAreRightAtEveryShortLength) {
-  for (int64_t n = 1; n <= 40; ++n) check(scenario_of(Geometry{n}, with_everything));
+  for (const Recipe& recipe : option_sets(backend())) {
+    for (int64_t n = 1; n <= 40; ++n) check(scenario_of(Geometry{n}, recipe));
+  }
 }
 
 TEST_P(Attention, AScaleMayBeOneNumberOrOneARow) {
@@ -134,20 +138,42 @@ TEST_P(Attention, ASinkMayBeOneNumberOrOneARow) {
   }
 }
 
+/// Shares each option along the axes in `set`: by its shape, or else by strides of 0.
+Scenario broadcast(Scenario s, int set, bool by_strides) {
+  for (int slot = kScale; slot < kSlotCount; ++slot) {
+    std::optional<Field>& field = s.fields[slot];
+    if (!field) continue;
+    if (!by_strides) field->least_rank = set != 1 + slot % 7;
+    for (int axis = 0; axis < 3; ++axis) {
+      const bool shared = set >> axis & 1;
+      if (by_strides) field->arrangement.steps.push_back(shared ? 0 : 1);
+      if (!by_strides && shared) field->shared.push_back(axis);
+    }
+  }
+  return s;
+}
+
 TEST_P(Attention, EveryOptionBroadcastsAlongAnyAxes) {
-  for (const Geometry geometry : {Geometry{24}, {1031}, {21, 5}}) {
-    for (int set = 1; set < 8; ++set) {
-      Scenario scenario = scenario_of(geometry, with_everything);
-      Scenario repeated = scenario;
-      for (int slot = kScale; slot < kSlotCount; ++slot) {
-        scenario.fields[slot]->least_rank = set != 1 + slot % 7;
-        for (int axis = 0; axis < 3; ++axis) {
-          if (set >> axis & 1) scenario.fields[slot]->shared.push_back(axis);
-          repeated.fields[slot]->arrangement.steps.push_back(set >> axis & 1 ? 0 : 1);
-        }
+  for (const Recipe& recipe : option_sets(backend())) {
+    for (const Geometry geometry : {Geometry{24}, {49}, {1031}, {21, 5}}) {
+      for (int set = 1; set < 8; ++set) {
+        for (const bool by_strides : {false, true})
+          check(broadcast(scenario_of(geometry, recipe), set, by_strides));
       }
-      check(scenario);
-      check(repeated);
+    }
+  }
+}
+
+/// A model's bias is shared by the batch, and its padding mask by the heads and queries. Few queries put
+/// several of each in one tile of rows, and many put the ends of a tile anywhere among them.
+TEST_P(Attention, ABiasAndAMaskMayRepeatAsAModelsDo) {
+  for (const int64_t queries : {1, 3, 50}) {
+    for (const int64_t keys : {7, 49, 64, 150}) {
+      check(scenario_of({dtype(), {3, 2, queries, keys}}, [](Scenario& s) {
+        s.call.options.scale = 0.125;
+        s[kBias] = like_x(s, s.call.dtype, normal(2, 2), {0});
+        s[kWhere] = like_x(s, Dtype::boolean, between(4, 0, 7), {1, 2});
+      }));
     }
   }
 }
@@ -208,22 +234,29 @@ TEST_P(Attention, RandomOptionsOnRandomViewsAreRight) {
   }
 }
 
-/// Every array ends or begins its allocation. Fences watch that on the CPU, and compute-sanitizer on a GPU.
+/// Makes every array end or begin its allocation, and keeps all of each row.
+Scenario flush(Scenario s, Placement placement) {
+  const int64_t length = s.call.row_length();
+  s[kLengths]->values = by_row({1e9});
+  s[kQueryStart]->values = diagonals(s, by_row({double(length - 1)}));
+  s.call.options.window = length;
+  std::vector arrangements{&s.call.x, &s.call.out, &s.backward.out_gradient, &s.backward.x_gradient};
+  for (int slot = kScale; slot < kSlotCount; ++slot) {
+    if (s.fields[slot]) arrangements.push_back(&s.fields[slot]->arrangement);
+  }
+  for (size_t i = 0; i < arrangements.size(); ++i) {
+    arrangements[i]->placement = placement;
+    arrangements[i]->offset = int64_t(i % 4);
+  }
+  return s;
+}
+
+/// Fences watch the allocations' edges on the CPU, and compute-sanitizer on a GPU.
 TEST_P(Attention, SanitizersSeeNoStrayAccessWithAllOptions) {
-  for (const Geometry geometry : strategies(with_everything, long_for_f32())) {
-    for (const Placement placement : {Placement::flush_end, Placement::flush_start}) {
-      if (placement == Placement::flush_start && geometry.size() > 200) continue;
-      Scenario s = scenario_of(geometry, with_everything);
-      s[kLengths]->values = by_row({1e9});
-      s[kQueryStart]->values = diagonals(s, by_row({double(geometry.length - 1)}));
-      s.call.options.window = geometry.length;
-      std::vector arrangements{&s.call.x, &s.call.out, &s.backward.out_gradient, &s.backward.x_gradient};
-      for (int slot = kScale; slot < kSlotCount; ++slot) arrangements.push_back(&s.fields[slot]->arrangement);
-      for (size_t i = 0; i < arrangements.size(); ++i) {
-        arrangements[i]->placement = placement;
-        arrangements[i]->offset = int64_t(i % 4);
-      }
-      check(s);
+  for (const Recipe& recipe : option_sets(backend())) {
+    for (const Geometry geometry : strategies(recipe, long_for_f32())) {
+      check(flush(scenario_of(geometry, recipe), Placement::flush_end));
+      if (geometry.size() <= 200) check(flush(scenario_of(geometry, recipe), Placement::flush_start));
     }
   }
 }

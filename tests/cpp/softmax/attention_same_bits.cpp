@@ -7,8 +7,10 @@ namespace {
 void with_nothing(Scenario& /*scenario*/) {}
 
 /// The tests of the plain operations are elsewhere.
-std::vector<Recipe> recipes(bool gradient) {
-  return gradient ? std::vector<Recipe>{with_everything, with_nothing} : std::vector<Recipe>{with_everything};
+std::vector<Recipe> recipes(Backend backend, bool gradient) {
+  std::vector<Recipe> all = option_sets(backend);
+  if (gradient) all.emplace_back(with_nothing);
+  return all;
 }
 
 /// `rows` of a batch from `first` on, in the shape [1, rows, keys], with the diagonals that they had.
@@ -23,7 +25,7 @@ Scenario part_of(Scenario s, int64_t first, int64_t rows) {
 }
 
 TEST_P(Attention, BitsDoNotDependOnTheBatchOrTheSlot) {
-  for (const Recipe& recipe : recipes(GetParam().gradient)) {
+  for (const Recipe& recipe : recipes(backend(), GetParam().gradient)) {
     for (const Geometry geometry : strategies(recipe, kSmall)) {
       Call call = scenario_of(geometry).call;
       call.shape[0] = 3;
@@ -47,7 +49,7 @@ void shift(Scenario& s, int64_t offset) {
 }
 
 TEST_P(Attention, BitsDoNotDependOnAlignmentOrOnBeingInPlace) {
-  for (const Recipe& recipe : recipes(GetParam().gradient)) {
+  for (const Recipe& recipe : recipes(backend(), GetParam().gradient)) {
     for (const Geometry geometry : strategies(recipe, long_for_f32())) {
       std::vector scenarios{scenario_of(geometry, recipe)};
       for (const Slot over : {kOutGradient, kXGradient, kX, kOut}) {
@@ -73,7 +75,7 @@ TEST_P(Attention, BitsDoNotDependOnTheLayoutOfTheOutputOrTheOptions) {
         field->arrangement = {.order = {1, 0, 2}, .steps = {-1, 1, field->dtype == Dtype::boolean ? -1 : 2}};
     }
   };
-  for (const Recipe& recipe : recipes(GetParam().gradient)) {
+  for (const Recipe& recipe : recipes(backend(), GetParam().gradient)) {
     for (const Geometry geometry : strategies(recipe, kSmall)) {
       check_same_bits(variants(
           scenario_of(geometry, recipe), scatter_options, [&](Scenario& s) { output(s).padding = 3; },

@@ -39,6 +39,18 @@ TEST_P(Conformance, EveryShortLengthAndInnerExtentIsRight) {
   }
 }
 
+/// The batch's axes merge in the output, but not in the input.
+TEST_P(Conformance, ASlicedInputMayHaveADenseOutputAtAnyAlignment) {
+  for (const int64_t length : {1, 2, 3, 5, 7, 19, 70}) {
+    for (const int64_t offset : {1, 3, 7}) {
+      Call call{dtype(), {2, 3, length}};
+      call.x.steps = {2, 1, 1};
+      call.out.offset = offset;
+      check(call);
+    }
+  }
+}
+
 TEST_P(Conformance, TheLengthsOfRealModelsAreRight) {
   for (const int64_t length : {384, 1000, 1025, 4096, 30522, 50257, 128256}) {
     check(Geometry{length}.call(dtype(), 3));
