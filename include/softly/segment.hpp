@@ -9,7 +9,7 @@ namespace softly {
 
 /// softly_segments describes each field.
 struct Segments {
-  ConstView offsets = {nullptr, Dtype{}, {}};  // by default there are none
+  ConstView offsets = {nullptr, static_cast<Dtype>(0), {}};  // by default there are none
   std::optional<ConstView> order = std::nullopt;
   std::optional<ConstView> index = std::nullopt;
   int64_t num_segments = -1;
@@ -21,7 +21,7 @@ class SegmentArguments : public Arguments {
  public:
   const softly_segments* segments(const Segments& given) {
     check(softly_default_segments(&segments_, sizeof segments_));
-    if (Dtype(given.offsets.c_array().dtype) != Dtype{}) segments_.offsets = array(given.offsets);
+    if (given.offsets.c_array().dtype != 0) segments_.offsets = array(given.offsets);
     segments_.order = array(given.order);
     segments_.index = array(given.index);
     segments_.num_segments = given.num_segments;

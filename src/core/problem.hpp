@@ -62,7 +62,8 @@ enum class Pass : uint8_t {
   sum
 };
 
-/// The number of an array in a RowLayout. Each family has its own list, which starts with the input and the output.
+/// The number of an array in a RowLayout. Each family has its own list, which starts with the input and the
+/// output.
 using Operand = uint8_t;
 
 /// The arrays of a pass. All but the first two may be absent.
@@ -70,7 +71,7 @@ enum : Operand {
   kInput,
   kOutput,    // of kInput's type; or f32 for a 16-bit kInput; or, for a gradient from an f32 y, 16-bit
   kUpstream,  // dy, of kInput's type; or g, one a row, of any float type
-  kTotal,         // written: each row's total, in the working type
+  kTotal,     // written: each row's total, in the working type
   kPlainOperandCount,
   kSource = kPlainOperandCount,  // only in a Pass::gradient with softcap
   kBias,

@@ -11,7 +11,7 @@ namespace softly::cuda {
 template <int Bytes>
 SOFTLY_DEVICE uint32_t load_narrow(const void* address) {
   uint32_t word;
-  if constexpr (Bytes == 1) {
+  if constexpr (Bytes == 1) {  // NOLINT(bugprone-branch-clone): the instructions differ
     asm volatile("ld.global.u8 %0, [%1];" : "=r"(word) : "l"(address));
   } else {
     asm volatile("ld.global.u16 %0, [%1];" : "=r"(word) : "l"(address));

@@ -70,6 +70,10 @@ struct AddressRange {
 /// so a kernel may read them even where they are no elements.
 AddressRange address_range(const core::RowProblem& problem, core::Operand operand);
 
+/// A line of the caches and of shared memory. Tiles start on one: the TMA divides a copy at the lines, so a
+/// tile that started between two would split sectors of global memory.
+constexpr int kLineBytes = 128;
+
 constexpr int kMostStreams = 2;
 
 /// How the teams of a block divide their piece of a row.

@@ -17,10 +17,6 @@ bool can_tile(const core::RowProblem& problem);
 /// The ways of the worst bank conflict in a tile of dense short rows.
 int tile_conflicts(const core::RowProblem& problem);
 
-/// Tiles start on multiples of this. The TMA divides a copy at the lines of shared memory, so a tile that
-/// started between two would split sectors of global memory.
-constexpr int kLineBytes = 128;
-
 using core::round_up;
 
 inline int element_size(const core::RowProblem& problem) {

@@ -43,10 +43,10 @@ __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op,
                      first + offset, count - offset, leads);
     // A bias takes so many registers that too few warps are left to keep memory busy, so each team asks the
     // L2 cache for its part of a later row.
+    const int line = team.rank() * (kLineBytes / int(sizeof(T)));
     if (Op::kInRegisters && shape.rows_ahead > 0 && row + shape.rows_ahead < Index(op.problem.rows) &&
-        team.rank() * share.used < count)
-      prefetch(row_start<const T>(op.problem, core::kInput, row + shape.rows_ahead) +
-               (first + team.rank() * share.used));
+        line < count)
+      prefetch(row_start<const T>(op.problem, core::kInput, row + shape.rows_ahead) + (first + line));
     transform_share(op, DirectShare<Op, Base>(share, op, shape.scattered), merge);
   };
   if constexpr (Long) {

@@ -103,8 +103,9 @@ class Softcap {
                      copy[i] = x[i];
                      count = i + 1;
                    });
+                   W* const items = opaque(&copy[0]);  // or the copy would take registers, and others spill
 #pragma unroll 2
-                   for (int i = 0; i < count; ++i) copy[i] = function(copy[i], near);
+                   for (int i = 0; i < count; ++i) items[i] = function(items[i], near);
                    held.each([&](int i) { use(i, copy[i]); });
                  }
                });

@@ -27,8 +27,9 @@ class WarpTiles {
         rows(int(min(IndexOf<Op>{shape.rows}, IndexOf<Op>(op.problem.rows) - first_row))),
         room_(warp * shape.warp_bytes) {}
 
-  /// Copies the inputs to their tiles. A flat tile moves as one, unless some of its rows must not be read.
-  SOFTLY_DEVICE void load() const {
+  /// Starts to copy the inputs to their tiles. A flat tile moves as one, unless some of its rows must not be
+  /// read.
+  [[nodiscard]] SOFTLY_DEVICE Loader<ThisWarp> start_loading() const {
     const Loader<ThisWarp> loader(shape.copy, {shared_memory<uint64_t>(room_ + shape.warp_bytes - 16)});
     const bool all = width() > 1 || op.reads_all(first_row, rows);
     const auto load_tile = [&](const TileLayout& tile, Operand operand) {
@@ -70,7 +71,7 @@ class WarpTiles {
     } else {
       unrolled<Op::kStreams>([&](int s) { load_tile(shape.inputs[s], input(s)); });
     }
-    loader.finish();
+    return loader;
   }
 
   SOFTLY_DEVICE void store() const {
@@ -247,6 +248,7 @@ __global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
   const auto first_row = (IndexOf<Op>(blockIdx.x) * int(blockDim.x / kWarp) + warp) * shape.rows;
   if (first_row >= IndexOf<Op>(op.problem.rows)) return;
   const Tiles tiles(op, shape, warp, first_row);
+  const auto loader = tiles.start_loading();
   const auto start_of = [&](const TileLayout& tile, Operand operand) {
     return shape.even || tile.flat
                ? Tiles::aligned(tiles.start(tile), tiles.address(tile, operand, first_row))
@@ -255,7 +257,6 @@ __global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
   const Values<int, kMostStreams + 1> starts{start_of(shape.inputs[0], input(0)),
                                              Op::kStreams > 1 ? start_of(shape.inputs[1], input(1)) : 0,
                                              start_of(shape.output, core::kOutput)};
-  tiles.load();
 
   const Divisor lanes = kTables ? shape.lanes : Divisor(kTables ? 1 : Lanes);
   const Team team{lanes.value};
@@ -276,6 +277,7 @@ __global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
                       NoMerge{}, known_form...);
     }
   };
+  loader.finish();
   // In the shortest plain rows, a test in the loop would cost as much as an element.
   if (Op::kReader == Reader::plain && !kTables && Slots <= 16 && shape.even) {
     op.with_form([&](auto form) { take_turns(true, form); });

@@ -50,7 +50,7 @@ class Backward<T, R>::Row : public SoftmaxRow<Backward, Row> {
   using Base::op_;
 
  public:
-  using Base::Base;
+  SOFTLY_DEVICE Row(const Backward& op, int64_t index) : Base(op, index) {}
 
   /// What is excluded adds nothing to the sum, whatever it holds.
   template <class Share>

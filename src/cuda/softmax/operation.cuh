@@ -75,10 +75,11 @@ class SoftmaxRow {
   /// Only the general reader has factors of a row's own.
   using RowFactors = std::conditional_t<kGeneral, Factors<W>, const Factors<W>&>;
 
- public:
+  friend Row;
   SOFTLY_DEVICE SoftmaxRow(const Op& op, int64_t index)
       : op_(op), index_(index), factors_(factors_of(op, index)) {}
 
+ public:
   [[nodiscard]] SOFTLY_DEVICE core::Span span() const {
     const auto& problem = op_.problem;
     if constexpr (Op::kReader != Reader::usual) {

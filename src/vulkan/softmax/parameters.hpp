@@ -11,8 +11,9 @@ namespace softly::vulkan {
 
 /// The operands in the shader's order. The first kStreamCount have an element for each of x's, and all but
 /// the last have memory.
-constexpr auto kSlots = std::to_array<core::Operand>({core::kInput,     core::kOutput,  core::kBias,       core::kWhere, core::kScale,
-                            core::kBiasScale, core::kLengths, core::kQueryStart, core::kSink,  core::kQuery});
+constexpr auto kSlots = std::to_array<core::Operand>({core::kInput, core::kOutput, core::kBias, core::kWhere,
+                                                      core::kScale, core::kBiasScale, core::kLengths,
+                                                      core::kQueryStart, core::kSink, core::kQuery});
 constexpr size_t kStreamCount = 4;
 constexpr size_t kArrayCount = kSlots.size() - 1;
 
