@@ -17,15 +17,10 @@ softly_status report(softly_status status, const char* message) noexcept {
 }
 
 void give_text(const char** text, std::string value) {
-  if (!text) core::fail(SOFTLY_BAD_VALUE, "text is NULL; it must point to the pointer to set");
+  not_null(text, "text", "point to the pointer to set");
   thread_local std::string kept;
   kept = std::move(value);
   *text = kept.c_str();
-}
-
-void give_size(size_t* bytes, size_t value) {
-  if (!bytes) core::fail(SOFTLY_BAD_VALUE, "bytes is NULL; it must point to the size to set");
-  *bytes = value;
 }
 
 }  // namespace softly::api

@@ -16,7 +16,12 @@ softly_status report(softly_status status, const char* message) noexcept;
 /// Keeps `value` until the calling thread's next call, and points the caller's `text` at it.
 void give_text(const char** text, std::string value);
 
-void give_size(size_t* bytes, size_t value);
+/// `wanted` completes "it must ...".
+template <class T>
+T* not_null(T* pointer, const char* name, const auto&... wanted) {
+  if (!pointer) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must ", wanted...);
+  return pointer;
+}
 
 template <class Body>
 softly_status guarded(Body body) noexcept {
@@ -40,7 +45,7 @@ struct Growing {
   Struct defaults;
 
   void fill(Struct* target, size_t size) const {
-    if (!target) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to the struct to fill");
+    not_null(target, name, "point to the struct to fill");
     check_size(size);
     std::memcpy(target, &defaults, size);
     target->size = size;
@@ -58,8 +63,7 @@ struct Growing {
 
   /// The same for a struct that may not be left out.
   Struct require(const Struct* given) const {
-    if (!given) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to a softly_", name);
-    return read(given);
+    return read(not_null(given, name, "point to a softly_", name));
   }
 
   void check_size(size_t size) const {

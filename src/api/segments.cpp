@@ -1,6 +1,5 @@
 // The C entry points of the operations on segments.
 #include "api/call.hpp"
-#include "api/gradient.hpp"
 #include "core/segments/describe.hpp"
 
 namespace softly::api {

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "api/call.hpp"
-#include "api/gradient.hpp"
 #include "core/softmax/describe.hpp"
 
 namespace softly::api {
@@ -35,34 +34,19 @@ Operation check_operation(int32_t operation) {
   return Operation{operation};
 }
 
-// Each of these two describes a call, and then holds the passes that its problem points to.
+auto forward(int32_t operation, const softly_array* x, const softly_array* out,
+             const softly_options* options) {
+  return [=](core::Arrays& arrays) {
+    return core::describe(check_operation(operation), x, out, kOptions.read(options), arrays);
+  };
+}
 
-struct Forward {
-  int32_t operation;
-  const softly_array* x;
-  const softly_array* out;
-  const softly_options* options;
-  std::optional<core::RowProblem> pass = std::nullopt;
-
-  std::optional<core::SoftmaxProblem> operator()(core::Arrays& arrays) {
-    pass = core::describe(check_operation(operation), x, out, kOptions.read(options), arrays);
-    return pass ? std::optional(core::SoftmaxProblem{{&*pass, 1}}) : std::nullopt;
-  }
-};
-
-struct Backward {
-  int32_t operation;
-  const softly_gradient* gradient;
-  const softly_options* options;
-  core::GradientPasses made = {};
-
-  std::optional<core::SoftmaxProblem> operator()(core::Arrays& arrays) {
-    made = core::describe_gradient(check_operation(operation), kGradient.require(gradient),
+auto backward(int32_t operation, const softly_gradient* gradient, const softly_options* options) {
+  return [=](core::Arrays& arrays) {
+    return core::describe_gradient(check_operation(operation), kGradient.require(gradient),
                                    kOptions.read(options), arrays);
-    if (made.passes.empty()) return std::nullopt;
-    return core::SoftmaxProblem{made.passes, made.main, made.temporary_bytes};
-  }
-};
+  };
+}
 
 }  // namespace
 }  // namespace softly::api
@@ -81,52 +65,52 @@ softly_status softly_default_gradient(softly_gradient* gradient, size_t size) {
 
 softly_status softly_softmax(const softly_array* x, const softly_array* out, const softly_options* options,
                              const softly_target* target) {
-  return run(kSoftmax, target, Forward{SOFTLY_SOFTMAX, x, out, options});
+  return run(kSoftmax, target, forward(SOFTLY_SOFTMAX, x, out, options));
 }
 
 softly_status softly_log_softmax(const softly_array* x, const softly_array* out,
                                  const softly_options* options, const softly_target* target) {
-  return run(kSoftmax, target, Forward{SOFTLY_LOG_SOFTMAX, x, out, options});
+  return run(kSoftmax, target, forward(SOFTLY_LOG_SOFTMAX, x, out, options));
 }
 
 softly_status softly_logsumexp(const softly_array* x, const softly_array* out, const softly_options* options,
                                const softly_target* target) {
-  return run(kSoftmax, target, Forward{SOFTLY_LOGSUMEXP, x, out, options});
+  return run(kSoftmax, target, forward(SOFTLY_LOGSUMEXP, x, out, options));
 }
 
 softly_status softly_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
                                       const softly_target* target) {
-  return run(kSoftmaxGradient, target, Backward{SOFTLY_SOFTMAX, gradient, options});
+  return run(kSoftmaxGradient, target, backward(SOFTLY_SOFTMAX, gradient, options));
 }
 
 softly_status softly_log_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
                                           const softly_target* target) {
-  return run(kSoftmaxGradient, target, Backward{SOFTLY_LOG_SOFTMAX, gradient, options});
+  return run(kSoftmaxGradient, target, backward(SOFTLY_LOG_SOFTMAX, gradient, options));
 }
 
 softly_status softly_logsumexp_gradient(const softly_gradient* gradient, const softly_options* options,
                                         const softly_target* target) {
-  return run(kSoftmaxGradient, target, Backward{SOFTLY_LOGSUMEXP, gradient, options});
+  return run(kSoftmaxGradient, target, backward(SOFTLY_LOGSUMEXP, gradient, options));
 }
 
 softly_status softly_explain(int32_t operation, const softly_array* x, const softly_array* out,
                              const softly_options* options, const softly_target* target, const char** text) {
-  return explain(kSoftmax, target, text, Forward{operation, x, out, options});
+  return explain(kSoftmax, target, text, forward(operation, x, out, options));
 }
 
 softly_status softly_scratch_size(int32_t operation, const softly_array* x, const softly_array* out,
                                   const softly_options* options, const softly_target* target, size_t* bytes) {
-  return scratch_size(kSoftmax, target, bytes, Forward{operation, x, out, options});
+  return scratch_size(kSoftmax, target, bytes, forward(operation, x, out, options));
 }
 
 softly_status softly_explain_gradient(int32_t operation, const softly_gradient* gradient,
                                       const softly_options* options, const softly_target* target,
                                       const char** text) {
-  return explain(kSoftmaxGradient, target, text, Backward{operation, gradient, options});
+  return explain(kSoftmaxGradient, target, text, backward(operation, gradient, options));
 }
 
 softly_status softly_gradient_scratch_size(int32_t operation, const softly_gradient* gradient,
                                            const softly_options* options, const softly_target* target,
                                            size_t* bytes) {
-  return scratch_size(kSoftmaxGradient, target, bytes, Backward{operation, gradient, options});
+  return scratch_size(kSoftmaxGradient, target, bytes, backward(operation, gradient, options));
 }

@@ -1,7 +1,5 @@
 // The C entry points that choose, describe and configure back ends.
-#include "api/target.hpp"
-
-#include "api/boundary.hpp"
+#include "api/call.hpp"
 #include "cpu/backend.hpp"
 
 namespace softly::api {

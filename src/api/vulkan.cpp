@@ -10,12 +10,6 @@ constexpr Growing<softly_vulkan_device> kDevice{
     .name = "vulkan_device",
     .defaults = {sizeof(softly_vulkan_device), nullptr, nullptr, nullptr, nullptr, nullptr, 0, 0, 0}};
 
-template <class T>
-T* not_null(T* pointer, const char* name, const char* wanted) {
-  if (!pointer) core::fail(SOFTLY_BAD_VALUE, name, " is NULL; it must ", wanted);
-  return pointer;
-}
-
 void check_flag(const char* name, int64_t flag) {
   if (flag != 0 && flag != 1) core::fail(SOFTLY_BAD_VALUE, name, " is ", flag, "; it must be 0 or 1");
 }

@@ -16,6 +16,27 @@ template <size_t N>
 using Layouts = std::array<const Layout*, N>;
 using Operands = Layouts<kOperandCount>;
 
+/// Keeps the arrays that a call gives, each at the input's rank.
+template <size_t N>
+class LinedUp {
+ public:
+  LinedUp() {}  // NOLINT(modernize-use-equals-default): clearing the layouts would slow a small call
+  LinedUp(const LinedUp&) = delete;
+  LinedUp& operator=(const LinedUp&) = delete;
+
+  /// The place of an operand that the caller now sets.
+  Layout& give(size_t operand) {
+    given_[operand] = &layouts_[operand];
+    return layouts_[operand];
+  }
+
+  [[nodiscard]] const Layouts<N>& given() const { return given_; }
+
+ private:
+  Layouts<N> given_{};
+  std::array<Layout, N> layouts_;
+};
+
 /// Whether two dims merge into one: in every operand, a step of `slower` is a whole extent of `faster`.
 template <int N>
 bool continues(const BasicDim<N>& faster, const BasicDim<N>& slower) {

@@ -7,7 +7,11 @@
 namespace softly::core {
 
 Arrays::Entry& Arrays::read(const char* name, const softly_array* array, Holds holds) {
-  Entry& entry = entries_.at(count_) = {check_layout(name, array, holds), false, 0, nullptr};
+  Entry& entry = entries_.at(count_);
+  check_layout(entry, name, array, holds);
+  entry.is_written = false;
+  entry.may_replace = 0;
+  entry.buffer = nullptr;
   ++count_;
   return entry;
 }
@@ -35,7 +39,7 @@ void Arrays::check_addresses() const {
       const Entry& other = entries_[i];
       // Of two outputs, the later one is blamed.
       if ((other.is_written && i >= w) || other.buffer != output.buffer) continue;
-      ((output.may_replace >> i & 1) != 0 ? check_same_or_apart : check_apart)(other, output);
+      check_apart(other, output, (output.may_replace >> i & 1) != 0);
     }
   }
 }

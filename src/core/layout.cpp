@@ -17,14 +17,10 @@ int64_t check_shape(const Layout& layout) {
   int64_t product = 1;
   bool empty = false;
   for (const int64_t extent : layout.shape()) {
-    if (extent < 0) {
-      fail(SOFTLY_BAD_VALUE, layout.name, " has shape ", list_text(layout.shape()),
-           "; extents must not be negative");
-    }
+    if (extent < 0) refuse_shape(layout, "extents must not be negative");
     empty |= extent == 0;
     if (__builtin_mul_overflow(product, std::max<int64_t>(extent, 1), &product) || product > kMostElements) {
-      fail(SOFTLY_BAD_VALUE, layout.name, " has shape ", list_text(layout.shape()),
-           "; at most 2^56 elements are allowed");
+      refuse_shape(layout, "at most 2^56 elements are allowed");
     }
   }
   return empty ? 0 : product;
@@ -71,7 +67,9 @@ void check_type(const char* name, int32_t dtype, Holds holds) {
 
 }  // namespace
 
-Layout check_layout(const char* name, const softly_array* array, Holds holds) {
+std::string Layout::named_shape() const { return text(name, " of shape ", list_text(shape())); }
+
+void check_layout(Layout& layout, const char* name, const softly_array* array, Holds holds) {
   if (!array) fail(SOFTLY_BAD_VALUE, name, " is NULL; it must point to a softly_array");
   check_type(name, array->dtype, holds);
   if (array->rank < 0 || array->rank > SOFTLY_MAX_RANK) {
@@ -80,7 +78,6 @@ Layout check_layout(const char* name, const softly_array* array, Holds holds) {
   if (array->rank > 0 && !array->shape) {
     fail(SOFTLY_BAD_VALUE, name, " has ", array->rank, " axes but its shape is NULL");
   }
-  Layout layout;
   layout.name = name;
   layout.data = array->data;
   layout.dtype = Dtype{array->dtype};
@@ -94,6 +91,11 @@ Layout check_layout(const char* name, const softly_array* array, Holds holds) {
     fail(SOFTLY_BAD_VALUE, name, " is at address ", layout.data, "; ", name_of(layout.dtype),
          " data must be aligned to ", size, " bytes");
   }
+}
+
+Layout check_layout(const char* name, const softly_array* array, Holds holds) {
+  Layout layout;
+  check_layout(layout, name, array, holds);
   return layout;
 }
 

@@ -116,18 +116,12 @@ void check_distinct_elements(const Layout& output) {
   }
 }
 
-void check_same_or_apart(const Layout& input, const Layout& output) {
-  if (input.count == 0 || output.count == 0 || same_array(input, output)) return;
-  if (share_bytes(input, output)) {
-    fail(SOFTLY_BAD_VALUE, output.name, " overlaps ", input.name, "; it must be exactly ", input.name,
-         " (the same address, type, shape and strides) or share no memory with it");
-  }
-}
-
-void check_apart(const Layout& input, const Layout& output) {
-  if (input.count > 0 && output.count > 0 && share_bytes(input, output)) {
-    fail(SOFTLY_BAD_VALUE, output.name, " overlaps ", input.name, "; it must share no memory with it");
-  }
+void check_apart(const Layout& input, const Layout& output, bool may_be_same) {
+  if (input.count == 0 || output.count == 0 || (may_be_same && same_array(input, output))) return;
+  if (!share_bytes(input, output)) return;
+  fail(SOFTLY_BAD_VALUE, output.name, " overlaps ", input.name, "; it must ",
+       may_be_same ? text("be exactly ", input.name, " (the same address, type, shape and strides) or ") : "",
+       "share no memory with it");
 }
 
 }  // namespace softly::core

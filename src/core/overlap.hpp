@@ -8,10 +8,7 @@ namespace softly::core {
 /// Fails if two of the output's elements lie at one address.
 void check_distinct_elements(const Layout& output);
 
-/// Fails if the arrays share a byte without being exactly the same array.
-void check_same_or_apart(const Layout& input, const Layout& output);
-
-/// Fails if the arrays share a byte.
-void check_apart(const Layout& input, const Layout& output);
+/// Fails if the arrays share a byte, unless they `may_be_same` and are exactly the same array.
+void check_apart(const Layout& input, const Layout& output, bool may_be_same);
 
 }  // namespace softly::core

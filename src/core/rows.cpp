@@ -91,28 +91,26 @@ Layout Rows::dropped() const {
   return result;
 }
 
-Layout Rows::check_same_shape(const Layout& array) const {
+const Layout& Rows::check_same_shape(const Layout& array) const {
   if (std::ranges::equal(x.shape(), array.shape())) return array;
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must have ", x.name,
-       "'s shape ", list_text(x.shape()));
+  refuse_shape(array, "it must have ", x.name, "'s shape ", list_text(x.shape()));
 }
 
 Layout Rows::check_one_each(const Layout& array) const {
   if (std::ranges::equal(array.shape(), kept().shape())) return array;
   if (std::ranges::equal(array.shape(), dropped().shape())) return with_axes(array, axes, x.rank);
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
-       list_text(x.shape()), " it must have shape ", list_text(dropped().shape()), " or ",
-       list_text(kept().shape()));
+  refuse_shape(array, "for ", x.named_shape(), " it must have shape ", list_text(dropped().shape()), " or ",
+               list_text(kept().shape()));
 }
 
 Layout Rows::check_per_row(const Layout& array) const {
   if (array.rank == 0) return check_broadcast(array);
   if (broadcasts(array, kept())) return array;
   if (broadcasts(array, dropped())) return with_axes(array, axes, x.rank);
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", x.name, " of shape ",
-       list_text(x.shape()), " it must be one number, or have the shape ", list_text(dropped().shape()),
-       " or ", list_text(kept().shape()), ", in which any extent may be 1. ", kLinedUp,
-       suggest_shapes(array.shape(), dropped().shape()));
+  refuse_shape(array, "for ", x.named_shape(), " it must be one number, or have the shape ",
+               list_text(dropped().shape()), " or ", list_text(kept().shape()),
+               ", in which any extent may be 1. ", kLinedUp,
+               suggest_shapes(array.shape(), dropped().shape()));
 }
 
 Layout Rows::check_broadcast(const Layout& array) const {
@@ -120,8 +118,7 @@ Layout Rows::check_broadcast(const Layout& array) const {
     const Layout lifted = with_axes(array, Axes((1U << (x.rank - array.rank)) - 1), x.rank);
     if (broadcasts(lifted, x)) return lifted;
   }
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must broadcast to ",
-       x.name, "'s shape ", list_text(x.shape()));
+  refuse_shape(array, "it must broadcast to ", x.name, "'s shape ", list_text(x.shape()));
 }
 
 Layout Rows::check_table(const Layout& array) const {
@@ -130,11 +127,11 @@ Layout Rows::check_table(const Layout& array) const {
     if (broadcasts(Rows{lifted, axes}.dropped(), dropped())) return lifted;
   }
   const std::span<const int64_t> shape = array.shape();
-  fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(shape), "; for ", x.name, " of shape ",
-       list_text(x.shape()), " it must be one list for all rows, or have the shape ",
-       list_text(dropped().shape()), ", in which any extent may be 1, and then an axis for each row's list. ",
-       kLinedUp,
-       shape.empty() ? "" : suggest_shapes(shape.first(shape.size() - 1), dropped().shape(), shape.last(1)));
+  refuse_shape(
+      array, "for ", x.named_shape(), " it must be one list for all rows, or have the shape ",
+      list_text(dropped().shape()), ", in which any extent may be 1, and then an axis for each row's list. ",
+      kLinedUp,
+      shape.empty() ? "" : suggest_shapes(shape.first(shape.size() - 1), dropped().shape(), shape.last(1)));
 }
 
 }  // namespace softly::core

@@ -7,7 +7,6 @@
 
 namespace softly::vulkan {
 
-/// Each array of its passes has a softly_vulkan_data as its `data`.
 /// What vulkan.h declares, once the arguments are checked.
 softly_vulkan_context* create_context(const softly_vulkan_device& device);
 void prepare(softly_vulkan_context* context, Dtype input, Dtype output);

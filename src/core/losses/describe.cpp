@@ -22,10 +22,7 @@ double check_not_negative(const char* name, double value) {
 
 /// The one element of an array, as an array without axes.
 Layout check_scalar(Layout array, const char* when = "") {
-  if (array.count != 1) {
-    fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; it must have one element",
-         when);
-  }
+  if (array.count != 1) refuse_shape(array, "it must have one element", when);
   array.rank = 0;
   return array;
 }
@@ -88,8 +85,7 @@ void take_common(LossProblem& problem, LossOperands& operands, const auto& array
 
 void take_weight(LossProblem& problem, const Layout& weight) {
   if (weight.rank != 1 || weight.count != problem.vocab_size) {
-    fail(SOFTLY_BAD_VALUE, "weight has shape ", list_text(weight.shape()), "; it must have shape [",
-         problem.vocab_size, "], one for each class");
+    refuse_shape(weight, "it must have shape [", problem.vocab_size, "], one for each class");
   }
   problem.weight = {weight.data, weight.dtype};
   problem.weight_stride = weight.strides[0];
@@ -133,9 +129,8 @@ std::optional<int64_t> check_tokens(const Layout& tokens, const Rows& rows) {
   const Layout each = rows.dropped();
   const bool listed = tokens.rank == each.rank + 1;
   if (!std::ranges::equal(tokens.shape().first(tokens.rank - int{listed}), each.shape())) {
-    fail(SOFTLY_BAD_VALUE, "tokens has shape ", list_text(tokens.shape()), "; for logits of shape ",
-         list_text(rows.x.shape()), " it must have shape ", list_text(each.shape()),
-         ", or that and then an axis for each row's tokens");
+    refuse_shape(tokens, "for ", rows.x.named_shape(), " it must have shape ", list_text(each.shape()),
+                 ", or that and then an axis for each row's tokens");
   }
   return listed ? std::optional(tokens.extents[each.rank]) : std::nullopt;
 }
@@ -210,8 +205,7 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
     fail(SOFTLY_BAD_TYPE, "states has type ", name_of(all.dtype), "; it must be f32 or f64");
   }
   if (all.rank < 2 || all.extents[0] == 0 || all.extents[all.rank - 1] < kStatePicked) {
-    fail(SOFTLY_BAD_VALUE, "states has shape ", list_text(all.shape()),
-         "; it must be [shards, rows..., state length], with at least one shard");
+    refuse_shape(all, "it must be [shards, rows..., state length], with at least one shard");
   }
   // Without its last axis, each of its elements starts a state.
   Layout starts = all;
@@ -219,8 +213,8 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
   LossOperands operands(starts, 0, list);
   const Layout result = operands.written("merged", merged);
   if (!std::ranges::equal(result.shape(), all.shape().subspan(1))) {
-    fail(SOFTLY_BAD_VALUE, "merged has shape ", list_text(result.shape()), "; for states of shape ",
-         list_text(all.shape()), " it must have shape ", list_text(all.shape().subspan(1)));
+    refuse_shape(result, "for ", all.named_shape(), " it must have shape ",
+                 list_text(all.shape().subspan(1)));
   }
   operands.give_lists(kToState, result, all.extents[last]);
 

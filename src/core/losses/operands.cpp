@@ -36,16 +36,11 @@ void LossOperands::check_working_type(const Layout& array) const {
        input_.name, " it must be ", name_of(working));
 }
 
-void LossOperands::give(Operand operand, const Layout& array) {
-  operands_[operand] = &(lined_up_[operand] = array);
-}
-
 void LossOperands::give_lists(Operand operand, const Layout& array, int64_t length) {
   Layout wanted = rows_.dropped();
   wanted.extents[wanted.rank++] = length;
   if (!std::ranges::equal(array.shape(), wanted.shape())) {
-    fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", input_.name,
-         " of shape ", list_text(input_.shape()), " it must have shape ", list_text(wanted.shape()));
+    refuse_shape(array, "for ", input_.named_shape(), " it must have shape ", list_text(wanted.shape()));
   }
   Layout starts = array;
   steps_[operand] = array.strides[--starts.rank];
@@ -53,7 +48,7 @@ void LossOperands::give_lists(Operand operand, const Layout& array, int64_t leng
 }
 
 void LossOperands::finish(LossProblem& problem) const {
-  arrange(problem, operands_, rows_.axes);
+  arrange(problem, lined_up_.given(), rows_.axes);
   std::ranges::copy(steps_, problem.step);
   problem.along_last_axis = axis_ >= input_.rank - 1;
 }

@@ -11,8 +11,6 @@ class LossOperands {
  public:
   /// `input` becomes kLogits, with rows along `axis`.
   LossOperands(const Layout& input, int32_t axis, Arrays& arrays);
-  LossOperands(const LossOperands&) = delete;
-  LossOperands& operator=(const LossOperands&) = delete;
 
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] int64_t row_length() const { return input_.rank == 0 ? 1 : input_.extents[axis_]; }
@@ -30,7 +28,7 @@ class LossOperands {
   void check_working_type(const Layout& array) const;
 
   /// `array` is at the input's rank.
-  void give(Operand operand, const Layout& array);
+  void give(Operand operand, const Layout& array) { lined_up_.give(operand) = array; }
 
   /// `array` has the rows' shape, and then an axis of `length` items.
   void give_lists(Operand operand, const Layout& array, int64_t length);
@@ -43,9 +41,8 @@ class LossOperands {
   Layout input_;
   int axis_;
   Rows rows_;
-  Layouts<kOperandCount> operands_{};
   std::array<int64_t, kOperandCount> steps_{};
-  std::array<Layout, kOperandCount> lined_up_;  // only those in use are set, which is quicker
+  LinedUp<kOperandCount> lined_up_;
 };
 
 }  // namespace softly::core::loss

@@ -126,16 +126,16 @@ class Describer {
 
   void arrange() {
     for (int role = 0; role < kRoles; ++role) {
-      const Layout& array = lined_up_[role];
+      const Layout* const array = find(Role(role));
       problem_.lists[role] =
-          given_[role] ? List{{array.data, array.dtype}, array.extents[last_], array.strides[last_]} : List{};
+          array ? List{{array->data, array->dtype}, array->extents[last_], array->strides[last_]} : List{};
     }
     problem_.rank = 0;
     for (int d = last_ - 1; d >= 0; --d) {
       if (lifted_.extents[d] == 1) continue;
       BasicDim<kRoles> dim{lifted_.extents[d], {}};
       for (int role = 0; role < kRoles; ++role)
-        dim.stride[role] = given_[role] ? lined_up_[role].strides[d] : 0;
+        dim.stride[role] = find(Role(role)) ? find(Role(role))->strides[d] : 0;
       append(dim);
     }
     if (problem_.rank == 0) append({1, {}});
@@ -144,10 +144,8 @@ class Describer {
  private:
   [[nodiscard]] int64_t length() const { return lifted_.extents[last_]; }
 
-  Layout& give(Role role) {
-    given_[int(role)] = true;
-    return lined_up_[int(role)];
-  }
+  Layout& give(Role role) { return lined_up_.give(size_t(role)); }
+  [[nodiscard]] const Layout* find(Role role) const { return lined_up_.given()[size_t(role)]; }
 
   void take(Role role, const char* name, const softly_real_per_row& given) {
     problem_.reals[int(role)] = float(given.value);
@@ -193,11 +191,10 @@ class Describer {
     if (array.rank != lifted_.rank ||
         !std::ranges::equal(array.shape().first(last_), rows_.dropped().shape()) ||
         array.extents[last_] > most) {
-      fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for logits of shape ",
-           list_text(logits_.shape()), " it must have the shape ", list_text(rows_.dropped().shape()),
-           " and then an axis of top_n, which is at most ", most);
+      refuse_shape(array, "for ", logits_.named_shape(), " it must have the shape ",
+                   list_text(rows_.dropped().shape()), " and then an axis of top_n, which is at most ", most);
     }
-    if (given_[int(Role::top_tokens)] && array.extents[last_] != problem_.top_n) {
+    if (find(Role::top_tokens) && array.extents[last_] != problem_.top_n) {
       fail(SOFTLY_BAD_VALUE, array.name, " has ", array.extents[last_],
            " values a row; it must have top_tokens's ", problem_.top_n);
     }
@@ -210,7 +207,7 @@ class Describer {
     Layout& index = give(Role::draw_index) = {"the draws", nullptr, kAbsent, false, lifted_.rank, 0, {}, {}};
     int64_t count = 1;
     for (int d = last_ - 1; d >= 0; --d) {
-      if (given_[int(Role::seed)] && lined_up_[int(Role::seed)].extents[d] != 1) continue;
+      if (find(Role::seed) && find(Role::seed)->extents[d] != 1) continue;
       index.strides[d] = count;
       count *= lifted_.extents[d];
     }
@@ -231,8 +228,7 @@ class Describer {
   Layout lifted_;  // the same, with at least one axis
   int last_;
   Rows rows_;
-  std::bitset<kRoles> given_;
-  std::array<Layout, kRoles> lined_up_;  // at the rank of lifted_; only those given are set
+  LinedUp<kRoles> lined_up_;  // at the rank of lifted_
 };
 
 }  // namespace

@@ -13,13 +13,12 @@ Counts counts_of(const Layout& list) { return {{list.data, list.dtype}, list.str
 
 Layout check_offsets(const Layout& offsets) {
   if (offsets.rank == 1 && offsets.count > 0) return offsets;
-  fail(SOFTLY_BAD_VALUE, "offsets has shape ", list_text(offsets.shape()), "; it must be [segments + 1]");
+  refuse_shape(offsets, "it must be [segments + 1]");
 }
 
 Layout check_per_item(const Layout& list, int64_t items) {
   if (list.rank == 1 && list.count == items) return list;
-  fail(SOFTLY_BAD_VALUE, list.name, " has shape ", list_text(list.shape()), "; it must have shape [", items,
-       "], one for each item");
+  refuse_shape(list, "it must have shape [", items, "], one for each item");
 }
 
 void check_index_limits(const Segments& segments) {
@@ -29,8 +28,7 @@ void check_index_limits(const Segments& segments) {
 }
 
 Segments check_segments(const Layout& input, const softly_segments& given, Arrays& arrays) {
-  if (input.rank == 0)
-    fail(SOFTLY_BAD_VALUE, input.name, " has shape []; it must be [items] or [items, heads...]");
+  if (input.rank == 0) refuse_shape(input, "it must be [items] or [items, heads...]");
   Segments segments{given.num_segments, input.extents[0], {}, {}, {}};
   const auto per_item = [&](const char* name, const softly_array* list) {
     return counts_of(check_per_item(arrays.read(name, list, Holds::counts), segments.items));
@@ -69,9 +67,8 @@ class Describer {
     Layout wanted = input_;
     if (!per_item) wanted.extents[0] = segments_.count;
     if (!std::ranges::equal(array.shape(), wanted.shape())) {
-      fail(SOFTLY_BAD_VALUE, array.name, " has shape ", list_text(array.shape()), "; for ", input_.name,
-           " of shape ", list_text(input_.shape()), " in ", segments_.count, " segments it must have shape ",
-           list_text(wanted.shape()));
+      refuse_shape(array, "for ", input_.named_shape(), " in ", segments_.count,
+                   " segments it must have shape ", list_text(wanted.shape()));
     }
     operands_[operand] = &array;
     if (!per_item) per_segment_ = operand;
@@ -149,8 +146,7 @@ SegmentProblem describe_segment_input(const softly_array* x, const softly_segmen
 Grouping describe_grouping(const softly_array* index, const softly_array* offsets, const softly_array* order,
                            Arrays& arrays) {
   const Layout ids = arrays.read("index", index, Holds::counts);
-  if (ids.rank != 1)
-    fail(SOFTLY_BAD_VALUE, "index has shape ", list_text(ids.shape()), "; it must be [items]");
+  if (ids.rank != 1) refuse_shape(ids, "it must be [items]");
   const Layout starts = check_offsets(arrays.written("offsets", offsets, Holds::counts));
   const Layout items = check_per_item(arrays.written("order", order, Holds::counts), ids.count);
   const Segments segments{starts.count - 1, ids.count, counts_of(starts), counts_of(items), counts_of(ids)};

@@ -23,6 +23,17 @@ struct GradientPasses {
 GradientPasses describe_gradient(Operation operation, const softly_gradient& gradient,
                                  const softly_options& options, Arrays& arrays);
 
+// Each problem points to the passes that it is given. There is none if there is nothing to compute.
+
+inline std::optional<SoftmaxProblem> problem_in(std::optional<RowProblem>& pass) {
+  return pass ? std::optional(SoftmaxProblem{{&*pass, 1}}) : std::nullopt;
+}
+
+inline std::optional<SoftmaxProblem> problem_in(GradientPasses& made) {
+  if (made.passes.empty()) return std::nullopt;
+  return SoftmaxProblem{made.passes, made.main, made.temporary_bytes};
+}
+
 /// Fails unless an operation on `x` may give `out` its type.
 void check_output_type(const Layout& x, const Layout& out);
 

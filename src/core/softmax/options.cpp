@@ -26,7 +26,7 @@ template <class PerRow, class Number>
 Number CheckedOptions::take_per_row(Operand operand, const char* name, const PerRow& given, Number neutral,
                                     const Rows& rows) {
   if (!given.array) return given.value;
-  give(operand) = rows.check_per_row(
+  lined_up_.give(operand) = rows.check_per_row(
       arrays_.read(name, given.array, std::is_integral_v<Number> ? Holds::counts : Holds::reals));
   return neutral;
 }
@@ -50,7 +50,7 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
   settings_.softcap = check_finite("softcap", options.softcap);
   if (options.softcap < 0) fail(SOFTLY_BAD_VALUE, "softcap is ", options.softcap, "; it must be positive");
   if (options.bias) {
-    give(kBias) = rows.check_broadcast(arrays_.read("bias", options.bias));
+    lined_up_.give(kBias) = rows.check_broadcast(arrays_.read("bias", options.bias));
   } else if (options.bias_scale.array || options.bias_scale.value != 1) {
     fail(SOFTLY_BAD_VALUE, "bias_scale is given without a bias; give both or neither");
   }
@@ -60,7 +60,8 @@ void CheckedOptions::take_logit_options(const softly_options& options, const Row
 }
 
 void CheckedOptions::take_exclusions(const softly_options& options, const Rows& rows) {
-  if (options.where) give(kWhere) = rows.check_broadcast(arrays_.read("where", options.where, Holds::flags));
+  if (options.where)
+    lined_up_.give(kWhere) = rows.check_broadcast(arrays_.read("where", options.where, Holds::flags));
   if (gives_lengths(options) && rows.axes.count() > 1) {
     fail(SOFTLY_BAD_VALUE, "lengths is given for rows that span ", rows.axes.count(),
          " axes; it needs rows along one");
@@ -83,7 +84,7 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
   const char* const name = options.window > 0 ? "window" : "causal";
   const int rank = rows.x.rank;
   if (rank < 2 || rows.axes != Axes().set(rank - 1)) {
-    fail(SOFTLY_BAD_VALUE, name, " is given for ", rows.x.name, " of shape ", list_text(rows.x.shape()),
+    fail(SOFTLY_BAD_VALUE, name, " is given for ", rows.x.named_shape(),
          rank < 2 ? "" : " along another axis",
          "; it needs [..., queries, keys] with rows along the last axis");
   }
@@ -97,19 +98,8 @@ void CheckedOptions::take_diagonal(const softly_options& options, const Rows& ro
   settings_.query_start =
       gives_start ? take_per_row(kQueryStart, "query_start", options.query_start, int64_t{0}, rows)
                   : rows.x.extents[rank - 1] - rows.x.extents[rank - 2];
-  Layout& query = give(kQuery) = {"the queries", nullptr, kAbsent, false, rank, 0, {}, {}};
+  Layout& query = lined_up_.give(kQuery) = {"the queries", nullptr, kAbsent, false, rank, 0, {}, {}};
   query.strides[rank - 2] = 1;
-}
-
-Layout& CheckedOptions::give(Operand operand) {
-  given_[operand] = true;
-  return lined_up_[operand];
-}
-
-Operands CheckedOptions::operands() const {
-  Operands operands{};
-  for (int o = 0; o < kOperandCount; ++o) operands[o] = given_[o] ? &lined_up_[o] : nullptr;
-  return operands;
 }
 
 }  // namespace softly::core

@@ -1,8 +1,6 @@
 // The options of a softmax, checked against its rows.
 #pragma once
 
-#include <bitset>
-
 #include "core/arrange.hpp"
 #include "core/arrays.hpp"
 
@@ -14,14 +12,12 @@ class CheckedOptions {
 
   /// The settings of the forward pass.
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  [[nodiscard]] Operands operands() const;
+  [[nodiscard]] const Operands& operands() const { return lined_up_.given(); }
 
  private:
   void take_logit_options(const softly_options& options, const Rows& rows);
   void take_exclusions(const softly_options& options, const Rows& rows);
   void take_diagonal(const softly_options& options, const Rows& rows);
-
-  Layout& give(Operand operand);
 
   /// Takes a per-row option. Returns its number, or `neutral` if it is given as an array.
   template <class PerRow, class Number>
@@ -30,9 +26,7 @@ class CheckedOptions {
 
   Arrays& arrays_;
   Settings settings_;
-  std::bitset<kOperandCount> given_;
-  /// Only those given are set: clearing them all would slow a small call.
-  std::array<Layout, kOperandCount> lined_up_;
+  LinedUp<kOperandCount> lined_up_;
 };
 
 }  // namespace softly::core

@@ -72,7 +72,7 @@ struct SoftmaxPlan {
 /// out start in their buffers, which chooses only the kernel's access.
 SoftmaxPlan make_plan(const core::RowProblem& problem, const Limits& limits, uint64_t offsets);
 
-/// See core::BackendFunctions::explain.
+/// See core::Cell::explain.
 std::string explain(const SoftmaxPlan& plan, const core::RowProblem& problem);
 
 }  // namespace softly::vulkan

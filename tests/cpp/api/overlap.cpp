@@ -70,7 +70,7 @@ bool refuses(Check check) {
 }
 
 bool overlap(const Placed& x, const Placed& out) {
-  return refuses([&] { core::check_same_or_apart(x.layout("x"), out.layout("out")); });
+  return refuses([&] { core::check_apart(x.layout("x"), out.layout("out"), true); });
 }
 
 TEST(Overlap, AnOutputIsRefusedExactlyWhenTwoOfItsElementsMeet) {
