@@ -18,4 +18,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(name)
     import torch
 
+    globals().pop("__getattr__", None)  # Python is quicker to look into a module that has none
     return globals().setdefault(name, torch.compiler.is_dynamo_compiling)

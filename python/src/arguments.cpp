@@ -2,26 +2,11 @@
 #include "arguments.hpp"
 
 #include <algorithm>
-#include <initializer_list>
 #include <numeric>
 #include <utility>
 
 namespace softly::python {
 namespace {
-
-[[noreturn]] void refuse(softly_status status, const char* name, nb::handle value, const char* allowed) {
-  fail(status, name, " is ", repr_of(value), "; it must be ", allowed);
-}
-
-template <class Choice>
-Choice parse_choice(const char* name, nb::handle value, const char* allowed,
-                    std::initializer_list<std::pair<const char*, Choice>> choices) {
-  if (!nb::isinstance<nb::str>(value)) refuse(SOFTLY_BAD_TYPE, name, value, allowed);
-  for (const auto& [word, choice] : choices) {
-    if (PyUnicode_CompareWithASCIIString(value.ptr(), word) == 0) return choice;
-  }
-  refuse(SOFTLY_BAD_VALUE, name, value, allowed);
-}
 
 bool is_instance(nb::handle value, const char* module, const char* type) {
   return nb::isinstance(value, nb::module_::import_(module).attr(type));
@@ -33,6 +18,10 @@ bool is_integer(nb::handle value) {
 }
 
 }  // namespace
+
+void refuse(softly_status status, const char* name, nb::handle value, const char* allowed) {
+  fail(status, name, " is ", repr_of(value), "; it must be ", allowed);
+}
 
 Axes parse_axes(nb::handle axis, int32_t rank) {
   constexpr const char* kAllowed = "an integer, a tuple of at most 16 integers, or None";
@@ -99,25 +88,6 @@ Operation parse_operation(nb::handle operation) {
                                  {{"softmax", Operation::softmax},
                                   {"log_softmax", Operation::log_softmax},
                                   {"logsumexp", Operation::logsumexp}});
-}
-
-softly_reduction parse_reduction(nb::handle reduction) {
-  return parse_choice<softly_reduction>(
-      "reduction", reduction, "'mean', 'sum' or 'none'",
-      {{"mean", SOFTLY_REDUCTION_MEAN}, {"sum", SOFTLY_REDUCTION_SUM}, {"none", SOFTLY_REDUCTION_NONE}});
-}
-
-softly_empty parse_empty(nb::handle empty) {
-  if (empty.is_none()) return SOFTLY_EMPTY_DEFAULT;
-  return parse_choice<softly_empty>("empty", empty, "'nan', 'zero' or None",
-                                    {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
-}
-
-softly_logprobs parse_logprobs(nb::handle logprobs) {
-  return parse_choice<softly_logprobs>("logprobs", logprobs, "'raw', 'tempered' or 'filtered'",
-                                       {{"raw", SOFTLY_LOGPROBS_RAW},
-                                        {"tempered", SOFTLY_LOGPROBS_TEMPERED},
-                                        {"filtered", SOFTLY_LOGPROBS_FILTERED}});
 }
 
 Backend parse_backend(nb::handle backend) {

@@ -1,8 +1,8 @@
 // From the Python arguments that are not arrays to their C values. What does not fit is refused by name.
 #pragma once
 
-#include <softly/loss.h>
-#include <softly/sample.hpp>
+#include <initializer_list>
+#include <utility>
 
 #include "array.hpp"
 
@@ -16,6 +16,18 @@ struct Axes {
 
 /// An integer, a tuple of them, None for every axis, or Ellipsis for the only axis of an array that has one.
 Axes parse_axes(nb::handle axis, int32_t rank);
+
+[[noreturn]] void refuse(softly_status status, const char* name, nb::handle value, const char* allowed);
+
+template <class Choice>
+Choice parse_choice(const char* name, nb::handle value, const char* allowed,
+                    std::initializer_list<std::pair<const char*, Choice>> choices) {
+  if (!nb::isinstance<nb::str>(value)) refuse(SOFTLY_BAD_TYPE, name, value, allowed);
+  for (const auto& [word, choice] : choices) {
+    if (PyUnicode_CompareWithASCIIString(value.ptr(), word) == 0) return choice;
+  }
+  refuse(SOFTLY_BAD_VALUE, name, value, allowed);
+}
 
 /// In C, 0 stands for none.
 template <class Number>
@@ -33,9 +45,6 @@ double parse_real(const char* name, nb::handle value);
 double parse_softcap(nb::handle softcap);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);
-softly_reduction parse_reduction(nb::handle reduction);
-softly_empty parse_empty(nb::handle empty);
-softly_logprobs parse_logprobs(nb::handle logprobs);
 Backend parse_backend(nb::handle backend);
 
 }  // namespace softly::python

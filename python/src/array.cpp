@@ -38,6 +38,12 @@ void Format::set_rank(const char* name, int64_t axes) {
   rank = static_cast<int32_t>(axes);
 }
 
+void Format::set_shape(const char* name, nb::handle extents) {
+  set_rank(name, int64_t(nb::len(extents)));
+  for (int d = 0; d < rank; ++d) shape[d] = nb::cast<int64_t>(extents[d]);
+  strides = {};
+}
+
 bool Format::divide_strides() {
   const int size = core::size_of(dtype);
   bool whole = true;
@@ -64,7 +70,7 @@ Format Format::dense() const {
   // An axis of extent 1 or stride 0 says nothing about order. It keeps its place, and the others trade
   // theirs.
   const auto has_order = [&](int d) { return shape[d] > 1 && strides[d] != 0; };
-  std::array<int, SOFTLY_MAX_RANK> slowest_first{};
+  std::array<int, SOFTLY_MAX_RANK> slowest_first;
   int ordered = 0;
   for (int d = 0; d < rank; ++d) {
     if (has_order(d)) slowest_first[ordered++] = d;

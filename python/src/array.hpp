@@ -27,15 +27,19 @@ struct Device {
 
 softly_target target_on(Device device, void* stream);
 
-/// The type and arrangement of an array's elements. Strides count elements.
+/// The type and arrangement of an array's elements. Strides count elements. Only the first `rank` axes are
+/// set, since clearing them all would slow a small call.
 struct Format {
   Dtype dtype = Dtype::f64;
   int32_t rank = 0;
-  std::array<int64_t, SOFTLY_MAX_RANK> shape{};
-  std::array<int64_t, SOFTLY_MAX_RANK> strides{};
+  std::array<int64_t, SOFTLY_MAX_RANK> shape;
+  std::array<int64_t, SOFTLY_MAX_RANK> strides;
 
   /// Refuses more axes than there is room for. `name` is the argument's, here and throughout the binding.
   void set_rank(const char* name, int64_t axes);
+
+  /// Takes a sequence of extents, with strides of 0, which say nothing about their order.
+  void set_shape(const char* name, nb::handle extents);
 
   /// Turns strides that count bytes into strides that count elements. False if one is not a whole number.
   [[nodiscard]] bool divide_strides();

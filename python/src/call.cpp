@@ -36,18 +36,6 @@ Dtype declared_dtype(const Framework& framework, const Array& like, nb::handle d
   return framework.parse_dtype(dtype).value();
 }
 
-/// Lends this thread's calls their scratch for as long as it lives.
-class Lending {
- public:
-  explicit Lending(cuda::ScratchSource* source) : before_(std::exchange(cuda::scratch_source, source)) {}
-  ~Lending() { cuda::scratch_source = before_; }
-  Lending(const Lending&) = delete;
-  Lending& operator=(const Lending&) = delete;
-
- private:
-  cuda::ScratchSource* before_;
-};
-
 }  // namespace
 
 Call::Call(nb::handle op, NamedArguments& arguments, nb::handle blanks, Mode mode)
@@ -62,20 +50,16 @@ void Call::refuse_unknown_arguments(const char* hint) const {
   }
 }
 
-Call::Slot& Call::add(const char* name, Role role, nb::handle given, Array&& array) {
-  return slots_.emplace_back(name, role, given, std::move(array));
-}
-
-Array Call::describe(const char* name, nb::handle object, Access access) const {
-  return mode_ == Mode::check ? framework_->outline(name, object, access)
-                              : framework_->borrow(name, object, access);
+const Call::Slot& Call::take(const char* name, nb::handle object, Access access) {
+  return slots_.emplace_back(name, access == Access::write ? Role::written : Role::read, object,
+                             mode_ == Mode::check ? framework_->outline(name, object, access)
+                                                  : framework_->borrow(name, object, access));
 }
 
 const softly_array* Call::input(const char* name, Access access) {
   const nb::handle object = (*this)[name];
   framework_ = &framework_of(object);
-  const Slot& slot =
-      add(name, access == Access::write ? Role::written : Role::read, object, describe(name, object, access));
+  const Slot& slot = take(name, object, access);
   const Device device = slot.array.device;
   const nb::handle backend = (*this)["backend"];
   backend_ = backend.is_none() ? device.backend : parse_backend(backend);
@@ -94,8 +78,7 @@ const softly_array* Call::borrow(const char* name, nb::handle object, Access acc
     fail(SOFTLY_BAD_TYPE, name, " is of type ", type_of(object), "; like ", owner, ", it must be ",
          framework_->kind());
   }
-  const Slot& slot =
-      add(name, access == Access::write ? Role::written : Role::read, object, describe(name, object, access));
+  const Slot& slot = take(name, object, access);
   if (slot.array.device != input().device) {
     fail(SOFTLY_BAD_VALUE, name, " is on ", slot.array.device.name(), "; it must be on ", owner,
          "'s device, ", input().device.name());
@@ -140,30 +123,33 @@ Format Call::declared_format(const char* name) {
   format.dtype = declared_dtype(*framework_, model, field(result, kDtype));
   if (const nb::handle shape = field(result, kShape); !shape.is_none()) {
     const nb::handle axes = field(result, kAxes);
-    format.set_rank(name, int64_t(nb::len(shape)));
-    for (int d = 0; d < format.rank; ++d) {
-      format.shape[d] = nb::cast<int64_t>(shape[d]);
-      format.strides[d] = axes.is_none() ? 0 : model.strides.at(nb::cast<size_t>(axes[d]));
-    }
+    format.set_shape(name, shape);
+    for (int d = 0; d < format.rank && !axes.is_none(); ++d)
+      format.strides[d] = model.strides.at(nb::cast<size_t>(axes[d]));
   }
   return format.dense();
 }
 
-const softly_array* Call::make(const char* name, const Array& like, const Format& format) {
-  Array array =
-      mode_ == Mode::run ? framework_->allocate(like, format) : Array{format, {}, {}, nullptr, like.device};
-  return &(results_.at(result_count_++) = &add(name, Role::made, {}, std::move(array)))->view;
+const softly_array* Call::add_result(const Slot* slot) {
+  results_.at(result_count_++) = slot;
+  return slot ? &slot->view : nullptr;
 }
 
-const softly_array* Call::result(const char* name) {
-  const nb::object given = blanks_.is_none() ? nb::borrow(declared(name)) : blanks_[name];
-  if (given.is_none()) {
-    results_.at(result_count_++) = nullptr;
-    return nullptr;
+const softly_array* Call::make(const char* name, const Array& like, const Format& format) {
+  return add_result(&slots_.emplace_back(
+      name, Role::made, nb::handle(),
+      mode_ == Mode::run ? framework_->allocate(like, format) : Array{format, {}, {}, nullptr, like.device}));
+}
+
+const softly_array* Call::result(const char* name, bool wanted) {
+  if (blanks_.is_none()) {
+    const nb::handle result = wanted ? declared(name) : Py_None;
+    return result.is_none() ? add_result(nullptr) : make(name, like(result), declared_format(name));
   }
-  if (blanks_.is_none()) return make(name, like(given), declared_format(name));
-  const Slot& slot = add(name, Role::made, {}, describe(name, given, Access::write));
-  return &(results_.at(result_count_++) = &slot)->view;
+  const nb::object blank = blanks_[name];
+  if (blank.is_none()) return add_result(nullptr);
+  return add_result(
+      &slots_.emplace_back(name, Role::made, nb::handle(), framework_->borrow(name, blank, Access::write)));
 }
 
 const softly_array* Call::result_like_input(const char* name, Dtype dtype) {
@@ -174,9 +160,7 @@ const softly_array* Call::result_like_input(const char* name, Dtype dtype) {
 }
 
 const softly_array* Call::result_in(const char* argument, Access access) {
-  const softly_array* view = array(argument, access);
-  if (view) results_.at(result_count_++) = &slots_.back();
-  return view;
+  return array(argument, access) ? add_result(&slots_.back()) : nullptr;
 }
 
 softly_target Call::prepare_plan() {
@@ -188,8 +172,7 @@ softly_target Call::prepare_plan() {
   return staging_target(backend_);
 }
 
-void Call::launch(Launch run, Launch plan) {
-  if (is_staged()) return launch_staged(run, plan);
+softly_status Call::launch(const Launch& run) {
   const Device device = input().device;
   if (device.backend == Backend::cpu) {
     const auto is_large = [](const auto& slot) { return slot.array.count() >= kLeastElementsToUnlock; };
@@ -198,13 +181,15 @@ void Call::launch(Launch run, Launch plan) {
     return run(target_on(device, nullptr));
   }
   const softly_target target = target_on(device, framework_->current_stream(device));
-  const Lending lending(this);
   // A launch blocks when the stream's queue is full, perhaps behind a callback that wants the GIL.
   const nb::gil_scoped_release unlocked;
-  run(target);
+  cuda::ScratchSource* const before = std::exchange(cuda::scratch_source, static_cast<ScratchSource*>(this));
+  const softly_status status = run(target);  // a C function, which throws nothing
+  cuda::scratch_source = before;
+  return status;
 }
 
-void Call::launch_staged(Launch run, Launch plan) {
+void Call::launch_staged(const Launch& run, const Launch& plan) {
   const nb::gil_scoped_release unlocked;
   // The copies on the device would hide an overlap of the caller's arrays.
   core::Arrays arrays;
@@ -223,7 +208,7 @@ void Call::launch_staged(Launch run, Launch plan) {
   for (Slot& slot : slots_) {
     slot.view = planned.emplace_back(staged_format(slot.array, backend_)).c_array();
   }
-  plan(staging_target(backend_));
+  check_status(plan(staging_target(backend_)));
 
   std::list<Staged> copies;
   for (Slot& slot : slots_) {
@@ -231,7 +216,7 @@ void Call::launch_staged(Launch run, Launch plan) {
     if (slot.role == Role::read) copy.upload();
     slot.view = copy.array().c_array();
   }
-  python::launch_staged(backend_, run);
+  python::launch_staged(backend_, [&](const softly_target& target) { check_status(run(target)); });
   auto copy = copies.begin();
   for (const Slot& slot : slots_) {
     if (slot.role != Role::read) copy->download();

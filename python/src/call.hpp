@@ -2,6 +2,7 @@
 // family only says which field of the C interface each argument and result is.
 #pragma once
 
+#include <functional>
 #include <memory_resource>
 #include <span>
 #include <string_view>
@@ -58,8 +59,9 @@ class Call final : cuda::ScratchSource {
   void per_row(const char* name, softly_real_per_row& field, Access access = Access::read_reals);
   void per_row(const char* name, softly_count_per_row& field, int64_t (*parse)(const char*, nb::handle));
 
-  /// Makes the next result as the op declares it, or gives null if the call does not ask for it.
-  const softly_array* result(const char* name);
+  /// Makes the next result as the op declares it, or gives null if the call does not ask for it. A family
+  /// that knows that it is not `wanted` saves asking the op.
+  const softly_array* result(const char* name, bool wanted = true);
 
   /// The same for a result that is known to take after the input, which saves asking the op.
   const softly_array* result_like_input(const char* name, Dtype dtype);
@@ -73,14 +75,13 @@ class Call final : cuda::ScratchSource {
   /// Calls the C function `run(arguments..., target)`, or `explain` likewise. Gives the results, or the text.
   nb::object finish(auto run, auto explain, auto... arguments) {
     const char* text = nullptr;
-    const auto plan = [&](const softly_target& target) {
-      check_status(explain(arguments..., &target, &text));
-    };
+    const auto plan = [&](const softly_target& target) { return explain(arguments..., &target, &text); };
+    const auto start = [&](const softly_target& target) { return run(arguments..., &target); };
     if (mode_ != Mode::run) {
-      plan(prepare_plan());
+      check_status(plan(prepare_plan()));
       return nb::str(text);
     }
-    launch([&](const softly_target& target) { check_status(run(arguments..., &target)); }, plan);
+    is_staged() ? launch_staged(std::cref(start), std::cref(plan)) : check_status(launch(std::cref(start)));
     return deliver();
   }
 
@@ -105,28 +106,20 @@ class Call final : cuda::ScratchSource {
     softly_array view;
   };
 
-  /// Calls something without owning it, and so without allocating.
-  struct Launch {
-    Launch(const auto& function)
-        : function(&function), call([](const void* erased, const softly_target& target) {
-            (*static_cast<decltype(&function)>(erased))(target);
-          }) {}
-    void operator()(const softly_target& target) const { call(function, target); }
+  /// One of the C functions, with all its arguments but the target. Made from a reference, it allocates
+  /// nothing.
+  using Launch = std::function<softly_status(const softly_target&)>;
 
-    const void* function;
-    void (*call)(const void*, const softly_target&);
-  };
-
-  Slot& add(const char* name, Role role, nb::handle given, Array&& array);
-  [[nodiscard]] Array describe(const char* name, nb::handle object, Access access) const;
+  const Slot& take(const char* name, nb::handle object, Access access);
   [[nodiscard]] nb::handle declared(const char* name);
   [[nodiscard]] const Array& like(nb::handle result);
+  const softly_array* add_result(const Slot* slot);
   const softly_array* make(const char* name, const Array& like, const Format& format);
   [[nodiscard]] bool is_staged() const { return backend_ != input().device.backend; }
 
   [[nodiscard]] softly_target prepare_plan();
-  void launch(Launch run, Launch plan);
-  void launch_staged(Launch run, Launch plan);
+  [[nodiscard]] softly_status launch(const Launch& run);
+  void launch_staged(const Launch& run, const Launch& plan);
   void check_status(softly_status status) const;
   void* lend(size_t bytes) override;
   [[nodiscard]] nb::object deliver();
@@ -148,12 +141,6 @@ class Call final : cuda::ScratchSource {
   std::pmr::vector<Slot> slots_{&arena_};  // it cannot grow, so they never move
   std::vector<Array> scratch_;
   std::exception_ptr scratch_failure_;
-};
-
-/// An op's name, and the function that takes a call of it to the C interface.
-struct Entry {
-  std::string_view name;
-  nb::object (*function)(Call& call);
 };
 
 /// A struct of the C interface, as its softly_default_ function fills it.

@@ -35,12 +35,12 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 /// What the binding has read from an Op of softly/_ops.
 struct KnownOp {
   nb::object op;
-  const Entry* entry = nullptr;
+  Entry entry = nullptr;
   std::vector<Named> parameters;
 
   explicit KnownOp(const nb::tuple& given) : op(given) {
     for (const auto& family : kFamilies) {
-      for (const Entry& each : family()) entry = each.name == view_of(given[0]) ? &each : entry;
+      if (const Entry found = family()[view_of(given[0])]) entry = found;
     }
     if (!entry) fail(SOFTLY_BAD_VALUE, "op is ", view_of(given[0]), "; the binding has none of that name");
     for (const nb::handle name : op.attr("required")) parameters.push_back(Named::of(name, {}));
@@ -50,7 +50,7 @@ struct KnownOp {
 
   nb::object operator()(NamedArguments& arguments, Mode mode, nb::handle blanks = Py_None) const {
     Call call(op, arguments, blanks, mode);
-    return entry->function(call);
+    return entry(call);
   }
 };
 

@@ -74,38 +74,30 @@ Staged::Staged(const Array& host, Backend backend)
 }
 
 void Staged::upload() const {
-  if (host_is_dense()) return copy_in(host_.data);
-  std::vector<char> packed(device_.dense_bytes());
-  rearrange(packed.data(), device_, static_cast<const char*>(host_.data), host_);
-  copy_in(packed.data());
+  if (!memory_) return;
+  std::vector<char> packed(host_is_dense() ? 0 : device_.dense_bytes());
+  if (!packed.empty()) rearrange(packed.data(), device_, static_cast<const char*>(host_.data), host_);
+  const void* const from = packed.empty() ? host_.data : packed.data();
+  device_.device.backend == Backend::vulkan
+      ? vulkan::upload(vulkan_data(device_), from, device_.dense_bytes())
+      : copy_with_cuda(device_.data, from, device_.dense_bytes());
 }
 
 void Staged::download() const {
-  if (host_is_dense()) return copy_out(host_.data);
-  std::vector<char> packed(device_.dense_bytes());
-  copy_out(packed.data());
-  rearrange(static_cast<char*>(host_.data), host_, packed.data(), device_);
+  if (!memory_) return;
+  std::vector<char> packed(host_is_dense() ? 0 : device_.dense_bytes());
+  void* const to = packed.empty() ? host_.data : packed.data();
+  device_.device.backend == Backend::vulkan
+      ? vulkan::download(to, vulkan_data(device_), device_.dense_bytes())
+      : copy_with_cuda(to, device_.data, device_.dense_bytes());
+  if (!packed.empty()) rearrange(static_cast<char*>(host_.data), host_, packed.data(), device_);
 }
 
 bool Staged::host_is_dense() const {
   for (int d = 0; d < host_.rank; ++d) {
-    if (host_.shape[d] > 1 && host_.strides[d] != device_.strides[d]) return host_.count() == 0;
+    if (host_.shape[d] > 1 && host_.strides[d] != device_.strides[d]) return false;
   }
   return true;
-}
-
-void Staged::copy_in(const void* from) const {
-  if (!memory_) return;
-  if (device_.device.backend == Backend::vulkan)
-    return vulkan::upload(vulkan_data(device_), from, device_.dense_bytes());
-  copy_with_cuda(device_.data, from, device_.dense_bytes());
-}
-
-void Staged::copy_out(void* to) const {
-  if (!memory_) return;
-  if (device_.device.backend == Backend::vulkan)
-    return vulkan::download(to, vulkan_data(device_), device_.dense_bytes());
-  copy_with_cuda(to, device_.data, device_.dense_bytes());
 }
 
 }  // namespace softly::python

@@ -33,8 +33,6 @@ class Staged {
 
  private:
   [[nodiscard]] bool host_is_dense() const;
-  void copy_in(const void* from) const;
-  void copy_out(void* to) const;
 
   // The first two have extent 1 on each axis that only repeats the array. None keeps anything alive.
   Array host_;

@@ -18,8 +18,6 @@ _DEFAULTS: Call = {
     "bias_scale": 1.0,
     "where": None,
     "lengths": None,
-}
-_DEFAULTS |= {
     "causal": False,
     "window": None,
     "query_start": None,

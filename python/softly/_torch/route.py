@@ -188,12 +188,13 @@ def _save(ctx: Any, rules: Rules, call: Call, inputs: Sequence[str], results: Re
     saved = rules.saved(call, results)
     tensors = _core.tensors_of(saved)
     ctx.save_for_backward(*tensors.values())
-    names = tuple(tensors)
-    ctx.softly = rules, inputs, saved | dict.fromkeys(names), names
+    for name in tensors:
+        saved[name] = None
+    ctx.softly = rules, inputs, saved, tuple(tensors)
     if len(results) > 1 or not rules.differentiable:
         ctx.set_materialize_grads(False)
-        others = results[rules.differentiable_results :]
-        ctx.mark_non_differentiable(*[result for result in others if result is not None])
+        if others := [result for result in results[rules.differentiable_results :] if result is not None]:
+            ctx.mark_non_differentiable(*others)
 
 
 def _backward(ctx: Any, *upstreams: Any) -> Results:

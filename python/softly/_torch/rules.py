@@ -79,7 +79,7 @@ class Rules:
         return out.copy_(result)
 
     def saved(self, call: Call, results: Results) -> Call:
-        """What `gradients` needs."""
+        """What `gradients` needs, in a new dict."""
         return {}
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:

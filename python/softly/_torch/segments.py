@@ -30,7 +30,7 @@ class _Segment(GradientRules):
 
     def saved(self, call: Call, results: Results) -> Call:
         reads_result = call["upstream"] is None and call["operation"] != "logsumexp"
-        return {**call, "x": results[0]} if reads_result else call
+        return {**call, "x": results[0]} if reads_result else call.copy()
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
         if saved["upstream"] is not None:

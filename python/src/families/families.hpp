@@ -1,14 +1,22 @@
 // The ops of each family, which softly/_ops declares.
 #pragma once
 
+#include <map>
+
 #include "call.hpp"
 
 namespace softly::python {
 
-std::span<const Entry> softmax_entries();
-std::span<const Entry> loss_entries();
-std::span<const Entry> sampling_entries();
-std::span<const Entry> segment_entries();
+/// Takes a call of an op to the C interface.
+using Entry = nb::object (*)(Call& call);
+
+/// By the op's name.
+using Entries = std::map<std::string_view, Entry>;
+
+Entries softmax_entries();
+Entries loss_entries();
+Entries sampling_entries();
+Entries segment_entries();
 
 inline constexpr std::array kFamilies{softmax_entries, loss_entries, sampling_entries, segment_entries};
 

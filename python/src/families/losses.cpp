@@ -54,7 +54,9 @@ nb::object cross_entropy(Call& call) {
     options.divisor = &divisor;
   }
   options.axis = parse_integer("axis", call["axis"], "an integer");
-  options.reduction = parse_reduction(call["reduction"]);
+  options.reduction = parse_choice<softly_reduction>(
+      "reduction", call["reduction"], "'mean', 'sum' or 'none'",
+      {{"mean", SOFTLY_REDUCTION_MEAN}, {"sum", SOFTLY_REDUCTION_SUM}, {"none", SOFTLY_REDUCTION_NONE}});
   call.number("label_smoothing", options.label_smoothing);
   call.number("z_loss", options.z_loss);
   call.number("scale", options.scale);
@@ -120,13 +122,12 @@ nb::object rescale_gradient(Call& call) {
   return call.finish(softly_rescale_loss_gradient, kNoPlan, gradient, axis, &assumed, &actual);
 }
 
-constexpr std::array kEntries{
-    Entry{"cross_entropy", cross_entropy<false>}, Entry{"cross_entropy_gradient", cross_entropy<true>},
-    Entry{"token_stats", token_stats<false>},     Entry{"token_stats_gradient", token_stats<true>},
-    Entry{"merge_states", merge_states},          Entry{"rescale_gradient", rescale_gradient}};
-
 }  // namespace
 
-std::span<const Entry> loss_entries() { return kEntries; }
+Entries loss_entries() {
+  return {{"cross_entropy", cross_entropy<false>}, {"cross_entropy_gradient", cross_entropy<true>},
+          {"token_stats", token_stats<false>},     {"token_stats_gradient", token_stats<true>},
+          {"merge_states", merge_states},          {"rescale_gradient", rescale_gradient}};
+}
 
 }  // namespace softly::python

@@ -71,7 +71,10 @@ softly_logprobs check_details(Call& call, int64_t row_length) {
     fail(SOFTLY_BAD_VALUE, "top_n is ", top_n, "; for rows of ", row_length, " it must be from 0 to ", most);
   }
   parse_flag("probs", call["probs"]);
-  return parse_logprobs(call["logprobs"]);
+  return parse_choice<softly_logprobs>("logprobs", call["logprobs"], "'raw', 'tempered' or 'filtered'",
+                                       {{"raw", SOFTLY_LOGPROBS_RAW},
+                                        {"tempered", SOFTLY_LOGPROBS_TEMPERED},
+                                        {"filtered", SOFTLY_LOGPROBS_FILTERED}});
 }
 
 template <bool kDetailed>
@@ -100,10 +103,8 @@ nb::object sample(Call& call) {
   return call.finish(softly_sample_details, softly_explain_sample, logits, tokens, &details, &settings);
 }
 
-constexpr std::array kEntries{Entry{"sample", sample<false>}, Entry{"sample_details", sample<true>}};
-
 }  // namespace
 
-std::span<const Entry> sampling_entries() { return kEntries; }
+Entries sampling_entries() { return {{"sample", sample<false>}, {"sample_details", sample<true>}}; }
 
 }  // namespace softly::python

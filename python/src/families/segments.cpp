@@ -49,11 +49,10 @@ nb::object group_segments(Call& call) {
   return call.finish(softly_group_segments, softly_explain_group_segments, index, offsets, order);
 }
 
-constexpr std::array kEntries{Entry{"segment", segment}, Entry{"segment_by_index", segment},
-                              Entry{"group_segments", group_segments}};
-
 }  // namespace
 
-std::span<const Entry> segment_entries() { return kEntries; }
+Entries segment_entries() {
+  return {{"segment", segment}, {"segment_by_index", segment}, {"group_segments", group_segments}};
+}
 
 }  // namespace softly::python

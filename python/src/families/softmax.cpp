@@ -33,7 +33,10 @@ softly_options parse_options(Call& call, const Axes& axes) {
   softly_options options = defaults(softly_default_options);
   options.axes = axes.listed.data();
   options.axis_count = axes.count;
-  options.empty = parse_empty(call["empty"]);
+  if (!call["empty"].is_none()) {
+    options.empty = parse_choice<softly_empty>("empty", call["empty"], "'nan', 'zero' or None",
+                                               {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
+  }
   call.per_row("scale", options.scale);
   options.softcap = parse_softcap(call["softcap"]);
   options.bias = call.array("bias", Access::read_reals);
@@ -105,17 +108,17 @@ nb::object gradient(Call& call) {
   arrays.out_gradient = call.array("upstream", Access::read_reals);
   const Axes axes = parse_axes(call["axis"], call.input().rank);
   const softly_options options = parse_options(call, axes);
-  arrays.x_gradient = call.result("x_gradient");
-  arrays.bias_gradient = call.result("bias_gradient");
-  arrays.sink_gradient = call.result("sink_gradient");
+  const nb::handle x_dtype = call["x_dtype"];
+  const Dtype dtype = x_dtype.is_none() ? call.input().dtype : call.framework().parse_dtype(x_dtype).value();
+  arrays.x_gradient = call.result_like_input("x_gradient", dtype);
+  arrays.bias_gradient = call.result("bias_gradient", is_set(call, "wants_bias"));
+  arrays.sink_gradient = call.result("sink_gradient", is_set(call, "wants_sink"));
   return call.finish(kGradients[size_t(operation)],
                      std::bind_front(softly_explain_gradient, int32_t(operation)), &arrays, &options);
 }
 
-constexpr std::array kEntries{Entry{"softmax", softmax}, Entry{"softmax_gradient", gradient}};
-
 }  // namespace
 
-std::span<const Entry> softmax_entries() { return kEntries; }
+Entries softmax_entries() { return {{"softmax", softmax}, {"softmax_gradient", gradient}}; }
 
 }  // namespace softly::python

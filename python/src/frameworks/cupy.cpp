@@ -26,13 +26,9 @@ class Cupy final : public Framework {
     const nb::object memory = object.attr("data");
     array.data = address_in(memory.attr("ptr"));
     array.device = {Backend::cuda, nb::cast<int32_t>(memory.attr("device_id"))};
-    const nb::object shape = object.attr("shape");
     const nb::object strides = object.attr("strides");
-    array.set_rank(name, static_cast<int64_t>(nb::len(shape)));
-    for (int d = 0; d < array.rank; ++d) {
-      array.shape[d] = nb::cast<int64_t>(shape[d]);
-      array.strides[d] = nb::cast<int64_t>(strides[d]);
-    }
+    array.set_shape(name, object.attr("shape"));
+    for (int d = 0; d < array.rank; ++d) array.strides[d] = nb::cast<int64_t>(strides[d]);
     if (!array.divide_strides()) {
       fail(SOFTLY_BAD_VALUE, name, " has strides ", str_of(strides), "; they must be multiples of ",
            core::size_of(array.dtype), " bytes");

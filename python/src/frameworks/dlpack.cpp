@@ -57,6 +57,7 @@ Array to_array(const char* name, nb::handle object, const Tensor& tensor, Access
   if (tensor.strides) {
     std::copy_n(tensor.strides, array.rank, array.strides.begin());
   } else {
+    array.strides = {};
     array.strides = array.dense().strides;
   }
   return array;

@@ -64,6 +64,14 @@ const Framework* make_jax(nb::handle jax);
 /// An attribute name that is hashed once, for the paths where 50 ns count.
 nb::object interned(const char* name);
 
+/// `function(arguments...)` for the same paths, without nanobind's conversions and checks.
+nb::object quick_call(nb::handle function, const auto&... arguments) {
+  const std::array<PyObject*, sizeof...(arguments)> list{arguments.ptr()...};
+  PyObject* const result = PyObject_Vectorcall(function.ptr(), list.data(), list.size(), nullptr);
+  if (!result) nb::raise_python_error();
+  return nb::steal(result);
+}
+
 /// A module if the program has imported it, and None otherwise.
 nb::object imported(const char* name);
 

@@ -42,7 +42,7 @@ class Torch final : public Framework {
                                            nb::arg("device") = object.attr("device")),
                       access);
     }
-    if (!is_true(object.attr(is_neg_)())) return array;
+    if (!is_true(quick_call(is_neg_, object))) return array;
     if (access == Access::write) {
       fail(SOFTLY_BAD_VALUE, name, " is a negated view (is_neg); it must hold its values as they are");
     }
@@ -53,9 +53,7 @@ class Torch final : public Framework {
     Array array;
     array.object = nb::borrow(object);
     array.dtype = check_dtype(name, object, parse_dtype(object.attr("dtype")), access);
-    const nb::object shape = object.attr("shape");
-    array.set_rank(name, int64_t(nb::len(shape)));
-    for (int d = 0; d < array.rank; ++d) array.shape[d] = nb::cast<int64_t>(shape[d]);
+    array.set_shape(name, object.attr("shape"));
     array.strides = array.dense().strides;
     return array;
   }
@@ -68,7 +66,7 @@ class Torch final : public Framework {
     return describe("the result",
                     allocator.is_none()
                         ? like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = dtype)
-                        : allocator(shape, strides, dtype),
+                        : quick_call(allocator, shape, strides, dtype),
                     Access::write);
   }
 
@@ -104,16 +102,21 @@ class Torch final : public Framework {
   [[nodiscard]] nb::handle quick_allocator(const Array& like) const {
     if (!like.object.type().is(tensor_)) return Py_None;
     if (like.device.backend == Backend::cpu) return allocate_on_cpu_;
-    if (current_device_.is_none() || nb::cast<int32_t>(current_device_()) != like.device.ordinal)
-      return Py_None;
-    return allocate_on_cuda_;
+    return is_current(like.device) ? nb::handle(allocate_on_cuda_) : Py_None;
+  }
+
+  /// The GPUs are counted only once a tensor lies on one. After that their number never changes.
+  [[nodiscard]] bool is_current(Device gpu) const {
+    if (gpu_count_ == 0) gpu_count_ = nb::cast<int>(torch_.attr("cuda").attr("device_count")());
+    if (gpu_count_ == 1) return true;
+    return !current_device_.is_none() && nb::cast<int32_t>(quick_call(current_device_)) == gpu.ordinal;
   }
 
   /// A tensor keeps its shape when its storage shrinks, as FSDP's parameters do once they are freed.
   void check_storage(const char* name, const Array& array) const {
     if (array.count() == 0) return;
-    const auto first = nb::cast<int64_t>(array.object.attr(storage_offset_)());
-    const auto has = nb::cast<int64_t>(array.object.attr(untyped_storage_)().attr(nbytes_)());
+    const auto first = nb::cast<int64_t>(quick_call(storage_offset_, array.object));
+    const auto has = int64_t(nb::len(quick_call(untyped_storage_, array.object)));
     const int64_t needs = (first + array.reach() + 1) * core::size_of(array.dtype);
     if (has >= needs) return;
     fail(SOFTLY_BAD_VALUE, name, " has a storage of ", has,
@@ -145,14 +148,14 @@ class Torch final : public Framework {
   nb::object torch_, tensor_, increment_version_;
   const dlpack::ExchangeApi* exchange_;  // null before PyTorch 2.11
   std::array<NamedDtype, 7> dtypes_;
+  mutable int gpu_count_ = 0;  // the GIL guards it
   nb::object allocate_on_cpu_ = private_names().attr("EMPTY_ON_CPU");
   nb::object allocate_on_cuda_ = private_names().attr("EMPTY_ON_CUDA");
   nb::object current_device_ = private_names().attr("CURRENT_DEVICE");
   nb::object is_zero_ = private_names().attr("IS_ZERO_TENSOR");
-  nb::object storage_offset_ = interned("storage_offset");
-  nb::object untyped_storage_ = interned("untyped_storage");
-  nb::object nbytes_ = interned("nbytes");
-  nb::object is_neg_ = interned("is_neg");
+  nb::object storage_offset_ = tensor_.attr("storage_offset");
+  nb::object untyped_storage_ = tensor_.attr("untyped_storage");
+  nb::object is_neg_ = tensor_.attr("is_neg");
   nb::object new_empty_strided_ = interned("new_empty_strided");
 };
 

@@ -47,7 +47,7 @@ const Questions& questions() {
   return *kept;
 }
 
-bool yes(const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) == 1; }
+bool yes(const nb::object& answer) { return !answer.is(Py_False) && PyObject_IsTrue(answer.ptr()) == 1; }
 
 void for_each_tensor(const Questions& ask, const NamedArguments& arguments, auto visit) {
   for (const Named& argument : arguments.all()) {
@@ -58,14 +58,18 @@ void for_each_tensor(const Questions& ask, const NamedArguments& arguments, auto
 bool is_mode_intercepting(const Questions& ask) {
   if (!ask.can_ask) return true;
   for (const nb::handle interceptor : ask.interceptors) {
-    if (yes(interceptor())) return true;
+    if (yes(quick_call(interceptor))) return true;
   }
   return nb::cast<int>(ask.forward_ad.attr(ask.dual_level)) >= 0;
 }
 
-bool lacks_values(const Questions& ask, nb::handle tensor) {
-  return takes_over_dispatch(tensor, ask.tensor) || yes(tensor.attr(ask.is_meta)) ||
-         !yes(ask.has_storage(tensor));
+bool any_lacks_values(const Questions& ask, const NamedArguments& arguments) {
+  return std::ranges::any_of(arguments.all(), [&](const Named& argument) {
+    const nb::handle tensor = argument.value;
+    return ask.is_tensor(tensor) &&
+           (takes_over_dispatch(tensor, ask.tensor) || yes(tensor.attr(ask.is_meta)) ||
+            !yes(quick_call(ask.has_storage, tensor)));
+  });
 }
 
 }  // namespace
@@ -78,11 +82,7 @@ bool takes_over_dispatch(nb::handle tensor, nb::handle tensor_type) {
 }
 
 bool is_intercepted(const NamedArguments& arguments) {
-  const Questions& ask = questions();
-  bool found = is_mode_intercepting(ask);
-  for_each_tensor(ask, arguments,
-                  [&](auto /*name*/, nb::handle tensor) { found = found || lacks_values(ask, tensor); });
-  return found;
+  return is_mode_intercepting(questions()) || any_lacks_values(questions(), arguments);
 }
 
 nb::dict tensors_of(const NamedArguments& arguments) {
@@ -94,16 +94,17 @@ nb::dict tensors_of(const NamedArguments& arguments) {
 
 nb::object hand_to_torch(nb::handle op, NamedArguments& arguments, Origin origin, bool has_failed) {
   const Questions& ask = questions();
-  bool is_watched = has_failed || is_mode_intercepting(ask);
+  bool is_watched = has_failed;
   bool requires_grad = false;
   for_each_tensor(ask, arguments, [&](auto /*name*/, nb::handle tensor) {
     is_watched = is_watched || takes_over_dispatch(tensor, ask.tensor);
     requires_grad = requires_grad || yes(tensor.attr(ask.requires_grad));
   });
-  const bool is_recorded = requires_grad && yes(ask.is_grad_enabled());
-  const bool intercepted = (is_watched || is_recorded) && is_intercepted(arguments);
+  const bool is_recorded = requires_grad && yes(quick_call(ask.is_grad_enabled));
+  const bool intercepted =
+      is_mode_intercepting(ask) || ((is_watched || is_recorded) && any_lacks_values(ask, arguments));
   if (has_failed && !intercepted) return {};
-  if (origin == Origin::user && (intercepted || yes(ask.is_autocast_enabled())))
+  if (origin == Origin::user && (intercepted || yes(quick_call(ask.is_autocast_enabled))))
     return ask.enter(op, arguments.as_dict());
   if (intercepted) return ask.dispatch(op, arguments.as_dict(), tensors_of(arguments));
   return is_recorded ? ask.record(op, arguments.as_dict(), tensors_of(arguments)) : nb::object();
