@@ -12,6 +12,8 @@ namespace {
 
 using core::fail;
 
+bool skips_memory_checks = false;
+
 std::string info() {
   std::vector<DeviceFacts> devices;
   for (int device = 0; device < count_devices(); ++device) {
@@ -36,7 +38,7 @@ void check_target(const softly_target& target) {
 
 void check_memory(core::Arrays& arrays, const softly_target& target) {
   arrays.check_addresses();
-  if (callers_know_their_memory()) return;
+  if (skips_memory_checks) return;
   const Context context(target);
   for (const core::Layout& array : arrays.entries()) {
     if (array.count > 0) context.check_reachable(array.name, array.data);
@@ -46,5 +48,7 @@ void check_memory(core::Arrays& arrays, const softly_target& target) {
 }  // namespace
 
 const core::Backend kBackend{info, check_target, check_memory};
+
+void skip_memory_checks() { skips_memory_checks = true; }
 
 }  // namespace softly::cuda

@@ -11,7 +11,8 @@ namespace {
 
 using core::fail;
 
-bool skips_memory_checks = false;
+std::mutex limits_mutex;
+std::optional<Limits> pose;  // limits_mutex guards it
 
 /// A green context has only some of the device's multiprocessors, and may allow smaller clusters.
 Limits ask_limits(CUcontext context, cudaStream_t stream) {
@@ -34,33 +35,16 @@ Limits ask_limits(CUcontext context, cudaStream_t stream) {
 }
 
 /// The limits of each of the driver's contexts, asked for once.
-class KnownLimits {
- public:
-  Limits of(cudaStream_t stream) {
-    const ContextIdentity context = context_of(stream);
-    const std::scoped_lock lock(mutex_);
-    auto known = known_.find(context.id);
-    if (known == known_.end()) known = known_.emplace(context.id, ask_limits(context.handle, stream)).first;
-    const Limits real = known->second;
-    const Limits most = pose_.value_or(real);
-    return {std::min(real.architecture, most.architecture), std::min(real.shared_bytes, most.shared_bytes),
-            std::min(real.cluster_size, most.cluster_size)};
-  }
-
-  void pose(const std::optional<Limits>& limits) {
-    const std::scoped_lock lock(mutex_);
-    pose_ = limits;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<uint64_t, Limits> known_;
-  std::optional<Limits> pose_;
-};
-
-KnownLimits& known_limits() {
-  static KnownLimits known;
-  return known;
+Limits limits_of(cudaStream_t stream) {
+  static std::map<uint64_t, Limits> all;
+  const ContextIdentity context = context_of(stream);
+  const std::scoped_lock lock(limits_mutex);
+  auto known = all.find(context.id);
+  if (known == all.end()) known = all.emplace(context.id, ask_limits(context.handle, stream)).first;
+  const Limits real = known->second;
+  const Limits most = pose.value_or(real);
+  return {std::min(real.architecture, most.architecture), std::min(real.shared_bytes, most.shared_bytes),
+          std::min(real.cluster_size, most.cluster_size)};
 }
 
 }  // namespace
@@ -69,7 +53,7 @@ Context::Context(const softly_target& target)
     : target(target),
       device(target.device),
       stream(static_cast<cudaStream_t>(target.stream)),
-      limits(known_limits().of(stream)) {}
+      limits(limits_of(stream)) {}
 
 bool Context::capturing() const {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
@@ -92,10 +76,9 @@ void Context::check_reachable(const char* name, const void* data) const {
   }
 }
 
-void skip_memory_checks() { skips_memory_checks = true; }
-
-bool callers_know_their_memory() { return skips_memory_checks; }
-
-void pose_as(const std::optional<Limits>& limits) { known_limits().pose(limits); }
+void pose_as(const std::optional<Limits>& limits) {
+  const std::scoped_lock lock(limits_mutex);
+  pose = limits;
+}
 
 }  // namespace softly::cuda

@@ -22,7 +22,4 @@ class Context {
   Limits limits;
 };
 
-/// Whether skip_memory_checks() has been called.
-bool callers_know_their_memory();
-
 }  // namespace softly::cuda

@@ -24,7 +24,7 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
-int count_devices() {
+static int ask_device_count() {
   int count = 0;
   const cudaError_t result = cudaGetDeviceCount(&count);
   if (result == cudaSuccess) return count;
@@ -35,8 +35,13 @@ int count_devices() {
              driver == 0 ? "no NVIDIA driver was found" : cudaGetErrorString(result));
 }
 
+int count_devices() {
+  static const int count = ask_device_count();  // it never changes once it is known
+  return count;
+}
+
 void check_device(int device) {
-  static const int count = count_devices();  // it never changes once it is known
+  const int count = count_devices();
   if (device < -1 || device >= count) {
     core::fail(SOFTLY_BAD_VALUE, "device is ", device, "; it must be from 0 to ", count - 1,
                ", or -1 for the current one");
@@ -51,7 +56,7 @@ int current_device() {
 
 CurrentDevice::CurrentDevice(int device) {
   check_device(device);
-  ordinal_ = current_device();
+  ordinal_ = count_devices() == 1 ? 0 : current_device();
   if (device < 0 || device == ordinal_) return;
   ordinal_ = device;
   switched_.emplace(primary_context(device));
