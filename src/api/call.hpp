@@ -29,8 +29,8 @@ const auto* problem_in(const auto& problem) { return &problem; }
 
 /// It is empty if there is nothing to compute.
 template <class Problem>
-const std::optional<Problem>& problem_in(const std::optional<Problem>& problem) {
-  return problem;
+const Problem* problem_in(const std::optional<Problem>& problem) {
+  return problem ? &*problem : nullptr;
 }
 
 /// Calls `use(cell, problem, arrays, target)`, where `problem` is null if there is nothing to compute.
