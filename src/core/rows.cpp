@@ -91,7 +91,7 @@ Layout Rows::dropped() const {
   return result;
 }
 
-const Layout& Rows::check_same_shape(const Layout& array) const {
+Layout Rows::check_same_shape(const Layout& array) const {
   if (std::ranges::equal(x.shape(), array.shape())) return array;
   refuse_shape(array, "it must have ", x.name, "'s shape ", list_text(x.shape()));
 }

@@ -22,7 +22,7 @@ struct Rows {
   Axes axes;
 
   /// An element for each of x's.
-  [[nodiscard]] const Layout& check_same_shape(const Layout& array) const;
+  [[nodiscard]] Layout check_same_shape(const Layout& array) const;
 
   /// A value for each row.
   [[nodiscard]] Layout check_one_each(const Layout& array) const;

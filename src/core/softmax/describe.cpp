@@ -22,11 +22,11 @@ std::optional<RowProblem> describe(Operation operation, const softly_array* x, c
   const CheckedOptions checked(operation, options, rows, arrays);
   Layout& output = written;
   check_output_type(input, output);
-  if (operation == Operation::logsumexp) output = rows.check_one_each(output);
+  output = operation == Operation::logsumexp ? rows.check_one_each(output) : rows.check_same_shape(output);
 
   Operands operands = checked.operands();
   operands[kInput] = &input;
-  operands[kOutput] = operation == Operation::logsumexp ? &output : &rows.check_same_shape(output);
+  operands[kOutput] = &output;
   std::optional<RowProblem> pass;
   if (output.count > 0) arrange(pass.emplace(), checked.settings(), operands, rows.axes);
   return pass;
