@@ -12,7 +12,7 @@ using namespace core::loss;
 void launch_rows(LossLaunch& call) {
   const LossProblem& problem = call.loss.classes;
   const auto launch_shape = [&](const auto& shape) {
-    // The planner keeps the other strategies for softmax.
+    // The planner keeps the sums for softmax.
     if constexpr (requires { launch(shape, call); }) launch(shape, call);
   };
   const Phase first = problem.has(kFromState) ? Phase::finish

@@ -17,6 +17,7 @@ void launch(const RegisterRows& shape, const LossLaunch& call);
 void launch(const TiledRows& shape, const LossLaunch& call);
 void launch(const StagedRows& shape, const LossLaunch& call);
 void launch(const RegisterColumns& shape, const LossLaunch& call);
+void launch(const StagedColumns& shape, const LossLaunch& call);
 void launch_merges(LossLaunch& call);
 
 /// Sums over the batch: before the rows for the gradient's divisor, or after them for the total.

@@ -1,6 +1,7 @@
 // cross_entropy and token_stats, as an operation that the strategies can run.
 #pragma once
 
+#include "cuda/losses/column_passes.cuh"
 #include "cuda/losses/launch.hpp"
 #include "cuda/losses/part_passes.cuh"
 #include "cuda/losses/share_passes.cuh"
@@ -8,18 +9,20 @@
 
 namespace softly::cuda::losses {
 
-/// With `Stats` it is token_stats, which has lists of ids, a temperature for each row, and the entropy. Only
-/// the general reader has those lists, a scale that is negative or tiny, or class weights in the label
-/// smoothing.
+/// With `Stats` it is token_stats, which has lists of ids, a temperature for each row, and the entropy. The
+/// usual reader has what has_usual_options() in plan.cpp allows.
 template <class T, Reader R, bool Stats>
 struct Loss {
   using Element = T;
   using W = Work<T>;
   using State = LossState<W>;
-  using Row = PartPasses<SharePasses<Loss>>;
+  using Row = ColumnPasses<PartPasses<SharePasses<Loss>>>;
+  using Ending = ColumnEnding<W>;
   static constexpr bool kStats = Stats;
   static constexpr Reader kReader = R;
   static constexpr bool kInRegisters = false;
+  static constexpr bool kHasLayouts = R == Reader::usual && sizeof(W) == 4 && !Stats;
+  static constexpr bool kEndsCheaply = false;
   static constexpr int kStreams = 1;
   static constexpr int kArrays = 2;  // the softcap's slope takes the logits again
 
@@ -27,8 +30,9 @@ struct Loss {
   LossReduction<W> reduction;
   Shaping<W> shaping;
   int64_t padded_length;
+  int id_size;
   int64_t prefetching_rows = 0;  // the first so many rows prefetch a later one's target,
-  int64_t ids_ahead = 0;         // which lies so many 32-bit words after their own
+  int64_t ids_ahead = 0;         // which lies so many bytes after their own
   double factor;                 // scale / temperature / divisor, or 0 at temperature 0
   const double* found_factor;    // the same in device memory, if only the device knows the divisor; or null
   W* row_losses;  // scratch memory for the sum over the batch, where -0 marks an ignored row; or null
@@ -37,7 +41,6 @@ struct Loss {
   W z_loss;
   bool smooths;
   bool weighs;  // the smoothing has a weight for each class
-  bool pads;
   bool reduces;
   bool reads_logits;
   bool has_results;
@@ -49,6 +52,7 @@ struct Loss {
                   problem.length | 1),
         shaping(problem),
         padded_length(call.padded_length),
+        id_size(core::size_of(problem.array[kIds].dtype)),
         factor(problem.scale * tempering_slope(problem.temperature) /
                (problem.has_divisor ? problem.divisor : 1)),
         found_factor(call.loss.finds_divisor ? reinterpret_cast<const double*>(call.scratch) : nullptr),
@@ -60,7 +64,6 @@ struct Loss {
         z_loss(W(problem.z_loss)),
         smooths(problem.label_smoothing > 0),
         weighs(smooths && problem.weight.dtype != core::kAbsent),
-        pads(padded_length > problem.length),
         reduces(!problem.has(kGradient)),
         reads_logits(!reduces || !problem.has(kFromState)),
         has_results(row_losses || problem.has(kResult) || problem.has(kToState) || problem.has(kEntropy) ||
@@ -68,7 +71,7 @@ struct Loss {
     if ((problem.evenly_spaced >> kIds & 1) == 0) return;
     const int64_t ahead = tuning::kPrefetchBytes / ((problem.length | 1) * int64_t{sizeof(T)});
     prefetching_rows = problem.rows - ahead;
-    ids_ahead = ahead * problem.dims[1].stride[kIds] * (core::size_of(problem.array[kIds].dtype) / 4);
+    ids_ahead = ahead * problem.dims[1].stride[kIds] * id_size;
   }
 
   static SOFTLY_DEVICE W padding() { return -kInfinity<W>; }
@@ -84,31 +87,42 @@ struct Loss {
     body(T{});
   }
 
+  [[nodiscard]] SOFTLY_DEVICE bool reads_input() const { return R == Reader::usual || reads_logits; }
+
+  /// Where a row's number, or its list, starts in an array of such.
+  [[nodiscard]] SOFTLY_DEVICE IndexOf<Loss> list_offset(core::Operand operand, int64_t row) const {
+    if constexpr (R == Reader::usual) {
+      return problem.near_offset(operand, row);
+    } else {
+      return problem.row_offset(operand, row);
+    }
+  }
+
   /// A row's first id. Its logits wait for a target, so that of a later row is asked of the L2 cache
   /// meanwhile.
   [[nodiscard]] SOFTLY_DEVICE int64_t id_of(int64_t row) const {
-    const bool wide = problem.array[kIds].dtype == Dtype::i64;
-    const auto* const id =
-        static_cast<const int32_t*>(problem.array[kIds].data) + (problem.row_offset(kIds, row) << int{wide});
+    const char* const id =
+        static_cast<const char*>(problem.array[kIds].data) + int64_t{list_offset(kIds, row)} * id_size;
     if (!Stats && IndexOf<Loss>(row) < IndexOf<Loss>(prefetching_rows)) prefetch(id + ids_ahead);
-    return wide ? *reinterpret_cast<const int64_t*>(id) : *id;
+    return id_size == 8 ? *reinterpret_cast<const int64_t*>(id) : *reinterpret_cast<const int32_t*>(id);
   }
 
-  /// A whole warp calls it. Its lanes start all their loads before they wait for one.
-  [[nodiscard]] SOFTLY_DEVICE bool reads_all(int64_t first_row, int rows) const {
-    bool all = reads_logits;
-    if constexpr (!Stats) {
-      constexpr int kBatch = 4;
+  /// Some rows, less the ignored ones at either end. A whole warp calls it, and each half looks from one end.
+  [[nodiscard]] SOFTLY_DEVICE core::Span rows_to_read(int64_t first_row, int rows) const {
+    if (Stats || !reads_input()) return {0, reads_input() ? rows : 0};
+    constexpr int kHalf = kWarp / 2;
+    int before = rows;
+    int after = rows;
 #pragma unroll 1
-      for (int first = 0; first < rows; first += kBatch * kWarp) {
-        const auto ids = generate<kBatch>([&](int i) {
-          const int row = first + i * kWarp + ThisWarp::rank();
-          return row < rows ? id_of(first_row + row) : ~problem.ignore_index;
-        });
-        unrolled<kBatch>([&](int i) { all &= ids[i] != problem.ignore_index; });
-      }
+    for (int k = 0; k < rows && max(before, after) == rows; k += kHalf) {
+      const int place = k + ThisWarp::rank() % kHalf;
+      const int row = ThisWarp::rank() < kHalf ? place : rows - 1 - place;
+      const uint32_t counted =
+          __ballot_sync(kWholeWarp, place < rows && id_of(first_row + row) != problem.ignore_index);
+      if (counted << kHalf != 0) before = min(before, k + __ffs(int(counted)) - 1);
+      if (counted >> kHalf != 0) after = min(after, k + __ffs(int(counted >> kHalf)) - 1);
     }
-    return __all_sync(kWholeWarp, all);
+    return {before, max(before, rows - after)};
   }
 };
 

@@ -10,14 +10,37 @@ namespace softly::cuda::losses {
 /// `Base` has the row's Scores.
 template <class Base>
 class PartPasses : public Base {
+ protected:
+  using Base::op_;
+  using Base::reduction_;
   using typename Base::Op;
+
+  /// Whether u is anything but the logit.
+  [[nodiscard]] SOFTLY_DEVICE bool shapes() const {
+    return op_.shaping.caps() || (Op::kReader == Reader::general && op_.shaping.turns());
+  }
+
+  /// This lane's at each place in its packs, before the softcap.
+  template <class Packs>
+  [[nodiscard]] SOFTLY_DEVICE auto find_maxima(const Packs& part) const {
+    if (Op::kReader == Reader::general && op_.shaping.turns()) {
+      auto top = generate<kWidth>([](int) { return Op::padding(); });
+      part.each([&](const auto& packs) {
+        unrolled<kWidth>([&](int i) { top[i] = larger(top[i], op_.shaping.oriented(widen(packs[0])[i])); });
+      });
+      return top;
+    }
+    auto top = repeat<kWidth>(T(Op::padding()));
+    part.each([&](const auto& packs) { top = larger(top, packs[0]); });
+    return widen(top);
+  }
+
+ private:
   using T = typename Op::Element;
   using W = typename Op::W;
   using State = LossState<W>;
   using Staged = Part<T, 1>;
   static constexpr int kWidth = kPack<T>;
-  using Base::op_;
-  using Base::reduction_;
 
  public:
   using Base::Base;
@@ -25,7 +48,7 @@ class PartPasses : public Base {
   /// One pass finds the maximum, and one the sums.
   [[nodiscard]] SOFTLY_DEVICE Values<State, 1> reduce(const Staged& part, RowLanes<kWidth> lanes) const {
     if (this->greedy()) return {find_leader(part)};
-    const auto own_max = find_max(part);
+    const auto own_max = fold<1>(find_maxima(part), Larger{});
     const W max = op_.shaping.capped(lanes.max(own_max)[0]);
     const W origin = reduction_.origin(max);
 
@@ -35,7 +58,9 @@ class PartPasses : public Base {
     const auto add_up = [&](auto shapes, auto has_ties, auto add_further) {
       part.each_start([&](int j) {
         auto u = widen(part.template read<kWidth>(0, j, true));
-        if (shapes) op_.shaping.shape(u, max, [&](const auto& shaped, auto /*slope*/) { u = shaped; });
+        if (shapes)
+          op_.shaping.shape(
+              u, [&](int) { return max; }, [&](const auto& shaped, auto /*slope*/) { u = shaped; });
         unrolled<kWidth>([&](int i) {
           const W gap = reduction_.gap(u[i], origin);
           const W weight = reduction_.weight(gap, true);
@@ -106,32 +131,15 @@ class PartPasses : public Base {
     __syncwarp();  // an id's gradient must land after what another lane has written there
     this->each_position(team, [&](uint64_t position) {
       if (!holds(position)) return;
-      const W of_u = this->gradient_at_id(coefficients, this->shaped(logit(position), total), position);
       *range.at(int(position - part.position)) =
-          T(op_.shaping.caps() ? of_u * op_.shaping.softcap().slope(widen(logit(position)), false) : of_u);
+          T(this->logit_gradient_at_id(coefficients, total, logit(position), position));
     });
   }
 
  private:
-  [[nodiscard]] SOFTLY_DEVICE bool shapes() const { return op_.shaping.caps() || op_.shaping.turns(); }
-
   /// A pack needs several, and few calls need any.
   static __device__ __noinline__ W weight_at(const LossProblem& problem, int64_t position) {
     return W(problem.weight_of(problem.vocab_start + position));
-  }
-
-  /// This lane's, before the softcap.
-  [[nodiscard]] SOFTLY_DEVICE Values<W, 1> find_max(const Staged& part) const {
-    if (op_.shaping.turns()) {
-      W top = Op::padding();
-      part.each([&](const auto& packs) {
-        unrolled<kWidth>([&](int i) { top = larger(top, op_.shaping.oriented(widen(packs[0])[i])); });
-      });
-      return {top};
-    }
-    auto top = repeat<kWidth>(T(Op::padding()));
-    part.each([&](const auto& packs) { top = larger(top, packs[0]); });
-    return fold<1>(widen(top), Larger{});
   }
 
   /// Puts -inf in place of the elements that equal the maximum, and gives this lane's count of them. That
@@ -187,7 +195,8 @@ class PartPasses : public Base {
             gradients[i] = this->gradient(coefficients, tilts, u[i], weight(j + i)) * slope(i);
           });
         };
-        shapes ? op_.shaping.shape(streams[0], coefficients.state.max, differentiate)
+        shapes ? op_.shaping.shape(
+                     streams[0], [&](int) { return coefficients.state.max; }, differentiate)
                : differentiate(streams[0], [](int /*i*/) { return W{1}; });
         return gradients;
       });

@@ -21,9 +21,28 @@ int lanes_for(int64_t length, int most) {
   return int(std::bit_ceil(uint64_t(std::min<int64_t>(ceil_div<int64_t>(length, kLaneElements), most))));
 }
 
+/// The usual reader has a whole vocabulary with no padding and no states, one id a row, a positive scale, and
+/// no class weights in the label smoothing. Its upstream gradients have the working type, and 32 bits reach
+/// all that a row has one of.
+bool has_usual_options(const LossProblem& loss, int64_t padded_length, int work_size) {
+  const bool is_whole =
+      loss.vocab_start == 0 && loss.vocab_size == loss.length && padded_length == loss.length;
+  const bool weighs = loss.label_smoothing > 0 && loss.weight.dtype != core::kAbsent;
+  bool usual = is_whole && !loss.has(kFromState) && !loss.has(kToState) && loss.ids == 1 && !weighs &&
+               loss.scale >= 0x1p-60 && have_short_steps(loss);
+  for (core::Operand operand = kUpstream; usual && operand < kOperandCount; ++operand) {
+    if (!loss.has(operand)) continue;
+    int64_t reach = 0;
+    for (int d = 1; d < loss.rank; ++d)
+      reach += (loss.dims[d].extent - 1) * std::abs(loss.dims[d].stride[operand]);
+    usual = reach <= INT32_MAX && (operand >= kIds || core::size_of(loss.array[operand].dtype) == work_size);
+  }
+  return usual;
+}
+
 /// Plans the logits and their gradient as log_softmax's input and output, and so takes its order of
 /// additions.
-RowPlan plan_rows(const LossProblem& loss, const Limits& limits) {
+RowPlan plan_rows(const LossProblem& loss, int64_t padded_length, const Limits& limits) {
   core::RowProblem rows;
   rows.operation = loss.has(kGradient) ? Operation::log_softmax : Operation::logsumexp;
   static_cast<core::Extents&>(rows) = loss;
@@ -34,10 +53,12 @@ RowPlan plan_rows(const LossProblem& loss, const Limits& limits) {
   for (int d = 0; d < loss.rank; ++d)
     rows.dims[d] = {loss.dims[d].extent, {loss.dims[d].stride[kLogits], loss.dims[d].stride[kGradient]}};
 
-  const bool weighs = loss.label_smoothing > 0 && loss.weight.dtype != core::kAbsent;
-  const bool usual = !weighs && loss.scale >= 0x1p-60 && loss.ids == 1 && have_short_steps(loss);
-  RowPlan planned =
-      plan(rows, {Reader::per_row, usual, LossPlan::kStateFields * work_size(rows), true}, limits);
+  const Demands demands{.reader = Reader::per_row,
+                        .usual = has_usual_options(loss, padded_length, work_size(rows)),
+                        .stages_columns = true,
+                        .state_size = LossPlan::kStateFields * work_size(rows),
+                        .is_loss = true};
+  RowPlan planned = plan(rows, demands, limits);
   if (loss.has(kFromState)) {  // nothing is merged, so no cluster is needed
     planned.split |= planned.pieces > 1;
     planned.scratch_bytes = 0;
@@ -50,7 +71,7 @@ RowPlan plan_rows(const LossProblem& loss, const Limits& limits) {
 LossPlan plan_loss(const LossProblem& problem, const Limits& limits) {
   LossPlan plan{problem, {}, false, 0, 0, 0, 0};
   plan.classes.length = plan.classes.dims[0].extent = problem.classes;
-  plan.rows = plan_rows(plan.classes, limits);
+  plan.rows = plan_rows(plan.classes, problem.length, limits);
 
   const bool divisor_is_known = problem.has_divisor && problem.divisor_array.dtype == core::kAbsent;
   plan.finds_divisor = problem.reduction == Reduction::mean && problem.has(kGradient) && !divisor_is_known;

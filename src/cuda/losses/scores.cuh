@@ -34,6 +34,10 @@ class Scores {
   using State = LossState<W>;
   static constexpr bool kStats = Op::kStats;
   static constexpr bool kGeneral = Op::kReader == Reader::general;
+  using Id = IndexOf<Op>;
+
+ protected:
+  using Position = PositionOf<Op>;
 
  public:
   SOFTLY_DEVICE Scores(const Op& op, int64_t index)
@@ -41,7 +45,7 @@ class Scores {
         problem_(op.problem),
         index_(index),
         reduction_(op.reduction),
-        only_id_(ids() == 1 ? op.id_of(index) : 0),
+        given_id_(ids() == 1 ? op.id_of(index) : 0),
         chain_(W(op.factor)) {
     if constexpr (kStats) {
       if (!problem_.has(kTemperature)) return;
@@ -54,7 +58,7 @@ class Scores {
 
   /// The logits are not read if the target is ignore_index, or if a given state has all that is asked.
   [[nodiscard]] SOFTLY_DEVICE bool skipped() const {
-    return (!kStats && only_id_ == problem_.ignore_index) || !op_.reads_logits;
+    return (!kStats && given_id_ == problem_.ignore_index) || !op_.reads_input();
   }
 
   [[nodiscard]] SOFTLY_DEVICE core::Span span() const { return {0, skipped() ? 0 : problem_.length}; }
@@ -65,10 +69,16 @@ class Scores {
   /// Reads the ids and the upstream gradients, which the results need besides the state. A whole team calls
   /// it.
   SOFTLY_DEVICE void prepare(Team team) {
-    each_id(team, [&](int64_t item, int64_t id) {
-      if (id == problem_.ignore_index) return;
+    only_id_ = Id(given_id_);
+    if constexpr (!kGeneral) {
+      if (uint64_t(given_id_) >= uint32_t(problem_.length)) only_id_ = kNoClass;
+      only_id_ =
+          opaque(given_id_ == problem_.ignore_index ? -1 : only_id_);  // or each use would work it out anew
+    }
+    each_id(team, [&](int64_t item, Id id) {
+      if (is_ignored(id)) return;
       counted_ += 1;
-      held_ += position_of(id) < uint64_t(problem_.length) ? 1 : 0;
+      held_ += in_row(position_of(id)) ? 1 : 0;
       if (kStats && !op_.reduces) upstream_ += share_of(item);
     });
     if (ids() > 1) {
@@ -76,16 +86,17 @@ class Scores {
       held_ = team.reduce(held_, Plus{});
       upstream_ = team.reduce(upstream_, Plus{});
     }
-    if (problem_.has(kFromState)) held_ = StoredState<W>(problem_, kFromState, index_)[kStateHeld];
+    if (stored()) held_ = StoredState<W>(problem_, kFromState, index_)[kStateHeld];
     if constexpr (kStats) {
-      of_entropy_ = W(core::row_real(problem_, kEntropyUpstream, index_, 0));
-      of_logsumexp_ = W(core::row_real(problem_, kLogsumexpUpstream, index_, 0));
+      if (op_.reduces) return;
+      of_entropy_ = W(read(kEntropyUpstream, 0, 0));
+      of_logsumexp_ = W(read(kLogsumexpUpstream, 0, 0));
     } else {
-      if (problem_.weight.dtype != core::kAbsent && uint64_t(only_id_) < uint64_t(problem_.vocab_size))
+      if (problem_.weight.dtype != core::kAbsent && Position(only_id_) < Position(problem_.vocab_size))
         target_weight_ = W(problem_.weight_of(only_id_));
       if (!op_.reduces)
-        chain_ = W(core::row_real(problem_, kUpstream, index_, problem_.upstream) *
-                   (op_.found_factor ? *op_.found_factor : op_.factor));
+        chain_ =
+            W(read(kUpstream, 0, problem_.upstream) * (op_.found_factor ? *op_.found_factor : op_.factor));
     }
   }
 
@@ -94,7 +105,7 @@ class Scores {
   }
 
   [[nodiscard]] SOFTLY_DEVICE State earlier_state(const Pieces& pieces) const {
-    return problem_.has(kFromState) ? given_state() : merged_state<State>(pieces, index_);
+    return stored() ? given_state() : merged_state<State>(pieces, index_);
   }
 
   template <class Count, class StateAt>
@@ -112,6 +123,10 @@ class Scores {
   [[nodiscard]] SOFTLY_DEVICE int64_t ids() const { return kStats && kGeneral ? problem_.ids : 1; }
   [[nodiscard]] SOFTLY_DEVICE bool smooths() const { return !kStats && op_.smooths; }
 
+  /// Whether the caller gives the row's state, and whether it wants it.
+  [[nodiscard]] SOFTLY_DEVICE bool stored() const { return kGeneral && problem_.has(kFromState); }
+  [[nodiscard]] SOFTLY_DEVICE bool stores() const { return kGeneral && problem_.has(kToState); }
+
   /// Whether label smoothing gives each class a weight of its own.
   [[nodiscard]] SOFTLY_DEVICE bool weighs() const { return !kStats && kGeneral && op_.weighs; }
   [[nodiscard]] SOFTLY_DEVICE W class_weight(int64_t position) const {
@@ -121,8 +136,9 @@ class Scores {
   /// After prepare(), makes the state NaN if the temperature is bad, an id is no class, or a greedy row has
   /// no leader.
   [[nodiscard]] SOFTLY_DEVICE State checked(State total) const {
-    const bool has_all = problem_.has(kFromState) || problem_.classes == problem_.vocab_size;
-    const bool lacks = held_ != counted_ || (greedy() && !total.leader().valid());
+    const bool has_all = !kGeneral || stored() || problem_.classes == problem_.vocab_size;
+    const bool lacks =
+        (kGeneral ? held_ != counted_ : only_id_ == kNoClass) || (greedy() && !total.leader().valid());
     if ((kStats && isnan(chain_)) || (has_all && lacks)) total.softmax.rest = kNan<W>;
     return total;
   }
@@ -133,18 +149,17 @@ class Scores {
   SOFTLY_DEVICE void write_results(Team team, const State& total, bool leads, Holds holds,
                                    Shaped shaped) const {
     if (!op_.has_results) return;
-    const bool stored = problem_.has(kFromState);
     const auto ending = reduction_.ending(total.softmax, true, kNan<W>);
     const W zero_or_nan = total.softmax.rest;  // for a greedy row
     each_id(
         team,
-        [&](int64_t item, int64_t id) {
-          const bool ignored = id == problem_.ignore_index;
-          const bool fetched = !ignored && !stored && position_of(id) < uint64_t(problem_.length);
+        [&](int64_t item, Id id) {
+          const bool ignored = is_ignored(id);
+          const bool fetched = !ignored && !stored() && in_row(position_of(id));
           if (fetched ? !holds(position_of(id)) : !leads) return;
           W u = fetched ? shaped(position_of(id)) : -kInfinity<W>;
-          if (stored) u = StoredState<W>(problem_, kFromState, index_)[kStatePicked + item];
-          if (problem_.has(kToState)) StoredState<W>(problem_, kToState, index_)[kStatePicked + item] = u;
+          if (stored()) u = StoredState<W>(problem_, kFromState, index_)[kStatePicked + item];
+          if (stores()) StoredState<W>(problem_, kToState, index_)[kStatePicked + item] = u;
           const W logprob =
               greedy() ? total.leader().logprob(id) + zero_or_nan : reduction_.result({u}, true, ending);
           const W result = ignored ? 0 : kStats ? logprob : loss_of(total, logprob, ending.factor);
@@ -153,7 +168,7 @@ class Scores {
         },
         true);
     if (!leads || team.rank() != 0) return;
-    if (problem_.has(kToState)) {
+    if (stores()) {
       // What an ignored row has summed may be anything.
       StoredState<W>(problem_, kToState, index_)
           .write(skipped() ? Op::no_state() : total, reduction_.scale(), held_, greedy());
@@ -166,8 +181,15 @@ class Scores {
   /// The same for the whole row, with the logits from global memory.
   SOFTLY_DEVICE void write_all_results(Team team, const State& total) const {
     write_results(
-        team, total, true, [](uint64_t) { return true; },
+        team, total, true, [](Position) { return true; },
         [&](int64_t position) { return shaped(*element<const T>(kLogits, position), total); });
+  }
+
+  /// The same for cross_entropy, in a thread that is alone in its team. One that `holds` the target has its
+  /// `logit`.
+  SOFTLY_DEVICE void write_loss(const State& total, bool leads, bool holds, T logit) const {
+    const W u = shaped(logit, total);
+    write_results(Team{1}, total, leads, [&](Position) { return holds; }, [&](Position) { return u; });
   }
 
   [[nodiscard]] SOFTLY_DEVICE W shaped(T x, const State& total) const {
@@ -178,7 +200,7 @@ class Scores {
   /// Whether a row with this checked state can have a gradient other than 0.
   [[nodiscard]] SOFTLY_DEVICE bool live(const State& total) const {
     if (greedy() && !isnan(total.softmax.rest)) return false;
-    return counted_ > 0 || of_entropy_ != 0 || of_logsumexp_ != 0;
+    return (kGeneral ? counted_ > 0 : !is_ignored(only_id_)) || of_entropy_ != 0 || of_logsumexp_ != 0;
   }
 
   [[nodiscard]] SOFTLY_DEVICE Coefficients<W> coefficients(const State& total) const {
@@ -217,18 +239,18 @@ class Scores {
   SOFTLY_DEVICE void each_position(Team team, Body body) const {
     each_id(
         team,
-        [&](int64_t /*item*/, int64_t id) {
-          if (id != problem_.ignore_index) body(position_of(id));
+        [&](int64_t /*item*/, Id id) {
+          if (!is_ignored(id)) body(position_of(id));
         },
         true);
   }
 
   /// The gradient of u at a class that some ids name.
-  [[nodiscard]] SOFTLY_DEVICE W gradient_at_id(const Coefficients<W>& row, W u, int64_t position) const {
+  [[nodiscard]] SOFTLY_DEVICE W gradient_at_id(const Coefficients<W>& row, W u, Position position) const {
     W own = kStats ? 0 : row.of_logprobs;
     if (kStats) {
-      each_id(Team{1}, [&](int64_t item, int64_t id) {
-        if (id != problem_.ignore_index && position_of(id) == uint64_t(position)) own += share_of(item);
+      each_id(Team{1}, [&](int64_t item, Id id) {
+        if (!is_ignored(id) && position_of(id) == position) own += share_of(item);
       });
     }
     // If all the ids are this class, its gradient has the factor 1 - p, which would cancel near p = 1. So
@@ -242,6 +264,13 @@ class Scores {
     return fma(weight, level, own) - row.smoothing * target_weight_;
   }
 
+  /// The gradient of the logit there.
+  [[nodiscard]] SOFTLY_DEVICE W logit_gradient_at_id(const Coefficients<W>& row, const State& total, T logit,
+                                                     Position position) const {
+    const W of_u = gradient_at_id(row, shaped(logit, total), position);
+    return op_.shaping.caps() ? of_u * op_.shaping.softcap().slope(widen(logit), false) : of_u;
+  }
+
   template <class E>
   [[nodiscard]] SOFTLY_DEVICE E* element(core::Operand operand, int64_t position) const {
     return static_cast<E*>(problem_.array[operand].data) + problem_.row_offset(operand, index_) +
@@ -250,26 +279,47 @@ class Scores {
 
   /// Writes 0 to the gradient past the last class, as thread `rank` of `threads`.
   SOFTLY_DEVICE void clear_padding(int64_t rank, int64_t threads) const {
+    if constexpr (kGeneral) {
 #pragma unroll 1
-    for (int64_t j = problem_.length + rank; j < op_.padded_length; j += threads)
-      *element<T>(kGradient, j) = T(W{0});
+      for (int64_t j = problem_.length + rank; j < op_.padded_length; j += threads)
+        *element<T>(kGradient, j) = T(W{0});
+    }
   }
 
   /// An id's position in the row. It lies beyond the row for a class of another shard, or for no class.
-  [[nodiscard]] SOFTLY_DEVICE uint64_t position_of(int64_t id) const {
-    return uint64_t(id) - uint64_t(problem_.vocab_start);
+  [[nodiscard]] SOFTLY_DEVICE Position position_of(Id id) const {
+    return Position(id) - Position(kGeneral ? problem_.vocab_start : 0);
   }
+
+  /// That of cross_entropy's target.
+  [[nodiscard]] SOFTLY_DEVICE Position target() const { return position_of(only_id_); }
 
   const Op& op_;
   const Indexed<LossProblem, !kGeneral>& problem_;
   int64_t index_;
   /// Only token_stats has a scale for each row.
   std::conditional_t<kStats, LossReduction<W>, const LossReduction<W>&> reduction_;
-  int64_t only_id_;
 
  private:
+  static constexpr int kNoClass = INT_MAX;
+
+  [[nodiscard]] SOFTLY_DEVICE bool is_ignored(Id id) const {
+    return kGeneral ? id == problem_.ignore_index : id < 0;
+  }
+  [[nodiscard]] SOFTLY_DEVICE bool in_row(Position position) const {
+    return kGeneral ? position < Position(problem_.length) : position < kNoClass;
+  }
+
   [[nodiscard]] SOFTLY_DEVICE int64_t offset_of(core::Operand operand, int64_t item) const {
-    return problem_.row_offset(operand, index_) + item * problem_.step[operand];
+    return op_.list_offset(operand, index_) + item * problem_.step[operand];
+  }
+
+  /// An item of the row's list of upstream gradients, or `absent`.
+  [[nodiscard]] SOFTLY_DEVICE double read(core::Operand operand, int64_t item, double absent) const {
+    if (!problem_.has(operand)) return absent;
+    const core::Array& array = problem_.array[operand];
+    const int64_t offset = offset_of(operand, item);
+    return kGeneral ? core::read_real(array, offset) : static_cast<const W*>(array.data)[offset];
   }
 
   /// Deals the ids to a team's lanes: calls `body(item, id)`. A lone id goes to every lane, unless it is
@@ -280,7 +330,7 @@ class Scores {
       const bool only = ids() == 1;
 #pragma unroll 1
       for (int64_t item = only && !once ? 0 : team.rank(); item < ids(); item += team.size)
-        body(item, only ? only_id_ : core::read_count(problem_.array[kIds], offset_of(kIds, item)));
+        body(item, only ? given_id_ : core::read_count(problem_.array[kIds], offset_of(kIds, item)));
     } else if (!once || team.rank() == 0) {
       body(0, only_id_);
     }
@@ -288,9 +338,7 @@ class Scores {
 
   /// The upstream gradient of a token's log-probability, times the chain rule's factor.
   [[nodiscard]] SOFTLY_DEVICE W share_of(int64_t item) const {
-    return problem_.has(kUpstream)
-               ? W(core::read_real(problem_.array[kUpstream], offset_of(kUpstream, item))) * chain_
-               : 0;
+    return problem_.has(kUpstream) ? W(read(kUpstream, item, 0)) * chain_ : 0;
   }
 
   SOFTLY_DEVICE void write_result(core::Operand operand, int64_t item, W value) const {
@@ -315,6 +363,10 @@ class Scores {
     const W logsumexp = reduction_.logsumexp(total.softmax, -top_logprob);
     return fma(logsumexp * op_.z_loss, logsumexp, loss);
   }
+
+  int64_t given_id_;  // if the row has just one
+  /// The same after prepare(). The usual reader has it in 32 bits: a class, kNoClass, or -1 for ignore_index.
+  Id only_id_ = 0;
 
   /// The chain rule's factor from the results to the logits. It is NaN for a bad temperature, and 0 if
   /// greedy.

@@ -29,17 +29,17 @@ class Shaping {
   [[nodiscard]] SOFTLY_DEVICE const Softcap<W>& softcap() const { return softcap_; }
 
   /// Calls `body(u, slope)` with both steps' results for some logits, where the row's maximum was found
-  /// between the two. `most` is its u, which no other may pass by its rounding. `slope(i)` is the softcap's
-  /// at one of them.
-  template <int N, class Body>
-  SOFTLY_DEVICE void shape(Values<W, N> x, W most, Body body) const {
+  /// between the two. `most(i)` is its u, which no other may pass by its rounding. `slope(i)` is the
+  /// softcap's at one of them.
+  template <int N, class Most, class Body>
+  SOFTLY_DEVICE void shape(Values<W, N> x, Most most, Body body) const {
     if (turns()) unrolled<N>([&](int i) { x[i] = oriented(x[i]); });
     if (!caps_) return body(x, [](int /*i*/) { return W{1}; });
     softcap_.with_range([&](auto visit) { unrolled<N>([&](int i) { visit(x[i]); }); },
                         [&](auto near) {
                           const auto u = generate<N>([&](int i) {
                             const W capped = softcap_.logit(x[i], near);
-                            return near ? fmin(capped, most) : capped > most ? most : capped;
+                            return near ? fmin(capped, most(i)) : capped > most(i) ? most(i) : capped;
                           });
                           body(u, [&](int i) { return softcap_.slope(x[i], near); });
                         });

@@ -18,6 +18,7 @@ class SharePasses : public Scores<Loss> {
   using Base::op_;
   using Base::problem_;
   using Base::reduction_;
+  using typename Base::Position;
 
  public:
   using Base::Base;
@@ -34,18 +35,16 @@ class SharePasses : public Scores<Loss> {
     // The softcap takes long over -inf, so there the padding comes after it.
     const auto x =
         share.template fetch<T>(kLogits, wanted(share), shaping.caps() ? T(W{0}) : T(Loss::padding()));
-    this->prepare(Team{1});
-    if constexpr (!Loss::kStats) {
-      has_target_ = !this->skipped() && share.slot_at(target()) != 0;
-      if (has_target_)
-        target_logit_ = share.template element<const T>(kLogits, typename Share::Index(target()));
-    }
+    if (!Share::kStaged) find_target(share);
     Logits<Share> held{share.registers(), share};
     held.each([&](int i) { held.values[0][i] = x[i]; });
     if (Loss::kReader == Reader::general && shaping.turns())
       held.each([&](int i) { held.values[0][i] = shaping.oriented(held.values[0][i]); });
-    if (shaping.caps()) shaping.softcap().apply(held);
-    if (shaping.caps() || !Share::kFills) held.template fill<Share::kFilled>(~share.slots, Loss::padding());
+    if (shaping.caps()) {
+      shaping.softcap().apply(held);
+      if (Share::kFills) held.template fill<Share::kFilled>(~share.slots, Loss::padding());
+    }
+    if (!Share::kFills) held.template fill<Share::kFilled>(~share.slots, Loss::padding());
     return held;
   }
 
@@ -79,12 +78,13 @@ class SharePasses : public Scores<Loss> {
         if (this->greedy()) state = leader;
       }
     }
-    return problem_.has(kFromState) ? this->given_state() : state;
+    return this->stored() ? this->given_state() : state;
   }
 
   template <class Share, class Held, class Form>
   SOFTLY_DEVICE void conclude(const Share& share, Held& held, Form /*logarithmic*/, const State& unchecked,
                               const State* /*own*/) {
+    if (Share::kStaged) find_target(share);  // its id has had the time to arrive
     const State total = this->checked(unchecked);
     if constexpr (Loss::kStats) {
       conclude_stats(share, held, total);
@@ -92,10 +92,8 @@ class SharePasses : public Scores<Loss> {
       conclude_loss(share, held, total);
     }
     if (op_.reduces) return;
-    if (op_.shaping.caps()) {
+    if (op_.shaping.caps())
       op_.shaping.softcap().apply_slopes(held, share.fetch(kLogits, wanted(share), T(W{0})));
-      if (!Loss::kStats) target_gradient_ *= op_.shaping.softcap().slope(widen(target_logit_), false);
-    }
     if (!this->live(total)) held.fill(~SlotSet{0}, 0);
   }
 
@@ -103,12 +101,22 @@ class SharePasses : public Scores<Loss> {
   SOFTLY_DEVICE void put(const Share& share, const Held& held) const {
     share.template put<T>(held);
     if (has_target_)
-      share.template element<T>(kGradient, typename Share::Index(target())) = T(target_gradient_);
-    if (op_.pads && share.leads) this->clear_padding(share.team.rank(), share.team.size);
+      share.template element<T>(kGradient, typename Share::Index(this->target())) = T(target_gradient_);
+    if (share.leads) this->clear_padding(share.team.rank(), share.team.size);
   }
 
  private:
-  [[nodiscard]] SOFTLY_DEVICE uint64_t target() const { return this->position_of(this->only_id_); }
+  template <class Share>
+  SOFTLY_DEVICE void find_target(const Share& share) {
+    this->prepare(Team{1});
+    if constexpr (!Loss::kStats) {
+      // The usual reader's ignored target has no position.
+      has_target_ =
+          (Loss::kReader == Reader::usual || !this->skipped()) && share.slot_at(this->target()) != 0;
+      if (has_target_)
+        target_logit_ = share.template element<const T>(kLogits, typename Share::Index(this->target()));
+    }
+  }
 
   /// Whether single elements are read is settled elsewhere: a tile is loaded before, and columns lie among
   /// others.
@@ -119,14 +127,11 @@ class SharePasses : public Scores<Loss> {
 
   template <class Share, class Held>
   SOFTLY_DEVICE void conclude_loss(const Share& share, Held& held, const State& total) {
-    const W target_u = this->shaped(target_logit_, total);
-    this->write_results(
-        Team{1}, total, share.owner(), [&](uint64_t) { return has_target_; },
-        [&](uint64_t) { return target_u; });
+    this->write_loss(total, share.owner(), has_target_, target_logit_);
     if (op_.reduces) return;
 
     const auto coefficients = this->coefficients(total);
-    target_gradient_ = this->gradient_at_id(coefficients, target_u, target());
+    target_gradient_ = this->logit_gradient_at_id(coefficients, total, target_logit_, this->target());
     // The weights count from the share's own maximum, and are prescaled. The level undoes that, unless it
     // would underflow.
     W level = coefficients.level * reduction_.weight(reduction_.gap(own_max_, coefficients.origin), false);
@@ -147,14 +152,14 @@ class SharePasses : public Scores<Loss> {
   template <class Share, class Held>
   SOFTLY_DEVICE void conclude_stats(const Share& share, Held& held, const State& total) const {
     this->write_results(
-        Team{1}, total, share.owner(), [&](uint64_t position) { return share.slot_at(position) != 0; },
-        [&](uint64_t position) { return held.pick(share.slot_at(position)); });
+        Team{1}, total, share.owner(), [&](Position position) { return share.slot_at(position) != 0; },
+        [&](Position position) { return held.pick(share.slot_at(position)); });
     if (op_.reduces) return;
 
     auto coefficients = this->coefficients(total);
     coefficients.origin = opaque(coefficients.origin);
     SlotSet named = 0;
-    this->each_position(Team{1}, [&](uint64_t position) { named |= share.slot_at(position); });
+    this->each_position(Team{1}, [&](Position position) { named |= share.slot_at(position); });
     named = opaque(named);
     auto& u = held.values[0];
     held.each([&](int i) {

@@ -5,15 +5,7 @@
 namespace softly::cuda {
 
 void launch(const TiledRows& shape, const LossLaunch& call) {
-  losses::with_loss(call, [&](const auto& op) {
-    using Op = std::decay_t<decltype(op)>;
-    // token_stats seldom has short rows.
-    if constexpr (Op::kStats) {
-      launch<Op, false>(op, shape, call);
-    } else {
-      launch(op, shape, call);
-    }
-  });
+  losses::with_loss(call, [&](const auto& op) { launch(op, shape, call); });
 }
 
 }  // namespace softly::cuda

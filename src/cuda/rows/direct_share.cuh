@@ -39,6 +39,17 @@ SOFTLY_DEVICE uint32_t gather_flags(uint32_t bytes) {
   return ((((bytes & kLow) + kLow) | bytes) & ~kLow) * 0x00204081;
 }
 
+/// An element as an E. Only a bias may have another type than is asked for, which is then the working type W.
+template <class E, class W>
+SOFTLY_DEVICE E read_as(const core::Array& array, int64_t offset) {
+  if constexpr (std::is_same_v<E, W>) {
+    const double value = core::read_real(array, offset);
+    return isfinite(value) ? saturate<E>(value) : E(value);
+  } else {
+    return static_cast<const E*>(array.data)[offset];
+  }
+}
+
 /// Packs are adjacent and aligned. Single elements have any stride, and with the general reader may be
 /// `scattered`.
 template <class Op, class Base>
@@ -49,6 +60,7 @@ struct DirectShare : Base {
 
   static constexpr bool kFills = true;
   static constexpr int kFilled = 0;
+  static constexpr bool kStaged = false;
 
   /// The streams pass once. With these options they would push a broadcast bias or `where` out of the L2
   /// cache.
@@ -73,7 +85,9 @@ struct DirectShare : Base {
       Result gathered;
       each_scattered(operand, [&](int slot, int64_t offset) {
         gathered.units[slot] =
-            has(wanted, slot) ? repeat<Result::kStored>(read<E>(problem.array[operand], offset)) : filled;
+            has(wanted, slot)
+                ? repeat<Result::kStored>(read_as<E, typename Op::W>(problem.array[operand], offset))
+                : filled;
       });
       return gathered;
     }
@@ -100,7 +114,8 @@ struct DirectShare : Base {
     SlotSet flags = 0;
     if (scattered) {
       each_scattered(operand, [&](int slot, int64_t offset) {
-        if (has(wanted, slot) && read<uint8_t>(problem.array[operand], offset) != 0) flags |= 1U << slot;
+        if (has(wanted, slot) && read_as<uint8_t, typename Op::W>(problem.array[operand], offset) != 0)
+          flags |= 1U << slot;
       });
       return flags;
     }
@@ -138,6 +153,9 @@ struct DirectShare : Base {
           static_cast<Out*>(problem.array[core::kOutput].data)[offset] = Out(results[slot]);
       });
     }
+    if constexpr (kWidth > kPack<Out>) {
+      if (this->team.size > 1) return put_in_pairs<Out>(held);
+    }
     each_address<Out, kWidth>(core::kOutput, this->slots, [&](int slot, Out* address, bool is_wanted) {
       const auto pack = narrow<Out>(generate<kWidth>([&](int i) { return held.values[0][slot + i]; }));
       if (is_wanted) kStreamed ? store_once(address, pack) : store(address, pack);
@@ -156,6 +174,27 @@ struct DirectShare : Base {
   }
 
  private:
+  /// A pack of wider results takes two stores, which would each fill half a sector. So two adjacent lanes
+  /// trade halves, and then write first the one's pack and then the other's.
+  template <class Out, class Held>
+  SOFTLY_DEVICE void put_in_pairs(const Held& held) const {
+    constexpr int kHalf = kPack<Out>;
+    const bool odd = threadIdx.x % 2 != 0;
+    const SlotSet others = __shfl_xor_sync(kWholeWarp, this->slots, 1);
+    each_address<Out, kWidth>(core::kOutput, this->slots, [&](int slot, Out* address, bool is_wanted) {
+      const auto own = [&](bool upper, int i) {
+        return upper ? held.values[0][slot + kHalf + i] : held.values[0][slot + i];
+      };
+      const auto traded =
+          generate<kHalf>([&](int i) { return __shfl_xor_sync(kWholeWarp, own(!odd, i), 1); });
+      Out* const first = address - (odd ? kHalf : 0);
+      if (odd ? has(others, slot) : is_wanted)
+        store(first, gather<kHalf>([&](int i) { return odd ? traded[i] : own(false, i); }));
+      if (odd ? is_wanted : has(others, slot))
+        store(first + kWidth, gather<kHalf>([&](int i) { return odd ? own(true, i) : traded[i]; }));
+    });
+  }
+
   /// Calls `body(slot, address, whether it is wanted)` for each `Unit` slots.
   template <class E, int Unit, class Body>
   SOFTLY_DEVICE void each_address(Operand operand, SlotSet wanted, Body body) const {
@@ -196,17 +235,6 @@ struct DirectShare : Base {
 #pragma unroll 1
     for (int slot = 0; slot < kSlots; ++slot)
       body(slot, start + problem.element_offset(operand, this->position(slot)));
-  }
-
-  /// Only a bias may have another type than is asked for, which is then the working type.
-  template <class E>
-  static SOFTLY_DEVICE E read(const core::Array& array, int64_t offset) {
-    if constexpr (std::is_same_v<E, typename Op::W>) {
-      const double value = core::read_real(array, offset);
-      return isfinite(value) ? saturate<E>(value) : E(value);
-    } else {
-      return static_cast<const E*>(array.data)[offset];
-    }
   }
 };
 

@@ -62,11 +62,13 @@ std::string layout_of(const RegisterColumns& shape, const RowPlan& plan) {
               " threads across and ", shape.down.value, " down,");
 }
 
+const char* name_of(PackLayout layout) { return layout == PackLayout::aligned ? "in packs" : "by element"; }
+
 std::string layout_of(const StagedColumns& shape, const RowPlan& plan) {
-  return text(plan.split ? "split" : "staged", " columns (", shape.across, " threads across and ",
-              plan.threads / shape.across, " down, ", pieces_of(plan), ", read ",
-              shape.aligned_input ? "in packs" : "by element", ", written ",
-              shape.aligned_output ? "in packs" : "by element", "); ", counted(shape.turns, "turn"), ",");
+  return text(plan.split ? "split" : "staged", " columns (", shape.across, " threads across and ", shape.down,
+              " down, ", pieces_of(plan), name_of(plan.reader), ", read ",
+              name_of(shape.layouts[core::kInput]), ", written ", name_of(shape.layouts[core::kOutput]),
+              "); ", counted(shape.turns, "turn"), ",");
 }
 
 std::string layout_of(const Sum& shape, const RowPlan& /*plan*/) {

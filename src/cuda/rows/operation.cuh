@@ -7,11 +7,15 @@
 //   kReader          which options it has
 //   kInRegisters     whether it may have options of elements, for which long rows go to the register rows
 //   kArrays          how many arrays' elements it may hold at once, which sets a kernel's registers
+//   kHasLayouts      whether it is worth a kernel for each layout of short rows
+//   kEndsCheaply     whether every thread down a column may as well work out its ending
 //   State            the mergeable summary of some of a row
+//   Ending           what the staged columns keep of a whole row's state to write its results
 //   reduces          whether it has only a few results a row, and no output of the input's shape
 //   no_state()       that of no elements
 //   padding()        an element that changes no state
-//   reads_all(...)   whether each of some rows is to be read whole
+//   reads_input()    false if no row has a span
+//   rows_to_read()   some adjacent rows, less those at either end that have none
 //   with_form(f)     calls f with the form: a Flag that says whether the result is a logarithm
 //   with_output_type(f)  calls f with a value of the output's type
 //   Row(op, index)   the arithmetic of one row
@@ -25,6 +29,8 @@
 //
 // For a share that lies in registers it has take, reduce_held, conclude and put, which transform_share()
 // calls. For a part that lies in shared memory it has prepare, reduce and write, which staged_rows() calls.
+// For packs of adjacent rows it has take_columns, reduce, end_column and write_columns, which
+// staged_columns() calls.
 #pragma once
 
 #include <algorithm>
@@ -39,6 +45,10 @@ SOFTLY_INLINE core::Operand input(int stream) { return stream == 0 ? core::kInpu
 /// The type of an operation's rows and positions.
 template <class Op>
 using IndexOf = std::conditional_t<Op::kReader == Reader::usual, int, int64_t>;
+
+/// A position that may lie outside its row, on either side.
+template <class Op>
+using PositionOf = std::make_unsigned_t<IndexOf<Op>>;
 
 /// A RowLayout that finds rows and elements by the terms of step_of(), with no instruction that divides.
 /// `Short` promises that it has short steps. The operands then share a row's quotients.
@@ -70,6 +80,14 @@ class Indexed : public Layout {
       sum = add_product(sum, int(quotients_[d].divide(uint32_t(row))), steps_[operand][d + 1]);
     });
     return sum;
+  }
+
+  /// The same in fewer instructions, for an operand whose offsets all fit 32 bits.
+  [[nodiscard]] SOFTLY_DEVICE int near_offset(core::Operand operand, uint32_t row) const {
+    static_assert(Short);
+    uint32_t sum = row * steps_[operand][0];
+    unrolled<kShortTerms - 1>([&](int d) { sum += quotients_[d].divide(row) * steps_[operand][d + 1]; });
+    return int(sum);
   }
 
   /// A run is the rows that differ only in their fastest dim. This is the number of a row's, in a layout with

@@ -31,11 +31,15 @@ bool whole_aligned_packs(const RowProblem& problem) {
          !is_scattered(problem, 1);
 }
 
-bool is_scattered(const RowProblem& problem, int step) {
+bool has_usual_bias(const RowProblem& problem) {
   const Dtype bias = problem.array[core::kBias].dtype;
-  const bool usual_bias = bias == core::kAbsent || bias == problem.array[core::kInput].dtype ||
-                          core::size_of(bias) == work_size(problem);
-  return problem.axis_rank > 1 || !usual_bias || !all_arrays(problem, [&](core::Operand operand) {
+  return bias == core::kAbsent || bias == problem.array[core::kInput].dtype ||
+         core::size_of(bias) == work_size(problem);
+}
+
+bool is_scattered(const RowProblem& problem, int step) {
+  return problem.axis_rank > 1 || !has_usual_bias(problem) ||
+         !all_arrays(problem, [&](core::Operand operand) {
            return std::abs(problem.dims[0].stride[operand]) <= INT32_MAX / step;
          });
 }
@@ -99,7 +103,7 @@ RowPlan plan(const RowProblem& problem, const Demands& demands, const Limits& li
     return (demands.reader == Reader::general ? plan_register_rows : plan_staged_rows)(problem, demands,
                                                                                        limits);
   }
-  if (demands.reader == Reader::plain && tuning::stages_columns(problem.inner * size))
+  if (demands.stages_columns && tuning::stages_columns(problem.length, problem.inner * size))
     return plan_staged_columns(problem, demands, limits);
   if (is_short && tuning::tiles_tables(problem.length, problem.inner * size))
     return plan_short_rows(problem, demands, limits);
@@ -121,10 +125,7 @@ static Reader reader_of(const RowProblem& problem) {
 static bool has_usual_options(const RowProblem& problem) {
   const auto ordinary = [](double scale) { return scale >= 0x1p-60 && scale <= kLargestOrdinaryScale; };
   const bool caps = problem.softcap > 0;
-  const int64_t first_query = reinterpret_cast<intptr_t>(problem.array[core::kQuery].data);
-  if (problem.has(core::kScale) || problem.has(core::kBiasScale) ||
-      std::max(problem.window, first_query + 1) >= kMostShortIndex || !have_short_steps(problem))
-    return false;
+  if (problem.has(core::kScale) || problem.has(core::kBiasScale)) return false;
   if (problem.is_gradient() && !problem.from_result()) return false;
   if (!problem.has(core::kBias)) return has_plain_scale(problem);
   const bool alike = problem.array[core::kBias].dtype == problem.array[core::kInput].dtype;
@@ -135,9 +136,16 @@ static bool has_usual_options(const RowProblem& problem) {
 RowPlan plan(const RowProblem& problem, const Limits& limits) {
   if (problem.pass == core::Pass::sum) return plan_sum(problem);
   const Reader reader = reader_of(problem);
-
-  const bool usual = reader != Reader::plain && has_usual_options(problem);
-  return plan(problem, {reader, usual, (problem.from_result() ? 1 : 2) * work_size(problem)}, limits);
+  const bool is_plain = reader == Reader::plain;
+  const bool usual = !is_plain && has_usual_options(problem);
+  const int64_t first_query = reinterpret_cast<intptr_t>(problem.array[core::kQuery].data);
+  const Demands demands{
+      .reader = reader,
+      .usual =
+          usual && std::max(problem.window, first_query + 1) < kMostShortIndex && have_short_steps(problem),
+      .stages_columns = is_plain || (usual && !has_spans(problem) && tuning::stages_options(problem)),
+      .state_size = (problem.from_result() ? 1 : 2) * work_size(problem)};
+  return plan(problem, demands, limits);
 }
 
 }  // namespace softly::cuda

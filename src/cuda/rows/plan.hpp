@@ -149,15 +149,25 @@ struct RegisterColumns {
   Divisor down;
   int slots;  // the most elements in a thread
   int piece_length;
-  bool scattered;  // as in RegisterRows
+  bool scattered;  // these two as in RegisterRows
+  int rows_ahead;
 };
 
-/// Plain columns that come in whole packs. Each thread stages a pack of them at several positions.
+/// How a pack of adjacent columns lies in an operand.
+enum class PackLayout : uint8_t {
+  aligned,    // adjacent, and aligned as a whole
+  broadcast,  // one element serves all
+  strided,    // evenly spaced
+  scattered   // anywhere, or a bias has an unusual type
+};
+
+/// Columns that come in whole packs. Each thread stages a pack of them at several positions.
 struct StagedColumns {
-  int across;          // threads across a tile; the rest of the block goes down it
-  int turns;           // positions that each thread takes
-  bool aligned_input;  // the packs are adjacent and aligned; otherwise elements move one by one
-  bool aligned_output;
+  int across;  // threads across a tile
+  int down;
+  int turns;  // positions that each thread takes
+  int team;   // lanes that merge a column's states
+  PackLayout layouts[core::kWhere + 1];
   int states_offset;  // in shared memory, after the tile
   int endings_offset;
   int prefetch;  // how many tiles ahead, or 0
@@ -192,6 +202,9 @@ constexpr double kLargestOrdinaryScale = 2;
 struct Demands {
   Reader reader;  // never Reader::usual
   bool usual;     // whether that may stand in for it
+  /// Whether the staged columns have its options. That sets the order of additions, so no layout may bear on
+  /// it.
+  bool stages_columns;
   int state_size;
   bool is_loss = false;
 };

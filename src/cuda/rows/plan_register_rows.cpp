@@ -17,10 +17,9 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
   const bool plain = demands.reader == Reader::plain && width > 1;
   const int capacity = int(std::bit_ceil(unsigned(length / width)));
   // Single elements are adjacent only across a team, so it takes a sector at least.
-  const int lanes = plain       ? tuning::register_layout(capacity, size).lanes
-                    : width > 1 ? tuning::lanes_with_options(length / width, capacity, size)
-                                : std::max(tuning::tiled_layout(capacity, size).lanes,
-                                           problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
+  const int lanes = width > 1 ? tuning::register_layout(length / width, size, demands.reader).lanes
+                              : std::max(tuning::tiled_layout(capacity, size).lanes,
+                                         problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
 
   const int64_t all_parts =
       std::max<int64_t>(1, ceil_div<int64_t>(problem.length, tuning::longest_short_row(size)));
@@ -31,7 +30,7 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
                           : int(ceil_div(all_parts, std::min<int64_t>(wanted, limits.cluster_size)));
   const int64_t pieces = ceil_div<int64_t>(all_parts, parts);
 
-  const bool has_options = problem.has(core::kBias) || (problem.has(core::kWhere) && !problem.from_result());
+  const bool has_options = problem.has(core::kBias) || problem.has(core::kWhere);
   const bool prefetches = has_options && problem.contiguous_rows(core::kInput) &&
                           length * size >= tuning::kLeastPrefetchedBytes && !split && !has_spans(problem);
   const RegisterRows shape{

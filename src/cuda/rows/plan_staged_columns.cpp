@@ -12,22 +12,26 @@ namespace {
 using core::ceil_div;
 using core::RowProblem;
 
-bool aligned_packs(const RowProblem& problem, core::Operand operand) {
+PackLayout layout_of(const RowProblem& problem, core::Operand operand) {
   const core::Dim& across = problem.dims[problem.axis_rank];
-  return problem.axis_rank == 1 && across.stride[operand] == 1 &&
-         across.extent * element_size(problem) % 16 == 0 &&
-         steps_in_packs(problem, operand, problem.axis_rank);
+  if (!problem.has(operand)) return PackLayout::aligned;
+  if (problem.axis_rank > 1 || across.extent * element_size(problem) % 16 != 0 ||
+      (operand == core::kBias && !has_usual_bias(problem)))
+    return PackLayout::scattered;
+  if (across.stride[operand] == 0) return PackLayout::broadcast;
+  const bool aligned = across.stride[operand] == 1 && steps_in_packs(problem, operand, problem.axis_rank);
+  return aligned ? PackLayout::aligned : PackLayout::strided;
 }
 
 }  // namespace
 
 RowPlan plan_staged_columns(const RowProblem& problem, const Demands& demands, const Limits& limits) {
   const int size = element_size(problem);
-  const int64_t length = problem.length;
+  const int64_t length = std::max<int64_t>(problem.length, 1);
   const int streams = stream_count(problem);
   // Where shared memory is small, blocks are too, and 16-bit tiles are narrow. That keeps pieces long, and so
   // their states few.
-  const int tile_budget = tuning::most_shared_bytes(limits) * 9 / 10;
+  const int tile_budget = tuning::most_shared_bytes(limits) * (demands.is_loss ? 7 : 9) / 10;
   const bool roomy = tile_budget >= tuning::kMostThreads * tuning::kColumnTurns * 16;
   const int most_threads = tuning::kMostThreads / (roomy ? 1 : 2);
   const int most_turns = std::min(tuning::kColumnTurns, tile_budget / (most_threads * 16)) / streams;
@@ -45,23 +49,32 @@ RowPlan plan_staged_columns(const RowProblem& problem, const Demands& demands, c
   const int64_t pieces = ceil_div<int64_t>(length, int64_t{turns} * down);
 
   const int columns = across * 16 / size;
-  const int warps_down = threads / std::max(kWarp, across);
-  const int one_state_each = warps_down > 1 || pieces > 1 ? columns * demands.state_size : 0;
+  const int warps = threads / kWarp;
+  const bool ends_in_warp = demands.reader == Reader::plain && warps == 1 && pieces == 1;
+  const int line_bytes = ends_in_warp ? 0 : (columns + 16 / size) * demands.state_size;
   const int tile_bytes = turns * streams * threads * 16;
-  const bool aligned_input =
-      all_inputs(problem, [&](core::Operand operand) { return aligned_packs(problem, operand); });
-  const bool prefetches = aligned_input && !split && length * streams > tuning::longest_unprefetched(size);
-  const StagedColumns shape{.across = across,
-                            .turns = turns,
-                            .aligned_input = aligned_input,
-                            .aligned_output = aligned_packs(problem, core::kOutput),
-                            .states_offset = tile_bytes,
-                            .endings_offset = tile_bytes + warps_down * one_state_each,
-                            .prefetch = prefetches ? tuning::kPrefetchBlocks / int(pieces) : 0,
-                            .copy = thread_copy(limits)};
+  const bool keeps_states = pieces > 1 && !split && !problem.reduces();  // for the other blocks to read
+  StagedColumns shape{.across = across,
+                      .down = down,
+                      .turns = turns,
+                      .team = std::clamp(threads / columns, 1, kWarp),
+                      .layouts = {},
+                      .states_offset = tile_bytes,
+                      .endings_offset = tile_bytes + (keeps_states ? warps * line_bytes : 0),
+                      .prefetch = 0,
+                      .copy = thread_copy(limits)};
+  for (core::Operand operand = 0; operand <= core::kWhere; ++operand)
+    shape.layouts[operand] = layout_of(problem, operand);
+  const bool aligned = all_inputs(
+      problem, [&](core::Operand operand) { return shape.layouts[operand] == PackLayout::aligned; });
+  if (aligned && !split && length * streams > tuning::longest_unprefetched(size))
+    shape.prefetch = tuning::kPrefetchBlocks / int(pieces);
   RowPlan plan{.strategy = shape,
+               .reader = demands.reader == Reader::plain ? Reader::plain
+                         : demands.is_loss               ? reader_in_registers(demands, false)
+                                                         : Reader::usual,
                .threads = threads,
-               .shared_bytes = shape.endings_offset + one_state_each,
+               .shared_bytes = tile_bytes + (warps + (keeps_states ? 1 : 0)) * line_bytes,
                .groups = ceil_div<int64_t>(problem.rows, columns),
                .pieces = pieces};
   if (split) make_split(plan, problem, demands);

@@ -66,6 +66,9 @@ bool steps_in_packs(const core::RowProblem& problem, core::Operand operand, int 
 /// Whether short rows, or the parts of long ones, are whole aligned packs in every array.
 bool whole_aligned_packs(const core::RowProblem& problem);
 
+/// Whether a bias, if there is one, has the input's type or the working type.
+bool has_usual_bias(const core::RowProblem& problem);
+
 /// Whether a thread that takes every `step`-th element needs the slow way to reach them.
 bool is_scattered(const core::RowProblem& problem, int step);
 

@@ -9,44 +9,65 @@
 
 namespace softly::cuda {
 
-/// A plain operation has a kernel for each layout of packs, of which a row fills more than half.
+/// Options take so many registers that too few warps are left to keep memory busy. So each team asks the L2
+/// cache for the same `count` elements of a later row.
+template <class Op>
+SOFTLY_DEVICE void prefetch_later_row(const Op& op, const RegisterRows& shape, Team team, IndexOf<Op> row,
+                                      IndexOf<Op> first, int count) {
+  using T = typename Op::Element;
+  const int line = team.rank() * (kLineBytes / int(sizeof(T)));
+  if (shape.rows_ahead == 0 || row + shape.rows_ahead >= IndexOf<Op>(op.problem.rows) || line >= count)
+    return;
+  unrolled<Op::kStreams>([&](int s) {
+    prefetch(row_start<const T>(op.problem, input(s), row + shape.rows_ahead) + (first + line));
+  });
+}
+
+/// Short rows in packs have a kernel for each layout, of which a row fills more than half.
 template <class Op, int Lanes, int Slots>
-__global__ void plain_register_rows(const __grid_constant__ Op op) {
+SOFTLY_DEVICE void transform_short_row(const Op& op, const RegisterRows* shape) {
+  using Index = IndexOf<Op>;
   constexpr int kWidth = kPack<typename Op::Element>;
   using Base = Share<Op, kWidth, Slots, kWidth, Slots / 2 + 1>;
   const Team team{Lanes};
   const int length = int(op.problem.length);
   const int first = team.rank() * kWidth;
-  const int64_t row = int64_t(blockIdx.x) * (blockDim.x / Lanes) + threadIdx.x / Lanes;
+  Index row = Index(blockIdx.x) * (blockDim.x / Lanes) + threadIdx.x / Lanes;
   // Lanes past the last row stay for the shuffles, with an empty row.
-  const bool present = row < op.problem.rows;
+  const bool present = row < Index(op.problem.rows);
+  if (Op::kReader != Reader::plain && !present) row = 0;
+  if constexpr (Op::kInRegisters) prefetch_later_row(op, *shape, team, row, 0, length);
   const Base share(team, Divisor(Lanes * kWidth), core::ceil_div<unsigned>(length, Lanes), row, first,
                    present ? length - first : 0, present);
   transform_share(op, DirectShare<Op, Base>(share, op, false), NoMerge{});
 }
 
-/// With `Long` a row may have several parts. The usual reader has other kernels for short rows, so there its
-/// teams are whole warps, and only with `Spans` do they skip slots.
-template <class Op, int Width, int Slots, bool Long, bool Spans = Long>
+template <class Op, int Lanes, int Slots>
+__global__ void plain_register_rows(const __grid_constant__ Op op) {
+  transform_short_row<Op, Lanes, Slots>(op, nullptr);
+}
+
+template <class Op, int Lanes, int Slots, class Limit = Bounds<Op, kPack<typename Op::Element>, Slots>>
+__global__ void __launch_bounds__(Limit::kThreads, Limit::kBlocks)
+    usual_register_rows(const __grid_constant__ Op op, const __grid_constant__ RegisterRows shape) {
+  transform_short_row<Op, Lanes, Slots>(op, &shape);
+}
+
+/// The other kernels take their layout from the shape. With `Long` a row may have several parts. The usual
+/// reader's teams are then whole warps, and only with `Spans` do they skip slots.
+template <class Op, int Width, bool Long, bool Spans = Long, int Slots = kMostSlots<typename Op::Element>>
 __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op, Width, Slots>::kBlocks)
     register_rows(const __grid_constant__ Op op, const __grid_constant__ RegisterRows shape,
                   const __grid_constant__ Pieces pieces) {
-  using T = typename Op::Element;
   using Index = IndexOf<Op>;
   constexpr bool kWarps = Long && Op::kReader == Reader::usual;
-  constexpr int kAlways = Spans || Op::kReader == Reader::general ? 1 : Long ? Slots : Slots / 2 + 1;
-  using Base = Share<Op, Width, Slots, (Width > 1 ? Width : 4), kAlways>;
+  using Base = Share<Op, Width, Slots, (Width > 1 ? Width : 4), (kWarps && !Spans ? Slots : 1)>;
   const Team team{kWarps ? kWarp : shape.parts.lanes};
   const int offset = team.rank() * Width;
   const auto transform = [&](Index row, Index first, int count, bool leads, const auto& merge) {
     const Base share(team, kWarps ? Divisor(kWarp * Width) : shape.step, kWarps ? Slots : shape.slots, row,
                      first + offset, count - offset, leads);
-    // A bias takes so many registers that too few warps are left to keep memory busy, so each team asks the
-    // L2 cache for its part of a later row.
-    const int line = team.rank() * (kLineBytes / int(sizeof(T)));
-    if (Op::kInRegisters && shape.rows_ahead > 0 && row + shape.rows_ahead < Index(op.problem.rows) &&
-        line < count)
-      prefetch(row_start<const T>(op.problem, core::kInput, row + shape.rows_ahead) + (first + line));
+    if constexpr (Op::kInRegisters) prefetch_later_row(op, shape, team, row, first, count);
     transform_share(op, DirectShare<Op, Base>(share, op, shape.scattered), merge);
   };
   if constexpr (Long) {
@@ -60,34 +81,47 @@ __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op,
   }
 }
 
+/// Calls `body(lanes, slots)` with the layout of short rows of `packs`.
+template <class Op, class Body>
+void with_layout(int packs, Body body) {
+  constexpr int kSize = sizeof(typename Op::Element);
+  const auto call = [&](auto most) {
+    constexpr tuning::LaneLayout kLayout = tuning::register_layout(decltype(most)::value, kSize, Op::kReader);
+    body(Int<kLayout.lanes>{}, Int<kLayout.slots>{});
+  };
+  if (packs == 3) return call(Int<3>{});
+  with_powers_of_two<1, tuning::longest_short_row(kSize) * kSize / 16>([&](auto capacity) {
+    if (packs <= capacity && 2 * packs > capacity) call(capacity);
+  });
+}
+
 template <class Op>
 void launch(const Op& op, const RegisterRows& shape, const Launch& call) {
   using T = typename Op::Element;
   constexpr int kWidth = kPack<T>;
+  const int packs = shape.parts.length / kWidth;
+  const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
   if constexpr (Op::kReader == Reader::plain) {
-    with_powers_of_two<1, tuning::longest_short_row(sizeof(T)) / kWidth>([&](auto capacity) {
-      constexpr tuning::LaneLayout kLayout = tuning::register_layout(decltype(capacity)::value, sizeof(T));
-      if (shape.parts.lanes == kLayout.lanes && shape.slots <= kLayout.slots &&
-          2 * shape.slots > kLayout.slots)
-        enqueue(plain_register_rows<Op, kLayout.lanes, kLayout.slots>, grid_of(call), call, op);
+    with_layout<Op>(packs, [&](auto lanes, auto slots) {
+      enqueue(plain_register_rows<Op, decltype(lanes)::value, decltype(slots)::value>, grid_of(call), call,
+              op);
+    });
+  } else if constexpr (Op::kReader == Reader::general) {
+    run(shape.width == 1 ? register_rows<Op, 1, Op::kInRegisters>
+                         : register_rows<Op, kWidth, Op::kInRegisters>);
+  } else if (shape.parts.count > 1 || shape.spans) {
+    if constexpr (Op::kInRegisters) {
+      run(shape.width == 1 ? register_rows<Op, 1, true, false>
+          : shape.spans    ? register_rows<Op, kWidth, true, true>
+                           : register_rows<Op, kWidth, true, false>);
+    }
+  } else if constexpr (Op::kHasLayouts) {
+    with_layout<Op>(packs, [&](auto lanes, auto slots) {
+      enqueue(usual_register_rows<Op, decltype(lanes)::value, decltype(slots)::value>, grid_of(call), call,
+              op, shape);
     });
   } else {
-    constexpr int kMost = kMostSlots<T>;
-    const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
-    if constexpr (Op::kReader == Reader::usual) {
-      if (shape.parts.count == 1 && !shape.spans) {
-        return with_slots<Op, (kWidth == 2 ? 4 : 8)>(
-            shape.slots, [&](auto slots) { run(register_rows<Op, kWidth, decltype(slots)::value, false>); });
-      }
-      if constexpr (Op::kInRegisters) {
-        if (shape.width == 1) return run(register_rows<Op, 1, kMost, true, false>);
-        run(shape.spans ? register_rows<Op, kWidth, kMost, true, true>
-                        : register_rows<Op, kWidth, kMost, true, false>);
-      }
-    } else {
-      run(shape.width == 1 ? register_rows<Op, 1, kMost, Op::kInRegisters>
-                           : register_rows<Op, kWidth, kMost, Op::kInRegisters>);
-    }
+    run(register_rows<Op, kWidth, false>);
   }
 }
 

@@ -24,6 +24,8 @@ SOFTLY_DEVICE uint32_t one_if_any(uint32_t flag) {
 ///     element<E>(operand, position)     one element of the input or the output
 ///     kFills                            whether a slot that is not wanted has the fill, or else anything
 ///     kFilled                           so many slots lie in the row in every lane
+///     kStaged                           whether the streams are in shared memory, so that nothing waits for
+///     them
 template <class Op, int Width, int Slots, int Chunk, int Always>
 struct Share {
   using Index = IndexOf<Op>;
@@ -32,6 +34,7 @@ struct Share {
   static constexpr int kSlots = Slots;
   static constexpr int kChunk = Chunk;
   static constexpr int kAlways = Always;
+  static constexpr bool kAlongRow = true;
   /// Whether it pays to skip the packs that no lane of the warp needs.
   static constexpr bool kSkipsPacks = Width > 1 && Always == 1;
 
@@ -70,8 +73,8 @@ struct Share {
   }
 
   /// The slot that has a position, if any has.
-  [[nodiscard]] SOFTLY_DEVICE SlotSet slot_at(uint64_t position) const {
-    const int distance = int(min(position - first, uint64_t(reach())));
+  [[nodiscard]] SOFTLY_DEVICE SlotSet slot_at(PositionOf<Op> position) const {
+    const int distance = int(min(position - first, PositionOf<Op>(reach())));
     const int packs = step.divide(distance);
     const int rest = distance - packs * step.value;
     return rest < Width ? __funnelshift_lc(0, 1, packs * Width + rest) & slots : 0;

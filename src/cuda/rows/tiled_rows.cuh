@@ -27,13 +27,13 @@ class WarpTiles {
         rows(int(min(IndexOf<Op>{shape.rows}, IndexOf<Op>(op.problem.rows) - first_row))),
         room_(warp * shape.warp_bytes) {}
 
-  /// Starts to copy the inputs to their tiles. A flat tile moves as one, unless some of its rows must not be
-  /// read.
+  /// Starts to copy the inputs to their tiles. A flat tile moves as one, from the first row that has to
+  /// be read to the last.
   [[nodiscard]] SOFTLY_DEVICE Loader<ThisWarp> start_loading() const {
     const Loader<ThisWarp> loader(shape.copy, {shared_memory<uint64_t>(room_ + shape.warp_bytes - 16)});
-    const bool all = width() > 1 || op.reads_all(first_row, rows);
+    const core::Span read = width() > 1 ? core::Span{0, rows} : op.rows_to_read(first_row, rows);
     const auto load_tile = [&](const TileLayout& tile, Operand operand) {
-      const bool flat = tile.flat && all;
+      const bool flat = tile.flat;
       const bool in_runs = Op::kInRegisters && tile.run_pitch != 0;
       each_range(flat      ? 1
                  : in_runs ? run_of(first_row + rows - 1) + 1
@@ -43,7 +43,8 @@ class WarpTiles {
                    int begin = 0;
                    int end = int(op.problem.length);
                    if (flat) {
-                     end *= rows;
+                     begin = end * int(read.begin);
+                     end *= int(read.end);
                    } else if (in_runs) {
                      const auto start_of = [&](int run) {
                        return (op.problem.run_of(first_row) + run) * int(op.problem.dims[1].extent) -
@@ -139,6 +140,7 @@ struct TileShare : DirectShare<Op, Base> {
   using Tiles = WarpTiles<Op, Tables>;
   static constexpr bool kFills = Op::kReader == Reader::plain && !Tables;
   static constexpr int kFilled = Filled;
+  static constexpr bool kStaged = true;
   template <class E>
   using Elements = Staged<E, kFills ? Filled : Base::kSlots>;
 
@@ -287,13 +289,11 @@ __global__ void __launch_bounds__(tuning::kShortRowThreads, kTiledBlocks<Op>)
   if (!op.reduces) tiles.store();
 }
 
-/// With `Rows`, the operation has a kernel for each layout of rows.
-template <class Op, bool Rows = Op::kReader == Reader::plain ||
-                                (Op::kReader == Reader::usual && sizeof(typename Op::W) == 4)>
+template <class Op>
 void launch(const Op& op, const TiledRows& shape, const Launch& call) {
   constexpr int kSize = sizeof(typename Op::Element);
   const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape); };
-  if constexpr (Rows) {
+  if constexpr (Op::kHasLayouts) {
     constexpr int kLeast = Op::kReader == Reader::plain ? 1 : kFewestTiledSlots;
     if (shape.width.value == 1) {
       return with_powers_of_two<kLeast, tuning::longest_short_row(kSize)>([&](auto capacity) {

@@ -28,19 +28,17 @@ struct LaneLayout {
   int slots;
 };
 
-/// The layout that holds `capacity` packs, a power of two. Two packs a lane keep enough loads in flight, and
-/// 16-bit rows take four to spread the cost of the shuffles. Two lanes at least make a store fill a sector.
-constexpr LaneLayout register_layout(int capacity, int element_size) {
-  const int wanted = capacity / (element_size == 2 ? 4 : 2);
-  const int lanes = capacity == 1 ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
+/// The layout for a row of so many `packs`. Two packs a lane keep enough loads in flight, and 16-bit rows
+/// take four to spread the cost of the shuffles. Options and losses cost each lane so much that they take
+/// fewer lanes. Two lanes at least make a store fill a sector, which matters most in rows of a power of two
+/// bytes.
+constexpr LaneLayout register_layout(int packs, int element_size, Reader reader) {
+  int capacity = 1;
+  while (capacity < packs) capacity *= 2;
+  const bool plain = reader == Reader::plain;
+  const int wanted = capacity / (element_size == 2 ? 4 : plain ? 2 : capacity <= 16 ? 4 : 8);
+  const int lanes = packs <= (plain ? 1 : 3) ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
   return {lanes, capacity / lanes * 16 / element_size};
-}
-
-/// Options and losses cost each lane so much that a row of `packs` takes fewer lanes. But with few lanes,
-/// rows of a power of two bytes would split their stores badly.
-constexpr int lanes_with_options(int packs, int capacity, int element_size) {
-  if (packs <= 3) return 1;
-  return capacity <= 8 ? 2 : capacity / (element_size == 2 || capacity <= 16 ? 4 : 8);
 }
 
 /// The layout that holds `capacity` elements, a power of two. Few lanes a row mean few shuffles.
@@ -105,8 +103,16 @@ constexpr int kLeastPrefetchedBytes = 256;  // in a row
 
 /// With a narrower inner extent, tiles straddle too many tables or sectors, and it is better to copy whole
 /// tables flat.
-constexpr bool stages_columns(int64_t inner_bytes) {
-  return (inner_bytes % 32 == 0 && inner_bytes >= 64) || (inner_bytes % 16 == 0 && inner_bytes >= 256);
+constexpr bool stages_columns(int64_t length, int64_t inner_bytes) {
+  return (inner_bytes % 32 == 0 && inner_bytes >= 64) ||
+         (inner_bytes % 16 == 0 &&
+          (inner_bytes >= 256 || (inner_bytes > 16 && !tiles_tables(length, inner_bytes))));
+}
+
+/// Options are applied in each pass over a tile. That does not pay for columns that one thread's registers
+/// hold.
+inline bool stages_options(const core::RowProblem& problem) {
+  return problem.length > most_slots(core::size_of(problem.array[core::kInput].dtype));
 }
 
 /// A thread's positions: enough to hide the merges, and 64 KB for the largest block.

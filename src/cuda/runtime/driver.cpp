@@ -6,7 +6,12 @@ namespace softly::cuda {
 namespace {
 
 CUresult identify(CUstream stream, ContextIdentity& context) {
-  CUresult result = SOFTLY_DRIVER(cuStreamGetCtx, 9020)(stream, &context.handle);
+  // A default stream has the thread's context. Asking the stream would be an error, which sanitizers report,
+  // if the thread has none yet.
+  const bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  CUresult result = is_default ? SOFTLY_DRIVER(cuCtxGetCurrent, 4000)(&context.handle)
+                               : SOFTLY_DRIVER(cuStreamGetCtx, 9020)(stream, &context.handle);
+  if (result == CUDA_SUCCESS && !context.handle) return CUDA_ERROR_INVALID_CONTEXT;
   if (result == CUDA_ERROR_NOT_SUPPORTED) {  // how the drivers of CUDA 12 answer for a green context's stream
     CUgreenCtx green = nullptr;
     result = SOFTLY_DRIVER(cuStreamGetGreenCtx, 12040)(stream, &green);

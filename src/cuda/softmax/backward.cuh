@@ -9,9 +9,9 @@
 
 namespace softly::cuda {
 
-template <class T, Reader R>
-struct Backward : SoftmaxOperation<T, R, 2> {
-  using Base = SoftmaxOperation<T, R, 2>;
+template <class T, Reader R, bool Short = R == Reader::usual>
+struct Backward : SoftmaxOperation<T, R, Short, 2> {
+  using Base = SoftmaxOperation<T, R, Short, 2>;
   using Base::Base;
   using typename Base::W;
 
@@ -44,8 +44,8 @@ struct Backward : SoftmaxOperation<T, R, 2> {
   }
 };
 
-template <class T, Reader R>
-class Backward<T, R>::Row : public SoftmaxRow<Backward, Row> {
+template <class T, Reader R, bool Short>
+class Backward<T, R, Short>::Row : public SoftmaxRow<Backward, Row> {
   using Base = SoftmaxRow<Backward, Row>;
   using Base::op_;
 

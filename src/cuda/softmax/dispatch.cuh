@@ -9,11 +9,11 @@
 namespace softly::cuda {
 
 /// Calls `body(op)` with the problem's operation, for reader R.
-template <Reader R, class Body>
+template <Reader R, bool Short = R == Reader::usual, class Body>
 void with_operation(const core::RowProblem& problem, Body body) {
   with_element_type(problem.array[core::kInput].dtype, [&](auto type) {
-    problem.from_result() ? body(Backward<decltype(type), R>(problem))
-                          : body(Forward<decltype(type), R>(problem));
+    problem.from_result() ? body(Backward<decltype(type), R, Short>(problem))
+                          : body(Forward<decltype(type), R, Short>(problem));
   });
 }
 

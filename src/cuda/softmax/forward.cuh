@@ -9,8 +9,8 @@
 
 namespace softly::cuda {
 
-template <class T, Reader R>
-struct Forward : SoftmaxOperation<T, R, 1> {
+template <class T, Reader R, bool Short = R == Reader::usual>
+struct Forward : SoftmaxOperation<T, R, Short, 1> {
   using W = Work<T>;
   using State = softly::device::SoftmaxState<W>;
   using Ending = SoftmaxEnding<W>;
@@ -24,7 +24,7 @@ struct Forward : SoftmaxOperation<T, R, 1> {
   bool sinks;
 
   explicit Forward(const core::RowProblem& problem)
-      : SoftmaxOperation<T, R, 1>(problem),
+      : SoftmaxOperation<T, R, Short, 1>(problem),
         prescale_log2(W(64 - __builtin_clzll(problem.length | 1))),
         postscale(1 / W(uint64_t{1} << int(prescale_log2))),
         empty_factor(problem.empty_is_zero ? 0 : kNan<W>),
@@ -51,8 +51,8 @@ struct Forward : SoftmaxOperation<T, R, 1> {
   }
 };
 
-template <class T, Reader R>
-class Forward<T, R>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRow<Forward, Row> {
+template <class T, Reader R, bool Short>
+class Forward<T, R, Short>::Row : public SoftmaxReduction<State, Row>, public SoftmaxRow<Forward, Row> {
   using Base = SoftmaxReduction<State, Row>;
   using Base::add;
   using Base::gap;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cuda/rows/column_share.cuh"
 #include "cuda/rows/part.cuh"
 #include "cuda/rows/pieces.cuh"
 #include "cuda/rows/share.cuh"
@@ -17,18 +18,21 @@ SOFTLY_INLINE int shortened(int64_t count) {
   return count < -kMost ? -kMost : count > kMost ? kMost : int(count);
 }
 
-template <class T, Reader R, int Streams>
+/// `Short` promises that the problem has short steps.
+template <class T, Reader R, bool Short, int Streams>
 struct SoftmaxOperation {
   using Element = T;
   using W = Work<T>;
   static constexpr Reader kReader = R;
   static constexpr int kStreams = Streams;
   static constexpr bool kInRegisters = R >= Reader::usual;
+  static constexpr bool kHasLayouts = R == Reader::plain || (R == Reader::usual && sizeof(W) == 4);
+  static constexpr bool kEndsCheaply = R == Reader::plain;
   static constexpr int kArrays = Streams + (kInRegisters ? 1 : 0);
 
   // A launch takes longer the more arguments it has, so the plain reader leaves the options' arrays out.
   using Problem = core::BasicRowProblem<R == Reader::plain ? core::kPlainOperandCount : core::kOperandCount>;
-  Indexed<Problem, R == Reader::usual> problem;
+  Indexed<Problem, Short> problem;
   Factors<W> factors;
   bool reduces;
   bool caps;
@@ -45,8 +49,8 @@ struct SoftmaxOperation {
         short_lengths(shortened(whole.lengths)),
         short_query_start(shortened(whole.query_start)) {}
 
-  /// The planner knows whether there are spans.
-  static SOFTLY_DEVICE bool reads_all(int64_t /*first_row*/, int /*rows*/) { return true; }
+  static SOFTLY_DEVICE bool reads_input() { return true; }
+  static SOFTLY_DEVICE core::Span rows_to_read(int64_t /*first_row*/, int rows) { return {0, rows}; }
 
   [[nodiscard]] SOFTLY_DEVICE Dtype output_type() const { return problem.array[core::kOutput].dtype; }
 
@@ -159,6 +163,47 @@ class SoftmaxRow {
     }
   }
 
+  /// What reduce() and write_columns() pass over.
+  [[nodiscard]] SOFTLY_DEVICE auto take_columns(const ColumnPacks<Op>& own) const {
+    return std::conditional_t<Op::kInRegisters, TakenColumns<Op>, ColumnPacks<Op>>(own);
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE auto end_column(const State& total, const ColumnPlace<Op>& place) const {
+    typename Op::Ending ending;
+    op_.with_form([&](auto form) { ending = derived().finish(total, form, place.leads); });
+    return ending;
+  }
+
+  template <class EndingOf>
+  SOFTLY_DEVICE void write_columns(const ColumnPacks<Op>& own, EndingOf ending_of) const {
+    op_.with_form([&](auto form) {
+      op_.with_output_type([&](auto type) {
+        const auto output = own.template of<decltype(type)>(core::kOutput);
+        with_flag(output.is_aligned(), [&](auto aligned) {
+          own.template each_turn<(decltype(aligned){} ? 4 : 1)>([&](int turn) {
+            const auto streams = generate<Op::kStreams>([&](int s) { return widen(own.packs(turn)[s]); });
+            const auto results = generate<kPack<T>>([&](int i) {
+              return derived().result(generate<Op::kStreams>([&](int s) { return streams[s][i]; }), form,
+                                      ending_of(i));
+            });
+            output.write(turn, narrow<decltype(type)>(results), aligned);
+          });
+        });
+      });
+    });
+  }
+
+  template <class EndingOf>
+  SOFTLY_DEVICE void write_columns(const TakenColumns<Op>& columns, EndingOf ending_of) const {
+    columns.each_share([&](const Row& row, const auto& share, auto& held) {
+      op_.with_form([&](auto form) {
+        held.each(
+            [&](int i) { held.values[0][i] = row.result(held.slot(i), form, ending_of(i % kPack<T>)); });
+      });
+      row.put(share, held);
+    });
+  }
+
  protected:
   [[nodiscard]] SOFTLY_DEVICE bool masked() const { return op_.problem.has(core::kWhere); }
 
@@ -167,7 +212,7 @@ class SoftmaxRow {
   template <class Share, class Held>
   [[nodiscard]] SOFTLY_DEVICE SlotSet readable_slots(const Share& share, Held& held) const {
     SlotSet slots = share.slots;
-    if constexpr (Op::kInRegisters) {
+    if constexpr (Op::kInRegisters && Share::kAlongRow) {
       if (op_.spans) {
         const core::Span kept = span();
         slots &= share.slots_before(IndexOf<Op>(kept.end));

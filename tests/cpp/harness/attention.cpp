@@ -51,8 +51,12 @@ std::vector<Recipe> option_sets(Backend backend) {
       for (const Slot slot : dropped) s[slot].reset();
     };
   };
+  const auto without_spans = [=](Scenario& s) {
+    with_one_scale(8, {kLengths, kQueryStart})(s);
+    s.call.options.window = 0;
+  };
   return {with_everything, with_one_scale(8, {}), with_one_scale(0, {kSink}),
-          with_one_scale(0, {kBias, kWhere})};
+          with_one_scale(0, {kBias, kWhere}), without_spans};
 }
 
 Scenario Attention::scenario_of(const Call& call, const Recipe& recipe) {

@@ -21,6 +21,40 @@ TEST_P(LossesOnCuda, RowsOfSeveralBlocksOrLaunchesAreRightByEachRoute) {
   }
 }
 
+/// From one warp to a cluster, and then columns that are read twice.
+TEST_P(LossesOnCuda, ColumnsInWholePacksAreRightByEachRoute) {
+  for (const auto& [length, inner] :
+       {std::pair{1, 32}, {4, 288}, {19, 160}, {150, 64}, {1100, 32}, {17000, 32}}) {
+    LossCall plain = loss_of(length < 200 ? 3 * inner : inner, length);
+    plain.inner = inner;
+    plain.rows[2][0] = plain.rows[4][length / 2] = kNan;  // the first is ignored
+    LossCall smoothed = plain;
+    smoothed.label_smoothing = 0.1;
+    LossCall capped = smoothed;
+    capped.softcap = 5;
+    for (const LossCall& call : {smoothed, with_options(plain), capped, plain}) {
+      check(variants(
+          call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.from_state = true; },
+          [](LossCall& c) { c.shards = {0, c.length() + 9}; },
+          [](LossCall& c) { c.logits = c.gradient = {.offset = 1}; },
+          [](LossCall& c) { c.gradient = {.order = {0, 2, 1}}; }));
+      if (length > 2000) break;
+    }
+  }
+}
+
+/// A warp copies a tile of such rows from the first that counts to the last.
+TEST_P(LossesOnCuda, RunsOfIgnoredRowsOfAnyLengthAreSkipped) {
+  for (const int64_t run : {1, 15, 40, 300}) {
+    LossCall call = loss_of(1000, 5);
+    for (int64_t row = 0; row < call.count(); ++row) {
+      if (row / run % 3 != 1) call.ids[row] = kIgnored;
+      if (call.ids[row] == kIgnored) call.rows[row][0] = kNan;
+    }
+    check(call);
+  }
+}
+
 TEST_P(LossesOnCuda, ATotalOfManyRowsTakesSeveralLevels) {
   LossCall call = loss_of(20000, 3);
   call.reduction = Reduction::mean;
@@ -91,6 +125,12 @@ TEST_P(LossesOnCuda, ASmallCallOfEachKindIsCleanUnderTheSanitizer) {
       check(variants(
           call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.shards = {c.length()}; }));
     }
+  }
+  for (const int64_t length : {19, 1100}) {
+    LossCall call = loss_of(32, length);
+    call.inner = 32;
+    call.logits = call.gradient = {.placement = Placement::flush_end};
+    check(variants(call, [](LossCall& c) { c.from_state = true; }));
   }
 }
 

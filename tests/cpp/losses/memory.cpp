@@ -12,7 +12,7 @@ TEST_P(Losses, ReadNeitherAnIgnoredRowNorThePadding) {
   const Pages pages(backend(), 16384);  // of zeros, and the next one faults
   const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
   const Operand target(backend(), Dtype::i64, {2}, Row{3, kIgnored});
-  for (const int64_t classes : {8, 2048}) {
+  for (const int64_t classes : {5, 8, 2048}) {
     const std::byte* const last_row = pages.bytes().last(classes * format_of(dtype()).bytes).data();
     for (const double softcap : {0, 9}) {
       for (const int64_t width : {classes, classes + 12}) {

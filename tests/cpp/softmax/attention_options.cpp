@@ -252,6 +252,19 @@ Scenario flush(Scenario s, Placement placement) {
 }
 
 /// Fences watch the allocations' edges on the CPU, and compute-sanitizer on a GPU.
+/// The inner extent is whole packs in every type, and a mask or a bias may vary along either side of the
+/// table.
+TEST_P(Attention, OptionsOfColumnsMayBroadcastInAnyWayAndHaveAnyType) {
+  for (const Geometry geometry : {Geometry{35, 64}, {300, 32}}) {
+    for (const std::vector<int>& shared : {std::vector<int>{}, {0}, {1}, {2}, {0, 1}}) {
+      check(scenario_of(
+          geometry, [&](Scenario& s) { s[kWhere] = like_x(s, Dtype::boolean, between(4, 0, 3), shared); }));
+      for (const Dtype type : {dtype(), shared.size() == 1 ? Dtype::f32 : Dtype::f16})
+        check(scenario_of(geometry, [&](Scenario& s) { s[kBias] = like_x(s, type, normal(2, 2), shared); }));
+    }
+  }
+}
+
 TEST_P(Attention, SanitizersSeeNoStrayAccessWithAllOptions) {
   for (const Recipe& recipe : option_sets(backend())) {
     for (const Geometry geometry : strategies(recipe, long_for_f32())) {
