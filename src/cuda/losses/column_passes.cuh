@@ -112,7 +112,7 @@ class ColumnPasses : public Base {
     unrolled<kWidth>([&](int i) { dead |= SlotSet{endings[i].target == Ending::kDead} << i; });
     const auto gradient = own.template of<T>(kGradient);
     with_flag(is_rare() || dead != 0 || !gradient.is_aligned(), [&](auto rare) {
-      own.template each_turn<(decltype(rare){} ? 1 : 2)>([&](int turn) {
+      gradient.template each<(decltype(rare){} ? 1 : 2)>([&](int turn, T* to) {
         Values<W, kWidth> results;
         const W weight = rare ? weight_at(own, turn) : 1;
         const auto differentiate = [&](const auto& u, auto slope) {
@@ -127,7 +127,7 @@ class ColumnPasses : public Base {
         rare ? op_.shaping.shape(
                    x, [&](int i) { return endings[i].max; }, differentiate)
              : differentiate(x, [](int /*i*/) { return W{1}; });
-        gradient.write(turn, narrow<T>(results), !rare);
+        rare ? gradient.write(turn, narrow<T>(results)) : store(to, narrow<T>(results));
       });
     });
     SlotSet named = 0;

@@ -151,10 +151,13 @@ class SharePasses : public Scores<Loss> {
 
   template <class Share, class Held>
   SOFTLY_DEVICE void conclude_stats(const Share& share, Held& held, const State& total) const {
+    if (op_.reduces) {  // a load is cheaper than a search of the registers
+      if (share.leads) this->write_all_results(share.team, total);
+      return;
+    }
     this->write_results(
         Team{1}, total, share.owner(), [&](Position position) { return share.slot_at(position) != 0; },
         [&](Position position) { return held.pick(share.slot_at(position)); });
-    if (op_.reduces) return;
 
     auto coefficients = this->coefficients(total);
     coefficients.origin = opaque(coefficients.origin);

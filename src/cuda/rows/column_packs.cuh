@@ -81,6 +81,16 @@ class OperandPacks {
     return first_ + turn * (own_.shape.down * problem().dims[0].stride[operand_]);
   }
 
+  /// Calls `body(turn, at(turn))` in each turn.
+  template <int Unroll, class Body>
+  SOFTLY_DEVICE void each(Body body) const {
+    E* address = first_;
+    own_.template each_turn<Unroll>([&](int turn) {
+      body(turn, address);
+      address += own_.shape.down * problem().dims[0].stride[operand_];
+    });
+  }
+
   [[nodiscard]] SOFTLY_DEVICE E* element(int turn, int column) const {
     if (layout() != PackLayout::scattered) return strided(turn, column);
     return static_cast<E*>(problem().array[operand_].data) + scattered_offset(turn, column);
@@ -97,9 +107,8 @@ class OperandPacks {
     return gather<kWidth>([&](int i) { return elements[i]; });
   }
 
-  /// The caller may know that the packs are `aligned`.
-  SOFTLY_DEVICE void write(int turn, const Pack<E, kWidth>& pack, bool aligned = false) const {
-    if (aligned || is_aligned()) return store(at(turn), pack);
+  SOFTLY_DEVICE void write(int turn, const Pack<E, kWidth>& pack) const {
+    if (is_aligned()) return store(at(turn), pack);
     if (layout() != PackLayout::scattered)
       return unrolled<kWidth>([&](int i) { *strided(turn, i) = pack[i]; });
     const auto elements = generate<kWidth>([&](int i) { return pack[i]; });

@@ -65,7 +65,7 @@ struct ColumnShare {
     const auto results = generate<kTurns>([&](int k) { return narrow<Out>(held.chunk(k * kWidth)); });
     if (output.is_aligned()) {
       return unrolled<kTurns>([&](int k) {
-        if (has_turn(k)) output.write(first_turn + k, results[k], true);
+        if (has_turn(k)) store(output.at(first_turn + k), results[k]);
       });
     }
     const auto waiting = generate<kTurns>([&](int k) { return results[k]; });

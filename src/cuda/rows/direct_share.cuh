@@ -51,8 +51,9 @@ SOFTLY_DEVICE E read_as(const core::Array& array, int64_t offset) {
 }
 
 /// Packs are adjacent and aligned. Single elements have any stride, and with the general reader may be
-/// `scattered`.
-template <class Op, class Base>
+/// `scattered`. `Streamed` marks the streams as passing once, or they would push a broadcast bias or `where`
+/// out of the L2 cache. That suits only teams whose every access takes whole lines.
+template <class Op, class Base, bool Streamed = false>
 struct DirectShare : Base {
   using Base::kChunk;
   using Base::kSlots;
@@ -61,10 +62,6 @@ struct DirectShare : Base {
   static constexpr bool kFills = true;
   static constexpr int kFilled = 0;
   static constexpr bool kStaged = false;
-
-  /// The streams pass once. With these options they would push a broadcast bias or `where` out of the L2
-  /// cache.
-  static constexpr bool kStreamed = kWidth > 1 && Op::kInRegisters;
 
   const decltype(Op::problem)& problem;
   bool scattered;
@@ -96,7 +93,7 @@ struct DirectShare : Base {
       if (!is_wanted) return;
       if constexpr (Result::kNarrow) {
         unit.word[0] = load_narrow<2>(address);
-      } else if constexpr (kStreamed && kUnit == kPack<E>) {
+      } else if constexpr (Streamed && kUnit == kPack<E>) {
         unit = operand <= core::kUpstream ? load_once(address) : load<kUnit>(address);
       } else {
         unit = load<kUnit>(address);
@@ -153,12 +150,9 @@ struct DirectShare : Base {
           static_cast<Out*>(problem.array[core::kOutput].data)[offset] = Out(results[slot]);
       });
     }
-    if constexpr (kWidth > kPack<Out>) {
-      if (this->team.size > 1) return put_in_pairs<Out>(held);
-    }
     each_address<Out, kWidth>(core::kOutput, this->slots, [&](int slot, Out* address, bool is_wanted) {
       const auto pack = narrow<Out>(generate<kWidth>([&](int i) { return held.values[0][slot + i]; }));
-      if (is_wanted) kStreamed ? store_once(address, pack) : store(address, pack);
+      if (is_wanted) Streamed ? store_once(address, pack) : store(address, pack);
     });
   }
 
@@ -174,27 +168,6 @@ struct DirectShare : Base {
   }
 
  private:
-  /// A pack of wider results takes two stores, which would each fill half a sector. So two adjacent lanes
-  /// trade halves, and then write first the one's pack and then the other's.
-  template <class Out, class Held>
-  SOFTLY_DEVICE void put_in_pairs(const Held& held) const {
-    constexpr int kHalf = kPack<Out>;
-    const bool odd = threadIdx.x % 2 != 0;
-    const SlotSet others = __shfl_xor_sync(kWholeWarp, this->slots, 1);
-    each_address<Out, kWidth>(core::kOutput, this->slots, [&](int slot, Out* address, bool is_wanted) {
-      const auto own = [&](bool upper, int i) {
-        return upper ? held.values[0][slot + kHalf + i] : held.values[0][slot + i];
-      };
-      const auto traded =
-          generate<kHalf>([&](int i) { return __shfl_xor_sync(kWholeWarp, own(!odd, i), 1); });
-      Out* const first = address - (odd ? kHalf : 0);
-      if (odd ? has(others, slot) : is_wanted)
-        store(first, gather<kHalf>([&](int i) { return odd ? traded[i] : own(false, i); }));
-      if (odd ? is_wanted : has(others, slot))
-        store(first + kWidth, gather<kHalf>([&](int i) { return odd ? own(true, i) : traded[i]; }));
-    });
-  }
-
   /// Calls `body(slot, address, whether it is wanted)` for each `Unit` slots.
   template <class E, int Unit, class Body>
   SOFTLY_DEVICE void each_address(Operand operand, SlotSet wanted, Body body) const {

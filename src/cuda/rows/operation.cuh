@@ -7,7 +7,7 @@
 //   kReader          which options it has
 //   kInRegisters     whether it may have options of elements, for which long rows go to the register rows
 //   kArrays          how many arrays' elements it may hold at once, which sets a kernel's registers
-//   kHasLayouts      whether it is worth a kernel for each layout of short rows
+//   kHasLayouts      whether it is worth a kernel for each layout of tiled rows
 //   kEndsCheaply     whether every thread down a column may as well work out its ending
 //   State            the mergeable summary of some of a row
 //   Ending           what the staged columns keep of a whole row's state to write its results

@@ -103,7 +103,7 @@ RowPlan plan(const RowProblem& problem, const Demands& demands, const Limits& li
     return (demands.reader == Reader::general ? plan_register_rows : plan_staged_rows)(problem, demands,
                                                                                        limits);
   }
-  if (demands.stages_columns && tuning::stages_columns(problem.length, problem.inner * size))
+  if (demands.stages_columns && tuning::stages_columns(size, problem.length, problem.inner, demands.reader))
     return plan_staged_columns(problem, demands, limits);
   if (is_short && tuning::tiles_tables(problem.length, problem.inner * size))
     return plan_short_rows(problem, demands, limits);
@@ -139,12 +139,11 @@ RowPlan plan(const RowProblem& problem, const Limits& limits) {
   const bool is_plain = reader == Reader::plain;
   const bool usual = !is_plain && has_usual_options(problem);
   const int64_t first_query = reinterpret_cast<intptr_t>(problem.array[core::kQuery].data);
-  const Demands demands{
-      .reader = reader,
-      .usual =
-          usual && std::max(problem.window, first_query + 1) < kMostShortIndex && have_short_steps(problem),
-      .stages_columns = is_plain || (usual && !has_spans(problem) && tuning::stages_options(problem)),
-      .state_size = (problem.from_result() ? 1 : 2) * work_size(problem)};
+  const Demands demands{.reader = reader,
+                        .usual = usual && std::max(problem.window, first_query + 1) < kMostShortIndex &&
+                                 have_short_steps(problem),
+                        .stages_columns = is_plain || (usual && !has_spans(problem)),
+                        .state_size = (problem.from_result() ? 1 : 2) * work_size(problem)};
   return plan(problem, demands, limits);
 }
 

@@ -149,8 +149,7 @@ struct RegisterColumns {
   Divisor down;
   int slots;  // the most elements in a thread
   int piece_length;
-  bool scattered;  // these two as in RegisterRows
-  int rows_ahead;
+  bool scattered;  // as in RegisterRows
 };
 
 /// How a pack of adjacent columns lies in an operand.

@@ -60,17 +60,11 @@ RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& de
 
   const bool split = pieces > limits.cluster_size;
   const int blocks = split ? 1 : int(pieces);
-  const bool scattered = is_scattered(problem, down);
-  const RegisterColumns shape{
-      .across = Divisor(across),
-      .down = Divisor(down),
-      .slots = ceil_div(piece_length, down),
-      .piece_length = piece_length,
-      .scattered = scattered,
-      .rows_ahead = split || scattered
-                        ? 0
-                        : int(ceil_div<int64_t>(tuning::kPrefetchBytes,
-                                                length * element_size(problem) * stream_count(problem)))};
+  const RegisterColumns shape{.across = Divisor(across),
+                              .down = Divisor(down),
+                              .slots = ceil_div(piece_length, down),
+                              .piece_length = piece_length,
+                              .scattered = is_scattered(problem, down)};
   RowPlan plan{.strategy = shape,
                .reader = demands.reader == Reader::plain && !shape.scattered
                              ? Reader::plain

@@ -13,11 +13,14 @@ using core::ceil_div;
 RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& demands, const Limits& limits) {
   const int size = element_size(problem);
   const int length = int(std::min<int64_t>(problem.length, tuning::longest_short_row(size)));
-  const int width = whole_aligned_packs(problem) ? 16 / size : 1;
-  const bool plain = demands.reader == Reader::plain && width > 1;
+  const bool in_packs = whole_aligned_packs(problem);
+  const bool plain = demands.reader == Reader::plain && in_packs;
+  // Plain results that are wider than their input set the packs' width, so that each store fills its sectors.
+  const int packed_size = plain && !problem.reduces() ? std::max(size, output_size(problem)) : size;
+  const int width = in_packs ? 16 / packed_size : 1;
   const int capacity = int(std::bit_ceil(unsigned(length / width)));
   // Single elements are adjacent only across a team, so it takes a sector at least.
-  const int lanes = width > 1 ? tuning::register_layout(length / width, size, demands.reader).lanes
+  const int lanes = width > 1 ? tuning::register_layout(length / width, packed_size, demands.reader).lanes
                               : std::max(tuning::tiled_layout(capacity, size).lanes,
                                          problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
 
@@ -30,7 +33,7 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
                           : int(ceil_div(all_parts, std::min<int64_t>(wanted, limits.cluster_size)));
   const int64_t pieces = ceil_div<int64_t>(all_parts, parts);
 
-  const bool has_options = problem.has(core::kBias) || problem.has(core::kWhere);
+  const bool has_options = problem.has(core::kBias) || (problem.has(core::kWhere) && !problem.from_result());
   const bool prefetches = has_options && problem.contiguous_rows(core::kInput) &&
                           length * size >= tuning::kLeastPrefetchedBytes && !split && !has_spans(problem);
   const RegisterRows shape{

@@ -75,19 +75,6 @@ struct ColumnMerge {
   }
 };
 
-/// Few warps fit, and each loads little, so they ask the L2 cache for later columns. The threads across a
-/// block share their lines, and each takes another of the slots.
-template <class Op, class Share>
-SOFTLY_DEVICE void prefetch_later_columns(const Op& op, const RegisterColumns& shape, const Share& share) {
-  const int slot = int(share.row) & (Share::kSlots - 1);
-  const IndexOf<Op> later = share.row + shape.rows_ahead;
-  if (shape.rows_ahead == 0 || later >= IndexOf<Op>(op.problem.rows) || !has(share.slots, slot)) return;
-  unrolled<Op::kStreams>([&](int s) {
-    prefetch(row_start<const typename Op::Element>(op.problem, input(s), later) +
-             int64_t{share.position(slot)} * int(op.problem.dims[0].stride[input(s)]));
-  });
-}
-
 /// With `Tall`, several threads may share a column.
 template <class Op, int Slots, bool Tall>
 __global__ void __launch_bounds__(Bounds<Op, 1, Slots>::kThreads, Bounds<Op, 1, Slots>::kBlocks)
@@ -98,7 +85,6 @@ __global__ void __launch_bounds__(Bounds<Op, 1, Slots>::kThreads, Bounds<Op, 1, 
   const auto rows = Index(op.problem.rows);
   const auto length = Index(op.problem.length);
   const auto transform = [&](const Base& share, const auto& merge) {
-    prefetch_later_columns(op, shape, share);
     transform_share(op, DirectShare<Op, Base>(share, op, shape.scattered), merge);
   };
   if constexpr (Tall) {

@@ -9,7 +9,10 @@
 
 namespace softly::cuda {
 
-/// Options take so many registers that too few warps are left to keep memory busy. So each team asks the L2
+template <class Op>
+constexpr bool kHasBias = Op::kInRegisters && Op::kStreams == 1;
+
+/// A bias takes so many registers that too few warps are left to keep memory busy. So each team asks the L2
 /// cache for the same `count` elements of a later row.
 template <class Op>
 SOFTLY_DEVICE void prefetch_later_row(const Op& op, const RegisterRows& shape, Team team, IndexOf<Op> row,
@@ -18,39 +21,37 @@ SOFTLY_DEVICE void prefetch_later_row(const Op& op, const RegisterRows& shape, T
   const int line = team.rank() * (kLineBytes / int(sizeof(T)));
   if (shape.rows_ahead == 0 || row + shape.rows_ahead >= IndexOf<Op>(op.problem.rows) || line >= count)
     return;
-  unrolled<Op::kStreams>([&](int s) {
-    prefetch(row_start<const T>(op.problem, input(s), row + shape.rows_ahead) + (first + line));
-  });
+  prefetch(row_start<const T>(op.problem, core::kInput, row + shape.rows_ahead) + (first + line));
 }
 
 /// Short rows in packs have a kernel for each layout, of which a row fills more than half.
-template <class Op, int Lanes, int Slots>
+template <class Op, int Width, int Lanes, int Slots>
 SOFTLY_DEVICE void transform_short_row(const Op& op, const RegisterRows* shape) {
   using Index = IndexOf<Op>;
-  constexpr int kWidth = kPack<typename Op::Element>;
-  using Base = Share<Op, kWidth, Slots, kWidth, Slots / 2 + 1>;
+  using Base = Share<Op, Width, Slots, Width, Slots / 2 + 1>;
   const Team team{Lanes};
   const int length = int(op.problem.length);
-  const int first = team.rank() * kWidth;
+  const int first = team.rank() * Width;
   Index row = Index(blockIdx.x) * (blockDim.x / Lanes) + threadIdx.x / Lanes;
   // Lanes past the last row stay for the shuffles, with an empty row.
   const bool present = row < Index(op.problem.rows);
   if (Op::kReader != Reader::plain && !present) row = 0;
-  if constexpr (Op::kInRegisters) prefetch_later_row(op, *shape, team, row, 0, length);
-  const Base share(team, Divisor(Lanes * kWidth), core::ceil_div<unsigned>(length, Lanes), row, first,
+  if constexpr (kHasBias<Op>) prefetch_later_row(op, *shape, team, row, 0, length);
+  const Base share(team, Divisor(Lanes * Width), core::ceil_div<unsigned>(length, Lanes), row, first,
                    present ? length - first : 0, present);
-  transform_share(op, DirectShare<Op, Base>(share, op, false), NoMerge{});
+  transform_share(op, DirectShare < Op, Base, kHasBias<Op> && Lanes * 16 >= kLineBytes > (share, op, false),
+                  NoMerge{});
 }
 
-template <class Op, int Lanes, int Slots>
+template <class Op, int Width, int Lanes, int Slots>
 __global__ void plain_register_rows(const __grid_constant__ Op op) {
-  transform_short_row<Op, Lanes, Slots>(op, nullptr);
+  transform_short_row<Op, Width, Lanes, Slots>(op, nullptr);
 }
 
-template <class Op, int Lanes, int Slots, class Limit = Bounds<Op, kPack<typename Op::Element>, Slots>>
-__global__ void __launch_bounds__(Limit::kThreads, Limit::kBlocks)
+template <class Op, int Width, int Lanes, int Slots>
+__global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op, Width, Slots>::kBlocks)
     usual_register_rows(const __grid_constant__ Op op, const __grid_constant__ RegisterRows shape) {
-  transform_short_row<Op, Lanes, Slots>(op, &shape);
+  transform_short_row<Op, Width, Lanes, Slots>(op, &shape);
 }
 
 /// The other kernels take their layout from the shape. With `Long` a row may have several parts. The usual
@@ -67,8 +68,9 @@ __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op,
   const auto transform = [&](Index row, Index first, int count, bool leads, const auto& merge) {
     const Base share(team, kWarps ? Divisor(kWarp * Width) : shape.step, kWarps ? Slots : shape.slots, row,
                      first + offset, count - offset, leads);
-    if constexpr (Op::kInRegisters) prefetch_later_row(op, shape, team, row, first, count);
-    transform_share(op, DirectShare<Op, Base>(share, op, shape.scattered), merge);
+    if constexpr (kHasBias<Op>) prefetch_later_row(op, shape, team, row, first, count);
+    transform_share(op, DirectShare < Op, Base,
+                    kHasBias<Op> && (kWarps && Width > 1) > (share, op, shape.scattered), merge);
   };
   if constexpr (Long) {
     const PartPlace<Op> place(op.problem, shape.parts, pieces, team);
@@ -81,17 +83,23 @@ __global__ void __launch_bounds__(Bounds<Op, Width, Slots>::kThreads, Bounds<Op,
   }
 }
 
-/// Calls `body(lanes, slots)` with the layout of short rows of `packs`.
-template <class Op, class Body>
-void with_layout(int packs, Body body) {
-  constexpr int kSize = sizeof(typename Op::Element);
-  const auto call = [&](auto most) {
-    constexpr tuning::LaneLayout kLayout = tuning::register_layout(decltype(most)::value, kSize, Op::kReader);
-    body(Int<kLayout.lanes>{}, Int<kLayout.slots>{});
+/// Launches the kernel for the layout of short rows in packs of `Width`.
+template <int Width, class Op>
+void launch_short_rows(const Op& op, const RegisterRows& shape, const Launch& call) {
+  constexpr int kSize = 16 / Width;
+  const auto run = [&](auto packs) {
+    constexpr tuning::LaneLayout kLayout =
+        tuning::register_layout(decltype(packs)::value, kSize, Op::kReader);
+    if constexpr (Op::kReader == Reader::plain) {
+      enqueue(plain_register_rows<Op, Width, kLayout.lanes, kLayout.slots>, grid_of(call), call, op);
+    } else {
+      enqueue(usual_register_rows<Op, Width, kLayout.lanes, kLayout.slots>, grid_of(call), call, op, shape);
+    }
   };
-  if (packs == 3) return call(Int<3>{});
-  with_powers_of_two<1, tuning::longest_short_row(kSize) * kSize / 16>([&](auto capacity) {
-    if (packs <= capacity && 2 * packs > capacity) call(capacity);
+  const int packs = shape.parts.length / Width;
+  if (packs == 3) return run(Int<3>{});
+  with_powers_of_two<1, tuning::longest_short_row(kSize) / Width>([&](auto capacity) {
+    if (packs <= capacity && 2 * packs > capacity) run(capacity);
   });
 }
 
@@ -99,13 +107,12 @@ template <class Op>
 void launch(const Op& op, const RegisterRows& shape, const Launch& call) {
   using T = typename Op::Element;
   constexpr int kWidth = kPack<T>;
-  const int packs = shape.parts.length / kWidth;
   const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
   if constexpr (Op::kReader == Reader::plain) {
-    with_layout<Op>(packs, [&](auto lanes, auto slots) {
-      enqueue(plain_register_rows<Op, decltype(lanes)::value, decltype(slots)::value>, grid_of(call), call,
-              op);
-    });
+    if constexpr (sizeof(T) == 2) {
+      if (shape.width < kWidth) return launch_short_rows<kWidth / 2>(op, shape, call);
+    }
+    launch_short_rows<kWidth>(op, shape, call);
   } else if constexpr (Op::kReader == Reader::general) {
     run(shape.width == 1 ? register_rows<Op, 1, Op::kInRegisters>
                          : register_rows<Op, kWidth, Op::kInRegisters>);
@@ -115,13 +122,8 @@ void launch(const Op& op, const RegisterRows& shape, const Launch& call) {
           : shape.spans    ? register_rows<Op, kWidth, true, true>
                            : register_rows<Op, kWidth, true, false>);
     }
-  } else if constexpr (Op::kHasLayouts) {
-    with_layout<Op>(packs, [&](auto lanes, auto slots) {
-      enqueue(usual_register_rows<Op, decltype(lanes)::value, decltype(slots)::value>, grid_of(call), call,
-              op, shape);
-    });
   } else {
-    run(register_rows<Op, kWidth, false>);
+    launch_short_rows<kWidth>(op, shape, call);
   }
 }
 

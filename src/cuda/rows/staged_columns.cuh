@@ -19,10 +19,10 @@ SOFTLY_DEVICE void stage_tile(const ColumnPacks<Op>& own) {
     if (!stream.is_aligned()) {
       own.template each_turn<1>([&](int turn) { store_shared(own.at(turn, s), stream.read(turn)); });
     } else if (shape.copy == Copy::plain) {
-      own.template each_turn<4>(
-          [&](int turn) { store_shared(own.at(turn, s), load<kPack<T>>(stream.at(turn))); });
+      stream.template each<4>(
+          [&](int turn, T* from) { store_shared(own.at(turn, s), load<kPack<T>>(from)); });
     } else {
-      own.template each_turn<4>([&](int turn) { start_copy(own.at(turn, s), stream.at(turn)); });
+      stream.template each<2>([&](int turn, T* from) { start_copy(own.at(turn, s), from); });
     }
   });
   // One thread for each cache line of a later tile prefetches it.
@@ -30,8 +30,7 @@ SOFTLY_DEVICE void stage_tile(const ColumnPacks<Op>& own) {
   later.row += int64_t(shape.prefetch) * shape.across * kPack<T>;
   if (shape.prefetch > 0 && later.row < own.op.problem.rows && later.row * sizeof(T) % kLineBytes == 0) {
     unrolled<Op::kStreams>([&](int s) {
-      const auto stream = later.template of<T>(input(s));
-      later.template each_turn<1>([&](int turn) { prefetch(stream.at(turn)); });
+      later.template of<T>(input(s)).template each<1>([](int /*turn*/, T* line) { prefetch(line); });
     });
   }
 }
@@ -61,9 +60,8 @@ class TileColumns {
   /// of a split column its state in scratch memory. The second launch has nothing to merge.
   SOFTLY_DEVICE void end() const {
     __syncthreads();  // no team may read a warp's states, or its packs, before they are written
-    const bool clustered = pieces_.phase == Phase::whole && pieces_.count > 1;
     const int warps = int(blockDim.x / kWarp);
-    if (clustered) {
+    if (clustered()) {
       each_column([&](const Row& row, int /*column*/, int place, Index /*index*/) {
         const State total =
             row.merge(team(), warps, [&](int i) { return lines()[i * line_length() + place]; });
@@ -77,11 +75,11 @@ class TileColumns {
     const int count = int(min(Index(op_.problem.length) - top, Index{shape_.turns * shape_.down}));
     each_column([&](Row& row, int column, int place, Index index) {
       const State total = pieces_.phase == Phase::finish ? row.earlier_state(pieces_)
-                          : !clustered && warps == 1
+                          : !clustered() && warps == 1
                               ? lines()[place]
-                              : row.merge(team(), clustered ? pieces_.count : warps, [&](int i) {
-                                  return clustered ? *cluster::in_block(i, lines() + place)
-                                                   : lines()[i * line_length() + place];
+                              : row.merge(team(), clustered() ? pieces_.count : warps, [&](int i) {
+                                  return clustered() ? *cluster::in_block(i, lines() + place)
+                                                     : lines()[i * line_length() + place];
                                 });
       __syncwarp();  // the ending must not overwrite a state that another lane still reads
       if (team().rank() != 0) return;
@@ -97,7 +95,7 @@ class TileColumns {
     // No thread may read an ending before it is written, or tell the cluster that it is done while the block
     // still reads the others' states.
     __syncthreads();
-    if (clustered) cluster::arrive_done();
+    if (clustered()) cluster::arrive_done();
   }
 
   /// That of a column in this thread's pack.
@@ -106,6 +104,9 @@ class TileColumns {
   }
 
  private:
+  [[nodiscard]] SOFTLY_DEVICE bool clustered() const {
+    return pieces_.phase == Phase::whole && pieces_.count > 1;
+  }
   [[nodiscard]] SOFTLY_DEVICE State* lines() const { return shared_memory<State>(shape_.states_offset); }
   [[nodiscard]] SOFTLY_DEVICE Ending* endings() const { return shared_memory<Ending>(shape_.endings_offset); }
   [[nodiscard]] SOFTLY_DEVICE int own_pack() const { return int(threadIdx.x) & (shape_.across - 1); }
@@ -118,13 +119,17 @@ class TileColumns {
   }
   [[nodiscard]] SOFTLY_DEVICE int line_length() const { return place_of(kWidth, 0); }
 
-  /// Calls `body(row, column, place, index)`. A column past the last has the first row's arithmetic.
+  /// Calls `body(row, column, place, index)`. Adjacent teams take adjacent columns, whose results are
+  /// adjacent, but in a cluster adjacent places, since DSMEM is slow to gather. A column past the last has
+  /// the first row's arithmetic.
   template <class Body>
   SOFTLY_DEVICE void each_column(Body body) const {
     const int shift = log2_of(shape_.team);
     const int columns = shape_.across * kWidth;
 #pragma unroll 1
-    for (unsigned column = threadIdx.x >> shift; column < columns; column += blockDim.x >> shift) {
+    for (unsigned k = threadIdx.x >> shift; k < columns; k += blockDim.x >> shift) {
+      const unsigned column =
+          clustered() ? (k & (shape_.across - 1)) * kWidth + (k >> log2_of(shape_.across)) : k;
       const Index index = Index{block_.group} * columns + int(column);
       Row row(op_, index < Index(op_.problem.rows) ? index : 0);
       body(row, int(column), place_of(int(column % kWidth), int(column / kWidth)), index);

@@ -101,18 +101,13 @@ constexpr int kLeastPrefetchedBytes = 256;  // in a row
 
 // Staged columns
 
-/// With a narrower inner extent, tiles straddle too many tables or sectors, and it is better to copy whole
-/// tables flat.
-constexpr bool stages_columns(int64_t length, int64_t inner_bytes) {
-  return (inner_bytes % 32 == 0 && inner_bytes >= 64) ||
-         (inner_bytes % 16 == 0 &&
-          (inner_bytes >= 256 || (inner_bytes > 16 && !tiles_tables(length, inner_bytes))));
-}
-
-/// Options are applied in each pass over a tile. That does not pay for columns that one thread's registers
-/// hold.
-inline bool stages_options(const core::RowProblem& problem) {
-  return problem.length > most_slots(core::size_of(problem.array[core::kInput].dtype));
+/// With a narrower inner extent, tiles straddle too many tables or sectors. Options and losses cost too much
+/// for each column, unless it is longer than one thread's registers hold.
+constexpr bool stages_columns(int element_size, int64_t length, int64_t inner, Reader reader) {
+  const int64_t bytes = inner * element_size;
+  const bool is_wide = (bytes % 32 == 0 && bytes >= 64) ||
+                       (bytes % 16 == 0 && (bytes >= 256 || (inner >= 24 && !tiles_tables(length, bytes))));
+  return is_wide && (reader == Reader::plain || length > most_slots(element_size));
 }
 
 /// A thread's positions: enough to hide the merges, and 64 KB for the largest block.

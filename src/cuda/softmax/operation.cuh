@@ -180,13 +180,14 @@ class SoftmaxRow {
       op_.with_output_type([&](auto type) {
         const auto output = own.template of<decltype(type)>(core::kOutput);
         with_flag(output.is_aligned(), [&](auto aligned) {
-          own.template each_turn<(decltype(aligned){} ? 4 : 1)>([&](int turn) {
+          output.template each<(decltype(aligned){} ? 4 : 1)>([&](int turn, auto* to) {
             const auto streams = generate<Op::kStreams>([&](int s) { return widen(own.packs(turn)[s]); });
             const auto results = generate<kPack<T>>([&](int i) {
               return derived().result(generate<Op::kStreams>([&](int s) { return streams[s][i]; }), form,
                                       ending_of(i));
             });
-            output.write(turn, narrow<decltype(type)>(results), aligned);
+            const auto pack = narrow<decltype(type)>(results);
+            aligned ? store(to, pack) : output.write(turn, pack);
           });
         });
       });

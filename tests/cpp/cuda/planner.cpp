@@ -99,14 +99,14 @@ TEST(CudaPlanner, EachKindOfShapeGetsItsStrategy) {
       {{.dtype = Dtype::bf16, .outer = 64, .length = 512, .biased = true}, "register rows"},
       {{.dtype = Dtype::bf16, .outer = 64, .length = 197, .biased = true}, "tiled rows"},
       {{.dtype = Dtype::f32, .outer = 8, .length = 21, .inner = 4096, .biased = true}, "register columns"},
-      {{.dtype = Dtype::f32, .outer = 8, .length = 150, .inner = 4096, .biased = true}, "staged columns"},
+      {{.dtype = Dtype::bf16, .outer = 8, .length = 150, .inner = 4096, .biased = true}, "staged columns"},
       {{Dtype::f32, 4096, 16, 3}, "tiled tables"},
       {{Dtype::f32, 1, int64_t{1} << 32}, "split rows"},
       {{Dtype::f32, 1, 8192, 8192}, "staged columns"},
       {{Dtype::f32, 1, 100000, 1024}, "split columns"},
       {{Dtype::f32, 8, 19, int64_t{513} * 513}, "register columns"},
-      {{Dtype::f64, 1, 4000000, 11}, "split register columns"},
-      {{Dtype::f64, 1, 1000, 10}, "staged columns"}};
+      {{Dtype::f64, 1, 4000000, 10}, "split register columns"},
+      {{Dtype::f64, 1, 1000, 10}, "register columns"}};
   for (const auto& [table, strategy] : expected)
     EXPECT_TRUE(table.explain().starts_with(strategy)) << table.explain();
 }
