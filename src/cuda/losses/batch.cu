@@ -30,46 +30,52 @@ struct Level {
   double* factor;      // where the last level writes scale / divisor; if null, it writes the total
 };
 
-/// A thread's sums over the rows from `first` to `end`, a block's threads apart. It loads a batch of rows
-/// before it adds any, so that it waits for memory once for them all.
+/// Calls `add` with each of a thread's `count` items, which lie `step` apart. It loads them all before it
+/// adds any, so that it waits for memory once.
+template <class Item, class Add>
+SOFTLY_DEVICE void each_item(const Item* item, int64_t step, int count, Add add) {
+  constexpr int kMost = LossPlan::kSumFanIn / LossPlan::kSumThreads;
+  if (count < kMost) {
+#pragma unroll 4
+    for (int i = 0; i < count; ++i) add(item[i * step]);
+    return;
+  }
+  const auto items = generate<kMost>([&](int i) { return item[i * step]; });
+  unrolled<kMost>([&](int i) { add(items[i]); });
+}
+
+/// A thread's sums over the rows from `first` to `end`, a block's threads apart.
 template <class W, class Id>
 SOFTLY_DEVICE Sums sum_rows(const LossProblem& problem, const Level& level, int64_t first, int64_t end) {
-  constexpr int kBatch = 8;
-  const auto* const all_losses = static_cast<const W*>(level.losses.data);
-  const auto* const all_ids = static_cast<const Id*>(problem.array[kIds].data);
-  const int count = int(end - first);
-  // Calls `add(load(row))` for each.
-  const auto each = [&](auto load, auto add) {
+  constexpr int kThreads = LossPlan::kSumThreads;
+  const auto* const losses = static_cast<const W*>(level.losses.data);
+  const auto* const ids = static_cast<const Id*>(problem.array[kIds].data);
+  const int count = core::ceil_div(int(end - first), kThreads);
+  const auto each_id = [&](auto add) {
+    const int64_t stride = problem.dims[1].stride[kIds];
+    if (problem.evenly_spaced >> kIds & 1)
+      return each_item(ids + first * stride, kThreads * stride, count, add);
 #pragma unroll 1
-    for (int start = 0; start < count; start += kBatch * LossPlan::kSumThreads) {
-      const auto place = [&](int i) { return start + i * LossPlan::kSumThreads; };
-      const auto batch =
-          generate<kBatch>([&](int i) { return load(first + (place(i) < count ? place(i) : 0)); });
-      unrolled<kBatch>([&](int i) {
-        if (place(i) < count) add(batch[i]);
-      });
-    }
+    for (int64_t row = first; row < end; row += kThreads) add(ids[problem.row_offset(kIds, row)]);
   };
-  const auto id_of = [&](int64_t row) { return all_ids[problem.row_offset(kIds, row)]; };
 
   Sums sums{};
   int counted = 0;
-  if (all_losses) {
-    each([&](int64_t row) { return all_losses[row]; },
-         [&](W loss) {
-           sums.loss += loss;
-           counted += loss == 0 && signbit(loss) ? 0 : 1;  // -0 marks an ignored row
-         });
+  if (losses) {
+    each_item(losses + first, kThreads, count, [&](W loss) {
+      sums.loss += loss;
+      counted += loss == 0 && signbit(loss) ? 0 : 1;  // -0 marks an ignored row
+    });
   }
   if (problem.reduction != Reduction::mean || problem.has_divisor) return sums;
   if (problem.weight.dtype != core::kAbsent) {
-    each(id_of, [&](int64_t id) {
+    each_id([&](int64_t id) {
       if (id != problem.ignore_index)
         sums.weight += uint64_t(id) < uint64_t(problem.vocab_size) ? problem.weight_of(id) : 1;
     });
     return sums;
   }
-  if (!all_losses) each(id_of, [&](int64_t id) { counted += id != problem.ignore_index ? 1 : 0; });
+  if (!losses) each_id([&](int64_t id) { counted += id != problem.ignore_index ? 1 : 0; });
   return {sums.loss, double(counted)};
 }
 
