@@ -147,6 +147,12 @@ softly_status softly_rescale_loss_gradient(const softly_array* logits_gradient, 
                                            const softly_real_per_row* assumed,
                                            const softly_real_per_row* actual, const softly_target* target);
 
+/* Writes sums * factor to `gradient`, with one rounding, as when a head's gradient has been summed from
+ * chunks of logits. `sums` has the working type of `gradient` and its shape, and may be the same array. The
+ * factor is per row along the last axis. Zeros stay zeros, whatever it is. */
+softly_status softly_round_gradient(const softly_array* sums, const softly_real_per_row* factor,
+                                    const softly_array* gradient, const softly_target* target);
+
 #ifdef __cplusplus
 }
 #endif

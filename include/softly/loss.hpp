@@ -194,4 +194,12 @@ inline void rescale_loss_gradient(const View& logits_gradient, int32_t axis, con
       softly_rescale_loss_gradient(c.array(logits_gradient), axis, &c_assumed, &c_actual, target.c_target()));
 }
 
+/// Writes sums * factor to `gradient`, with one rounding. `sums` has the gradient's working type.
+inline void round_gradient(const ConstView& sums, const PerRow<double>& factor, const View& gradient,
+                           const Target& target = {}) {
+  detail::CArrays<3> c;
+  const softly_real_per_row c_factor = c.per_row(factor);
+  detail::check(softly_round_gradient(c.array(sums), &c_factor, c.array(gradient), target.c_target()));
+}
+
 }  // namespace softly

@@ -127,3 +127,9 @@ softly_status softly_rescale_loss_gradient(const softly_array* logits_gradient, 
     return loss::describe_rescale(logits_gradient, axis, assumed, actual, list);
   });
 }
+
+softly_status softly_round_gradient(const softly_array* sums, const softly_real_per_row* factor,
+                                    const softly_array* gradient, const softly_target* target) {
+  return run(kLosses, target,
+             [&](Arrays& list) { return loss::describe_rounding(sums, factor, gradient, list); });
+}

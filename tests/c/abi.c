@@ -224,6 +224,8 @@ int main(void) {
            const softly_target*);
   FUNCTION(softly_status, softly_rescale_loss_gradient, const softly_array*, int32_t,
            const softly_real_per_row*, const softly_real_per_row*, const softly_target*);
+  FUNCTION(softly_status, softly_round_gradient, const softly_array*, const softly_real_per_row*,
+           const softly_array*, const softly_target*);
   FUNCTION(softly_status, softly_default_segments, softly_segments*, size_t);
   FUNCTION(softly_status, softly_segment_softmax, const softly_array*, const softly_array*,
            const softly_segments*, const softly_target*);

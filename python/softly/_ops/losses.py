@@ -110,3 +110,6 @@ MERGE_STATES = Op("merge_states", lambda call: {"merged": Result("states", call[
 
 # Turns `logits`, which hold a gradient that was written for `gradient_scale`, into that for `loss_gradient`.
 RESCALE_GRADIENT = Op("rescale_gradient", lambda _: {})
+
+# Writes `sums` times `factor` to `out`.
+ROUND_GRADIENT = Op("round_gradient", lambda _: {})

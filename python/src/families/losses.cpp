@@ -122,12 +122,20 @@ nb::object rescale_gradient(Call& call) {
   return call.finish(softly_rescale_loss_gradient, kNoPlan, gradient, axis, &assumed, &actual);
 }
 
+nb::object round_gradient(Call& call) {
+  const softly_array* sums = call.input("sums", Access::read_reals);
+  softly_real_per_row factor{};
+  call.per_row("factor", factor);
+  return call.finish(softly_round_gradient, kNoPlan, sums, &factor, call.result_in("out", kWriteReals));
+}
+
 }  // namespace
 
 Entries loss_entries() {
   return {{"cross_entropy", cross_entropy<false>}, {"cross_entropy_gradient", cross_entropy<true>},
           {"token_stats", token_stats<false>},     {"token_stats_gradient", token_stats<true>},
-          {"merge_states", merge_states},          {"rescale_gradient", rescale_gradient}};
+          {"merge_states", merge_states},          {"rescale_gradient", rescale_gradient},
+          {"round_gradient", round_gradient}};
 }
 
 }  // namespace softly::python

@@ -78,7 +78,7 @@ void take_common(LossProblem& problem, LossOperands& operands, const auto& array
   if (arrays.to_state) operands.give_lists(kToState, operands.written("to_state", arrays.to_state), length);
   if (arrays.from_state) {
     const Layout state = operands.read("from_state", arrays.from_state);
-    operands.check_working_type(state);
+    check_working_type(state, operands.input());
     operands.give_lists(kFromState, state, length);
   }
 }
@@ -240,6 +240,20 @@ LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const s
   problem.classes = operands.row_length();
   problem.assumed = take_upstream(operands, kAssumed, "assumed", *assumed, Reduction::none);
   problem.upstream = take_upstream(operands, kUpstream, "actual", *actual, Reduction::none);
+  operands.finish(problem);
+  return problem;
+}
+
+LossProblem describe_rounding(const softly_array* sums, const softly_real_per_row* factor,
+                              const softly_array* gradient, Arrays& list) {
+  const Layout& input = list.read("sums", sums);
+  LossOperands operands(input, -1, list);
+  check_working_type(input, operands.take_output("gradient", gradient));
+  if (!factor) fail(SOFTLY_BAD_VALUE, "factor is NULL; it must point to a softly_real_per_row");
+  LossProblem problem = blank(Task::rescale);
+  problem.classes = operands.row_length();
+  problem.assumed = 1;
+  problem.upstream = take_upstream(operands, kUpstream, "factor", *factor, Reduction::none);
   operands.finish(problem);
   return problem;
 }

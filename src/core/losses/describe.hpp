@@ -12,5 +12,7 @@ LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_optio
 LossProblem describe_merge(const softly_array* states, const softly_array* merged, Arrays& list);
 LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const softly_real_per_row* assumed,
                              const softly_real_per_row* actual, Arrays& list);
+LossProblem describe_rounding(const softly_array* sums, const softly_real_per_row* factor,
+                              const softly_array* gradient, Arrays& list);
 
 }  // namespace softly::core::loss

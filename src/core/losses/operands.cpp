@@ -7,6 +7,13 @@
 
 namespace softly::core::loss {
 
+void check_working_type(const Layout& array, const Layout& of) {
+  const Dtype working = of.dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32;
+  if (array.dtype == working) return;
+  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; for ", name_of(of.dtype), " ",
+       of.name, " it must be ", name_of(working));
+}
+
 LossOperands::LossOperands(const Layout& input, int32_t axis, Arrays& arrays)
     : arrays_(arrays),
       input_(input),
@@ -17,23 +24,19 @@ LossOperands::LossOperands(const Layout& input, int32_t axis, Arrays& arrays)
 
 const Layout& LossOperands::written(const char* name, const softly_array* array) {
   const Layout& layout = arrays_.written(name, array);
-  check_working_type(layout);
+  check_working_type(layout, input_);
   return layout;
 }
 
-void LossOperands::take_gradient(const softly_array* array) {
-  if (!array) return;
-  Arrays::Entry& gradient = arrays_.written("logits_gradient", array);
-  arrays_.allow_in_place(gradient, arrays_.entries().front());
-  give(kGradient, rows_.check_same_shape(gradient));
-  check_same_type(gradient, input_);
+const Layout& LossOperands::take_output(const char* name, const softly_array* array) {
+  Arrays::Entry& output = arrays_.written(name, array);
+  arrays_.allow_in_place(output, arrays_.entries().front());
+  give(kGradient, rows_.check_same_shape(output));
+  return output;
 }
 
-void LossOperands::check_working_type(const Layout& array) const {
-  const Dtype working = input_.dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32;
-  if (array.dtype == working) return;
-  fail(SOFTLY_BAD_TYPE, array.name, " has type ", name_of(array.dtype), "; for ", name_of(input_.dtype), " ",
-       input_.name, " it must be ", name_of(working));
+void LossOperands::take_gradient(const softly_array* array) {
+  if (array) check_same_type(take_output("logits_gradient", array), input_);
 }
 
 void LossOperands::give_lists(Operand operand, const Layout& array, int64_t length) {

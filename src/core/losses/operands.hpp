@@ -7,11 +7,14 @@
 
 namespace softly::core::loss {
 
+void check_working_type(const Layout& array, const Layout& of);
+
 class LossOperands {
  public:
   /// `input` becomes kLogits, with rows along `axis`.
   LossOperands(const Layout& input, int32_t axis, Arrays& arrays);
 
+  [[nodiscard]] const Layout& input() const { return input_; }
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] int64_t row_length() const { return input_.rank == 0 ? 1 : input_.extents[axis_]; }
 
@@ -22,10 +25,11 @@ class LossOperands {
   /// Lists a result, which must have the working type.
   const Layout& written(const char* name, const softly_array* array);
 
-  /// Takes the array, if there is one, as kGradient. It may replace the input, which is the call's first.
-  void take_gradient(const softly_array* array);
+  /// Takes an array of the input's shape as kGradient. It may replace the input, which is the call's first.
+  const Layout& take_output(const char* name, const softly_array* array);
 
-  void check_working_type(const Layout& array) const;
+  /// The same for a logits_gradient, if there is one.
+  void take_gradient(const softly_array* array);
 
   /// `array` is at the input's rank.
   void give(Operand operand, const Layout& array) { lined_up_.give(operand) = array; }

@@ -13,7 +13,8 @@ enum class Task : uint8_t {
   token_stats,
   /// kLogits is the states, and a row of it runs through the shards. kToState is the merged state.
   merge,
-  /// kLogits and kGradient are the same array, which is multiplied by kUpstream / kAssumed.
+  /// kGradient is kLogits times kUpstream / kAssumed. They are the same array, or kLogits has the working
+  /// type.
   rescale
 };
 

@@ -69,7 +69,7 @@ class Rescaling {
     group_.open(index);
     group_.read(kAssumed, 0, assumed_, problem_.assumed);
     group_.read(kUpstream, 0, ratio_, problem_.upstream);
-    bool differs = false;
+    bool differs = problem_.array[kGradient].data != problem_.array[kLogits].data;
     for (int64_t r = 0; r < group_.rows(); ++r) {
       const bool agrees = ratio_.at[r] == assumed_.at[r];
       // A gradient that was written for 0 holds nothing, which must not pass for a gradient of 0.

@@ -1,5 +1,6 @@
-// Rescales a gradient in place, by actual / assumed, when the upstream gradient is not the one that the loss
-// assumed. A row for which they are equal is not touched, which is the usual case.
+// Multiplies a gradient by actual / assumed: in place, when the upstream gradient is not the one that the
+// loss assumed, or as it rounds sums. In place, a row for which they are equal is not touched, which is the
+// usual case.
 #include "cuda/losses/launch.hpp"
 #include "cuda/rows/dispatch.cuh"
 #include "cuda/rows/range.cuh"
@@ -9,7 +10,7 @@ namespace {
 
 using namespace core::loss;
 
-template <class T>
+template <class From, class T>
 __global__ void rescale(const __grid_constant__ LossProblem problem, const RescalePlan plan) {
   using W = Work<T>;
   const Movers movers{plan.lanes};
@@ -18,22 +19,26 @@ __global__ void rescale(const __grid_constant__ LossProblem problem, const Resca
   const int64_t row = task - index * problem.rows;
   const W assumed = W(core::row_real(problem, kAssumed, row, problem.assumed));
   const W actual = W(core::row_real(problem, kUpstream, row, problem.upstream));
-  if (index >= plan.ranges || actual == assumed) return;
+  const bool in_place = problem.array[kLogits].data == problem.array[kGradient].data;
+  if (index >= plan.ranges || (in_place && actual == assumed)) return;
 
   // A gradient that was written for an upstream of 0 is all zeros and cannot be recovered, so it becomes NaN.
   const W of_zero = assumed == 0 ? kNan<W> : 0;
   const W ratio = actual / assumed + of_zero;
   const int64_t first = index * plan.range_length;
-  const auto range = row_range<T>(problem, kGradient, row, first,
-                                  int(min(problem.length - first, int64_t{plan.range_length})));
-  const auto multiply = [&](T* address, auto width) {
-    const auto values = widen(load<decltype(width)::value>(address));
-    store(address, narrow<T>(generate<decltype(width)::value>(
-                       [&](int i) { return values[i] == 0 ? of_zero : values[i] * ratio; })));
+  const int count = int(min(problem.length - first, int64_t{plan.range_length}));
+  const auto from = row_range<const From>(problem, kLogits, row, first, count);
+  const auto to = row_range<T>(problem, kGradient, row, first, count);
+  const auto multiply = [&](const From* source, T* target, auto width) {
+    const auto values = widen(load<decltype(width)::value>(source));
+    store(target, narrow<T>(generate<decltype(width)::value>(
+                      [&](int i) { return values[i] == 0 ? of_zero : values[i] * ratio; })));
   };
-  const auto packing = Packing<kPack<T>>::exact(range);
-  packing.template each_pack<1>(movers, [&](int j) { multiply(range.begin + j, Int<kPack<T>>{}); });
-  packing.each_loose(movers, [&](int j) { multiply(range.at(j), Int<1>{}); });
+  auto packing = Packing<kPack<T>>::exact(to);
+  if (!from.contiguous || misalignment(from.begin + packing.head) != 0) packing = {count, 0, count};
+  packing.template each_pack<1>(movers,
+                                [&](int j) { multiply(from.begin + j, to.begin + j, Int<kPack<T>>{}); });
+  packing.each_loose(movers, [&](int j) { multiply(from.at(j), to.at(j), Int<1>{}); });
 }
 
 }  // namespace
@@ -43,7 +48,9 @@ void launch_rescale(const LossProblem& problem, const Limits& limits, cudaStream
   const Grid grid{core::ceil_div<int64_t>(problem.rows * plan.ranges, LossPlan::kThreads / plan.lanes),
                   LossPlan::kThreads};
   with_element_type(problem.array[kGradient].dtype, [&](auto type) {
-    enqueue(rescale<decltype(type)>, grid, {problem, limits, stream}, problem, plan);
+    using T = decltype(type);
+    const bool rounds = problem.array[kLogits].dtype != problem.array[kGradient].dtype;
+    enqueue(rounds ? rescale<Work<T>, T> : rescale<T, T>, grid, {problem, limits, stream}, problem, plan);
   });
 }
 

@@ -144,15 +144,22 @@ auto states(Spoiler& s) {
   return arrays(s, {2, 3, softly_loss_state_length(1)}, {3, softly_loss_state_length(1)});
 }
 
+softly_real_per_row*& factor(Spoiler& s) {
+  auto*& per_row = s.keep(&s.keep(softly_real_per_row{}));
+  s.array(per_row->array, given, kReal, kRows);
+  return per_row;
+}
+
 auto rescaling(Spoiler& s) {
   auto& gradient = s.array(result, kReal, kLogits);
-  const auto factor = [&]() -> softly_real_per_row*& {
-    auto*& per_row = s.keep(&s.keep(softly_real_per_row{}));
-    s.array(per_row->array, given, kReal, kRows);
-    return per_row;
-  };
-  auto*& assumed = factor();
-  return std::tie(gradient, s.refuses(s.keep(-1), {2, -3, INT32_MIN}, {0}), assumed, factor());
+  auto*& assumed = factor(s);
+  return std::tie(gradient, s.refuses(s.keep(-1), {2, -3, INT32_MIN}, {0}), assumed, factor(s));
+}
+
+auto rounding(Spoiler& s) {
+  auto& sums = s.array(fixed, kReal, kLogits);
+  auto& gradient = s.array(result, kReal, kLogits);
+  return std::tie(sums, factor(s), gradient);
 }
 
 const Shape kItems{5, 2};
@@ -225,6 +232,7 @@ const std::vector<EntryPoint>& entry_points() {
       ENTRY(token_stats_scratch_size, stats, target, bytes),
       ENTRY(merge_loss_states, states, target),
       ENTRY(rescale_loss_gradient, rescaling, target),
+      ENTRY(round_gradient, rounding, target),
       ENTRY(segment_softmax, each_item, segments, target),
       ENTRY(segment_log_softmax, each_item, segments, target),
       ENTRY(segment_logsumexp, each_segment, segments, target),

@@ -50,6 +50,26 @@ TEST_P(Losses, RescalingMultipliesEachRowAndKeepsZeros) {
   }
 }
 
+TEST_P(Losses, SumsAreMultipliedByRowAndRoundedOnce) {
+  const Dtype working = dtype() == Dtype::f64 ? dtype() : Dtype::f32;
+  const Row factors{1, 0.7F, -3, kInf};
+  for (const int64_t length : {1, 3, 64, 2101, 20008}) {
+    Row values = random_row(4 * length, 0);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = i % 5 == 0 ? 0 : float(values[i]);
+    const Operand sums(backend(), working, {4, length}, values);
+    Operand gradient(backend(), dtype(), {4, length});
+    round_gradient(sums.view(), Operand(backend(), Dtype::f32, {4}, factors).view(), gradient.view(),
+                   target_of(backend()));
+    for (size_t i = 0; i < values.size(); ++i) {
+      const double product = decode(working, encode(working, values[i] * factors[i / length]));
+      if (values[i] != 0) values[i] = decode(dtype(), encode(dtype(), product));
+    }
+    EXPECT_TRUE(same_values(gradient.collect(), values)) << "length " << length;
+    const Operand narrow(backend(), Dtype::f16, {4, length});
+    EXPECT_THROW(round_gradient(narrow.view(), 1, gradient.view(), target_of(backend())), Error);
+  }
+}
+
 TEST(LossMemory, RescalingTouchesNothingIfTheGradientsAgreeInTheWorkingType) {
   const Allocation pages(Backend::cpu, 4096);
   const View unreachable(pages.bytes().data() + pages.bytes().size(), Dtype::f32, {4, 100});
