@@ -6,6 +6,7 @@ from types import ModuleType as _ModuleType
 from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
 from softly._explain import explain
+from softly._linear import linear_cross_entropy, linear_token_stats
 from softly._losses import TokenStats, cross_entropy, token_stats
 from softly._sampling import SampleDetails, sample, sample_details
 from softly._segments import Segments, group_segments, segment_log_softmax, segment_logsumexp, segment_softmax
@@ -21,6 +22,8 @@ __all__ = [
     "explain",
     "get_num_threads",
     "group_segments",
+    "linear_cross_entropy",
+    "linear_token_stats",
     "log_softmax",
     "logsumexp",
     "sample",

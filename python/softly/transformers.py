@@ -1,13 +1,15 @@
-"""The loss of a causal language model of Hugging Face transformers."""
+"""softly's losses for the language models of Hugging Face transformers."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 import softly
 from softly._losses import Reduction
 
-__all__ = ["loss_function"]
+__all__ = ["loss_function", "patch"]
+
+_Model = TypeVar("_Model")
 
 # The arguments of softly.cross_entropy that a model's loss cannot take: the one value allowed, and why.
 _FIXED = {
@@ -18,6 +20,28 @@ _FIXED = {
     "backend": (None, "a loss runs where its logits are"),
     "gradient_scale": (None, "it goes only with inplace_gradient"),
 }
+
+
+def patch(model: _Model, label_smoothing: float = 0, z_loss: float = 0, keep_logits: bool = False) -> _Model:
+    """Has softly compute a model's loss straight from its hidden states. It changes the model, and gives it.
+
+    A call in training mode with labels then gives the stock loss and gradients, and None for the logits. If
+    softly cannot serve the model, that call raises ValueError. Any other call gives the logits as before.
+
+    Args:
+        model: A model with a language head, or a wrapper of one, such as PEFT's, DDP's or torch.compile's.
+        label_smoothing: As in `softly.cross_entropy`, for every call with labels.
+        z_loss: Likewise.
+        keep_logits: Forms the logits and returns them, and fuses only the loss. It serves trainers that read
+            them, and heads that are adapted, quantised or hooked.
+    """
+    from softly._transformers import patching
+
+    if not isinstance(keep_logits, bool):
+        raise TypeError(f"keep_logits is {keep_logits!r}; it must be True or False")
+    softly.explain([0.0], operation="cross_entropy", target=0, label_smoothing=label_smoothing, z_loss=z_loss)
+    patching.patch(model, patching.Settings(float(label_smoothing), float(z_loss), keep_logits))
+    return model
 
 
 def loss_function(
@@ -36,7 +60,10 @@ def loss_function(
     softcap: float | None = None,
     **others: Any,
 ) -> torch.Tensor:
-    """The mean loss of each position's guess at the next label. Assign it to a model's `loss_function`.
+    """The mean loss of each position's guess at the next label, for a loop that has the logits.
+
+    It has the signature of a causal model's `loss_function`. But many models and wrappers ignore that, or
+    mean another loss by it, so use `patch` for a model.
 
     The logits are not changed, sliced or copied. The keyword-only options are those of
     `softly.cross_entropy`, and `functools.partial` sets them. They act on the logits that the model returns,

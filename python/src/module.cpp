@@ -42,13 +42,19 @@ struct KnownOp {
     for (const auto& family : kFamilies) {
       if (const Entry found = family()[view_of(given[0])]) entry = found;
     }
-    if (!entry) fail(SOFTLY_BAD_VALUE, "op is ", view_of(given[0]), "; the binding has none of that name");
+    if (!entry && op.attr("compute").is_none())
+      fail(SOFTLY_BAD_VALUE, "op is ", view_of(given[0]), "; the binding has none of that name");
     for (const nb::handle name : op.attr("required")) parameters.push_back(Named::of(name, {}));
     for (const auto& [name, value] : nb::dict(op.attr("defaults")))
       parameters.push_back(Named::of(name, value));
   }
 
   nb::object operator()(NamedArguments& arguments, Mode mode, nb::handle blanks = Py_None) const {
+    if (!entry) {
+      return op.attr("compute")(arguments.as_dict(), mode == Mode::run     ? "run"
+                                                     : mode == Mode::check ? "check"
+                                                                           : "explain");
+    }
     Call call(op, arguments, blanks, mode);
     return entry(call);
   }

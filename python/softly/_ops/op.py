@@ -29,7 +29,7 @@ class Result(NamedTuple):
 
 
 class Op(NamedTuple):
-    """One function of the binding.
+    """One function of the binding, or one that is made of such in Python.
 
     Attributes:
         name: Its name in python/src/families.
@@ -39,6 +39,7 @@ class Op(NamedTuple):
             that is an array or a number stands twice, the second time with the suffix "_number".
         required: The arguments that a public function's call starts with. The options follow them.
         defaults: The options that a call may leave out, with the values that they then have.
+        compute: For an op that the binding lacks. It takes a call, and "run", "check" or "explain".
     """
 
     name: str
@@ -46,6 +47,7 @@ class Op(NamedTuple):
     arguments: str = ""
     required: tuple[str, ...] = ()
     defaults: Call = {}  # noqa: RUF012
+    compute: Callable[[Call, str], Any] | None = None
 
     def call_of(self, values: tuple[Any, ...]) -> Call:
         """The call that has these values for the op's first arguments, and its defaults for the others."""

@@ -108,7 +108,7 @@ class _CrossEntropyGradient(_LossGradient):
         if call["reduction"] == "none":
             upstream = upstream.reshape(target.shape)
         else:
-            upstream = upstream / _divisors(Batch(call, 1, (), self.operator)).to(x.dtype)
+            upstream = upstream / divisor_of(call).to(x.dtype)
         of_logits = softly.softmax(x, **options) * level.where(counted, 0) - shares
         gradient = _through_cap(of_logits * upstream.where(counted, 0), x, **options)
         return (gradient.movedim(-1, call["axis"]).reshape(call["logits"].shape).to(logits.dtype),)
@@ -174,6 +174,11 @@ def _unreduced(batch: Batch) -> Call | None:
         return None
     arrays = {name: batch.each(name) for name in ("logits", "target")}
     return {**call, **arrays, "axis": call["axis"] % rank + 1, "reduction": "none", "divisor": None}
+
+
+def divisor_of(call: Call) -> Any:
+    """What a call's sum of losses is divided by, as a float64 tensor with no axes."""
+    return _divisors(Batch(call, 1, (), lambda _: ()))[0]
 
 
 def _divisors(batch: Batch) -> Any:

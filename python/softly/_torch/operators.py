@@ -74,7 +74,8 @@ class Operator:
 
     def output_of(self, results: Results) -> Any:
         """An operator cannot return None, so a result that is not asked for is empty."""
-        filled = tuple(results[0].new_empty(0) if result is None else result for result in results)
+        first = next(result for result in results if result is not None)
+        filled = tuple(first.new_empty(0) if result is None else result for result in results)
         return filled if len(filled) > 1 else filled[0]
 
     def _blanks(self, call: Call) -> Call:
@@ -83,8 +84,9 @@ class Operator:
         return {name: result and _blank(call[result.like], result) for name, result in declared.items()}
 
     def _run(self, *arguments: Any) -> Any:
-        call = self.call_of(arguments)
-        return self.output_of(_core.run_into(self._rules.op, call, self._blanks(call)))
+        op, call = self._rules.op, self.call_of(arguments)
+        results = op.compute(call, "run") if op.compute else _core.run_into(op, call, self._blanks(call))
+        return self.output_of(results)
 
     def _fake(self, *arguments: Any) -> Any:
         """It leaves errors to the real operator, which has the library's."""

@@ -124,3 +124,9 @@ def _may_have_used_hooks(node: Any) -> bool:
 @functools.lru_cache
 def _saved_names(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith("_raw_saved_")]
+
+
+def count_forward_hooks(module: torch.nn.Module) -> int | None:
+    """None if PyTorch does not tell."""
+    hooks = getattr(module, "_forward_hooks", None)
+    return None if hooks is None else len(hooks)

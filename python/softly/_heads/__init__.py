@@ -1,0 +1,1 @@
+"""Runs a loss from hidden states, a tile of logits at a time, with PyTorch's matrix products."""

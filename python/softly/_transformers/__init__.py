@@ -1,0 +1,1 @@
+"""Puts softly into the models of Hugging Face transformers, without a copy of their code."""

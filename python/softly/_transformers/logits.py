@@ -1,0 +1,246 @@
+"""Tensors that follow a model's logits from its head to its call of cross_entropy, which softly then takes over.
+
+So the model's own code still says what the loss is: its shift, its cap, its reduction and its other terms.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import softly
+from softly._torch import private
+from softly._torch.linear import product_type
+from softly._transformers.product import OPERATIONS, Product
+
+_FACTS = {"shape", "size", "dim", "ndim", "numel", "__len__", "dtype", "device", "is_cuda", "layout", "requires_grad",
+          "is_floating_point", "is_complex", "__hash__", "__repr__", "__format__"}  # fmt: skip
+_CASTS = {"float", "to", "type", "type_as", "contiguous"}
+_RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze"}
+
+ADVICE = "patch it with keep_logits=True, which forms the logits and fuses only the loss"
+
+
+@dataclasses.dataclass
+class Step:
+    """One call of a patched model with labels."""
+
+    model: Any
+    head: Any
+    keeps_logits: bool
+    label_smoothing: float
+    z_loss: float
+    has_grad: bool = dataclasses.field(default_factory=torch.is_grad_enabled)
+    has_loss: bool = False
+    writes: int = 0  # operations in place so far
+    gradient_hooks: list[Callable[..., Any]] = dataclasses.field(default_factory=list)
+
+    def refuse(self, what: str, advice: str = ADVICE) -> ValueError:
+        return ValueError(f"{type(self.model).__name__} {what}; {advice}")
+
+
+class Hidden(torch.Tensor):  # type: ignore[misc]
+    """A head's input, whose product with the head's weights is put off."""
+
+    step: Step
+
+    @staticmethod
+    def of(values: Any, step: Step) -> "Hidden":
+        hidden: Hidden = values.as_subclass(Hidden)
+        hidden.step = step
+        return hidden
+
+    @classmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        step = getattr(args[0], "step", None) if args and isinstance(args[0], Hidden) else None
+        if step and function is torch.nn.functional.linear and torch.is_grad_enabled() == step.has_grad:
+            logits = _put_off(step, *args, **kwargs or {})
+            if logits is not None:
+                return logits
+        args, kwargs = replaced((args, kwargs or {}), Hidden, _plain)
+        result = function(*args, **kwargs)
+        return (
+            Hidden.of(result, step)
+            if step and _name_of(function) in _CASTS and torch.is_tensor(result)
+            else result
+        )
+
+
+def _put_off(step: Step, hidden: Any, weight: Any, bias: Any = None) -> Any:
+    """A weight of any other class, such as a quantised one, has arithmetic of its own."""
+    if any(type(each) not in (torch.Tensor, torch.nn.Parameter, type(None)) for each in (weight, bias)):
+        return None
+    operands = [_plain(hidden), weight, bias]
+    if private.count_forward_hooks(step.head) != 1:
+        # Another hook than softly's own may change or free them before the loss, as FSDP's does.
+        operands = [None if each is None else each.clone() for each in operands]
+    device = hidden.device.type
+    autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+    return Logits.of(Product(*operands, autocast), step, product_type(hidden), hidden.device)  # type: ignore[misc]
+
+
+class Logits(torch.Tensor):  # type: ignore[misc]
+    """Logits whose `source` is a Product, or a tensor that has yet to be widened, or None if they hold their values.
+
+    The first two hold NaNs that take no memory, so nothing can read them by mistake and seem right.
+    """
+
+    source: Any
+    step: Step
+    writes: int
+
+    @staticmethod
+    def of(source: Any, step: Step, dtype: Any, device: Any) -> "Logits":
+        if isinstance(source, Product):
+            # They need a gradient, so that an autograd function or a hook that would act on it is met.
+            values = _nans(source.shape, dtype, device).requires_grad_(step.has_grad)
+        elif source.dtype != dtype:
+            values = _Widening.apply(source, dtype)
+        else:
+            values, source = source, None
+        logits: Logits = values.as_subclass(Logits)
+        logits.source, logits.step, logits.writes = source, step, step.writes
+        return logits
+
+    def formed(self) -> Any:
+        """The values as a plain tensor, or None for a Product."""
+        if isinstance(self.source, Product):
+            return None
+        return _plain(self) if self.source is None else self.current_source().to(self.dtype)
+
+    def current_source(self) -> Any:
+        if self.source is not None and self.writes != self.step.writes:
+            raise self.step.refuse("reads logits that another view of them has changed in place")
+        return _plain(self) if self.source is None else self.source
+
+    @classmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs, found = _name_of(function), kwargs or {}, []
+        if name in _FACTS:
+            return super().__torch_function__(function, types, args, kwargs)
+        replaced((args, kwargs), Logits, lambda logits: found.append(logits) or logits)  # type: ignore[func-returns-value]
+        logits, step = found[0], found[0].step
+        # Inside an autograd function, grad mode is off, and the function's own backward would be lost.
+        is_followed = torch.is_grad_enabled() == step.has_grad
+        if name in ("mul", "add") and len(args) == 2 and args[1] is logits:
+            args = args[::-1]
+        if is_followed and len(found) == 1 and args and args[0] is logits:
+            result = logits._followed(name, function, args[1:], kwargs)
+            if result is not None:
+                return result
+        if any(isinstance(each.source, Product) for each in found):
+            raise step.refuse(f"applies {name} to its logits, and softly cannot do that without forming them")
+        args, kwargs = replaced((args, kwargs), Logits, Logits.formed)
+        result = function(*args, **kwargs)
+        step.writes += _is_in_place(name)
+        has_classes = (
+            torch.is_tensor(result) and result.is_floating_point() and logits.shape[-1:] == result.shape[-1:]
+        )
+        return Logits.of(result, step, result.dtype, result.device) if is_followed and has_classes else result
+
+    def _followed(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
+        """The result of an operation that needs no values, or else None."""
+        source, step, dtype, device = self.current_source(), self.step, self.dtype, self.device
+        is_product = isinstance(source, Product)
+        if function is torch.nn.functional.cross_entropy:
+            return self._loss(*args, **kwargs)
+        if name == "register_hook" and is_product and _is_fsdps(*args, **kwargs):
+            step.gradient_hooks.append(*args, **kwargs)
+            return self
+        if name in _CASTS:
+            probe = function(torch.empty((1,) * self.dim(), dtype=dtype, device=device), *args, **kwargs)
+            if not torch.is_tensor(probe) or not probe.is_floating_point():
+                return None
+            if not is_product and (
+                probe.device != device
+                or probe.dtype not in (dtype, torch.float32)
+                or name == "contiguous"
+                or dtype == torch.float64
+            ):
+                return None
+            dtype, device = probe.dtype, probe.device
+        elif name in _RESHAPES and not any(isinstance(each, torch.dtype) for each in args):
+            shape = function(torch.empty(self.shape, device="meta"), *args, **kwargs).shape
+            source = source.reshaped(shape) if is_product else source.reshape(shape)
+        elif is_product and name.removesuffix("_" * _is_in_place(name)) in OPERATIONS and not kwargs:
+            source = OPERATIONS[name.removesuffix("_" * _is_in_place(name))](source, *args)
+            step.writes += _is_in_place(name)
+        else:
+            return None
+        return None if source is None else Logits.of(source, step, dtype, device)
+
+    def _loss(
+        self, target: Any, weight: Any = None, size_average: Any = None, reduce: Any = None, **options: Any
+    ) -> Any:
+        source, step = self.current_source(), self.step
+        is_product = isinstance(source, Product)
+        if (
+            target.is_floating_point()
+            or (size_average, reduce) != (None, None)
+            or (is_product and self.dim() != 2)
+        ):
+            return None
+        if step.label_smoothing and options["label_smoothing"]:
+            raise step.refuse("smooths its labels itself", "patch it without label_smoothing")
+        options |= {
+            "label_smoothing": step.label_smoothing or options["label_smoothing"],
+            "z_loss": step.z_loss,
+        }
+        if is_product:
+            loss = source.cross_entropy(target, weight, **options)
+        else:
+            loss = softly.cross_entropy(source, target, min(1, source.dim() - 1), weight=weight, **options)
+        for hook in step.gradient_hooks if loss.requires_grad else ():
+            loss.register_hook(hook)
+        step.has_loss = True
+        return loss.to(self.device, torch.promote_types(self.dtype, loss.dtype))
+
+
+class _Widening(torch.autograd.Function):  # type: ignore[misc]
+    """Stands for a wider copy that is not made, and hands on any gradient that reaches it."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Any, dtype: Any) -> Any:
+        return _nans(values.shape, dtype, values.device)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
+        return gradient, None
+
+
+def replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    """`value` with each instance of `kind` replaced, in its lists, tuples and dicts too."""
+    if isinstance(value, kind):
+        return replace(value)
+    if type(value) in (list, tuple):
+        return type(value)(replaced(item, kind, replace) for item in value)
+    if type(value) is dict:
+        return {key: replaced(item, kind, replace) for key, item in value.items()}
+    return value
+
+
+def _plain(tensor: Any) -> Any:
+    return torch.Tensor.as_subclass(tensor, torch.Tensor)
+
+
+def _nans(shape: Any, dtype: Any, device: Any) -> Any:
+    return torch.full((), math.nan, dtype=dtype, device=device).expand(shape).detach()
+
+
+def _name_of(function: Any) -> str:
+    """A property comes as its getter."""
+    name = getattr(function, "__name__", repr(function))
+    return str(getattr(function.__self__, "__name__", name) if name == "__get__" else name)
+
+
+def _is_in_place(name: str) -> bool:
+    return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+
+
+def _is_fsdps(hook: Any) -> bool:
+    """FSDP only needs to hear that backward has reached a module, and the loss can tell it that."""
+    return str(getattr(hook, "func", hook).__module__).startswith("torch.distributed.fsdp")
