@@ -42,8 +42,10 @@ need_python() {
       newest) into=(--upgrade --target "$venv/newest") ;;
       stubs) into=(--upgrade --target "$venv/stubs" --python-version 3.11 --only-binary :all:) ;;
     esac
-    "$venv/bin/python" -m pip install -q --no-compile --disable-pip-version-check "${into[@]}" \
-      -r "$root/requirements/$name.txt" >&2
+    # uv installs PyTorch in a tenth of pip's time. The build's own tools bring it.
+    local install=("$venv/bin/uv" pip install --python "$venv/bin/python")
+    [[ $name != build ]] || install=("$venv/bin/pip" install --disable-pip-version-check)
+    "${install[@]}" -q "${into[@]}" -r "$root/requirements/$name.txt" >&2
     printf '%s\n' "$wanted" >"$venv/$name.installed"
   done
 }

@@ -1,7 +1,7 @@
 """Fine-tunes a small model for a few steps with the stock loss and with softly's, and compares the two runs.
 
-The stock loss keeps the log-softmax of all the logits for the backward pass, and makes two more arrays of
-that size there. softly keeps a few numbers a row. It needs PyTorch and transformers.
+The stock loss holds the logits, their log-softmax, and two more arrays of that size in the backward pass.
+After softly's `patch`, the loss comes from the hidden states. It needs PyTorch and transformers.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import transformers
@@ -39,12 +39,13 @@ def make_batch(name: str, batch: int, length: int) -> dict[str, torch.Tensor]:
     return {"input_ids": tokens, "labels": tokens.masked_fill(torch.arange(length) < length // 8, -100)}
 
 
-def train(name: str, loss_function: Any, batch: dict[str, torch.Tensor], steps: int) -> Run:
+def train(name: str, is_patched: bool, batch: dict[str, torch.Tensor], steps: int) -> Run:
     device = batch["input_ids"].device
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
-    model.eval()  # no dropout, so that runs compare
-    if loss_function is not None:
-        model.loss_function = loss_function
+    model.train()
+    if is_patched:
+        softly.transformers.patch(model)
+    torch.manual_seed(0)  # so that both runs have the same dropout
     optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE)
 
     def step() -> float:
@@ -99,8 +100,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     batch = make_batch(options.model, options.batch, options.length)
     batch = {key: tensor.to(options.device) for key, tensor in batch.items()}
-    stock = train(options.model, None, batch, options.steps)
-    ours = train(options.model, softly.transformers.loss_function, batch, options.steps)
+    stock = train(options.model, False, batch, options.steps)
+    ours = train(options.model, True, batch, options.steps)
     pairs = list(zip(stock.losses, ours.losses, strict=True))
     for index, (theirs, own) in enumerate(pairs):
         print(f"step {index}: stock loss {theirs:.6f}, softly's {own:.6f}")

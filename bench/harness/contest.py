@@ -38,6 +38,8 @@ class Task(NamedTuple):
     plan: str = ""
     # A peer runs if `--peers` chooses its own name, or else the name given here. With None it always runs.
     chosen_by: Mapping[str, str | None] = {}
+    # They compute something else, so they are timed unchecked.
+    yardsticks: Mapping[str, Contender] = {}
 
 
 def admit(
@@ -49,7 +51,7 @@ def admit(
     if not error <= 1:  # NaN fails too
         measurement.failure = f"wrong result: the error is {error:.3g} times the bound"
         return {}
-    measurement.error, contenders = error, {"softly": task.ours}
+    measurement.error, contenders = error, {"softly": task.ours, **task.yardsticks}
     for name, make in task.peers.items():
         if not work.with_peers or task.chosen_by.get(name, name) not in (*chosen, None):
             continue

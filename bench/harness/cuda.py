@@ -60,6 +60,8 @@ class Timer:
         contenders = admit(work, slots, self.peers, measurement)
         if not contenders:
             return
+        if work.has_peak_memory:
+            measurement.peak_bytes = {name: _peak_bytes(each, slots[0]) for name, each in contenders.items()}
         if work.whole_call:
             # A short turn would hold only a few backward passes.
             take_turns(contenders, *slots[0], measurement, torch.cuda.synchronize, least_seconds=0.04)
@@ -130,6 +132,13 @@ class Warmer(Timer):
     def measure(self, work: Workload, measurement: Measurement) -> None:
         self.pools.clear()
         run_once(work, self._slots(work)[0], self.peers, measurement)
+
+
+def _peak_bytes(contender: Contender, slot: Slot) -> int:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    contender(*slot)
+    return int(torch.cuda.max_memory_allocated() - before)
 
 
 def _waits(contender: Contender, slot: Slot) -> bool:

@@ -15,7 +15,7 @@ def report(results: Record, layouts: Mapping[str, Layout]) -> str:
     records, machine = results["cases"], results["machine"]
     sections = ["; ".join(f"{name}: {' '.join(value.split())}" for name, value in machine.items())]
     for suite, cases in grouped(records, lambda record: record["suite"]).items():
-        sections += [f"### {suite}", *layouts.get(suite, _case_by_case)(cases, machine.get("gpu", ""))]
+        sections += [f"### {suite}", *layouts.get(suite, case_by_case)(cases, machine.get("gpu", ""))]
     return "\n\n".join([*sections, "\n".join(_closing_lines(records))])
 
 
@@ -47,7 +47,7 @@ def cell(record: Record, metric: str) -> str:
     return (f"{100 * value:.0f}" if metric == "share" else f"{value:.2f}") + MISS * missed
 
 
-def _case_by_case(cases: Sequence[Record], _gpu: str) -> Iterator[str]:
+def case_by_case(cases: Sequence[Record], _gpu: str) -> Iterator[str]:
     rows = [["case", "us", "% of a copy", "x neighbour", "x the best peer", "target", "outcome"]]
     for record in cases:
         peers, targets = peer_ratios(record["ratios"]), record["targets"]
@@ -69,7 +69,7 @@ def _outcome_with_value(record: Record, metric: str) -> str:
     text = outcome(record["targets"][metric]["met"])
     metrics = record["metrics"]
     has_no_column = metric in metrics and (
-        metric in ("copies", "cost") or (metric in PEER_METRICS and metrics[metric] != metrics.get("lead"))
+        metric in ("copies", "cost", "products", "gib") or (metric in PEER_METRICS and metrics[metric] != metrics.get("lead"))
     )
     return f"{text} ({in_words(metric, metrics[metric])})" if has_no_column else text
 

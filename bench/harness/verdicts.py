@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, Case, Measurement, Metric, Record, Workload
+from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, YARDSTICKS, Case, Measurement, Metric, Record, Workload
 
 _WORDS = {
     "share": "{:.0%} of a copy",
@@ -15,7 +15,9 @@ _WORDS = {
     "pyg": "{:.2f}x PyTorch Geometric",
     "usual": "{:.2f}x the usual speed",
     "neighbour": "{:.2f}x its neighbour",
+    "products": "{:.2f}x the products' time",
     "us": "{:.1f} us",
+    "gib": "{:.1f} GiB",
 }
 # Times are stated for an H200.
 TIME_ALLOWANCE = {"H100": 1.45, "": 1.0}
@@ -59,6 +61,10 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
     metrics: dict[Metric, float] = {"us": measurement.seconds["softly"] * 1e6}
     if "copy" in ratios:
         metrics |= {"share": ratios["copy"], "copies": 1 / ratios["copy"]}
+    if "products" in ratios:
+        metrics["products"] = 1 / ratios["products"]
+    if measurement.peak_bytes:
+        metrics["gib"] = measurement.peak_bytes["softly"] / 2**30
     if peers := peer_ratios(ratios):
         metrics["lead"] = min(peers.values())
     for peer in PEER_METRICS:
@@ -73,7 +79,7 @@ def _metrics(measurement: Measurement, neighbour: Measurement | None) -> dict[Me
 
 
 def peer_ratios(ratios: dict[str, float]) -> dict[str, float]:
-    return {name: ratio for name, ratio in ratios.items() if name not in ("softly", "copy", "usual")}
+    return {name: ratio for name, ratio in ratios.items() if name not in ("softly", *YARDSTICKS)}
 
 
 def in_words(metric: str, value: float) -> str:

@@ -29,6 +29,8 @@ class Workload:
 
     # The module whose `prepare` makes its `Task`. It is named, so that only the measuring process imports it.
     task: ClassVar[str]
+    # Whether each contender's peak of the GPU's memory is measured too. It needs `whole_call`.
+    has_peak_memory: ClassVar[bool] = False
 
     device: Device
     dtype: str
@@ -104,10 +106,16 @@ class Workload:
 # pyg:       how many times faster than PyTorch Geometric, uncompiled
 # usual:     how many times faster than softly itself on ordinary logits
 # neighbour: the share, over that of the case's neighbour
+# products:  the time as a multiple of that of the bare matrix products
 # us:        microseconds on an H200
-Metric = Literal["share", "copies", "lead", "pytorch", "cost", "numpy", "pyg", "usual", "neighbour", "us"]
+# gib:       the peak of the GPU's memory, beyond the inputs
+Metric = Literal[
+    "share", "copies", "lead", "pytorch", "cost", "numpy", "pyg", "usual", "neighbour", "products", "us", "gib"
+]
 PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "pyg", "usual")
-UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "cost", "us")
+UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "cost", "products", "us", "gib")
+# What is timed beside softly, but is no alternative to it.
+YARDSTICKS = ("copy", "usual", "products")
 # The target of a CUDA case that states none. It allows for the noise between contenders that are level.
 LEAST_LEAD = 0.95
 
@@ -128,10 +136,11 @@ class Case:
 
 @dataclass
 class Measurement:
-    """Contenders are "softly", "copy", "usual" and the peers. A ratio is a contender's time over softly's."""
+    """Contenders are "softly", the YARDSTICKS and the peers. A ratio is a contender's time over softly's."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     ratios: dict[str, float] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # peers, with the reason
     error: float | None = None  # softly's, as a fraction of its bound
     plan: str = ""

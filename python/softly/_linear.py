@@ -34,8 +34,8 @@ def linear_cross_entropy(
         target: A class for each row. Outside of a graph's capture, the ignored rows cost nothing.
         head_bias: [classes].
         logits_dtype: `torch.float32` keeps the products of 16-bit operands unrounded.
-        memory: The most bytes of temporaries in forward and backward, beyond the results and the gradients. By
-            default the call holds at most 1 GiB of logits, and sums the size of `hidden` and `head`.
+        memory: The most bytes of temporaries in forward and backward, beyond the results and the gradients.
+            By default the call holds at most 1 GiB of logits, and sums the size of `hidden` and `head`.
         backend: None, or the one where `hidden` is.
 
     The other arguments are those of `cross_entropy`.
@@ -68,7 +68,7 @@ def linear_token_stats(
     The arguments are those of `linear_cross_entropy` and `token_stats`.
 
     Returns:
-        A named tuple, each of whose three tensors is differentiable to `hidden`, `head` and `head_bias`, once.
+        A named tuple, whose three tensors are differentiable to `hidden`, `head` and `head_bias`, once.
     """
     linear = _linear_for(hidden)
     arrays = (hidden, head, head_bias, logits_dtype, memory, backend)

@@ -98,8 +98,8 @@ def linear_cross_entropy(
 ) -> torch.Tensor:
     """`softly.linear_cross_entropy` of the whole vocabulary.
 
-    `head_shard` and `head_bias` have this rank's classes, which are described as for `cross_entropy`. `hidden`
-    is the same on every rank, and backward sums its gradient over them.
+    `head_shard` and `head_bias` have this rank's classes, which are described as for `cross_entropy`.
+    `hidden` is the same on every rank, and backward sums its gradient over them.
     """
     arrays = (hidden, head_shard, head_bias, logits_dtype, memory, None)
     options = (target, reduction, weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)

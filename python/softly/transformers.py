@@ -6,6 +6,7 @@ import torch
 
 import softly
 from softly._losses import Reduction
+from softly._transformers.logits import Logits
 
 __all__ = ["loss_function", "patch"]
 
@@ -79,6 +80,8 @@ def loss_function(
         others: A model hands on every keyword of its own call. They are ignored, except that the remaining
             arguments of `softly.cross_entropy` are refused.
     """
+    if isinstance(logits, Logits):
+        raise logits.step.refuse("has softly's loss_function as well as its patch", "remove that assignment")
     for keyword, (allowed, reason) in _FIXED.items():
         value = others.get(keyword, allowed)
         if type(value) is not type(allowed) or value != allowed:

@@ -63,7 +63,7 @@ def assert_runs(code, cwd=None):
     return process
 
 
-def check_operators(run):
+def check_operators(run, second_derivatives=True):
     """Puts each of softly's operators that `run` reaches through opcheck, and gives their names."""
     import torch
     from torch.utils._python_dispatch import TorchDispatchMode
@@ -76,15 +76,16 @@ def check_operators(run):
                 seen.append((operator, args))
             return operator(*args, **kwargs or {})
 
-    def as_leaf(value):
+    def as_leaf(value, has_gradient):
         if not isinstance(value, torch.Tensor):
             return value
-        return value.detach().requires_grad_(value.requires_grad)
+        return value.detach().requires_grad_(has_gradient and value.requires_grad)
 
     with Recorder():
         run()
     for operator, arguments in seen:
-        torch.library.opcheck(operator, tuple(map(as_leaf, arguments)))
+        has_gradient = second_derivatives or not operator.name().endswith("_gradient")
+        torch.library.opcheck(operator, tuple(as_leaf(each, has_gradient) for each in arguments))
     return [operator.name() for operator, _ in seen]
 
 

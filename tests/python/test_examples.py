@@ -61,12 +61,12 @@ def test_fine_tuning_follows_the_stock_loss_curve_downwards(finetune, capsys):
 
 
 def test_fine_tuning_fails_if_only_the_gradient_is_wrong(finetune, capsys, monkeypatch):
-    right = softly.cross_entropy
+    right = softly.linear_cross_entropy
 
-    def with_twice_the_gradient(logits, target, **options):
-        return right(2 * logits - logits.detach(), target, **options)
+    def with_twice_the_gradient(hidden, *others, **options):
+        return right(2 * hidden - hidden.detach(), *others, **options)
 
-    monkeypatch.setattr(softly, "cross_entropy", with_twice_the_gradient)
+    monkeypatch.setattr(softly, "linear_cross_entropy", with_twice_the_gradient)
     assert finetune(["--batch", "1", "--length", "4", "--steps", "2"]) == 1
     assert "LEAVES the stock curve" in capsys.readouterr().out
 

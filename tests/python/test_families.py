@@ -66,9 +66,12 @@ def test_explain_names_a_strategy_and_checks_the_arguments(name, backend):
 
 
 def test_every_function_on_arrays_is_among_these():
+    """The two that take only PyTorch's tensors have such tests of their own."""
     with pytest.raises(ValueError, match="operation is 'max'") as refusal:
         softly.explain(X, operation="max")
-    assert str(refusal.value).endswith(", ".join(sorted(CALLS)))
+    assert str(refusal.value).endswith(
+        ", ".join(sorted([*CALLS, "linear_cross_entropy", "linear_token_stats"]))
+    )
 
 
 def test_explain_follows_the_axis_and_writes_nothing(backend):

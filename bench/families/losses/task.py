@@ -93,20 +93,21 @@ def pytorch_step(work: Loss) -> Step:
     return _loss_step(work, _composed_loss(work))
 
 
+def fused_token_stats(x: Any, ids: Any) -> tuple[Any, ...]:
+    """In the form that a compiler fuses best."""
+    z = x.float()
+    top = z.amax(-1, keepdim=True).detach()
+    weights = (z - top).exp()
+    total = weights.sum(-1)
+    logsumexp = top[..., 0] + total.log()
+    entropy = total.log() - (weights * (z - top)).sum(-1) / total
+    return x.gather(-1, ids[..., None])[..., 0] - logsumexp, entropy, logsumexp
+
+
 def compiled_step(work: Loss) -> Step:
     """It works in float32, which costs it no copy. Compiling the loss compiles its backward pass too."""
-
-    def token_stats(x: Any, ids: Any) -> tuple[Any, ...]:
-        z = x.float()
-        top = z.amax(-1, keepdim=True)
-        weights = (z - top).exp()
-        total = weights.sum(-1)
-        logsumexp = top[..., 0] + total.log()
-        entropy = total.log() - (weights * (z - top)).sum(-1) / total
-        return x.gather(-1, ids[..., None])[..., 0] - logsumexp, entropy, logsumexp
-
     if work.operation == "token_stats":
-        step: Step = compile_afresh(work, token_stats)
+        step: Step = compile_afresh(work, fused_token_stats)
         return step
     loss_of = _composed_loss(work)
     return _loss_step(work, compile_afresh(work, lambda x, ids: loss_of(x.float(), ids)))

@@ -5,45 +5,14 @@ from typing import Any
 import torch
 
 from softly import _core
-from softly._heads.projection import Projection, Sums, corner
+from softly._heads.projection import Projection, Sums, corner, padded
 from softly._heads.schedule import Schedule, Sizes, Tile, bytes_of, choose_schedule, choose_tile, cuts
 from softly._heads.scorers import LossScorer, Scorer
+from softly._heads.sizes import WANTED, classes_of, sizes_of
 from softly._ops.losses import MERGE_STATES, ROUND_GRADIENT
-from softly._ops.op import Call
 
 # What forward leaves for backward. Each is a matrix, or is absent.
 LEFT = ("state", "logits", "hidden_sums", "head_sums", "bias_sums")
-WANTED = ("of_hidden", "of_head", "of_bias")
-
-
-def sizes_of(call: Call, skips: bool) -> Sizes:
-    """`skips` says that rows may be left out, so that the others are gathered, and their gradient scattered."""
-    hidden, head, dtype, shard = call["hidden"], call["head"], call["dtype"], call.get("shard")
-    is_loss = "target" in call
-    ids = 1 if is_loss or call["tokens"].dim() < hidden.dim() else call["tokens"].shape[-1]
-    working = max(dtype.itemsize, 4)
-    of_hidden, of_head, of_bias = (int(call[name]) for name in WANTED)
-    # A row's state is held a few times as it is merged, and once more for each rank.
-    states = (_core.loss_state_length(0) + ids) * (6 + (shard.ranks() if shard else 0))
-    is_copied = hidden.dtype != dtype or not hidden.is_contiguous()
-    has_odd_strides = not (head.is_contiguous() or head.T.is_contiguous())
-    return Sizes(
-        rows=hidden.shape[:-1].numel(),
-        width=head.shape[1],
-        classes=_classes_of(call),
-        operand=dtype.itemsize,
-        logit=call["logits_dtype"].itemsize,
-        working=working,
-        per_row=working * (states + 8 * ids + 16),
-        hidden_copy=max((is_copied + skips) * dtype.itemsize, skips * of_hidden * hidden.itemsize),
-        head_copy=(head.dtype != dtype or has_odd_strides) * dtype.itemsize,
-        widens=int(not hidden.is_cuda and dtype.itemsize < working),
-        of_hidden=of_hidden,
-        of_head=of_head,
-        of_bias=of_bias,
-        sums_apart=int(head.itemsize < working),
-        waits=int(not is_loss or (call["reduction"] == "none" and (of_head or of_bias))),
-    )
 
 
 def explain(scorer: Scorer) -> str:
@@ -72,8 +41,8 @@ def forward(scorer: Scorer) -> tuple[Any, ...]:
         losses, sums = _forward_by_rows(scorer, projection, tile)
         return *scorer.finished((losses,)), None, None, *sums
 
-    all_rows, all_classes = scorer.shape.numel(), _classes_of(call)
-    kept = projection.room(Tile(all_rows, all_classes)) if schedule == "kept" else None
+    all_rows, all_classes = scorer.shape.numel(), classes_of(call)
+    kept = projection.room(Tile(all_rows, padded(all_classes, scorer.hidden))) if schedule == "kept" else None
     room = projection.room(tile) if kept is None else None
     state = None
     for classes in cuts(all_classes, tile.classes):
@@ -88,7 +57,6 @@ def forward(scorer: Scorer) -> tuple[Any, ...]:
     # What an operator gives has all the rows, and no elements that were never written.
     state = torch.nn.functional.pad(state, (0, 0, 0, all_rows - scorer.count))
     if kept is not None:
-        kept = kept.as_strided((all_rows, kept.stride(0)), kept.stride())
         kept[scorer.count :] = kept[:, all_classes:] = 0
     return *results, state, kept, None, None, None
 
@@ -108,7 +76,7 @@ def backward(scorer: Scorer) -> tuple[Any, ...]:
         each.new_empty(each.shape) if want else None for each, want in zip(arrays, wanted, strict=True)
     ]
     of_hidden, of_head, of_bias = gradients
-    classes = _classes_of(call)
+    classes = classes_of(call)
     for gradient in (of_head, of_bias):
         if gradient is not None and classes < len(gradient):
             gradient[classes:] = 0
@@ -125,15 +93,9 @@ def backward(scorer: Scorer) -> tuple[Any, ...]:
     return tuple(gradients)
 
 
-def _classes_of(call: Call) -> int:
-    """Those of the head that are no padding."""
-    classes, shard = call["head"].shape[0], call.get("shard")
-    return max(0, min(classes, shard.size - shard.start)) if shard else classes  # type: ignore[no-any-return]
-
-
 def _start(scorer: Scorer, schedule: Schedule, agreed: Sizes | None = None) -> tuple[Tile, Projection]:
     """After take_rows(). Ranks that gather states for each chunk of rows have `agreed` on their sizes."""
-    call, classes = scorer.call, _classes_of(scorer.call)
+    call, classes = scorer.call, classes_of(scorer.call)
     sizes = agreed or sizes_of(call, scorer.order is not None)
     tile = choose_tile(sizes, schedule, call["memory"], scorer.count)
     operands = call["hidden"], call["head"], call["head_bias"]
@@ -176,57 +138,50 @@ def _round_sums(scorer: LossScorer, sums: Sums, gradients: Sums) -> None:
 
 
 def _backward_by_classes(scorer: Scorer, state: Any, kept: Any, gradients: Sums) -> None:
-    call, shard = scorer.call, scorer.call.get("shard")
+    shard = scorer.call.get("shard")
     scorer.take_rows()
     headroom = scorer.take_upstreams()
     factor = 1 if headroom is None else 1 / headroom
     tile, projection = _start(scorer, "by classes" if kept is None else "kept")
-    row_cuts, class_cuts = cuts(scorer.count, tile.rows), cuts(_classes_of(call), tile.classes)
-
-    def sums_for(gradient: Any, terms: int) -> Any:
-        """A gradient holds its own sums if it is as wide, or if one product that rounds once gives it whole."""
-        if gradient is None:
-            return None
-        is_one_product = (
-            terms == 1 and not gradient.is_cuda and gradient.dtype == call["dtype"] == torch.bfloat16
-        )
-        return (
-            gradient if is_one_product or gradient.dtype == scorer.working else _new(scorer, gradient.shape)
-        )
-
-    of_rows = gradients.hidden
-    if of_rows is not None and scorer.order is not None:
-        of_rows = of_rows.new_empty((scorer.count, of_rows.shape[1])) if len(class_cuts) == 1 else None
-    hidden_sums = (
-        _new(scorer, (scorer.count, scorer.hidden.shape[-1]))
-        if gradients.hidden is not None and (of_rows is None or shard)
-        else sums_for(of_rows, len(class_cuts))
-    )
+    row_cuts, class_cuts = cuts(scorer.count, tile.rows), cuts(classes_of(scorer.call), tile.classes)
+    of_scored = _rows_of(gradients.hidden, slice(scorer.count))
+    hidden_sums = _sums_for(scorer, of_scored, len(class_cuts) == 1 and not shard)
     room = projection.room(tile)
-    for classes in class_cuts:
-        of_slice = (
+
+    def run_slice(classes: slice) -> None:
+        own = (
             _rows_of(gradients.head, classes),
             None if gradients.bias is None else gradients.bias[:, classes],
         )
-        slice_sums = [sums_for(gradient, len(row_cuts)) for gradient in of_slice]
+        sums = [_sums_for(scorer, gradient, len(row_cuts) == 1) for gradient in own]
         for rows in row_cuts:
             logits = projection.form(rows, classes, room) if kept is None else kept[rows, classes]
-            gradient = corner(room, rows, classes)
-            scorer.write_gradient(logits, rows, classes, state, gradient)
-            projection.add_terms(gradient, rows, classes, Sums(_rows_of(hidden_sums, rows), *slice_sums))
-        for total, gradient in zip(slice_sums, of_slice, strict=True):
+            of_logits = corner(room, rows, classes)
+            scorer.write_gradient(logits, rows, classes, state, of_logits)
+            projection.add_terms(of_logits, rows, classes, Sums(_rows_of(hidden_sums, rows), *sums))
+        for total, gradient in zip(sums, own, strict=True):
             _round(total, factor, gradient)
-        slice_sums = total = None
-    del projection
-    if gradients.hidden is None:
-        return
-    if shard:
+
+    for classes in class_cuts:
+        run_slice(classes)
+    projection.release()
+    if shard and hidden_sums is not None:
         shard.add_up(hidden_sums)
-    if scorer.order is None:
-        return _round(hidden_sums, factor, gradients.hidden)
-    of_rows = gradients.hidden.new_empty(hidden_sums.shape) if of_rows is None else of_rows
-    _round(hidden_sums, factor, of_rows)
-    gradients.hidden.zero_().index_copy_(0, scorer.order, of_rows)
+    _round(hidden_sums, factor, of_scored)
+    if of_scored is not None and scorer.order is not None:
+        of_scored = of_scored.clone()
+        gradients.hidden.zero_().index_copy_(0, scorer.order, of_scored)
+
+
+def _sums_for(scorer: Scorer, gradient: Any, is_one_product: bool) -> Any:
+    """A gradient holds its own sums if it is as wide, or if the CPU's bfloat16 product gives it whole.
+
+    That rounds once, which cuBLAS does not promise.
+    """
+    if gradient is None or gradient.dtype == scorer.working:
+        return gradient
+    is_native = not gradient.is_cuda and gradient.dtype == scorer.call["dtype"] == torch.bfloat16
+    return gradient if is_one_product and is_native else _new(scorer, gradient.shape)
 
 
 def _new(scorer: Scorer, shape: Any) -> Any:

@@ -31,11 +31,9 @@ class Projection:
         self._slice = head[:0].to(dtype)
 
     def room(self, tile: Tile, dtype: Any = None) -> Any:
-        """Memory for logits. On CUDA its rows are aligned."""
-        pitch = pitch_of(tile.classes) if self._hidden.is_cuda else tile.classes
-        return self._hidden.new_empty((tile.rows, pitch), dtype=dtype or self._logits_dtype)[
-            :, : tile.classes
-        ]
+        """Memory for logits."""
+        shape = tile.rows, padded(tile.classes, self._hidden)
+        return self._hidden.new_empty(shape, dtype=dtype or self._logits_dtype)[:, : tile.classes]
 
     def form(self, rows: slice, classes: slice, room: Any) -> Any:
         """Writes a tile of logits to the start of `room`, and gives it."""
@@ -63,11 +61,20 @@ class Projection:
             if sums.bias is not None:
                 add(terms.new_ones(1, len(terms)), terms, sums.bias[:, part], rows.start)
 
+    def release(self) -> None:
+        """Frees the copies of the operands, after the last product."""
+        self._hidden = self._slice = None
+
     def _head_at(self, classes: slice) -> Any:
         if classes != self._classes:
             self._slice = None  # so that two copies are never held
             self._classes, self._slice = classes, self._head[classes].to(self._hidden.dtype)
         return self._slice
+
+
+def padded(classes: Any, hidden: Any) -> Any:
+    """The distance between rows of logits, which on CUDA are aligned."""
+    return pitch_of(classes) if hidden.is_cuda else classes
 
 
 def corner(room: Any, rows: slice, classes: slice) -> Any:

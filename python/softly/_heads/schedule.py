@@ -2,8 +2,8 @@
 
 There are three schedules:
 
-    by rows      Forward forms some whole rows of logits, overwrites them with their gradient, and adds that to
-                 the sums of the gradients. Backward only scales and rounds those sums.
+    by rows      Forward forms some whole rows of logits, overwrites them with their gradient, and adds that
+                 to the sums of the gradients. Backward only scales and rounds those sums.
     kept         Forward keeps all the logits for backward.
     by classes   Forward merges the states of slices of the classes, and backward forms each slice again. That
                  takes one product more than the others.

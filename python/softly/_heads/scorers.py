@@ -26,7 +26,8 @@ class Scorer:
 
     def __init__(self, call: Call) -> None:
         self.call, self.hidden, shard = call, call["hidden"], call.get("shard")
-        self.start, self.classes = shard[:2] if shard else (0, len(call["head"]))
+        self.start: int = shard.start if shard else 0
+        self.classes: int = shard.size if shard else len(call["head"])
         self.shape = self.hidden.shape[:-1]
         self.working = torch.promote_types(call["dtype"], torch.float32)
         self.settings = {name: call[name] for name in self.options} | {"axis": -1, "backend": None}
@@ -203,7 +204,7 @@ class StatsScorer(Scorer):
         """The entropy's gradient is -p * (log(p) + entropy). A greedy row's bound is not finite."""
         factors = dict(zip(self.upstreams, (1, 1 + math.log(self.classes), 1), strict=True))
         given = [name for name in self.upstreams if name in self.lists]
-        total = sum(self.lists[name].abs().view(self.count, -1).sum(1) * factors[name] for name in given)
+        total: Any = sum(self.lists[name].abs().view(self.count, -1).sum(1) * factors[name] for name in given)
         return (total / self.lists.get("temperature", self.call["temperature"])).to(self.working)
 
     def finished(self, lists: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,9 +8,11 @@ import torch
 
 from softly import _core
 from softly._heads import passes
-from softly._heads.passes import LEFT, WANTED
-from softly._heads.schedule import choose_schedule, pitch_of
+from softly._heads.passes import LEFT
+from softly._heads.projection import padded
+from softly._heads.schedule import choose_schedule
 from softly._heads.scorers import LossScorer, Scorer, StatsScorer
+from softly._heads.sizes import WANTED, sizes_of
 from softly._ops.op import Call, Op, Result
 from softly._torch import route
 from softly._torch.rules import Results, Rules
@@ -18,8 +20,8 @@ from softly._torch.rules import Results, Rules
 _OPERANDS = ("hidden", "head", "head_bias")
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _PROJECTION = (
-    "Tensor hidden, Tensor head, Tensor? head_bias, ScalarType dtype, ScalarType logits_dtype, SymInt? memory, "
-    "bool of_hidden, bool of_head, bool of_bias"
+    "Tensor hidden, Tensor head, Tensor? head_bias, ScalarType dtype, ScalarType logits_dtype, "
+    "SymInt? memory, bool of_hidden, bool of_head, bool of_bias"
 )
 _LOSS = (
     "Tensor target, str reduction, Tensor? weight, int ignore_index, float label_smoothing, float z_loss, "
@@ -29,7 +31,7 @@ _STATS = "Tensor tokens, Tensor? temperature, Scalar? temperature_number, float?
 
 
 def completed(call: Call) -> Call:
-    """Checks the operands, and adds the type that autocast gives the products, and the gradients to expect."""
+    """Checks the operands, and adds the products' type under autocast, and the gradients to expect."""
     hidden, head, bias = (call[name] for name in _OPERANDS)
     given = {name: call[name] for name in _OPERANDS if name != "head_bias" or bias is not None}
     for name, tensor in given.items():
@@ -91,7 +93,7 @@ def _compute_forward(kind: type[Scorer], call: Call, mode: str) -> Any:
 
 
 def _results(kind: type[Scorer], call: Call) -> dict[str, Result | None]:
-    sizes = passes.sizes_of(call, kind.skips_ignored)
+    sizes = sizes_of(call, kind.skips_ignored)
     schedule = choose_schedule(sizes, call["memory"])
     rows, ids = call["hidden"].shape[:-1], call[kind.ids].shape
     shapes: Call = {"logprob": ids, "entropy": rows, "logsumexp": rows}
@@ -111,8 +113,8 @@ def _results(kind: type[Scorer], call: Call) -> dict[str, Result | None]:
         name: None if shape is None else Result("hidden", shape, working) for name, shape in shapes.items()
     }
     if schedule == "kept":
-        pitch = pitch_of(sizes.classes) if call["hidden"].is_cuda else sizes.classes
-        results["logits"] = Result("hidden", (sizes.rows, pitch), call["logits_dtype"])
+        shape = sizes.rows, padded(sizes.classes, call["hidden"])
+        results["logits"] = Result("hidden", shape, call["logits_dtype"])
     return results
 
 

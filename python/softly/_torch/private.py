@@ -1,6 +1,7 @@
 """Every private name of PyTorch that softly uses. Each only saves time or memory, and any may be missing."""
 
 import functools
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -124,6 +125,13 @@ def _may_have_used_hooks(node: Any) -> bool:
 @functools.lru_cache
 def _saved_names(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith("_raw_saved_")]
+
+
+def hide_from_compiler(*subclasses: type) -> None:
+    """Has torch.compile end its graphs at such tensors. Otherwise it inspects them, which they may refuse."""
+    import_module("torch._dynamo")
+    if (hidden := _find("_dynamo.config.nontraceable_tensor_subclasses")) is not None:
+        hidden.update(subclasses)
 
 
 def count_forward_hooks(module: torch.nn.Module) -> int | None:

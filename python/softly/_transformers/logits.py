@@ -15,8 +15,11 @@ from softly._torch import private
 from softly._torch.linear import product_type
 from softly._transformers.product import OPERATIONS, Product
 
-_FACTS = {"shape", "size", "dim", "ndim", "numel", "__len__", "dtype", "device", "is_cuda", "layout", "requires_grad",
-          "is_floating_point", "is_complex", "__hash__", "__repr__", "__format__"}  # fmt: skip
+# What any tensor can tell without its values.
+_FACTS = {
+    *("shape", "size", "dim", "ndim", "numel", "__len__", "dtype", "device", "is_cuda", "layout", "is_leaf"),
+    *("requires_grad", "grad_fn", "is_floating_point", "is_complex", "__hash__", "__repr__", "__format__"),
+}
 _CASTS = {"float", "to", "type", "type_as", "contiguous"}
 _RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze"}
 
@@ -83,38 +86,43 @@ def _put_off(step: Step, hidden: Any, weight: Any, bias: Any = None) -> Any:
 
 
 class Logits(torch.Tensor):  # type: ignore[misc]
-    """Logits whose `source` is a Product, or a tensor that has yet to be widened, or None if they hold their values.
+    """Stands for its `source`, which is a Product, a tensor that has yet to be widened, or the logits.
 
-    The first two hold NaNs that take no memory, so nothing can read them by mistake and seem right.
+    For the first two it holds NaNs that take no memory, so nothing can read them by mistake and seem right.
     """
 
     source: Any
     step: Step
+    has_values: bool
+    node: Any  # its grad_fn when it got its source
     writes: int
 
     @staticmethod
     def of(source: Any, step: Step, dtype: Any, device: Any) -> "Logits":
+        values = source
         if isinstance(source, Product):
             # They need a gradient, so that an autograd function or a hook that would act on it is met.
             values = _nans(source.shape, dtype, device).requires_grad_(step.has_grad)
         elif source.dtype != dtype:
             values = _Widening.apply(source, dtype)
-        else:
-            values, source = source, None
         logits: Logits = values.as_subclass(Logits)
-        logits.source, logits.step, logits.writes = source, step, step.writes
+        logits.source, logits.step, logits.has_values = source, step, values is source
+        logits.node, logits.writes = logits.grad_fn, step.writes
         return logits
 
     def formed(self) -> Any:
-        """The values as a plain tensor, or None for a Product."""
+        """The values, or None for a Product. It is the same tensor each time, so that its hooks are met."""
         if isinstance(self.source, Product):
             return None
-        return _plain(self) if self.source is None else self.current_source().to(self.dtype)
+        self.source = self.current_source().to(self.dtype)
+        return self.source
 
     def current_source(self) -> Any:
-        if self.source is not None and self.writes != self.step.writes:
+        if not self.has_values and self.writes != self.step.writes:
             raise self.step.refuse("reads logits that another view of them has changed in place")
-        return _plain(self) if self.source is None else self.source
+        if self.has_values and self.grad_fn is not self.node:  # an autograd function has returned it
+            self.source, self.node = _plain(self), self.grad_fn
+        return self.source
 
     @classmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -140,7 +148,7 @@ class Logits(torch.Tensor):  # type: ignore[misc]
         has_classes = (
             torch.is_tensor(result) and result.is_floating_point() and logits.shape[-1:] == result.shape[-1:]
         )
-        return Logits.of(result, step, result.dtype, result.device) if is_followed and has_classes else result
+        return Logits.of(result, step, result.dtype, result.device) if has_classes else result
 
     def _followed(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         """The result of an operation that needs no values, or else None."""
@@ -210,6 +218,9 @@ class _Widening(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
         return gradient, None
+
+
+private.hide_from_compiler(Hidden, Logits)
 
 
 def replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:

@@ -5,6 +5,7 @@ import contextvars
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any, NamedTuple
 
 import torch
@@ -36,13 +37,21 @@ def patch(wrapper: Any, settings: Settings) -> None:
         _head_of(model)
     for model in models:
         if not hasattr(type(model), "softly_settings"):
-            model.__class__ = _patched_class(type(model))
-            if "forward" in vars(model):  # Accelerate's wrapper, which has the stock method
-                model.forward = functools.update_wrapper(
-                    functools.partial(_run, model, model.forward), model.forward
-                )
+            _replace_forward(model)
         model.softly_settings = settings
         _hook(_head_of(model))
+
+
+def _replace_forward(model: Any) -> None:
+    """Accelerate sets a wrapper on the instance, and keeps the stock method to put it back later."""
+    stock, own = type(model).forward, vars(model)
+    model.__class__ = _patched_class(type(model))
+    for name, value in list(own.items()):
+        if inspect.ismethod(value) and value.__func__ is stock and value.__self__ is model:
+            own[name] = MethodType(type(model).forward, model)
+    if "forward" in own:
+        wrapper = functools.partial(_run, model, model.forward)
+        model.forward = functools.update_wrapper(wrapper, own.get("_original_forward", model.forward))
 
 
 def _models_in(module: Any) -> Iterator[Any]:
@@ -79,6 +88,9 @@ def _patched_class(stock: Any) -> Any:
     @functools.wraps(stock.forward)
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _run(self, functools.partial(stock.forward, self), *args, **kwargs)
+
+    # Accelerate unwraps a method as far as it can, which must not lead past this one.
+    vars(forward)["__signature__"] = inspect.signature(vars(forward).pop("__wrapped__"))
 
     def reduce(self: Any, _protocol: int) -> Any:
         return _blank_model, (stock,), self.__getstate__()

@@ -154,7 +154,7 @@ def relative_error(got, exact):
 @pytest.mark.parametrize("name", ["cross_entropy", "token_stats"])
 @pytest.mark.parametrize(("dtype", "unit"), [(torch.bfloat16, 2**-8), (torch.float16, 2**-11)])
 def test_a_16_bit_gradient_is_rounded_once_however_the_work_is_cut(name, dtype, unit, backend):
-    """The logits are kept unrounded, so only their gradient and the sums are rounded. Each errs by 0.4 units."""
+    """The logits stay unrounded. Rounding their gradient errs by 0.4 units, and so does rounding the sums."""
     arrays, ids = operands(4000, 16, 1501, dtype, backend)
     exact = [array.detach().double().requires_grad_() for array in arrays]
     wanted, gradients = with_gradients(two_steps(name, exact, ids), exact)
@@ -168,7 +168,7 @@ def test_a_16_bit_gradient_is_rounded_once_however_the_work_is_cut(name, dtype, 
 
 @pytest.mark.parametrize("scale", [2**-6, 1, 2**16, 2**24])
 def test_float16_keeps_its_digits_under_any_loss_scale(scale, backend):
-    """Unscaled, most of these logits' gradient is under the least float16, and scaled, some is over the greatest."""
+    """Unscaled, most of the logits' gradient is too small for float16. Scaled, some is too large."""
     arrays, target = operands(600, 16, 8000, torch.float32, backend)
     exact = [array.detach().half().double().requires_grad_() for array in arrays]
     wanted = with_gradients(two_steps("cross_entropy", exact, target, divisor=100), exact, scale)[1]
@@ -221,7 +221,7 @@ def test_by_default_a_gibibyte_of_logits_is_held_however_many_rows_there_are():
         ({"head": torch.zeros(5, 4, device="meta")}, ValueError, "head is on meta"),
         ({"head_bias": torch.zeros(1, 5)}, ValueError, r"head_bias has shape \[1, 5\]"),
         ({"target": torch.tensor([0, 1])}, ValueError, r"target has shape \[2\]"),
-        ({"target": torch.zeros(3)}, TypeError, "target has type"),
+        ({"target": torch.zeros(3)}, TypeError, "target has dtype"),
         ({"target": [0, 1, 2]}, TypeError, "target is"),
         ({"target": torch.tensor([0, 5, 1])}, ValueError, "target holds 5"),
         ({"target": torch.tensor([0, -1, 1])}, ValueError, "target holds -1"),

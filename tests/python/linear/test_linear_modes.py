@@ -101,11 +101,15 @@ def test_a_call_compiles_whole_with_dynamic_shapes(name, backend):
 
 
 @each_function
-def test_the_operators_pass_opcheck(name, backend):
-    for size, memory in [((40, 4, 70), None), ((5, 30, 70), None), ((70, 4, 200), 110000)]:
-        arrays, ids = operands(*size, torch.float32, backend)
-        seen = check_operators(lambda: with_gradients(linear(name, arrays, ids, memory=memory), arrays))  # noqa: B023
-        assert seen == [f"softly::linear_{name}", f"softly::linear_{name}_gradient"]
+@pytest.mark.parametrize(
+    ("size", "memory"), [((40, 4, 70), None), ((5, 30, 70), None), ((70, 4, 200), 110000)]
+)
+def test_the_operators_pass_opcheck(name, size, memory, backend):
+    arrays, ids = operands(*size, torch.float32, backend)
+    seen = check_operators(
+        lambda: with_gradients(linear(name, arrays, ids, memory=memory), arrays), second_derivatives=False
+    )
+    assert seen == [f"softly::linear_{name}", f"softly::linear_{name}_gradient"]
 
 
 def test_torch_func_gives_each_samples_gradient():

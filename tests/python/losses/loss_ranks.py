@@ -1,9 +1,6 @@
-"""Checks softly.distributed on Gloo, in processes that it forks. It takes their number, and a new file."""
+"""Checks the losses on logits that are split over the ranks."""
 
-import datetime
 import math
-import os
-import sys
 from unittest import mock
 
 import pytest
@@ -11,10 +8,8 @@ import torch
 import torch.distributed as dist
 
 import softly.distributed
+from ranks import SIZE, SPLITS, assert_same_on_every_rank, run_on_every_rank
 
-SIZE = 301
-# Each rank's width: uneven, empty, padded, and wholly padding.
-SPLITS = {2: [(100, 201), (0, 301), (160, 160)], 3: [(7, 0, 294), (128, 128, 128), (200, 200, 8)]}
 TARGET = torch.tensor([[300, -100, 150], [170, 200, 299]])
 
 
@@ -31,13 +26,6 @@ def shard_of(x, start, width, padding):
 def with_gradient(results, x):
     results = results if isinstance(results, tuple) else (results,)
     return results, torch.autograd.grad(sum(result.sin().sum() for result in results), x)[0]
-
-
-def assert_same_on_every_rank(results):
-    ours = torch.cat([result.detach().flatten() for result in results])
-    first = ours.clone()
-    dist.broadcast(first, 0)
-    assert torch.equal(ours, first)
 
 
 def check_split(widths, name, ids, options, masks):
@@ -75,25 +63,17 @@ def check_groups_and_refusals():
         softly.distributed.token_stats(x, TARGET, vocab_start=0, vocab_size=SIZE)
 
 
-def run_rank(rank, ranks, store):
-    timeout = datetime.timedelta(seconds=120)
-    dist.init_process_group("gloo", f"file://{store}", timeout, ranks, rank)
+def check():
     options = {"weight": torch.linspace(1, 2, SIZE), "label_smoothing": 0.1, "z_loss": 0.01, "softcap": 9.0}
     temperature = torch.tensor([[0.5], [2.0]])
-    for widths in SPLITS[ranks]:
+    for widths in SPLITS[dist.get_world_size()]:
         check_split(widths, "cross_entropy", TARGET, {"reduction": "none"}, masks=True)
         check_split(widths, "cross_entropy", TARGET, options, masks=False)
         check_split(widths, "cross_entropy", TARGET, {"inplace_gradient": True, "divisor": 9}, masks=True)
         check_split(widths, "token_stats", TARGET, {"temperature": temperature}, masks=True)
         check_split(widths, "token_stats", torch.arange(0, 288, 12).view(2, 3, 4), {}, masks=False)
     check_groups_and_refusals()
-    dist.barrier()
-    dist.destroy_process_group()
-    print(f"rank {rank} passed", flush=True)
 
 
 if __name__ == "__main__":
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(1)
-    count = int(sys.argv[1])
-    torch.multiprocessing.start_processes(run_rank, (count, sys.argv[2]), count, start_method="fork")
+    run_on_every_rank(check)

@@ -1,0 +1,1 @@
+"""The benchmark of the losses from hidden states, alone and in a model."""
