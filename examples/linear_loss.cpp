@@ -1,5 +1,6 @@
-// A language head's mean cross-entropy and both its gradients, from bf16 hidden states, with cuBLAS and softly's C
-// interface. Only one chunk of rows has logits at any time, and each gradient is summed in f32 and rounded once.
+// A language head's mean cross-entropy and both its gradients, from bf16 hidden states, with cuBLAS and
+// softly's C interface. Only one chunk of rows has logits at any time, and each gradient is summed in f32 and
+// rounded once.
 #include <cublas_v2.h>
 #include <cuda_bf16.h>
 #include <cuda_runtime_api.h>
@@ -161,7 +162,8 @@ Step exact_step(const std::vector<double>& hidden, const std::vector<double>& he
 bool is_close(const char* name, const std::vector<double>& got, const std::vector<double>& exact) {
   const double squares = std::inner_product(got.begin(), got.end(), exact.begin(), 0.0, std::plus{},
                                             [](double a, double b) { return (a - b) * (a - b); });
-  const double error = std::sqrt(squares / std::inner_product(exact.begin(), exact.end(), exact.begin(), 0.0));
+  const double error =
+      std::sqrt(squares / std::inner_product(exact.begin(), exact.end(), exact.begin(), 0.0));
   std::printf("%s: relative error %.4f\n", name, error);
   return error < 0x1p-7;
 }

@@ -69,7 +69,8 @@ def _outcome_with_value(record: Record, metric: str) -> str:
     text = outcome(record["targets"][metric]["met"])
     metrics = record["metrics"]
     has_no_column = metric in metrics and (
-        metric in ("copies", "cost", "products", "gib") or (metric in PEER_METRICS and metrics[metric] != metrics.get("lead"))
+        metric in ("copies", "cost", "products", "gib")
+        or (metric in PEER_METRICS and metrics[metric] != metrics.get("lead"))
     )
     return f"{text} ({in_words(metric, metrics[metric])})" if has_no_column else text
 

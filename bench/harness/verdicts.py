@@ -3,7 +3,16 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from bench.harness.workload import PEER_METRICS, UPPER_BOUNDS, YARDSTICKS, Case, Measurement, Metric, Record, Workload
+from bench.harness.workload import (
+    PEER_METRICS,
+    UPPER_BOUNDS,
+    YARDSTICKS,
+    Case,
+    Measurement,
+    Metric,
+    Record,
+    Workload,
+)
 
 _WORDS = {
     "share": "{:.0%} of a copy",

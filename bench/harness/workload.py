@@ -110,7 +110,18 @@ class Workload:
 # us:        microseconds on an H200
 # gib:       the peak of the GPU's memory, beyond the inputs
 Metric = Literal[
-    "share", "copies", "lead", "pytorch", "cost", "numpy", "pyg", "usual", "neighbour", "products", "us", "gib"
+    "share",
+    "copies",
+    "lead",
+    "pytorch",
+    "cost",
+    "numpy",
+    "pyg",
+    "usual",
+    "neighbour",
+    "products",
+    "us",
+    "gib",
 ]
 PEER_METRICS: tuple[Metric, ...] = ("pytorch", "numpy", "pyg", "usual")
 UPPER_BOUNDS: tuple[Metric, ...] = ("copies", "cost", "products", "us", "gib")

@@ -36,7 +36,9 @@ def prepare(work: Linear, slots: Sequence[Slot]) -> Task:
     ids[torch.rand_like(ids, dtype=torch.float32) < work.ignored] = -100
     width, is_loss = work.shape[-1], work.operation == "linear_cross_entropy"
     head = hidden.new_empty(work.classes, width).normal_(0, 0.7 / width**0.5).requires_grad_(not work.frozen)
-    upstreams = [hidden.new_ones((), dtype=torch.float32)] if is_loss else torch.randn(3, len(ids)).to(ids.device)
+    upstreams = (
+        [hidden.new_ones((), dtype=torch.float32)] if is_loss else torch.randn(3, len(ids)).to(ids.device)
+    )
     leaves = [hidden] if work.frozen else [hidden, head]
 
     def contender_of(function: peers.Function) -> Contender:

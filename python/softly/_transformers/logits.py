@@ -1,4 +1,4 @@
-"""Tensors that follow a model's logits from its head to its call of cross_entropy, which softly then takes over.
+"""Tensors that follow a model's logits from its head to its call of cross_entropy, which softly takes over.
 
 So the model's own code still says what the loss is: its shift, its cap, its reduction and its other terms.
 """
@@ -76,13 +76,13 @@ def _put_off(step: Step, hidden: Any, weight: Any, bias: Any = None) -> Any:
     """A weight of any other class, such as a quantised one, has arithmetic of its own."""
     if any(type(each) not in (torch.Tensor, torch.nn.Parameter, type(None)) for each in (weight, bias)):
         return None
-    operands = [_plain(hidden), weight, bias]
+    values = _plain(hidden)
     if private.count_forward_hooks(step.head) != 1:
         # Another hook than softly's own may change or free them before the loss, as FSDP's does.
-        operands = [None if each is None else each.clone() for each in operands]
+        values, weight, bias = (None if each is None else each.clone() for each in (values, weight, bias))
     device = hidden.device.type
     autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-    return Logits.of(Product(*operands, autocast), step, product_type(hidden), hidden.device)  # type: ignore[misc]
+    return Logits.of(Product(values, weight, bias, autocast), step, product_type(hidden), hidden.device)
 
 
 class Logits(torch.Tensor):  # type: ignore[misc]

@@ -30,7 +30,7 @@ def patch(wrapper: Any, settings: Settings) -> None:
             f"model is of type {type(wrapper).__name__}; it must be a transformers model, or hold one"
         )
     for model in models:
-        if _labels_place(type(model)) is None:
+        if _labels_place(model.__class__) is None:
             raise ValueError(
                 f"{type(model).__name__} takes no labels; patch a model that computes its own loss"
             )
@@ -44,11 +44,11 @@ def patch(wrapper: Any, settings: Settings) -> None:
 
 def _replace_forward(model: Any) -> None:
     """Accelerate sets a wrapper on the instance, and keeps the stock method to put it back later."""
-    stock, own = type(model).forward, vars(model)
-    model.__class__ = _patched_class(type(model))
+    stock, own = model.__class__.forward, vars(model)
+    model.__class__ = _patched_class(model.__class__)
     for name, value in list(own.items()):
         if inspect.ismethod(value) and value.__func__ is stock and value.__self__ is model:
-            own[name] = MethodType(type(model).forward, model)
+            own[name] = MethodType(model.__class__.forward, model)
     if "forward" in own:
         wrapper = functools.partial(_run, model, model.forward)
         model.forward = functools.update_wrapper(wrapper, own.get("_original_forward", model.forward))
@@ -119,7 +119,7 @@ def _run(model: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _step_of(model: Any, args: Any, kwargs: Any) -> Step | None:
-    settings, outer, place = model.softly_settings, _STEP.get(), _labels_place(type(model))
+    settings, outer, place = model.softly_settings, _STEP.get(), _labels_place(model.__class__)
     labels = args[place] if place is not None and place < len(args) else kwargs.get("labels")
     if labels is None or settings is None or (outer is not None and outer.model is model):
         return None
@@ -139,7 +139,7 @@ def _finished(step: Step, output: Any) -> Any:
 
 def _without_stand_ins(output: Any) -> Any:
     if not isinstance(output, transformers.utils.ModelOutput):
-        return replaced(output, Logits | transformers.utils.ModelOutput, _replacement)  # type: ignore[arg-type]
+        return replaced(output, Logits | transformers.utils.ModelOutput, _replacement)
     for name, value in list(output.items()):
         new = _without_stand_ins(value)
         if new is None:  # a ModelOutput has no item for a field that is None

@@ -10,7 +10,7 @@ import softly
 
 
 class Product(NamedTuple):
-    """With x = hidden @ head.T + bias, the logits are x * scale, or gain * tanh(x * scale) if there is a gain.
+    """With x = hidden @ head.T + bias, the logits are x * scale, or with a gain, gain * tanh(x * scale).
 
     Each operation gives the new product, or None if no such formula has its result.
     """
@@ -81,11 +81,11 @@ class Product(NamedTuple):
 
     def cross_entropy(self, target: Any, weight: Any, **options: Any) -> Any:
         device = self.hidden.device
-        cap = {"scale": self.scale * (self.gain or 1), "softcap": self.gain}
-        weight = None if weight is None else weight.to(device)
+        options |= {"scale": self.scale * (self.gain or 1), "softcap": self.gain}
+        options["weight"] = None if weight is None else weight.to(device)
         with torch.autocast(device.type, self.autocast, enabled=self.autocast is not None):
             return softly.linear_cross_entropy(
-                self.hidden, self.head, target.to(device), self.bias, weight=weight, **cap, **options
+                self.hidden, self.head, target.to(device), self.bias, **options
             )
 
 

@@ -188,7 +188,7 @@ struct DirectShare : Base {
         next = opaque(next + step);  // or each address would take five instructions
       };
       // Most slots are wanted, so they are tested eight at a time.
-      constexpr int kGroup = 8;
+      constexpr int kGroup = kSlots < 8 ? kSlots : 8;
       each_used_chunk<kSlots, kGroup, Base::kAlways>(this->used, [&](int first) {
         if (!has(~wanted, first, kGroup)) return unrolled<kGroup>([&](int i) { visit(first + i, true); });
         unrolled<kGroup / kChunk>([&](int k) {

@@ -139,11 +139,14 @@ RowPlan plan(const RowProblem& problem, const Limits& limits) {
   const bool is_plain = reader == Reader::plain;
   const bool usual = !is_plain && has_usual_options(problem);
   const int64_t first_query = reinterpret_cast<intptr_t>(problem.array[core::kQuery].data);
-  const Demands demands{.reader = reader,
-                        .usual = usual && std::max(problem.window, first_query + 1) < kMostShortIndex &&
-                                 have_short_steps(problem),
-                        .stages_columns = is_plain || (usual && !has_spans(problem)),
-                        .state_size = (problem.from_result() ? 1 : 2) * work_size(problem)};
+  const Demands demands{
+      .reader = reader,
+      .usual =
+          usual && std::max(problem.window, first_query + 1) < kMostShortIndex && have_short_steps(problem),
+      .stages_columns = (is_plain || (usual && !has_spans(problem))) &&
+                        tuning::stages_softmax_columns(element_size(problem), problem.length, reader,
+                                                       stream_count(problem)),
+      .state_size = (problem.from_result() ? 1 : 2) * work_size(problem)};
   return plan(problem, demands, limits);
 }
 

@@ -20,9 +20,11 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
   const int width = in_packs ? 16 / packed_size : 1;
   const int capacity = int(std::bit_ceil(unsigned(length / width)));
   // Single elements are adjacent only across a team, so it takes a sector at least.
-  const int lanes = width > 1 ? tuning::register_layout(length / width, packed_size, demands.reader).lanes
-                              : std::max(tuning::tiled_layout(capacity, size).lanes,
-                                         problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
+  const int lanes =
+      width > 1
+          ? tuning::register_layout(length / width, packed_size, demands.reader, stream_count(problem)).lanes
+          : std::max(tuning::tiled_layout(capacity, size).lanes,
+                     problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
 
   const int64_t all_parts =
       std::max<int64_t>(1, ceil_div<int64_t>(problem.length, tuning::longest_short_row(size)));
@@ -44,8 +46,7 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
       .scattered = is_scattered(problem, lanes),
       .spans = has_spans(problem) && lanes == kWarp && width > 1 && (parts > 1 || problem.softcap > 0),
       .rows_ahead = prefetches ? int(ceil_div<int64_t>(tuning::kPrefetchBytes, problem.length * size)) : 0};
-  const int threads =
-      parts > 1 ? parts * kWarp : tuning::kShortRowThreads * (plain && shape.slots > width ? 1 : 2);
+  const int threads = parts > 1 ? parts * kWarp : tuning::kShortRowThreads * (shape.slots > width ? 1 : 2);
   RowPlan plan{
       .strategy = shape,
       .reader =

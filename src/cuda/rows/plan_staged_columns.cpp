@@ -35,7 +35,9 @@ RowPlan plan_staged_columns(const RowProblem& problem, const Demands& demands, c
   const bool roomy = tile_budget >= tuning::kMostThreads * tuning::kColumnTurns * 16;
   const int most_threads = tuning::kMostThreads / (roomy ? 1 : 2);
   const int most_turns = std::min(tuning::kColumnTurns, tile_budget / (most_threads * 16)) / streams;
-  const int most_across = roomy ? tuning::packs_across(size, length * streams) : size == 2 ? 4 : 8;
+  const int most_across = roomy       ? tuning::packs_across(size, length * streams, demands.reader)
+                          : size == 2 ? 4
+                                      : 8;
   const auto wanted_down = int64_t(std::bit_ceil(uint64_t(ceil_div<int64_t>(length, most_turns))));
   const int least_across =
       int(std::min<uint64_t>(most_across, std::bit_floor(uint64_t(problem.inner * size / 16))));

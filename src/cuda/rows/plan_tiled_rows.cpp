@@ -177,7 +177,7 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
 
   const int plain_bytes = problem.from_result() ? tuning::kGradientWarpBytes : tuning::warp_bytes(size);
   const int64_t rows_with_options =
-      int64_t{tuning::input_bytes_with_options(demands.is_loss)} / (length * size);
+      int64_t{tuning::input_bytes_with_options(demands.is_loss, length * size)} / (length * size);
   if (demands.reader == Reader::plain) {
     deal_rows(shape, plain_bytes, flat ? 64 * kWarp / lanes : kWarp);
   } else {

@@ -111,8 +111,8 @@ void launch(const Op& op, const RegisterColumns& shape, const Launch& call) {
   const auto run = [&](auto kernel) { enqueue(kernel, grid_of(call), call, op, shape, call.pieces); };
   if constexpr (Op::kReader != Reader::general) {
     if (shape.down.value == 1)
-      return with_slots<Op, 8>(shape.slots,
-                               [&](auto slots) { run(register_columns<Op, decltype(slots)::value, false>); });
+      return with_slots<Op, (Op::kReader == Reader::plain ? 8 : 2)>(
+          shape.slots, [&](auto slots) { run(register_columns<Op, decltype(slots)::value, false>); });
   }
   run(register_columns<Op, kMostSlots<typename Op::Element>, true>);
 }

@@ -30,14 +30,18 @@ struct LaneLayout {
 
 /// The layout for a row of so many `packs`. Two packs a lane keep enough loads in flight, and 16-bit rows
 /// take four to spread the cost of the shuffles. Options and losses cost each lane so much that they take
-/// fewer lanes. Two lanes at least make a store fill a sector, which matters most in rows of a power of two
-/// bytes.
-constexpr LaneLayout register_layout(int packs, int element_size, Reader reader) {
+/// fewer lanes, unless a second stream would then leave registers for too few warps. Two lanes at least make
+/// a store fill a sector, which matters most in rows of a power of two bytes.
+constexpr LaneLayout register_layout(int packs, int element_size, Reader reader, int streams) {
   int capacity = 1;
   while (capacity < packs) capacity *= 2;
   const bool plain = reader == Reader::plain;
-  const int wanted = capacity / (element_size == 2 ? 4 : plain ? 2 : capacity <= 16 ? 4 : 8);
-  const int lanes = packs <= (plain ? 1 : 3) ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
+  const int each = element_size == 2 ? 4 : plain ? 2 : capacity <= 16 ? 4 : 8;
+  const int wanted = capacity / (plain ? each : each / streams);
+  const int lanes = packs <= (plain || streams > 1 ? 1 : 3) ? 1
+                    : wanted < 2                            ? 2
+                    : wanted > kWarp                        ? kWarp
+                                                            : wanted;
   return {lanes, capacity / lanes * 16 / element_size};
 }
 
@@ -60,8 +64,10 @@ constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 
 constexpr int kGradientWarpBytes = 10 << 10;
 
 /// With options or a loss, a warp stages so much of the input, so much in all, and so many rows. A loss's
-/// rows take so long that more would leave the last warps a long tail.
-constexpr int input_bytes_with_options(bool is_loss) { return is_loss ? 5 << 10 : 8 << 10; }
+/// shortest rows take so long that more would leave the last warps a long tail.
+constexpr int input_bytes_with_options(bool is_loss, int row_bytes) {
+  return is_loss && row_bytes < 192 ? 5 << 10 : 8 << 10;
+}
 constexpr int kMostBytesWithOptions = 15 << 10;
 constexpr int kMostRowsWithOptions = 8 * kWarp;
 
@@ -110,12 +116,20 @@ constexpr bool stages_columns(int element_size, int64_t length, int64_t inner, R
   return is_wide && (reader == Reader::plain || length > most_slots(element_size));
 }
 
+/// Packs gain most in 16 bits. Wider elements do better in registers if they have options, or are a
+/// gradient's that would take a cluster.
+constexpr bool stages_softmax_columns(int element_size, int64_t length, Reader reader, int streams) {
+  return element_size == 2 || (reader == Reader::plain && (streams == 1 || length <= 256));
+}
+
 /// A thread's positions: enough to hide the merges, and 64 KB for the largest block.
 constexpr int kColumnTurns = 16;
 
 /// Packs across a tile. 128 bytes are the least that memory serves well. A 16-bit pack holds so many columns
 /// that a wider tile's merges cost more than it gains, and half the width is better than a cluster of two.
-constexpr int packs_across(int element_size, int64_t length) {
+/// The merges of options and losses cost more still.
+constexpr int packs_across(int element_size, int64_t length, Reader reader) {
+  if (reader != Reader::plain && length > 256 && length <= 2048) return 4;
   if (element_size == 2) return length > 512 && length <= 1024 ? 4 : 8;
   return length <= 256 ? 16 : 8;
 }

@@ -237,9 +237,11 @@ TEST_P(Attention, RandomOptionsOnRandomViewsAreRight) {
 /// Makes every array end or begin its allocation, and keeps all of each row.
 Scenario flush(Scenario s, Placement placement) {
   const int64_t length = s.call.row_length();
-  s[kLengths]->values = by_row({1e9});
-  s[kQueryStart]->values = diagonals(s, by_row({double(length - 1)}));
-  s.call.options.window = length;
+  if (s[kLengths]) {
+    s[kLengths]->values = by_row({1e9});
+    s[kQueryStart]->values = diagonals(s, by_row({double(length - 1)}));
+    s.call.options.window = length;
+  }
   std::vector arrangements{&s.call.x, &s.call.out, &s.backward.out_gradient, &s.backward.x_gradient};
   for (int slot = kScale; slot < kSlotCount; ++slot) {
     if (s.fields[slot]) arrangements.push_back(&s.fields[slot]->arrangement);
@@ -251,7 +253,6 @@ Scenario flush(Scenario s, Placement placement) {
   return s;
 }
 
-/// Fences watch the allocations' edges on the CPU, and compute-sanitizer on a GPU.
 /// The inner extent is whole packs in every type, and a mask or a bias may vary along either side of the
 /// table.
 TEST_P(Attention, OptionsOfColumnsMayBroadcastInAnyWayAndHaveAnyType) {
@@ -265,6 +266,7 @@ TEST_P(Attention, OptionsOfColumnsMayBroadcastInAnyWayAndHaveAnyType) {
   }
 }
 
+/// Fences watch the allocations' edges on the CPU, and compute-sanitizer on a GPU.
 TEST_P(Attention, SanitizersSeeNoStrayAccessWithAllOptions) {
   for (const Recipe& recipe : option_sets(backend())) {
     for (const Geometry geometry : strategies(recipe, long_for_f32())) {

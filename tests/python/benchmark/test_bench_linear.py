@@ -50,7 +50,9 @@ def test_a_right_step_is_timed_and_one_with_a_wrong_gradient_is_not(work, monkey
 
 def test_the_bare_products_are_a_yardstick_and_no_peer():
     seconds = {"softly": 0.042, "products": 0.04, "liger": 0.063}
-    measurement = Measurement(seconds, {name: time / 0.042 for name, time in seconds.items()}, {"softly": 3 << 30})
+    measurement = Measurement(
+        seconds, {name: time / 0.042 for name, time in seconds.items()}, {"softly": 3 << 30}
+    )
     record = judge("linear", next(cuda_linear()), measurement, None, "H200")
     assert record["metrics"] == pytest.approx({"us": 42000, "products": 1.05, "lead": 1.5, "gib": 3})
     assert record["targets"]["products"]["met"]

@@ -45,9 +45,9 @@ def check_split(widths, name, size, options, frozen=False):
         assert_same_on_every_rank([*got[0], got[1][0]])
         # Only the rows' states travel, and the hidden states' gradient.
         assert sum(call.args[1].numel() for call in gather.call_args_list) <= 9 * ids.numel()
-        assert sum(call.args[0].is_floating_point() and call.args[0].numel() for call in add.call_args_list) <= (
-            of_hidden.numel()
-        )
+        assert sum(
+            call.args[0].is_floating_point() and call.args[0].numel() for call in add.call_args_list
+        ) <= (of_hidden.numel())
 
 
 def check_the_sum_over_ranks_is_rounded_once():

@@ -59,12 +59,14 @@ def test_backward_may_run_twice_and_a_result_may_change_in_place(name):
 @each_function
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_autocast_acts_as_on_a_linear_layer(name, dtype, backend):
+    """Once they are cast, the operands are so coarse that no product rounds, however it is summed."""
     arrays, ids = operands(70, 16, 90, torch.float32, backend)
-    arrays[0] = arrays[0].detach().to(dtype).requires_grad_()
+    coarse = [(2 * array.detach()).round().clamp(-3, 3) / 2 * (1 + 2**-13) for array in arrays]
+    arrays = [array.requires_grad_() for array in (coarse[0].to(dtype), *coarse[1:])]
     with torch.autocast(backend, dtype):
         got = with_gradients(linear(name, arrays, ids), arrays)
         wanted = with_gradients(getattr(softly, name)(torch.nn.functional.linear(*arrays), ids), arrays)
-    torch.testing.assert_close(got[0], wanted[0], rtol=0.002, atol=0.002)
+    torch.testing.assert_close(got[0], wanted[0])
     for ours, theirs in zip(got[1], wanted[1], strict=True):
         assert ours.dtype == theirs.dtype
         assert (ours - theirs).float().norm() < 0.01 * theirs.float().norm()

@@ -29,6 +29,19 @@ _SMALL = {
     r".*(intermediate_size|ffn_dim|inner_dim)(_.*)?|d_ff|dff|d_inner|n_inner": 64,
     r"max_.*positions|max_position_embeddings|n_positions|max_seq_len|.*chunk_size": 64,
 }
+# Some defaults leave these open, though the model needs them.
+_NEEDED = r"vocab_size|head_dim|num_key_value_heads|num_experts_per_tok|n_(routed|shared)_experts"
+_FULL = {"attention_type": "original_full"}
+_OWN_SETTINGS = {
+    "big_bird": _FULL,
+    "bigbird_pegasus": _FULL,
+    "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
+    "mamba2": {"num_heads": 8},
+    "mobilebert": {"intra_bottleneck_size": 64},
+    "xmod": {"default_language": "en_XX"},
+    "zamba2": {"layers_block_type": ["mamba", "hybrid"] * 2, "mamba_headdim": 16},
+}
 
 
 def architectures():
@@ -40,14 +53,18 @@ def architectures():
 def _shrunk(config):
     settings = {}
     for name, value in vars(config).items():
+        small = next((small for pattern, small in _SMALL.items() if re.fullmatch(pattern, name)), None)
         if isinstance(value, transformers.PretrainedConfig):
             settings[name] = type(value)(**_shrunk(value))
-        elif type(value) is int:
-            small = next((small for pattern, small in _SMALL.items() if re.fullmatch(pattern, name)), value)
-            settings |= {name: small} if small < value else {}
+        elif (value is None and re.fullmatch(_NEEDED, name)) or (type(value) is int and small is not None):
+            settings |= {name: small} if value is None or small < value else {}
+        elif name == "rope_parameters" and re.search("vl|4v|ocr|omni", config.model_type) and value:
+            settings[name] = value | {"mrope_section": [2, 3, 3], "partial_rotary_factor": 1}
     if "qk_rope_head_dim" in settings:  # the others follow from it
-        settings = {name: value for name, value in settings.items() if name not in ("head_dim", "qk_head_dim")}
-    return settings
+        settings = {
+            name: value for name, value in settings.items() if name not in ("head_dim", "qk_head_dim")
+        }
+    return settings | _OWN_SETTINGS.get(config.model_type, {})
 
 
 def build(name, **settings):
@@ -71,7 +88,9 @@ def build(name, **settings):
 
 
 def batch_for(model):
-    ids = torch.randint(3, VOCABULARY - 1, (2, 12), generator=torch.Generator().manual_seed(0)).to(model.device)
+    ids = torch.randint(3, VOCABULARY - 1, (2, 12), generator=torch.Generator().manual_seed(0)).to(
+        model.device
+    )
     batch = {"input_ids": ids, "labels": ids.masked_fill(ids % 4 == 0, -100)}
     if model.main_input_name == "input_values":
         return {"input_values": torch.ones(2, 4000).cumsum(1).sin(), "labels": batch["labels"]}
@@ -93,7 +112,7 @@ def step(model, batch=None, **more):
 
 
 def assert_same_step(got, wanted, tolerance=2e-5):
-    """An array may err by `tolerance` of its norm, and by a little of the largest, as one that should be 0 does."""
+    """An array may err by `tolerance` of its norm. A gradient near 0 may err by a little of the largest."""
     assert [each is None for each in got] == [each is None for each in wanted]
     pairs = [(a.double(), b.double()) for a, b in zip(got, wanted, strict=True) if b is not None]
     largest = max(b.norm() for _, b in pairs[1:])

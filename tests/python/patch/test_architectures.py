@@ -16,7 +16,19 @@ pytest.importorskip("transformers")
 from small_models import architectures, assert_same_step, build, step  # noqa: E402
 
 SERVED, WITH_LOGITS, REFUSED, UNBUILT = "served", "served with keep_logits", "refused", "not built small"
-FAMILIAR = ["Llama", "Qwen2", "Qwen3", "Qwen3Moe", "Gemma", "Gemma2", "Gemma3", "Mistral", "Mixtral", "Phi", "Phi3"]
+FAMILIAR = [
+    "Llama",
+    "Qwen2",
+    "Qwen3",
+    "Qwen3Moe",
+    "Gemma",
+    "Gemma2",
+    "Gemma3",
+    "Mistral",
+    "Mixtral",
+    "Phi",
+    "Phi3",
+]
 NEEDED = [
     *(f"{name}ForCausalLM" for name in (*FAMILIAR, "Cohere", "Granite")),
     *(f"{name}ForConditionalGeneration" for name in ("Bart", "T5", "Whisper")),

@@ -55,9 +55,11 @@ def test_16_bit_steps_agree_to_their_roundings(kind, keep_logits, backend):
 def test_a_training_step_never_holds_the_logits():
     model, ids = llama(vocab_size=50_000, max_position_embeddings=512), torch.arange(512).view(2, -1)
     softly.transformers.patch(model)
-    with mock.patch("softly._heads.schedule.DEFAULT_LOGITS_BYTES", 1 << 24):
-        with torch.profiler.profile(profile_memory=True) as profile:
-            model(ids, labels=ids).loss.backward()
+    with (
+        mock.patch("softly._heads.schedule.DEFAULT_LOGITS_BYTES", 1 << 24),
+        torch.profiler.profile(profile_memory=True) as profile,
+    ):
+        model(ids, labels=ids).loss.backward()
     assert max(event.self_cpu_memory_usage for event in profile.events()) <= 1 << 24
 
 
@@ -211,12 +213,16 @@ def doubled(_head, *gradients):
 HEADS = {
     "adapted": lambda: lora(llama(), target_modules=["lm_head"]),
     "quantised": lambda: with_head(lambda head: setattr(head, "__class__", Rounded)),
-    "with its output clipped": lambda: with_head(lambda h: h.register_forward_hook(lambda *a: a[2].clamp(-1, 1))),
+    "with its output clipped": lambda: with_head(
+        lambda h: h.register_forward_hook(lambda *a: a[2].clamp(-1, 1))
+    ),
     "with its output scaled": lambda: with_head(lambda h: h.register_forward_hook(lambda *a: a[2] * 3)),
     "with its output scaled in place": lambda: with_head(
         lambda h: h.register_forward_hook(lambda *a: a[2].mul_(3) is None or None)
     ),
-    "with its input changed": lambda: with_head(lambda h: h.register_forward_pre_hook(lambda *a: a[1][0].sin())),
+    "with its input changed": lambda: with_head(
+        lambda h: h.register_forward_pre_hook(lambda *a: a[1][0].sin())
+    ),
     "with a hook on its gradient": lambda: with_head(
         lambda h: h.register_forward_hook(lambda *a: a[2].register_hook(lambda g: 2 * g) is None or None)
     ),
