@@ -2,30 +2,15 @@
 #include "core/losses/describe.hpp"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 
 #include "core/error.hpp"
-#include "core/losses/operands.hpp"
+#include "core/scoring_operands.hpp"
 
 namespace softly::core::loss {
 namespace {
 
-double check_range(const char* name, double value, double least, double most, const char* allowed) {
-  if (value >= least && value <= most) return value;
-  fail(SOFTLY_BAD_VALUE, name, " is ", value, "; it must be ", allowed);
-}
-
-double check_not_negative(const char* name, double value) {
-  return check_range(name, value, 0, DBL_MAX, "finite and not negative");
-}
-
-/// The one element of an array, as an array without axes.
-Layout check_scalar(Layout array, const char* when = "") {
-  if (array.count != 1) refuse_shape(array, "it must have one element", when);
-  array.rank = 0;
-  return array;
-}
+using LossOperands = ScoringOperands<kOperandCount>;
 
 LossProblem blank(Task task) {
   LossProblem problem{};  // NOLINT(bugprone-invalid-enum-default-initialization): 0 marks an absent array
@@ -35,15 +20,8 @@ LossProblem blank(Task task) {
   return problem;
 }
 
-/// Returns the number that stands for a per-row gradient when it has no array.
-double take_upstream(LossOperands& operands, Operand operand, const char* name,
-                     const softly_real_per_row& given, Reduction reduction) {
-  if (!given.array) return check_range(name, given.value, -DBL_MAX, DBL_MAX, "finite");
-  const Layout array = operands.read(name, given.array);
-  const bool reduced = reduction != Reduction::none;
-  operands.give(operand,
-                operands.rows().check_per_row(reduced ? check_scalar(array, " for a mean or a sum") : array));
-  return 0;
+void take_gradient(LossOperands& operands, const softly_array* array) {
+  if (array) check_same_type(operands.take_output(kGradient, "logits_gradient", array), operands.input());
 }
 
 void take_vocabulary(LossProblem& problem, int64_t length, int64_t start, int64_t size) {
@@ -62,7 +40,7 @@ void take_common(LossProblem& problem, LossOperands& operands, const auto& array
                  bool has_results) {
   problem.ignore_index = options.ignore_index;
   take_vocabulary(problem, operands.row_length(), options.vocab_start, options.vocab_size);
-  operands.take_gradient(arrays.logits_gradient);
+  take_gradient(operands, arrays.logits_gradient);
   const bool ends = has_results || arrays.logits_gradient;
   if (!ends && !arrays.to_state) {
     fail(SOFTLY_BAD_VALUE, "arrays has nothing to write; give a result, logits_gradient or to_state");
@@ -89,27 +67,6 @@ void take_weight(LossProblem& problem, const Layout& weight) {
   }
   problem.weight = {weight.data, weight.dtype};
   problem.weight_stride = weight.strides[0];
-}
-
-void take_divisor(LossProblem& problem, LossOperands& operands, const softly_scalar& divisor) {
-  if (problem.reduction != Reduction::mean) {
-    fail(SOFTLY_BAD_VALUE, "divisor is given, but the reduction is not the mean; only the mean divides");
-  }
-  problem.has_divisor = true;
-  if (!divisor.array) {
-    problem.divisor = check_not_negative("divisor", divisor.value);
-    return;
-  }
-  const bool counts = divisor.array->dtype == SOFTLY_I32 || divisor.array->dtype == SOFTLY_I64;
-  const Layout array =
-      check_scalar(operands.read("divisor", divisor.array, counts ? Holds::counts : Holds::reals));
-  problem.divisor_array = {array.data, array.dtype};
-}
-
-void take_loss(LossProblem& problem, LossOperands& operands, const Layout& loss) {
-  if (problem.reduction == Reduction::none)
-    return operands.give(kResult, operands.rows().check_one_each(loss));
-  problem.total = {check_scalar(loss, " for a mean or a sum").data, loss.dtype};
 }
 
 void take_temperature(LossProblem& problem, LossOperands& operands, const softly_real_per_row& temperature) {
@@ -139,31 +96,27 @@ std::optional<int64_t> check_tokens(const Layout& tokens, const Rows& rows) {
 
 LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options& options, Arrays& list) {
   LossProblem problem = blank(Task::cross_entropy);
-  LossOperands operands(list.read("logits", arrays.logits), options.axis, list);
+  LossOperands operands(problem, list.read("logits", arrays.logits), options.axis, list);
   operands.give(kIds, operands.rows().check_one_each(operands.read("target", arrays.target, Holds::counts)));
   problem.ids = 1;
-  if (options.reduction < SOFTLY_REDUCTION_MEAN || options.reduction > SOFTLY_REDUCTION_NONE) {
-    fail(SOFTLY_BAD_VALUE, "reduction is ", options.reduction,
-         "; it must be a softly_reduction: mean, sum or none");
-  }
-  problem.reduction = Reduction{options.reduction};
+  problem.reduction = check_reduction(options.reduction);
   take_common(problem, operands, arrays, options, arrays.loss != nullptr);
-  if (arrays.loss) take_loss(problem, operands, operands.written("loss", arrays.loss));
+  if (arrays.loss) operands.take_values(kResult, operands.written("loss", arrays.loss));
   problem.upstream =
-      take_upstream(operands, kUpstream, "loss_gradient", arrays.loss_gradient, problem.reduction);
+      operands.take_upstream(kUpstream, "loss_gradient", arrays.loss_gradient);
   if (options.weight) take_weight(problem, operands.read("weight", options.weight));
-  if (options.divisor) take_divisor(problem, operands, *options.divisor);
+  if (options.divisor) operands.take_divisor(*options.divisor);
   problem.label_smoothing = check_range("label_smoothing", options.label_smoothing, 0, 1, "from 0 to 1");
   problem.z_loss = check_not_negative("z_loss", options.z_loss);
   problem.scale = check_range("scale", options.scale, -kLargestScale, kLargestScale, "from -1e30 to 1e30");
   problem.softcap = check_not_negative("softcap", options.softcap);
-  operands.finish(problem);
+  operands.finish();
   return problem;
 }
 
 LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_options& options, Arrays& list) {
   LossProblem problem = blank(Task::token_stats);
-  LossOperands operands(list.read("logits", arrays.logits), -1, list);
+  LossOperands operands(problem, list.read("logits", arrays.logits), -1, list);
   const Layout tokens = operands.read("tokens", arrays.tokens, Holds::counts);
   const std::optional<int64_t> listed = check_tokens(tokens, operands.rows());
   const auto give_per_row = [&](Operand operand, const Layout& array) {
@@ -195,7 +148,7 @@ LossProblem describe(const softly_stats_arrays& arrays, const softly_stats_optio
   }
   take_temperature(problem, operands, options.temperature);
   problem.softcap = check_not_negative("softcap", options.softcap);
-  operands.finish(problem);
+  operands.finish();
   return problem;
 }
 
@@ -210,7 +163,8 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
   // Without its last axis, each of its elements starts a state.
   Layout starts = all;
   const int last = --starts.rank;
-  LossOperands operands(starts, 0, list);
+  LossProblem problem = blank(Task::merge);
+  LossOperands operands(problem, starts, 0, list);
   const Layout result = operands.written("merged", merged);
   if (!std::ranges::equal(result.shape(), all.shape().subspan(1))) {
     refuse_shape(result, "for ", all.named_shape(), " it must have shape ",
@@ -218,17 +172,17 @@ LossProblem describe_merge(const softly_array* states, const softly_array* merge
   }
   operands.give_lists(kToState, result, all.extents[last]);
 
-  LossProblem problem = blank(Task::merge);
   problem.ids = all.extents[last] - kStatePicked;
-  operands.finish(problem);
+  operands.finish();
   problem.step[kLogits] = all.strides[last];
   return problem;
 }
 
 LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const softly_real_per_row* assumed,
                              const softly_real_per_row* actual, Arrays& list) {
-  LossOperands operands(list.read("logits_gradient", gradient), axis, list);
-  operands.take_gradient(gradient);
+  LossProblem problem = blank(Task::rescale);
+  LossOperands operands(problem, list.read("logits_gradient", gradient), axis, list);
+  take_gradient(operands, gradient);
   if (!assumed || !actual) {
     fail(SOFTLY_BAD_VALUE, assumed ? "actual" : "assumed",
          " is NULL; it must point to a softly_real_per_row");
@@ -236,25 +190,24 @@ LossProblem describe_rescale(const softly_array* gradient, int32_t axis, const s
   if (!assumed->array && assumed->value == 0) {
     fail(SOFTLY_BAD_VALUE, "assumed is 0; it must be another number, since a gradient of 0 holds nothing");
   }
-  LossProblem problem = blank(Task::rescale);
   problem.classes = operands.row_length();
-  problem.assumed = take_upstream(operands, kAssumed, "assumed", *assumed, Reduction::none);
-  problem.upstream = take_upstream(operands, kUpstream, "actual", *actual, Reduction::none);
-  operands.finish(problem);
+  problem.assumed = operands.take_upstream(kAssumed, "assumed", *assumed);
+  problem.upstream = operands.take_upstream(kUpstream, "actual", *actual);
+  operands.finish();
   return problem;
 }
 
 LossProblem describe_rounding(const softly_array* sums, const softly_real_per_row* factor,
                               const softly_array* gradient, Arrays& list) {
   const Layout& input = list.read("sums", sums);
-  LossOperands operands(input, -1, list);
-  check_working_type(input, operands.take_output("gradient", gradient));
-  if (!factor) fail(SOFTLY_BAD_VALUE, "factor is NULL; it must point to a softly_real_per_row");
   LossProblem problem = blank(Task::rescale);
+  LossOperands operands(problem, input, -1, list);
+  check_working_type(input, operands.take_output(kGradient, "gradient", gradient));
+  if (!factor) fail(SOFTLY_BAD_VALUE, "factor is NULL; it must point to a softly_real_per_row");
   problem.classes = operands.row_length();
   problem.assumed = 1;
-  problem.upstream = take_upstream(operands, kUpstream, "factor", *factor, Reduction::none);
-  operands.finish(problem);
+  problem.upstream = operands.take_upstream(kUpstream, "factor", *factor);
+  operands.finish();
   return problem;
 }
 

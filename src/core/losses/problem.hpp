@@ -2,9 +2,8 @@
 #pragma once
 
 #include <softly/detail/weight.hpp>
-#include <softly/loss.hpp>
 
-#include "core/row_options.hpp"
+#include "core/scoring.hpp"
 
 namespace softly::core::loss {
 
@@ -72,19 +71,15 @@ SOFTLY_INLINE double checked_temperature(double temperature) {
 /// change moves its results.
 SOFTLY_INLINE double tempering_slope(double temperature) { return temperature == 0 ? 0 : 1 / temperature; }
 
-/// A row is along one axis, and `rows` may be 0.
-struct LossProblem : RowLayout<kOperandCount> {
+/// Along the last axis, a row's bits are the sampler's, however it lies in memory.
+struct LossProblem : ScoringProblem<kOperandCount> {
   Task task;
-  Reduction reduction;
-  bool along_last_axis;  // a row's bits are then the sampler's, however it lies in memory
-  bool has_divisor;
 
   int64_t vocab_start;
   int64_t vocab_size;
   int64_t classes;  // of a row's `length` elements, those before the padding
   int64_t ids;      // in a row
   int64_t ignore_index;
-  int64_t step[kOperandCount];  // from one item of a row's list to the next
 
   double scale;
   double softcap;
@@ -92,30 +87,14 @@ struct LossProblem : RowLayout<kOperandCount> {
   double z_loss;
 
   // Each stands in for its array where that is absent.
-  double upstream;
   double assumed;
   double temperature;
-  double divisor;
 
-  Array divisor_array;
-  Array total;  // written: the reduced loss
   Array weight;
   int64_t weight_stride;
 
-  /// Where item `item` of a row's list lies.
-  [[nodiscard]] SOFTLY_INLINE int64_t item_offset(Operand operand, int64_t row, int64_t item) const {
-    return row_offset(operand, row) + item * step[operand];
-  }
-
   [[nodiscard]] SOFTLY_INLINE double weight_of(int64_t id) const {
     return weight.dtype == kAbsent ? 1 : read_real(weight, id * weight_stride);
-  }
-
-  /// The caller's divisor, if there is one.
-  [[nodiscard]] SOFTLY_INLINE double given_divisor() const {
-    if (divisor_array.dtype == kAbsent) return divisor;
-    const bool counts = divisor_array.dtype == Dtype::i32 || divisor_array.dtype == Dtype::i64;
-    return counts ? double(read_count(divisor_array, 0)) : read_real(divisor_array, 0);
   }
 };
 

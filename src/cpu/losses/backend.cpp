@@ -1,12 +1,13 @@
 // Runs a loss on the CPU, and does what concerns the whole batch: it checks the ids, finds the mean's divisor
 // and sums the rows' losses.
 #include <algorithm>
-#include <array>
 
 #include "core/backend.hpp"
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/losses/plan.hpp"
+#include "cpu/losses/job.hpp"
+#include "cpu/rows/batch.hpp"
+#include "cpu/rows/tuning.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/runtime/scratch.hpp"
 
@@ -48,21 +49,6 @@ int64_t check_ids(const LossProblem& problem) {
   return total;
 }
 
-/// The sum of term(row) for first <= row < end, by pairwise summation. The tree follows from those two alone.
-template <class Term>
-double sum_rows(int64_t first, int64_t end, const Term& term) {  // NOLINT(misc-no-recursion): it halves
-  constexpr int64_t kLeafRows = 64;
-  if (const int64_t middle = first + (end - first) / 2; end - first > kLeafRows) {
-    return sum_rows(first, middle, term) + sum_rows(middle, end, term);
-  }
-  std::array<double, 4> sums{};
-  for (; first + 4 <= end; first += 4) {
-    for (int chain = 0; chain < 4; ++chain) sums[chain] += term(first + chain);
-  }
-  for (; first < end; ++first) sums[0] += term(first);
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
 double divisor_of(const LossProblem& problem, int64_t counted) {
   if (problem.reduction != Reduction::mean) return 1;
   if (problem.has_divisor) return problem.given_divisor();
@@ -73,11 +59,25 @@ double divisor_of(const LossProblem& problem, int64_t counted) {
   });
 }
 
+GroupPlan plan_loss(const LossProblem& problem, const InstructionSet& set) {
+  // A rescaling adds nothing up, so it may follow the memory whichever the axis is.
+  const bool may_go_across = !problem.along_last_axis || problem.task == Task::rescale;
+  return plan_groups(problem,
+                     {.across = may_go_across && problem.inner >= tuning::kFewestColumns,
+                      .in_place = problem.array[kGradient].data == problem.array[kLogits].data,
+                      .dtype = problem.array[kLogits].dtype,
+                      .classes = problem.classes,
+                      .table_rows = problem.dims[1].extent,
+                      .staged_tiles = 2,
+                      .state_vectors = kStatePicked},
+                     {set.vector_bytes, get_num_threads()});
+}
+
 /// Returns the sum of the rows' losses, if the problem has a total. W is the working type.
 template <class W>
 double run_rows(const LossProblem& problem, double divisor) {
   const InstructionSet& set = current_instruction_set();
-  const LossPlan plan = plan_loss(problem, {set.vector_bytes, get_num_threads()});
+  const GroupPlan plan = plan_loss(problem, set);
   const bool weights_vary = problem.label_smoothing > 0 && problem.weight.dtype != core::kAbsent;
   const int64_t weights = weights_vary ? problem.classes : std::min(problem.classes, plan.piece_length);
   const int64_t losses = problem.total.dtype == core::kAbsent ? 0 : problem.rows;
@@ -98,7 +98,7 @@ double run_rows(const LossProblem& problem, double divisor) {
     // As in log_softmax, whose bits the log-probabilities have.
     const FloatMode mode(Subnormals::flush);
     const Workers workers{plan.threads, Subnormals::flush};
-    run_kernels(set, LossJob{problem, plan, workers, divisor, scratch, row_losses, smoothing, weights_vary});
+    run_kernels(set, LossJob{{problem, plan, workers, divisor, scratch, row_losses}, smoothing, weights_vary});
   }
   return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
 }
@@ -115,17 +115,14 @@ void run(const LossProblem& problem, const softly_target& /*target*/) {
   problem.array[kLogits].dtype == Dtype::f64 ? run_in<double>(problem) : run_in<float>(problem);
 }
 
-std::string explain(const LossProblem& problem, const softly_target& /*target*/) {
+std::string explain_call(const LossProblem& problem, const softly_target& /*target*/) {
   if (problem.rows == 0) return "nothing; there are no rows";
   const InstructionSet& set = current_instruction_set();
-  const LossPlan plan = plan_loss(problem, {set.vector_bytes, get_num_threads()});
-  return core::text(plan.across ? "losses with a row in each lane" : "losses along rows", " (",
-                    plan.stream ? "streamed" : "cached", " gradient); rows at a time: ", plan.group_rows,
-                    ", piece length: ", plan.piece_length, ", threads: ", plan.threads, ", ", set.name);
+  return cpu::explain(plan_loss(problem, set), "losses", set.name);
 }
 
 }  // namespace
 
-const core::Cell<LossProblem> kLosses{run, explain};
+const core::Cell<LossProblem> kLosses{run, explain_call};
 
 }  // namespace softly::cpu

@@ -46,12 +46,12 @@ template <class W, bool kAcross>
       continue;
     }
     const DenseGradient<W, kAcross> gradient{tiles.lane_set(u, tile, r),
-                                             LaneSet::of(states.field[kStateMax], r),
-                                             LaneSet::of(states.field[kStateRate], r),
-                                             LaneSet::of(row.level, r),
-                                             LaneSet::of(row.tilt, r),
-                                             LaneSet::of(row.smoothing, r),
-                                             LaneSet::of(live, r)};
+                                             tiles.of(states.field[kStateMax], r),
+                                             tiles.of(states.field[kStateRate], r),
+                                             tiles.of(row.level, r),
+                                             tiles.of(row.tilt, r),
+                                             tiles.of(row.smoothing, r),
+                                             tiles.of(live, r)};
     sweep(LaneSet::step(), Write<DenseGradient<W, kAcross>, W>{gradient, to, gradient.set.end},
           tiles.prefetcher(tile, r));
   }

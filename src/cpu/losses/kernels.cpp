@@ -82,8 +82,8 @@ class Rescaling {
       const Lines<W> work = tiles_.gather(tile, tiles_.work());
       tiles_.update(tile, [&](int64_t i, int64_t r) {
         const Vec<W> gradient = work.get(i, Whole{});
-        return gradient == 0 ? LaneSet<W, kAcross>::of(of_zero_, r)
-                             : gradient * LaneSet<W, kAcross>::of(ratio_, r);
+        return gradient == 0 ? Tiles<W, kAcross>::of(of_zero_, r)
+                             : gradient * Tiles<W, kAcross>::of(ratio_, r);
       });
       tiles_.write(tile);
     });
@@ -98,21 +98,6 @@ class Rescaling {
   Group<W> group_;
   Tiles<W, kAcross> tiles_;
 };
-
-/// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result.
-template <class Worker>
-void share_groups(const LossJob& job) {
-  const LossPlan& plan = job.plan;
-  int64_t next = 0;
-  run_shares(job.workers, job.workers.threads, [&](const Share& share) {
-    Worker worker(job, share.thread);
-    for (int64_t first = 0;
-         (first = __atomic_fetch_add(&next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
-      for (int64_t group = first; group < smaller(first + plan.claim, plan.groups); ++group)
-        worker.run(group);
-    }
-  });
-}
 
 template <class W>
 void run_task(const LossJob& job) {

@@ -41,7 +41,7 @@ class Scoring {
     group_.by_lanes([&](int64_t r) { end_cross_entropy(r); });
     group_.write(kResult, 0, result_);
     if (has_total) {
-      __builtin_memcpy(static_cast<W*>(job_.row_losses) + group_.first_row(), result_.at,
+      __builtin_memcpy(static_cast<W*>(job_.row_values) + group_.first_row(), result_.at,
                        group_.rows() * sizeof(W));
     }
     if (!problem_.has(kGradient)) return;

@@ -19,7 +19,7 @@ void launch_rows(LossLaunch& call) {
                       : call.plan.split       ? Phase::reduce
                                               : Phase::whole;
   launch_phases(
-      call, first, !problem.has(kGradient), call.scratch + call.loss.states_offset,
+      call, first, !problem.has(kGradient), call.scratch + call.loss.batch.bytes,
       [&] { std::visit(launch_shape, call.plan.strategy); }, [&] { launch_merges(call); });
 }
 
@@ -32,10 +32,10 @@ void run(const LossProblem& problem, const softly_target& target) {
   }
   const LossPlan plan = plan_loss(problem, context.limits);
   check_blocks(problem.rows, problem.length, plan.rows.groups * plan.rows.pieces);
-  const Scratch scratch(plan.scratch_bytes, context);
+  const Scratch scratch(plan.scratch_bytes(), context);
   LossLaunch call{
       {{plan.classes, context.limits, context.stream}, plan.rows, {}}, plan, problem.length, scratch.data()};
-  if (plan.finds_divisor) launch_batch_sums(call, false);
+  if (plan.batch.finds_divisor) launch_batch_sums(call, false);
   if (problem.rows > 0) launch_rows(call);
   if (problem.total.dtype != core::kAbsent) launch_batch_sums(call, true);
 }
@@ -48,7 +48,7 @@ std::string explain_call(const LossProblem& problem, const softly_target& target
 }
 
 size_t scratch_size(const LossProblem& problem, const softly_target& target) {
-  return plan_loss(problem, Context(target).limits).scratch_bytes;
+  return plan_loss(problem, Context(target).limits).scratch_bytes();
 }
 
 }  // namespace

@@ -55,9 +55,9 @@ struct Loss {
         id_size(core::size_of(problem.array[kIds].dtype)),
         factor(problem.scale * tempering_slope(problem.temperature) /
                (problem.has_divisor ? problem.divisor : 1)),
-        found_factor(call.loss.finds_divisor ? reinterpret_cast<const double*>(call.scratch) : nullptr),
+        found_factor(call.loss.batch.finds_divisor ? reinterpret_cast<const double*>(call.scratch) : nullptr),
         row_losses(problem.total.dtype != core::kAbsent
-                       ? reinterpret_cast<W*>(call.scratch + call.loss.losses_offset)
+                       ? reinterpret_cast<W*>(call.scratch + call.loss.batch.values_offset)
                        : nullptr),
         confidence(W(1 - problem.label_smoothing)),
         spread(W(problem.label_smoothing > 0 ? problem.label_smoothing / double(problem.vocab_size) : 0)),

@@ -69,22 +69,9 @@ RowPlan plan_rows(const LossProblem& loss, int64_t padded_length, const Limits& 
 }  // namespace
 
 LossPlan plan_loss(const LossProblem& problem, const Limits& limits) {
-  LossPlan plan{problem, {}, false, 0, 0, 0, 0};
+  LossPlan plan{problem, plan_batch(problem), {}};
   plan.classes.length = plan.classes.dims[0].extent = problem.classes;
   plan.rows = plan_rows(plan.classes, problem.length, limits);
-
-  const bool divisor_is_known = problem.has_divisor && problem.divisor_array.dtype == core::kAbsent;
-  plan.finds_divisor = problem.reduction == Reduction::mean && problem.has(kGradient) && !divisor_is_known;
-  const bool has_total = problem.total.dtype != core::kAbsent;
-  int64_t sums = 0;
-  for (int64_t level = problem.rows; level > LossPlan::kSumFanIn; sums += level)
-    level = ceil_div<int64_t>(level, LossPlan::kSumFanIn);
-  plan.sums_offset = plan.finds_divisor ? 16 : 0;
-  plan.losses_offset = plan.sums_offset + (has_total || plan.finds_divisor ? sums * 2 * sizeof(double) : 0);
-  plan.states_offset =
-      plan.losses_offset +
-      (has_total ? round_up<size_t>(problem.rows * core::size_of(problem.total.dtype), 16) : 0);
-  plan.scratch_bytes = plan.states_offset + plan.rows.scratch_bytes;
   return plan;
 }
 

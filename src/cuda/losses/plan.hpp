@@ -4,6 +4,7 @@
 
 #include "core/losses/problem.hpp"
 #include "cuda/rows/plan.hpp"
+#include "cuda/rows/plan_batch.hpp"
 
 namespace softly::cuda {
 
@@ -11,23 +12,13 @@ struct LossPlan {
   static constexpr int kThreads = 128;
   static constexpr int kStateFields = 6;
 
-  /// A block sums this many rows' losses or weights, or as many of such sums.
-  static constexpr int kSumThreads = 512;
-  static constexpr int kSumFanIn = 16 * kSumThreads;
-
   /// The rows as the kernels see them, without their padding.
   core::loss::LossProblem classes;
 
-  RowPlan rows;
+  BatchPlan batch;
+  RowPlan rows;  // its scratch memory comes after the batch's
 
-  /// The gradient needs a divisor that only the device knows.
-  bool finds_divisor;
-
-  // Scratch memory starts with scale / divisor.
-  size_t sums_offset;
-  size_t losses_offset;
-  size_t states_offset;
-  size_t scratch_bytes;
+  [[nodiscard]] size_t scratch_bytes() const { return batch.bytes + rows.scratch_bytes; }
 };
 
 /// For cross_entropy and token_stats.

@@ -1,0 +1,109 @@
+// A group of the rows of a loss or a divergence, the arrays in which their per-row values are worked on as vectors,
+// and how threads share the groups.
+#pragma once
+
+#include "cpu/rows/plan_groups.hpp"
+#include "cpu/rows/staging.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+
+using core::Operand;
+using tuning::kColumnPitch;
+using tuning::kGroupRows;
+
+/// A number for each row of a group. Those past its last row are arbitrary.
+template <class W>
+struct alignas(kCacheLine) Numbers {
+  W at[kGroupRows] = {};
+
+  /// The rows from `r` on, one in each lane.
+  [[nodiscard]] SOFTLY_INLINE Vec<W> lanes(int64_t r) const { return load(at + r, Whole{}); }
+  SOFTLY_INLINE void set_lanes(int64_t r, Vec<W> v) { store(at + r, Whole{}, v); }
+};
+
+template <class W, class Job>
+class RowGroup {
+  using Problem = Job::Problem;
+
+ public:
+  explicit RowGroup(const Job& job) : job_(job), problem_(job.problem) {}
+
+  void open(int64_t index) {
+    const GroupPlan& plan = job_.plan;
+    const int64_t table = index / plan.table_groups;
+    const int64_t first = (index - table * plan.table_groups) * plan.group_rows;
+    row_ = table * problem_.dims[1].extent + first;
+    rows_ = smaller(plan.group_rows, problem_.dims[1].extent - first);
+    for (Operand o = 0; o < Problem::kOperands; ++o) {
+      if (!problem_.has(o)) continue;
+      starts_[o] = problem_.table_offset(o, table) + first * stride(o);
+    }
+  }
+
+  [[nodiscard]] const Job& job() const { return job_; }
+  [[nodiscard]] int64_t first_row() const { return row_; }
+  [[nodiscard]] int64_t rows() const { return rows_; }
+
+  /// Where the first row starts in an operand, and how far apart the rows are.
+  [[nodiscard]] int64_t start(Operand operand) const { return starts_[operand]; }
+  [[nodiscard]] int64_t stride(Operand operand) const { return problem_.dims[1].stride[operand]; }
+
+  /// Calls visit(r) for each vector's worth of rows.
+  template <class Visit>
+  SOFTLY_INLINE void by_lanes(Visit visit) const {
+    for (int64_t r = 0, end = rows_; r < end; r += kLanes<W>) visit(r);
+  }
+
+  /// Reads item `item` of each row's list, `shift` elements further on, or gives each row `if_absent`.
+  [[gnu::noinline]] void read(Operand operand, int64_t item, Numbers<W>& to, double if_absent = 0,
+                              int64_t shift = 0) const {
+    if (!problem_.has(operand)) return by_lanes([&](int64_t r) { to.set_lanes(r, splat(W(if_absent))); });
+    const core::Array array = problem_.array[operand];
+    if (core::size_of(array.dtype) == sizeof(W)) {
+      const W* const data = static_cast<const W*>(array.data) + shift;
+      for_each_row(operand, item, [&](int64_t r, int64_t offset) { to.at[r] = data[offset]; });
+    } else {
+      for_each_row(operand, item,
+                   [&](int64_t r, int64_t offset) { to.at[r] = W(core::read_real(array, offset + shift)); });
+    }
+  }
+
+  /// Does nothing if the operand is absent.
+  [[gnu::noinline]] void write(Operand operand, int64_t item, const Numbers<W>& from) const {
+    if (!problem_.has(operand)) return;
+    W* const data = static_cast<W*>(problem_.array[operand].data);
+    for_each_row(operand, item, [&](int64_t r, int64_t offset) { data[offset] = from.at[r]; });
+  }
+
+  /// Calls visit(r, offset) with where item `item` of each row's list lies.
+  template <class Visit>
+  SOFTLY_INLINE void for_each_row(Operand operand, int64_t item, Visit visit) const {
+    const int64_t first = starts_[operand] + item * problem_.step[operand];
+    const int64_t step = stride(operand);
+    for (int64_t r = 0, end = rows_; r < end; ++r) visit(r, first + r * step);
+  }
+
+ private:
+  const Job& job_;
+  const Problem& problem_;
+  int64_t row_ = 0;
+  int64_t rows_ = 0;
+  int64_t starts_[Problem::kOperands] = {};
+};
+
+/// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result.
+template <class Worker, class Job>
+void share_groups(const Job& job) {
+  const GroupPlan& plan = job.plan;
+  int64_t next = 0;
+  run_shares(job.workers, job.workers.threads, [&](const Share& share) {
+    Worker worker(job, share.thread);
+    for (int64_t first = 0;
+         (first = __atomic_fetch_add(&next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
+      for (int64_t group = first; group < smaller(first + plan.claim, plan.groups); ++group)
+        worker.run(group);
+    }
+  });
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA
