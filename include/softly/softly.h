@@ -2,6 +2,7 @@
 #ifndef SOFTLY_SOFTLY_H
 #define SOFTLY_SOFTLY_H
 
+#include <softly/divergence.h>
 #include <softly/loss.h>
 #include <softly/sample.h>
 #include <softly/segment.h>

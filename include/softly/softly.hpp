@@ -1,6 +1,7 @@
 // The C++17 interface of softly: a header-only layer over the C interface that throws on failure.
 #pragma once
 
+#include <softly/divergence.hpp>
 #include <softly/loss.hpp>
 #include <softly/sample.hpp>
 #include <softly/segment.hpp>

@@ -5,8 +5,14 @@ from types import ModuleType as _ModuleType
 
 from softly import _core
 from softly._backends import backends, get_num_threads, set_num_threads
+from softly._divergences import js_divergence, kl_divergence
 from softly._explain import explain
-from softly._linear import linear_cross_entropy, linear_token_stats
+from softly._linear import (
+    linear_cross_entropy,
+    linear_js_divergence,
+    linear_kl_divergence,
+    linear_token_stats,
+)
 from softly._losses import TokenStats, cross_entropy, token_stats
 from softly._sampling import SampleDetails, sample, sample_details
 from softly._segments import Segments, group_segments, segment_log_softmax, segment_logsumexp, segment_softmax
@@ -22,7 +28,11 @@ __all__ = [
     "explain",
     "get_num_threads",
     "group_segments",
+    "js_divergence",
+    "kl_divergence",
     "linear_cross_entropy",
+    "linear_js_divergence",
+    "linear_kl_divergence",
     "linear_token_stats",
     "log_softmax",
     "logsumexp",

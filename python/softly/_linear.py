@@ -1,4 +1,4 @@
-"""cross_entropy and token_stats straight from hidden states and a head, for PyTorch."""
+"""The losses and the divergences straight from hidden states and a head, for PyTorch."""
 
 from typing import Any
 
@@ -77,9 +77,76 @@ def linear_token_stats(
     )
 
 
-def _linear_for(hidden: Any) -> Any:
+def linear_kl_divergence(
+    p_hidden: Array,
+    p_head: Array,
+    q_hidden: Array,
+    q_head: Array,
+    *,
+    temperature: float | Array = 1.0,
+    counted: Array | None = None,
+    reduction: Reduction = "mean",
+    divisor: float | Array | None = None,
+    p_head_bias: Array | None = None,
+    q_head_bias: Array | None = None,
+    p_scale: float = 1.0,
+    q_scale: float = 1.0,
+    p_softcap: float | None = None,
+    q_softcap: float | None = None,
+    logits_dtype: object = None,
+    memory: int | None = None,
+    backend: Backend | None = None,
+) -> Array:
+    """`kl_divergence` of two models' logits, which are formed a tile at a time.
+
+    Each side has the arguments of `linear_cross_entropy`, and may have a width of its own. Its logits are
+    `hidden @ head.T + head_bias`, times its scale, and then under its softcap. Outside of a graph's capture,
+    the rows that are not `counted` cost nothing.
+
+    Returns:
+        The value in float32, or in float64 for float64 operands. It is differentiable to both sides' hidden
+        states, heads and biases, once.
+    """
+    linear = _linear_for(p_hidden, "p_hidden")
+    arrays = (p_hidden, p_head, p_head_bias, q_hidden, q_head, q_head_bias, logits_dtype, memory, backend)
+    options = ("kl", 0.5, temperature, reduction, divisor, p_scale, p_softcap, q_scale, q_softcap)
+    return linear.run(linear.DIVERGENCE, (*arrays, counted, *options))[0]
+
+
+def linear_js_divergence(
+    p_hidden: Array,
+    p_head: Array,
+    q_hidden: Array,
+    q_head: Array,
+    *,
+    beta: float = 0.5,
+    temperature: float | Array = 1.0,
+    counted: Array | None = None,
+    reduction: Reduction = "mean",
+    divisor: float | Array | None = None,
+    p_head_bias: Array | None = None,
+    q_head_bias: Array | None = None,
+    p_scale: float = 1.0,
+    q_scale: float = 1.0,
+    p_softcap: float | None = None,
+    q_softcap: float | None = None,
+    logits_dtype: object = None,
+    memory: int | None = None,
+    backend: Backend | None = None,
+) -> Array:
+    """`js_divergence` of two models' logits, which are formed a tile at a time.
+
+    The arguments are those of `linear_kl_divergence` and `js_divergence`.
+    """
+    linear = _linear_for(p_hidden, "p_hidden")
+    arrays = (p_hidden, p_head, p_head_bias, q_hidden, q_head, q_head_bias, logits_dtype, memory, backend)
+    options = ("js", beta, temperature, reduction, divisor, p_scale, p_softcap, q_scale, q_softcap)
+    return linear.run(linear.DIVERGENCE, (*arrays, counted, *options))[0]
+
+
+def _linear_for(hidden: Any, name: str = "hidden") -> Any:
     if not hasattr(hidden, TENSOR_ATTRIBUTE) and not isinstance(hidden, Probe):
-        raise TypeError(f"hidden is of type {type(hidden).__name__}; it must be a PyTorch tensor")
+        raise TypeError(f"{name} is of type {type(hidden).__name__}; it must be a PyTorch tensor")
     from softly._torch import linear
 
     return linear

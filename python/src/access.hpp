@@ -31,7 +31,7 @@ struct Access {
 
   constexpr bool operator==(Use other) const { return use == other; }
 
-  static const Access read_reals, read_flags, read_counts;
+  static const Access read_reals, read_flags, read_counts, read_numbers, write_reals;
 
   Use use;
   Elements elements;
@@ -40,6 +40,8 @@ struct Access {
 inline constexpr Access Access::read_reals{read_as_typed, kReals};
 inline constexpr Access Access::read_flags{read_as_typed, kFlags};
 inline constexpr Access Access::read_counts{read_as_typed, kCounts};
+inline constexpr Access Access::read_numbers{read_as_typed, kResults};
+inline constexpr Access Access::write_reals{write, kReals};
 
 /// Whether `access` takes such elements.
 inline bool accepts(Access access, std::optional<Dtype> dtype) {

@@ -1,6 +1,8 @@
 // Parses axes, numbers, flags and the arguments that name a choice.
 #include "arguments.hpp"
 
+#include <softly/loss.hpp>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -72,8 +74,14 @@ double parse_real(const char* name, nb::handle value) {
   return result;
 }
 
-double parse_softcap(nb::handle softcap) {
-  return softcap.is_none() ? 0 : positive("softcap", parse_real("softcap", softcap));
+double parse_softcap(nb::handle softcap, const char* name) {
+  return softcap.is_none() ? 0 : positive(name, parse_real(name, softcap));
+}
+
+int32_t parse_reduction(nb::handle reduction) {
+  return int32_t(parse_choice<Reduction>(
+      "reduction", reduction, "'mean', 'sum' or 'none'",
+      {{"mean", Reduction::mean}, {"sum", Reduction::sum}, {"none", Reduction::none}}));
 }
 
 bool parse_flag(const char* name, nb::handle value) {

@@ -42,7 +42,10 @@ int64_t parse_count(const char* name, nb::handle value, const char* allowed);
 int64_t parse_bits(const char* name, nb::handle value);
 double parse_real(const char* name, nb::handle value);
 /// None gives 0, as in C.
-double parse_softcap(nb::handle softcap);
+double parse_softcap(nb::handle softcap, const char* name = "softcap");
+
+/// A softly_reduction.
+int32_t parse_reduction(nb::handle reduction);
 bool parse_flag(const char* name, nb::handle value);
 Operation parse_operation(nb::handle operation);
 Backend parse_backend(nb::handle backend);

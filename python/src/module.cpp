@@ -1,7 +1,7 @@
 // The module softly._core: its functions, and the Python exception for each status.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <softly/loss.h>
+#include <softly/softly.h>
 
 #include <algorithm>
 #include <deque>
@@ -134,6 +134,7 @@ NB_MODULE(_core, module) {
   module.def("tensors_of", [](const nb::dict& call) { return tensors_of(NamedArguments(call)); });
   module.def("is_intercepted", [](const nb::dict& call) { return is_intercepted(NamedArguments(call)); });
   module.def("loss_state_length", softly_loss_state_length);
+  module.def("divergence_state_length", softly_divergence_state_length);
   module.def("backend_info", backend_info);
   module.def("set_num_threads", set_num_threads, nb::arg("count").none());
   module.def("get_num_threads", softly_get_num_threads);

@@ -51,7 +51,7 @@ class NamedArguments {
   void add(const Named& argument);
   void add(nb::handle dict);
 
-  std::array<Named, 32> list_;
+  std::array<Named, 48> list_;
   size_t count_ = 0;
   uint64_t hashes_ = 0;
   nb::object dict_;

@@ -51,6 +51,9 @@ struct Grouping;
 namespace loss {
 struct LossProblem;
 }
+namespace divergence {
+struct DivergenceProblem;
+}
 
 }  // namespace softly::core
 
@@ -60,6 +63,7 @@ namespace softly::cpu {
 extern const core::Backend kBackend;
 extern const core::Cell<core::SoftmaxProblem> kSoftmax;
 extern const core::Cell<core::loss::LossProblem> kLosses;
+extern const core::Cell<core::divergence::DivergenceProblem> kDivergences;
 extern const core::Cell<core::SampleProblem> kSampling;
 extern const core::Cell<core::SegmentProblem> kSegments;
 extern const core::Cell<core::Grouping> kGrouping;
@@ -69,6 +73,7 @@ namespace softly::cuda {
 extern const core::Backend kBackend;
 extern const core::Cell<core::SoftmaxProblem> kSoftmax;
 extern const core::Cell<core::loss::LossProblem> kLosses;
+extern const core::Cell<core::divergence::DivergenceProblem> kDivergences;
 extern const core::Cell<core::SampleProblem> kSampling;
 extern const core::Cell<core::SegmentProblem> kSegments;
 extern const core::Cell<core::Grouping> kGrouping;
@@ -97,6 +102,7 @@ constexpr core::TableRow<Problem> row(const char* what, const core::Cell<Problem
 inline constexpr auto kSoftmax = row("softmax", &cpu::kSoftmax, &cuda::kSoftmax, &vulkan::kSoftmax);
 inline constexpr auto kSoftmaxGradient = row("a gradient", &cpu::kSoftmax, &cuda::kSoftmax);
 inline constexpr auto kLosses = row("a loss", &cpu::kLosses, &cuda::kLosses);
+inline constexpr auto kDivergences = row("a divergence", &cpu::kDivergences, &cuda::kDivergences);
 inline constexpr auto kSampling = row("sampling", &cpu::kSampling, &cuda::kSampling);
 inline constexpr auto kSegments = row("a call on segments", &cpu::kSegments, &cuda::kSegments);
 inline constexpr auto kGrouping = row("grouping segments", &cpu::kGrouping, &cuda::kGrouping);

@@ -1,4 +1,5 @@
-// What losses and divergences share: each row along one axis gets a value, and the batch's values may be summed.
+// What losses and divergences share: each row along one axis gets a value, and the batch's values may be
+// summed.
 #pragma once
 
 #include <softly/loss.hpp>

@@ -20,6 +20,7 @@ PIN(SOFTLY_EMPTY_DEFAULT == 0 && SOFTLY_EMPTY_NAN == 1 && SOFTLY_EMPTY_ZERO == 2
 PIN(SOFTLY_LOGPROBS_RAW == 0 && SOFTLY_LOGPROBS_TEMPERED == 1 && SOFTLY_LOGPROBS_FILTERED == 2);
 PIN(SOFTLY_MAX_TOKENS == 8388608 && SOFTLY_MAX_TOP_N == 32);
 PIN(SOFTLY_REDUCTION_MEAN == 0 && SOFTLY_REDUCTION_SUM == 1 && SOFTLY_REDUCTION_NONE == 2);
+PIN(SOFTLY_KL == 0 && SOFTLY_JS == 1);
 
 /* These have no size field, so they can never grow. */
 PIN(sizeof(softly_array) == 32 && sizeof(softly_vulkan_data) == 24);
@@ -147,6 +148,27 @@ FIELD(softly_vulkan_data, buffer, 0, 8);
 FIELD(softly_vulkan_data, buffer_size, 8, 8);
 FIELD(softly_vulkan_data, offset, 16, 8);
 
+FIELD(softly_divergence_options, size, 0, 8);
+FIELD(softly_divergence_options, axis, 8, 4);
+FIELD(softly_divergence_options, reduction, 12, 4);
+FIELD(softly_divergence_options, beta, 16, 8);
+FIELD(softly_divergence_options, temperature, 24, 16);
+FIELD(softly_divergence_options, divisor, 40, 8);
+FIELD(softly_divergence_options, p_scale, 48, 8);
+FIELD(softly_divergence_options, p_softcap, 56, 8);
+FIELD(softly_divergence_options, q_scale, 64, 8);
+FIELD(softly_divergence_options, q_softcap, 72, 8);
+FIELD(softly_divergence_arrays, size, 0, 8);
+FIELD(softly_divergence_arrays, p, 8, 8);
+FIELD(softly_divergence_arrays, q, 16, 8);
+FIELD(softly_divergence_arrays, counted, 24, 8);
+FIELD(softly_divergence_arrays, value, 32, 8);
+FIELD(softly_divergence_arrays, p_gradient, 40, 8);
+FIELD(softly_divergence_arrays, q_gradient, 48, 8);
+FIELD(softly_divergence_arrays, value_gradient, 56, 16);
+FIELD(softly_divergence_arrays, to_state, 72, 8);
+FIELD(softly_divergence_arrays, from_state, 80, 8);
+FIELD(softly_divergence_arrays, earlier_state, 88, 8);
 FIELD(softly_vulkan_device, size, 0, 8);
 FIELD(softly_vulkan_device, instance, 8, 8);
 FIELD(softly_vulkan_device, physical_device, 16, 8);
@@ -226,6 +248,17 @@ int main(void) {
            const softly_real_per_row*, const softly_real_per_row*, const softly_target*);
   FUNCTION(softly_status, softly_round_gradient, const softly_array*, const softly_real_per_row*,
            const softly_array*, const softly_target*);
+  FUNCTION(softly_status, softly_default_divergence_options, softly_divergence_options*, size_t);
+  FUNCTION(softly_status, softly_default_divergence_arrays, softly_divergence_arrays*, size_t);
+  FUNCTION(softly_status, softly_kl_divergence, const softly_divergence_arrays*,
+           const softly_divergence_options*, const softly_target*);
+  FUNCTION(softly_status, softly_js_divergence, const softly_divergence_arrays*,
+           const softly_divergence_options*, const softly_target*);
+  FUNCTION(softly_status, softly_divergence_scratch_size, int32_t, const softly_divergence_arrays*,
+           const softly_divergence_options*, const softly_target*, size_t*);
+  FUNCTION(softly_status, softly_explain_divergence, int32_t, const softly_divergence_arrays*,
+           const softly_divergence_options*, const softly_target*, const char**);
+  FUNCTION(int64_t, softly_divergence_state_length, void);
   FUNCTION(softly_status, softly_default_segments, softly_segments*, size_t);
   FUNCTION(softly_status, softly_segment_softmax, const softly_array*, const softly_array*,
            const softly_segments*, const softly_target*);

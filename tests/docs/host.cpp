@@ -85,6 +85,17 @@ TEST_F(Manual, ASplitVocabulary) {
   EXPECT_EQ(gradients, (Floats{-0.25, 0.25, -0.25, 0.25}));
 }
 
+TEST_F(Manual, Divergences) {
+  Floats learner{0, 0, 0, 2 * std::log(3.F)};
+  float mean = 0;
+  const auto teacher = view(zeros.data(), {2, 2});
+  const auto student = view(learner.data(), {2, 2});
+  const auto value = view(&mean, {});
+#include "divergences_1.inc"
+  EXPECT_NEAR(mean, std::log(4.F / 3) / 4, 1e-6);
+  EXPECT_NEAR(learner[3], 1.F / 16, 1e-6);
+}
+
 TEST_F(Manual, Segments) {
   std::vector<int32_t> segments{1, 0, 1, 2}, starts(4), items(4);
   const auto index = view(segments.data(), {4});

@@ -72,6 +72,26 @@ def test_fine_tuning_fails_if_only_the_gradient_is_wrong(finetune, capsys, monke
 
 
 @pytest.fixture(scope="module")
+def distil():
+    pytest.importorskip("transformers")
+    return runpy.run_path(str(ROOT / "examples" / "distil.py"))["main"]
+
+
+def test_distillation_follows_the_stock_loss_curve_downwards(distil, capsys):
+    assert distil(["--batch", "2", "--steps", "3"]) == 0
+    first, second, third = map(float, re.findall(r"softly's (\S+)", capsys.readouterr().out))
+    assert first > second > third
+
+
+def test_distillation_fails_if_only_the_gradient_is_wrong(distil, monkeypatch):
+    right = softly.linear_kl_divergence
+    monkeypatch.setattr(
+        softly, "linear_kl_divergence", lambda a, b, c, d, **more: right(a, b, c.detach(), d, **more)
+    )
+    assert distil(["--batch", "1", "--steps", "2"]) == 1
+
+
+@pytest.fixture(scope="module")
 def graph_attention():
     pytorch_geometric()
     return runpy.run_path(str(ROOT / "examples" / "graph_attention.py"))["main"]

@@ -15,6 +15,8 @@ CALLS = {
     "logsumexp": (X, {"axis": 1, "keepdims": True}),
     "cross_entropy": (X, {"target": IDS, "weight": np.linspace(1, 2, 40)}),
     "token_stats": (X, {"tokens": IDS, "temperature": 0.5}),
+    "kl_divergence": (X, {"q": X[::-1], "temperature": 2}),
+    "js_divergence": (X, {"q": X[::-1], "counted": IDS > 0, "reduction": "none"}),
     "sample": (X, {"seed": 1, "step": IDS, "top_k": 5}),
     "sample_details": (X, {"seed": 1, "step": 0, "top_n": 2, "probs": True}),
     "segment_softmax": (X, {"offsets": np.array([0, 2, 6])}),
@@ -66,12 +68,11 @@ def test_explain_names_a_strategy_and_checks_the_arguments(name, backend):
 
 
 def test_every_function_on_arrays_is_among_these():
-    """The two that take only PyTorch's tensors have such tests of their own."""
+    """Those that take only PyTorch's tensors have such tests of their own."""
+    linear = [f"linear_{name}" for name in ("cross_entropy", "token_stats", "kl_divergence", "js_divergence")]
     with pytest.raises(ValueError, match="operation is 'max'") as refusal:
         softly.explain(X, operation="max")
-    assert str(refusal.value).endswith(
-        ", ".join(sorted([*CALLS, "linear_cross_entropy", "linear_token_stats"]))
-    )
+    assert str(refusal.value).endswith(", ".join(sorted([*CALLS, *linear])))
 
 
 def test_explain_follows_the_axis_and_writes_nothing(backend):

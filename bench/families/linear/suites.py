@@ -45,11 +45,11 @@ def cuda_linear() -> Iterator[Case]:
         (Linear("cuda", "bf16", (8192, 2304), classes=256000), 1.12),
         (qwen, 1.25),
         (Linear("cuda", "bf16", (16384, 768), classes=50257), 1.20),
-        (replace(llama, memory=256 << 20, with_peers=False), 1.45),
+        (replace(llama, memory=256 << 20), 1.45),
         (replace(llama, operation="linear_token_stats"), 1.5),
         (replace(llama, frozen=True), 0.75),
         (replace(llama, ignored=0.6), 0.55),
-        (replace(llama, shape=(4 * 8192, 4096), with_peers=False), 1.10 * 1.03),
+        (replace(llama, shape=(4 * 8192, 4096)), 1.10 * 1.03),
     ]:
         yield Case(work, {"products": products})
     yield Case(replace(qwen, shape=(8, 2048, 896), layers=24), {"us": 168_000, "gib": 24.5})

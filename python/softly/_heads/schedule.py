@@ -6,7 +6,7 @@ There are three schedules:
                  to the sums of the gradients. Backward only scales and rounds those sums.
     kept         Forward keeps all the logits for backward.
     by classes   Forward merges the states of slices of the classes, and backward forms each slice again. That
-                 takes one product more than the others.
+                 takes one product more than the others, and JS forms them once more for its normalisers.
 """
 
 import bisect
@@ -31,31 +31,40 @@ _BYTES_FOR_EACH_CLASS = 16
 class Sizes(NamedTuple):
     """All that a schedule follows from. No field's growth saves memory, so ranks agree by their maxima.
 
+    A divergence has two sides, each with its own hidden states and head. The fields from `width` on are sums
+    over the sides.
+
     Attributes:
         operand: The bytes of an element as the products take it. `logit` and `working` are likewise.
         per_row: The bytes of a row's ids, states and results.
-        hidden_copy: The bytes of copies, for each element of the hidden states. `head_copy` is likewise.
         widens: Whether a product is summed in a wider type only if its operands are converted to that.
-        of_hidden: Whether the hidden states need a gradient. `of_head` and `of_bias` are likewise.
-        sums_apart: Whether the head's sums need memory beside its gradient, which has fewer bytes.
         waits: Whether the gradients cannot be summed before backward brings the upstream.
+        tiles: How many tiles of logits and their gradients are held at once.
+        hidden_copy: The bytes of copies for each row of the hidden states. `head_copy` is likewise.
+        of_hidden: Whether the hidden states need a gradient. `of_head` and `of_bias` are likewise.
+        hidden_width: The width of the hidden states that need a gradient. `head_width` is likewise.
+        apart_width: That of a head whose sums need memory beside its gradient, which has fewer bytes.
     """
 
     rows: int
-    width: int
     classes: int
     operand: int
     logit: int
     working: int
     per_row: int
+    widens: int
+    waits: int
+    sides: int
+    tiles: int
+    width: int
     hidden_copy: int
     head_copy: int
-    widens: int
     of_hidden: int
     of_head: int
     of_bias: int
-    sums_apart: int
-    waits: int
+    hidden_width: int
+    head_width: int
+    apart_width: int
 
 
 class Tile(NamedTuple):
@@ -106,14 +115,13 @@ def choose_tile(sizes: Sizes, schedule: Schedule, memory: int | None, scored: in
 
 def bytes_of(sizes: Sizes, schedule: Schedule, tile: Tile) -> int:
     """The most bytes of temporaries at any time."""
-    total = _SPARE_BYTES + sizes.classes * _BYTES_FOR_EACH_CLASS + _logits_bytes(sizes, schedule, tile)
-    total += sizes.rows * (sizes.per_row + sizes.width * sizes.hidden_copy)
-    total += tile.classes * sizes.width * sizes.head_copy
+    total = _SPARE_BYTES + sizes.sides * sizes.classes * _BYTES_FOR_EACH_CLASS
+    total += _logits_bytes(sizes, schedule, tile)
+    total += sizes.rows * (sizes.per_row + sizes.hidden_copy) + tile.classes * sizes.head_copy
     total += sizes.widens * sizes.working * (tile.rows * tile.classes + sum(tile) * sizes.width)
     if schedule == "by rows":
-        return total + _sums_bytes(sizes) + sizes.of_hidden * tile.rows * sizes.width * sizes.working
-    of_slice = sizes.of_head * sizes.sums_apart * tile.classes
-    return total + (sizes.of_hidden * sizes.rows + of_slice) * sizes.width * sizes.working
+        return total + _sums_bytes(sizes) + tile.rows * sizes.hidden_width * sizes.working
+    return total + (sizes.rows * sizes.hidden_width + tile.classes * sizes.apart_width) * sizes.working
 
 
 def cuts(total: int, length: int) -> list[slice]:
@@ -145,16 +153,16 @@ def _fits(sizes: Sizes, schedule: Schedule, tile: Tile, memory: int | None) -> b
 
 def _logits_bytes(sizes: Sizes, schedule: Schedule, tile: Tile) -> int:
     """The gradient of logits that are wider than the operands is narrowed in a copy."""
-    each = sizes.logit + (sizes.operand if sizes.operand != sizes.logit else 0)
+    each = sizes.tiles * sizes.logit + (sizes.operand if sizes.operand != sizes.logit else 0)
     return tile.rows * pitch_of(tile.classes) * each + (_kept_bytes(sizes) if schedule == "kept" else 0)
 
 
 def _kept_bytes(sizes: Sizes) -> int:
-    return sizes.rows * pitch_of(sizes.classes) * sizes.logit
+    return sizes.sides * sizes.rows * pitch_of(sizes.classes) * sizes.logit
 
 
 def _sums_bytes(sizes: Sizes) -> int:
-    return (sizes.of_hidden * sizes.rows + sizes.of_head * sizes.classes) * sizes.width * sizes.working
+    return (sizes.rows * sizes.hidden_width + sizes.classes * sizes.head_width) * sizes.working
 
 
 def _even_cut(total: int, fits: Callable[[int], bool]) -> int:

@@ -1,16 +1,22 @@
-"""What cross_entropy and token_stats do with a tile of logits. The arithmetic is the library's."""
+"""What a loss or a divergence does with a tile of logits. The arithmetic is the library's."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 
 from softly import _core
-from softly._ops import losses
+from softly._heads.sides import Side
+from softly._ops import divergences, losses
 from softly._ops.op import Call, Op
+from softly._torch.divergences import divisors_of
 from softly._torch.losses import divisor_of
 
 _LARGEST_FLOAT16 = 65504
+_LOSS_STATE_FIELDS = _core.loss_state_length(0)
+# A tile of each side's logits, or of their gradient. A side that needs no gradient has None for one.
+Tiles = Sequence[Any]
 
 
 class Scorer:
@@ -18,22 +24,41 @@ class Scorer:
 
     op: ClassVar[Op]
     gradient_op: ClassVar[Op]
+    prefixes: ClassVar[tuple[str, ...]] = ("",)
     ids: ClassVar[str]
     options: ClassVar[tuple[str, ...]]
     upstreams: ClassVar[tuple[str, ...]]
-    # Whether an ignored row has no result but 0.
-    skips_ignored: ClassVar[bool] = False
+    # Whether an ignored row has no result but 0, and the others one value, which may be reduced.
+    reduces: ClassVar[bool] = False
 
     def __init__(self, call: Call) -> None:
-        self.call, self.hidden, shard = call, call["hidden"], call.get("shard")
+        self.call, self.sides, shard = (
+            call,
+            [Side(call, prefix) for prefix in self.prefixes],
+            call.get("shard"),
+        )
+        self.hidden = self.sides[0]["hidden"]
         self.start: int = shard.start if shard else 0
-        self.classes: int = shard.size if shard else len(call["head"])
+        self.classes: int = shard.size if shard else self.sides[0]["head"].shape[0]
         self.shape = self.hidden.shape[:-1]
         self.working = torch.promote_types(call["dtype"], torch.float32)
         self.settings = {name: call[name] for name in self.options} | {"axis": -1, "backend": None}
         self.lists: Call = {}
         self.order: Any = None
         self.count = self.shape.numel()
+
+    def result_shapes(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def state_length(self) -> int:
+        raise NotImplementedError
+
+    def rounds(self) -> int:
+        """How often forward has to see each slice of the classes."""
+        return 1
+
+    def may_skip(self) -> bool:
+        return self.reduces and self.call[self.ids] is not None
 
     def check(self) -> None:
         """Raises the library's own error for a bad option, or for ids of a bad type or shape."""
@@ -47,19 +72,20 @@ class Scorer:
         A graph that is being captured cannot wait. It takes all rows in the same order, with the ignored ones
         last, so forward and backward agree even if only one of them is captured.
         """
-        ids = self.call[self.ids]
-        ignored = ids == self.call["ignore_index"]
-        is_captured = ids.is_cuda and torch.cuda.is_current_stream_capturing()
-        skipped = 0
-        if not is_captured:
-            is_bad = (ids.clamp(0, self.classes - 1) != ids) & ~ignored
-            skipped, bad = torch.stack((ignored, is_bad)).view(2, ids.numel()).sum(1).tolist()
-            if bad:
-                _core.run(self.op, self._on_stand_in("cpu"))  # which names the first
-        if self.skips_ignored and (skipped or is_captured):
-            self.count -= skipped
-            self.order = ignored.reshape(-1).argsort(stable=True)[: self.count]
-        self.take(self.ids, ids)
+        if (ids := self._each_row(self.ids)) is not None:
+            ignored, is_bad = self._flags(ids)
+            is_captured = ids.is_cuda and torch.cuda.is_current_stream_capturing()
+            skipped = 0
+            if not is_captured:
+                skipped, bad = torch.stack((ignored, is_bad)).view(2, ids.numel()).sum(1).tolist()
+                if bad:
+                    _core.run(self.op, self._on_stand_in("cpu"))  # which names the first
+            if self.reduces and (skipped or is_captured):
+                self.count -= skipped
+                self.order = ignored.reshape(-1).argsort(stable=True)[: self.count]
+            self.take(self.ids, ids)
+        if torch.is_tensor(temperature := self._each_row("temperature")):
+            self.take("temperature", temperature)
 
     def take(self, name: str, each_row: Any) -> None:
         """Lists a tensor that has the rows' shape, and perhaps one more axis."""
@@ -82,16 +108,22 @@ class Scorer:
         largest = self.largest_gradients().nan_to_num(0, 0).amax()
         return (14 - largest.log2().ceil()).clamp(-100, 100).exp2()
 
-    def state_of(self, logits: Any, rows: slice, classes: slice) -> Any:
-        return self._run(self.op, logits, rows, classes.start, wants_state="only")[-1]
+    def add_to_state(self, logits: Tiles, rows: slice, classes: slice, state: Any, whole: Any) -> Any:
+        """The rows' `state`, if they have one, with these classes'. `whole` is from an earlier round."""
+        new = self._run(self.op, logits, rows, classes.start, wants_state="only")[-1]
+        return (
+            new if state is None else _core.run(losses.MERGE_STATES, {"states": torch.stack((state, new))})[0]
+        )
 
     def results_of(self, state: Any) -> tuple[Any, ...]:
         """The call's results, from the whole vocabulary's state of each row."""
-        nothing = state.new_empty((self.count, 0), dtype=self.call["logits_dtype"])
+        nothing = [state.new_empty((self.count, 0), dtype=self.call["logits_dtype"])] * len(self.sides)
         return self.finished(self._run(self.op, nothing, slice(None), 0, state=state)[:-1])
 
-    def write_gradient(self, logits: Any, rows: slice, classes: slice, state: Any, out: Any) -> None:
-        self._run(self.gradient_op, logits, rows, classes.start, state=state[rows], out=out)
+    def write_gradients(self, logits: Tiles, rows: slice, classes: slice, state: Any, outs: Tiles) -> None:
+        self._run(
+            self.gradient_op, logits, rows, classes.start, state=state[rows], **self._named("out", outs)
+        )
 
     def given_upstreams(self) -> Call:
         """Those that backward has brought, each in the rows' shape."""
@@ -105,10 +137,28 @@ class Scorer:
         """The call's results, from those of the rows that are scored."""
         raise NotImplementedError
 
-    def _run(self, op: Op, logits: Any, rows: slice, first: int, **more: Any) -> tuple[Any, ...]:
+    def _each_row(self, name: str) -> Any:
+        """An option that broadcasts against the rows, in their shape. Ids stay as they are."""
+        value: Any = self.call.get(name)
+        if not torch.is_tensor(value) or name in ("target", "tokens"):
+            return value
+        return (value[..., 0] if value.dim() > len(self.shape) else value).expand(self.shape)
+
+    def _flags(self, ids: Any) -> tuple[Any, Any]:
+        """Which ids are ignored, and which others are no class."""
+        ignored = ids == self.call["ignore_index"]
+        return ignored, (ids.clamp(0, self.classes - 1) != ids) & ~ignored
+
+    def _named(self, name: str, tiles: Tiles) -> Call:
+        return {prefix + name: tile for prefix, tile in zip(self.prefixes, tiles, strict=True)}
+
+    def _on_tiles(self, logits: Tiles, first: int) -> Call:
+        """The start of a call on these logits, whose first class is `first`."""
+        return {"logits": logits[0], "vocab_start": first, "vocab_size": self.classes}
+
+    def _run(self, op: Op, logits: Tiles, rows: slice, first: int, **more: Any) -> tuple[Any, ...]:
         lists = {name: each[rows] for name, each in self.lists.items()}
-        vocabulary = {"vocab_start": self.start + first, "vocab_size": self.classes}
-        return _core.run(op, {"logits": logits, **self.settings, **lists, **vocabulary, **more})
+        return _core.run(op, {**self._on_tiles(logits, self.start + first), **self.settings, **lists, **more})
 
     def _on_stand_in(self, device: Any, start: int = 0) -> Call:
         """The user's call, on logits that take no memory."""
@@ -118,17 +168,45 @@ class Scorer:
         given = {name: self.call[name] for name in (self.ids, *self.options)}
         if device == "cpu":
             given = {name: each.cpu() if torch.is_tensor(each) else each for name, each in given.items()}
-        return {
-            "logits": logits,
-            **given,
-            "axis": -1,
-            "backend": None,
-            "vocab_start": start,
-            "vocab_size": self.classes,
-        }
+        return {**self._on_tiles([logits] * len(self.sides), start), **given, "axis": -1, "backend": None}
 
 
-class LossScorer(Scorer):
+class ReducingScorer(Scorer):
+    """Each row has one value, so its gradient is known at once, up to a factor."""
+
+    reduces = True
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.settings |= {"reduction": "none", "divisor": None}
+
+    def score(self, logits: Tiles, rows: slice, factor: Any, outs: Tiles) -> Any:
+        """The values of whole rows. It writes their gradients, times `factor`."""
+        raise NotImplementedError
+
+    def divisor(self) -> Any:
+        raise NotImplementedError
+
+    def upstream(self) -> Any:
+        """The gradient of each row's value: one number, or one for each row."""
+        given = self.call[self.upstreams[0]]
+        if self.call["reduction"] == "none":
+            return given.reshape(self.shape)
+        return (given / self.divisor()).to(self.working)
+
+    def given_upstreams(self) -> Call:
+        return {self.upstreams[0]: self.upstream().expand(self.shape)}
+
+    def finished(self, lists: tuple[Any, ...]) -> tuple[Any, ...]:
+        each = lists[0].view(-1)
+        if self.call["reduction"] != "none":
+            return ((each.sum(dtype=torch.float64) / self.divisor()).to(self.working),)
+        if self.order is not None:
+            each = each.new_zeros(self.shape.numel()).index_copy_(0, self.order, each)
+        return (_shaped(each, *self.result_shapes().values()),)
+
+
+class LossScorer(ReducingScorer):
     op, gradient_op, ids = losses.CROSS_ENTROPY, losses.CROSS_ENTROPY_GRADIENT, "target"
     options = (
         "reduction",
@@ -141,28 +219,21 @@ class LossScorer(Scorer):
         "divisor",
     )
     upstreams = ("loss_gradient",)
-    skips_ignored = True
 
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
-        self.settings |= {"reduction": "none", "divisor": None}
+    def result_shapes(self) -> dict[str, Any]:
+        return {"loss": self.call["target"].shape if self.call["reduction"] == "none" else ()}
 
-    def score_in_place(self, logits: Any, rows: slice, factor: Any) -> Any:
-        """The losses of whole rows. Their logits become their gradient, times `factor`."""
-        more = {"gradient_scale": 1 if factor is None else factor}
+    def state_length(self) -> int:
+        return _LOSS_STATE_FIELDS + 1
+
+    def score(self, logits: Tiles, rows: slice, factor: Any, outs: Tiles) -> Any:
+        more = {"gradient_scale": factor}
         if shard := self.call.get("shard"):
-            more["state"] = shard.merged(self.state_of(logits, rows, slice(0, None)))
+            more["state"] = shard.merged(self.add_to_state(logits, rows, slice(0, None), None, None))
         return self._run(self.op, logits, rows, 0, **more)[0].view(-1)
 
-    def upstream(self) -> Any:
-        """The gradient of each row's loss: one number, or one for each row."""
-        given = self.call["loss_gradient"]
-        if self.call["reduction"] == "none":
-            return given.reshape(self.shape)
-        return (given / divisor_of(self.call)).to(self.working)
-
-    def given_upstreams(self) -> Call:
-        return {"loss_gradient": self.upstream().expand(self.shape)}
+    def divisor(self) -> Any:
+        return divisor_of(self.call)
 
     def largest_gradients(self) -> Any:
         scale, cap, weight = abs(self.call["scale"]), self.call["softcap"], self.call["weight"]
@@ -176,25 +247,18 @@ class LossScorer(Scorer):
             * scale
         )
 
-    def finished(self, lists: tuple[Any, ...]) -> tuple[Any, ...]:
-        each = lists[0].view(-1)
-        if self.call["reduction"] != "none":
-            return ((each.sum(dtype=torch.float64) / divisor_of(self.call)).to(self.working),)
-        if self.order is not None:
-            each = each.new_zeros(self.shape.numel()).index_copy_(0, self.order, each)
-        return (_shaped(each, self.call["target"].shape),)
-
 
 class StatsScorer(Scorer):
     op, gradient_op, ids = losses.TOKEN_STATS, losses.TOKEN_STATS_GRADIENT, "tokens"
     options = ("temperature", "softcap", "ignore_index")
     upstreams = ("logprob_gradient", "entropy_gradient", "logsumexp_gradient")
 
-    def take_rows(self) -> None:
-        super().take_rows()
-        if torch.is_tensor(temperature := self.call["temperature"]):
-            has_axis = temperature.dim() > len(self.shape)
-            self.take("temperature", (temperature[..., 0] if has_axis else temperature).expand(self.shape))
+    def result_shapes(self) -> dict[str, Any]:
+        return {"logprob": self.call["tokens"].shape, "entropy": self.shape, "logsumexp": self.shape}
+
+    def state_length(self) -> int:
+        tokens = self.call["tokens"]
+        return _LOSS_STATE_FIELDS + (tokens.shape[-1] if tokens.dim() > len(self.shape) else 1)
 
     def given_upstreams(self) -> Call:
         self.settings |= dict.fromkeys(self.upstreams)
@@ -208,8 +272,65 @@ class StatsScorer(Scorer):
         return (total / self.lists.get("temperature", self.call["temperature"])).to(self.working)
 
     def finished(self, lists: tuple[Any, ...]) -> tuple[Any, ...]:
-        shapes = (self.call["tokens"].shape, self.shape, self.shape)
-        return tuple(map(_shaped, lists, shapes))
+        return tuple(map(_shaped, lists, self.result_shapes().values()))
+
+
+class DivergenceScorer(ReducingScorer):
+    op, gradient_op, ids = divergences.DIVERGENCE, divergences.DIVERGENCE_GRADIENT, "counted"
+    prefixes = ("p_", "q_")
+    options = (
+        "kind",
+        "beta",
+        "temperature",
+        "reduction",
+        "divisor",
+        "p_scale",
+        "p_softcap",
+        "q_scale",
+        "q_softcap",
+    )
+    upstreams = ("value_gradient",)
+
+    def result_shapes(self) -> dict[str, Any]:
+        return {"value": self.shape if self.call["reduction"] == "none" else ()}
+
+    def state_length(self) -> int:
+        return divergences.STATE_LENGTH
+
+    def rounds(self) -> int:
+        return 2 if self.call["kind"] == "js" else 1
+
+    def score(self, logits: Tiles, rows: slice, factor: Any, outs: Tiles) -> Any:
+        return self._run(self.op, logits, rows, 0, value_gradient=factor, **self._named("out", outs))[0]
+
+    def add_to_state(self, logits: Tiles, rows: slice, classes: slice, state: Any, whole: Any) -> Any:
+        return self._run(self.op, logits, rows, 0, wants_state="only", earlier_state=state, state=whole)[-1]
+
+    def divisor(self) -> Any:
+        counted = self._each_row("counted")
+        return divisors_of(
+            self.call,
+            self.hidden.new_ones((), dtype=torch.bool).expand(self.shape)[None]
+            if counted is None
+            else counted[None],
+        )[0]
+
+    def largest_gradients(self) -> Any:
+        """KL's gradient to p grows with log(P / Q), which is allowed up to 256 at temperature 1.
+
+        The rows that forward has skipped and the gradients that backward drops must not change it.
+        """
+        one = self.hidden.new_ones((), dtype=self.working)
+        inverse = (one / self.call["temperature"]).to(self.working).nan_to_num(0, 0).amax()
+        scale = max(side["scale"] for side in self.sides)
+        largest = scale * inverse * (256 * inverse.clamp(1) if self.call["kind"] == "kl" else 1)
+        return self.lists.get("value_gradient", one).abs() * largest
+
+    def _flags(self, ids: Any) -> tuple[Any, Any]:
+        return ~ids, torch.zeros_like(ids)
+
+    def _on_tiles(self, logits: Tiles, first: int) -> Call:
+        return {"p": logits[0], "q": logits[1]}
 
 
 def _shaped(flat: Any, shape: Any) -> Any:

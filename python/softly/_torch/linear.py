@@ -1,4 +1,4 @@
-"""The ops of the losses from hidden states, and PyTorch's rules for them."""
+"""The ops of the losses and divergences from hidden states, and PyTorch's rules for them."""
 
 import functools
 from collections.abc import Collection
@@ -8,56 +8,38 @@ import torch
 
 from softly import _core
 from softly._heads import passes
-from softly._heads.passes import LEFT
 from softly._heads.projection import padded
 from softly._heads.schedule import choose_schedule
-from softly._heads.scorers import LossScorer, Scorer, StatsScorer
-from softly._heads.sizes import WANTED, sizes_of
+from softly._heads.scorers import DivergenceScorer, LossScorer, Scorer, StatsScorer
+from softly._heads.sides import LEFT, OPERANDS, SUMS, WANTED, Side, names_of
+from softly._heads.sizes import sizes_of
 from softly._ops.op import Call, Op, Result
 from softly._torch import route
 from softly._torch.rules import Results, Rules
 
-_OPERANDS = ("hidden", "head", "head_bias")
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_PROJECTION = (
-    "Tensor hidden, Tensor head, Tensor? head_bias, ScalarType dtype, ScalarType logits_dtype, "
-    "SymInt? memory, bool of_hidden, bool of_head, bool of_bias"
-)
+_DIVISOR = "Tensor? divisor, Scalar? divisor_number"
+_TEMPERATURE = "Tensor? temperature, Scalar? temperature_number"
 _LOSS = (
     "Tensor target, str reduction, Tensor? weight, int ignore_index, float label_smoothing, float z_loss, "
-    "float scale, float? softcap, Tensor? divisor, Scalar? divisor_number"
+    f"float scale, float? softcap, {_DIVISOR}"
 )
-_STATS = "Tensor tokens, Tensor? temperature, Scalar? temperature_number, float? softcap, int ignore_index"
+_STATS = f"Tensor tokens, {_TEMPERATURE}, float? softcap, int ignore_index"
+_DIVERGENCE = (
+    f"Tensor? counted, str kind, float beta, {_TEMPERATURE}, str reduction, {_DIVISOR}, "
+    "float p_scale, float? p_softcap, float q_scale, float? q_softcap"
+)
 
 
 def completed(call: Call) -> Call:
     """Checks the operands, and adds the products' type under autocast, and the gradients to expect."""
-    hidden, head, bias = (call[name] for name in _OPERANDS)
-    given = {name: call[name] for name in _OPERANDS if name != "head_bias" or bias is not None}
-    for name, tensor in given.items():
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"{name} is of type {type(tensor).__name__}; it must be a PyTorch tensor")
-        if tensor.dtype not in _FLOATS or tensor.layout != torch.strided:
-            raise TypeError(
-                f"{name} has type {tensor.dtype}; it must be a dense tensor of one of the four float types"
-            )
-        if tensor.device != hidden.device:
-            raise ValueError(f"{name} is on {tensor.device}; it must be on hidden's device, {hidden.device}")
-        if product_type(tensor) != product_type(hidden):
-            raise TypeError(f"{name} has type {tensor.dtype}; it must have hidden's, {hidden.dtype}")
-    if hidden.dim() == 0:
-        raise ValueError("hidden has no axes; it must have shape [rows..., width]")
-    if head.dim() != 2 or head.shape[1] != hidden.shape[-1]:
-        raise ValueError(
-            f"head has shape {list(head.shape)}; for hidden of shape {list(hidden.shape)} "
-            f"it must have shape [classes, {hidden.shape[-1]}]"
-        )
-    if bias is not None and bias.shape != head.shape[:1]:
-        raise ValueError(
-            f"head_bias has shape {list(bias.shape)}; it must have shape [{len(head)}], one for each class"
-        )
-
-    dtype, logits_dtype, memory = product_type(hidden), call["logits_dtype"], call["memory"]
+    prefixes = DivergenceScorer.prefixes if "kind" in call else Scorer.prefixes
+    sides = [Side(call, prefix) for prefix in prefixes]
+    for side in sides:
+        _check_operands(side, sides[0])
+    dtype = product_type(sides[0]["hidden"])
+    dtype = torch.promote_types(dtype, product_type(sides[-1]["hidden"]))
+    device, logits_dtype, memory = sides[0]["hidden"].device.type, call["logits_dtype"], call["memory"]
     working = torch.promote_types(dtype, torch.float32)
     if logits_dtype not in (None, dtype, working):
         raise ValueError(
@@ -65,18 +47,50 @@ def completed(call: Call) -> Call:
         )
     if memory is not None and (not isinstance(memory, int) or isinstance(memory, bool)):
         raise TypeError(f"memory is {memory!r}; it must be an integer number of bytes, or None")
-    if call["backend"] not in (None, hidden.device.type):
+    if call["backend"] not in (None, device):
         raise ValueError(
-            f"backend is {call['backend']!r}; the products run where hidden is, "
-            f"so it must be {hidden.device.type!r} or None"
+            f"backend is {call['backend']!r}; the products run where the hidden states are, "
+            f"so it must be {device!r} or None"
         )
-    wanted = [torch.is_grad_enabled() and name in given and given[name].requires_grad for name in _OPERANDS]
-    return {
-        **call,
-        "dtype": dtype,
-        "logits_dtype": logits_dtype or dtype,
-        **dict(zip(WANTED, wanted, strict=True)),
+    wanted = {
+        flag: torch.is_grad_enabled() and call[name] is not None and call[name].requires_grad
+        for name, flag in zip(names_of(prefixes, OPERANDS), names_of(prefixes, WANTED), strict=True)
     }
+    return {**call, "dtype": dtype, "logits_dtype": logits_dtype or dtype, **wanted}
+
+
+def _check_operands(side: Side, first: Side) -> None:
+    hidden, head, bias = (side[name] for name in OPERANDS)
+    own, leader = side.prefix, first.prefix
+    for name in OPERANDS[: 2 if bias is None else 3]:
+        tensor = side[name]
+        if not isinstance(tensor, torch.Tensor):
+            raise TypeError(f"{own}{name} is of type {type(tensor).__name__}; it must be a PyTorch tensor")
+        if tensor.dtype not in _FLOATS or tensor.layout != torch.strided:
+            raise TypeError(f"{own}{name} has type {tensor.dtype}; it must be a dense tensor of a float type")
+        if tensor.device != (device := first["hidden"].device):
+            raise ValueError(
+                f"{own}{name} is on {tensor.device}; it must be on {leader}hidden's device, {device}"
+            )
+        if product_type(tensor) != product_type(hidden):
+            raise TypeError(
+                f"{own}{name} has type {tensor.dtype}; it must have {own}hidden's, {hidden.dtype}"
+            )
+    if hidden.dim() == 0:
+        raise ValueError(f"{own}hidden has no axes; it must have shape [rows..., width]")
+    if head.dim() != 2 or head.shape[1] != hidden.shape[-1]:
+        raise ValueError(
+            f"{own}head has shape {list(head.shape)}; for {own}hidden of shape {list(hidden.shape)} "
+            f"it must have shape [classes, {hidden.shape[-1]}]"
+        )
+    if bias is not None and bias.shape != head.shape[:1]:
+        raise ValueError(f"{own}head_bias has shape {list(bias.shape)}; it must have shape [{len(head)}]")
+    for name, what in (("hidden", "rows"), ("head", "classes")):
+        if side[name].shape[:-1] != first[name].shape[:-1]:
+            raise ValueError(
+                f"{own}{name} has shape {list(side[name].shape)}; it must have the {what} of {leader}{name}, "
+                f"{list(first[name].shape[:-1])}"
+            )
 
 
 def product_type(tensor: Any) -> Any:
@@ -93,67 +107,55 @@ def _compute_forward(kind: type[Scorer], call: Call, mode: str) -> Any:
 
 
 def _results(kind: type[Scorer], call: Call) -> dict[str, Result | None]:
-    sizes = sizes_of(call, kind.skips_ignored)
-    schedule = choose_schedule(sizes, call["memory"])
-    rows, ids = call["hidden"].shape[:-1], call[kind.ids].shape
-    shapes: Call = {"logprob": ids, "entropy": rows, "logsumexp": rows}
-    if kind is LossScorer:
-        shapes = {"loss": ids if call["reduction"] == "none" else ()}
-    shapes |= dict.fromkeys(LEFT)
-    if schedule == "by rows":
-        sums = (sizes.rows, sizes.width), (sizes.classes, sizes.width), (1, sizes.classes)
-        shapes |= {
-            name: shape for name, shape, flag in zip(LEFT[2:], sums, WANTED, strict=True) if call[flag]
-        }
-    else:
-        count = ids[-1] if kind is StatsScorer and len(ids) > len(rows) else 1
-        shapes["state"] = sizes.rows, _core.loss_state_length(0) + count
-    working = torch.promote_types(call["dtype"], torch.float32)
+    scorer = kind(call)
+    sizes = sizes_of(scorer, scorer.may_skip())
+    schedule, like = choose_schedule(sizes, call["memory"]), f"{kind.prefixes[0]}hidden"
+    state = None if schedule == "by rows" else (sizes.rows, scorer.state_length())
+    shapes = scorer.result_shapes() | {"state": state}
     results = {
-        name: None if shape is None else Result("hidden", shape, working) for name, shape in shapes.items()
+        name: None if shape is None else Result(like, shape, scorer.working) for name, shape in shapes.items()
     }
-    if schedule == "kept":
-        shape = sizes.rows, padded(sizes.classes, call["hidden"])
-        results["logits"] = Result("hidden", shape, call["logits_dtype"])
+    for side in scorer.sides:
+        kept = Result(like, (sizes.rows, padded(sizes.classes, scorer.hidden)), call["logits_dtype"])
+        results[f"{side.prefix}logits"] = kept if schedule == "kept" else None
+        for name, shape in zip(SUMS, side.sums_shapes(sizes.classes), strict=True):
+            is_left = shape is not None and schedule == "by rows"
+            results[side.prefix + name] = Result(like, shape, scorer.working) if is_left else None
     return results
 
 
-def _gradient_results(call: Call) -> dict[str, Result | None]:
-    pairs = zip(_OPERANDS, WANTED, strict=True)
+def _gradient_results(kind: type[Scorer], call: Call) -> dict[str, Result | None]:
+    pairs = zip(names_of(kind.prefixes, OPERANDS), names_of(kind.prefixes, WANTED), strict=True)
     return {name: Result(name, call[name].shape) if call[flag] else None for name, flag in pairs}
 
 
 class _Forward(Rules):
-    differentiable = _OPERANDS
-
-    def __init__(self, op: Op, gradient_op: Op, upstreams: tuple[str, ...]) -> None:
+    def __init__(self, op: Op, gradient_op: Op, kind: type[Scorer]) -> None:
         super().__init__(op)
-        self.gradient_op, self.upstreams = gradient_op, upstreams
+        self.gradient_op, self.kind = gradient_op, kind
+        self.differentiable = names_of(kind.prefixes, OPERANDS)
+        self.differentiable_results = len(kind.upstreams)
 
     def prepared(self, call: Call) -> Call:
         return completed(call)
 
     def saved(self, call: Call, results: Results) -> Call:
-        return {**call, **dict(zip(LEFT, results[-len(LEFT) :], strict=True))}
+        names = ("state", *names_of(self.kind.prefixes, LEFT))
+        return {**call, **dict(zip(names, results[self.differentiable_results :], strict=True))}
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        saved |= dict(zip(self.upstreams, upstreams, strict=False))
-        saved |= {flag: name in wanted for name, flag in zip(_OPERANDS, WANTED, strict=True)}
+        saved |= dict(zip(self.kind.upstreams, upstreams, strict=False))
+        flags = names_of(self.kind.prefixes, WANTED)
+        saved |= {flag: name in wanted for name, flag in zip(self.differentiable, flags, strict=True)}
         run = route.eager if "shard" in saved else route.route
-        return dict(zip(_OPERANDS, run(self.gradient_op, saved), strict=True))
-
-
-class _Loss(_Forward):
-    differentiable_results = 1
-
-
-class _Stats(_Forward):
-    differentiable_results = 3
+        return dict(zip(self.differentiable, run(self.gradient_op, saved), strict=True))
 
 
 class _Gradient(Rules):
-    differentiable = (*_OPERANDS, *LossScorer.upstreams, *StatsScorer.upstreams)
-    differentiable_results = 3
+    def __init__(self, op: Op, kind: type[Scorer]) -> None:
+        super().__init__(op)
+        operands = names_of(kind.prefixes, OPERANDS)
+        self.differentiable, self.differentiable_results = (*operands, *kind.upstreams), len(operands)
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
         raise ValueError(
@@ -162,27 +164,37 @@ class _Gradient(Rules):
         )
 
 
-def _declare(name: str, kind: type[Scorer], rules: type[_Forward], options: str) -> Op:
+def _declare(name: str, kind: type[Scorer], options: str) -> Op:
     """Registers an op and its gradient's. A public function's values are in the order of `required`."""
-    required = (*_OPERANDS, "logits_dtype", "memory", "backend", kind.ids, *kind.options)
-    arguments = f"{_PROJECTION}, {options}"
+    operands, left = names_of(kind.prefixes, OPERANDS), ("state", *names_of(kind.prefixes, LEFT))
+    required = (*operands, "logits_dtype", "memory", "backend", kind.ids, *kind.options)
+    arguments = ", ".join(
+        [
+            *(f"Tensor{'?' * each.endswith('bias')} {each}" for each in operands),
+            "ScalarType dtype, ScalarType logits_dtype, SymInt? memory",
+            *(f"bool {flag}" for flag in names_of(kind.prefixes, WANTED)),
+            options,
+        ]
+    )
     compute = functools.partial(_compute_forward, kind)
     op = Op(name, functools.partial(_results, kind), arguments, required, compute=compute)
-    more = ", ".join(f"Tensor? {each}" for each in (*LEFT, *kind.upstreams))
     gradient_op = Op(
         f"{name}_gradient",
-        _gradient_results,
-        f"{arguments}, {more}",
+        functools.partial(_gradient_results, kind),
+        ", ".join([arguments, *(f"Tensor? {each}" for each in (*left, *kind.upstreams))]),
         compute=lambda call, _: passes.backward(kind(call)),
     )
-    results = ", ".join(["Tensor"] * (len(kind.upstreams) + len(LEFT)))
-    route.register(rules(op, gradient_op, kind.upstreams), name, f"({results})")
-    route.register(_Gradient(gradient_op), gradient_op.name, "(Tensor, Tensor, Tensor)")
+    for rules, count in (
+        (_Forward(op, gradient_op, kind), len(kind.upstreams) + len(left)),
+        (_Gradient(gradient_op, kind), len(operands)),
+    ):
+        route.register(rules, rules.op.name, f"({', '.join(['Tensor'] * count)})")
     return op
 
 
-CROSS_ENTROPY = _declare("linear_cross_entropy", LossScorer, _Loss, _LOSS)
-TOKEN_STATS = _declare("linear_token_stats", StatsScorer, _Stats, _STATS)
+CROSS_ENTROPY = _declare("linear_cross_entropy", LossScorer, _LOSS)
+TOKEN_STATS = _declare("linear_token_stats", StatsScorer, _STATS)
+DIVERGENCE = _declare("linear_divergence", DivergenceScorer, _DIVERGENCE)
 
 
 def run(op: Op, values: tuple[Any, ...]) -> Results:

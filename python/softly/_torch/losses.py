@@ -9,6 +9,7 @@ import torch
 import softly
 from softly._ops.losses import CROSS_ENTROPY, CROSS_ENTROPY_GRADIENT, TOKEN_STATS, TOKEN_STATS_GRADIENT
 from softly._ops.op import Call, Result
+from softly._torch.reductions import given_divisors, is_well_reduced, sums_of
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 from softly._torch.softmax import softcap_slope
@@ -49,7 +50,7 @@ class CrossEntropy(_Loss):
             return None
         losses, state = batch.run(call)
         if batch.call["reduction"] != "none":
-            losses = (_sums(losses.double()) / _divisors(batch)).to(losses.dtype)
+            losses = (sums_of(losses.double()) / _divisors(batch)).to(losses.dtype)
         return losses, state
 
 
@@ -84,7 +85,7 @@ class _CrossEntropyGradient(_LossGradient):
             return None
         upstream = batch.per_row("loss_gradient", batch.rank("logits"))
         if batch.call["reduction"] != "none":
-            shares = _sums(upstream.double()) / _divisors(batch)
+            shares = sums_of(upstream.double()) / _divisors(batch)
             upstream = shares.view(-1, *[1] * batch.rank("target")).expand(call["target"].shape)
         return batch.run({**call, "state": batch.each("state"), "loss_gradient": upstream})
 
@@ -163,14 +164,7 @@ def _through_cap(gradient: Any, x: Any, scale: float, softcap: float | None) -> 
 def _unreduced(batch: Batch) -> Call | None:
     """The call that gives every sample's rows their losses. None if it would hide a bad call."""
     call, rank = batch.call, batch.rank("logits")
-    divisor = call["divisor"]
-    if isinstance(divisor, torch.Tensor):
-        is_divisor = batch.each("divisor").numel() == batch.size
-    else:
-        is_divisor = divisor is None or 0 <= divisor < math.inf
-    reductions = ("mean", "sum", "none") if divisor is None else ("mean",)
-    is_good = is_divisor and call["reduction"] in reductions and -rank <= call["axis"] < rank
-    if not is_good or "weight" in batch.mapped:
+    if not is_well_reduced(batch, rank) or "weight" in batch.mapped:
         return None
     arrays = {name: batch.each(name) for name in ("logits", "target")}
     return {**call, **arrays, "axis": call["axis"] % rank + 1, "reduction": "none", "divisor": None}
@@ -184,23 +178,13 @@ def divisor_of(call: Call) -> Any:
 def _divisors(batch: Batch) -> Any:
     """What each sample's sum of losses is divided by, in float64."""
     call, target = batch.call, batch.each("target")
-    given: Any = batch.each("divisor") if call["reduction"] == "mean" else 1
-    if given is not None:
-        return (
-            _sums(given.double())
-            if torch.is_tensor(given)
-            else target.new_ones(1, dtype=torch.float64) * given
-        )
+    if (given := given_divisors(call, batch.each("divisor"), target)) is not None:
+        return given
     weights = (target != call["ignore_index"]).double()
     if call["weight"] is not None:
         known = target.clamp(0, len(call["weight"]) - 1)
         weights = weights.where((weights == 0) | (known != target), call["weight"].double()[known])
-    return _sums(weights)
-
-
-def _sums(values: Any) -> Any:
-    """Of each sample."""
-    return values.unsqueeze(-1).flatten(1).sum(1)
+    return sums_of(weights)
 
 
 def _batched_stats(batch: Batch) -> Results | None:

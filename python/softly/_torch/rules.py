@@ -47,11 +47,11 @@ class Rules:
     """These suit an op that has no gradient. Values always come from the op itself, on every route."""
 
     # The arguments that have a gradient.
-    differentiable: ClassVar[tuple[str, ...]] = ()
+    differentiable: tuple[str, ...] = ()
     # What a call must also ask for if a gradient may follow. The operator always does.
     for_gradient: ClassVar[Call] = {}
     # How many of the results have a gradient, from the first.
-    differentiable_results: ClassVar[int] = 0
+    differentiable_results = 0
 
     def __init__(self, op: Op) -> None:
         self.op = op

@@ -15,9 +15,11 @@ using Entries = std::map<std::string_view, Entry>;
 
 Entries softmax_entries();
 Entries loss_entries();
+Entries divergence_entries();
 Entries sampling_entries();
 Entries segment_entries();
 
-inline constexpr std::array kFamilies{softmax_entries, loss_entries, sampling_entries, segment_entries};
+inline constexpr std::array kFamilies{softmax_entries, loss_entries, divergence_entries, sampling_entries,
+                                      segment_entries};
 
 }  // namespace softly::python

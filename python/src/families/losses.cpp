@@ -6,9 +6,6 @@
 namespace softly::python {
 namespace {
 
-constexpr Access kWriteReals{Access::write, kReals};
-constexpr Access kReadAnyNumber{Access::read_as_typed, kResults};
-
 /// For the steps that have no plan, and that are never checked or staged.
 constexpr auto kNoPlan = [](auto... /*arguments*/) { return SOFTLY_FAILURE; };
 
@@ -34,7 +31,7 @@ const softly_array* unless_empty(const softly_array* state) {
 }
 
 const softly_array* logits_gradient(Call& call) {
-  const softly_array* out = call.result_in("out", kWriteReals);
+  const softly_array* out = call.result_in("out", Access::write_reals);
   return out ? out : call.result_like_input("logits_gradient", call.input().dtype);
 }
 
@@ -50,13 +47,11 @@ nb::object cross_entropy(Call& call) {
   softly_scalar divisor{};
   options.weight = call.array("weight", Access::read);
   if (!call["divisor"].is_none()) {
-    call.per_row("divisor", divisor, kReadAnyNumber);
+    call.per_row("divisor", divisor, Access::read_numbers);
     options.divisor = &divisor;
   }
   options.axis = parse_integer("axis", call["axis"], "an integer");
-  options.reduction = parse_choice<softly_reduction>(
-      "reduction", call["reduction"], "'mean', 'sum' or 'none'",
-      {{"mean", SOFTLY_REDUCTION_MEAN}, {"sum", SOFTLY_REDUCTION_SUM}, {"none", SOFTLY_REDUCTION_NONE}});
+  options.reduction = parse_reduction(call["reduction"]);
   call.number("label_smoothing", options.label_smoothing);
   call.number("z_loss", options.z_loss);
   call.number("scale", options.scale);
@@ -70,7 +65,7 @@ nb::object cross_entropy(Call& call) {
     arrays.to_state = unless_empty(call.result("state"));
   }
   if (in_place) {
-    arrays.logits_gradient = call.borrow("logits", call["logits"], kWriteReals);
+    arrays.logits_gradient = call.borrow("logits", call["logits"], Access::write_reals);
     call.per_row("gradient_scale", arrays.loss_gradient);
     if (!arrays.loss_gradient.array && arrays.loss_gradient.value == 0) {
       fail(SOFTLY_BAD_VALUE, "gradient_scale is 0; it must be another number, or the gradient would be lost");
@@ -113,7 +108,7 @@ nb::object merge_states(Call& call) {
 }
 
 nb::object rescale_gradient(Call& call) {
-  const softly_array* gradient = call.input("logits", kWriteReals);
+  const softly_array* gradient = call.input("logits", Access::write_reals);
   const int32_t axis = parse_integer("axis", call["axis"], "an integer");
   softly_real_per_row assumed{};
   softly_real_per_row actual{};
@@ -126,7 +121,8 @@ nb::object round_gradient(Call& call) {
   const softly_array* sums = call.input("sums", Access::read_reals);
   softly_real_per_row factor{};
   call.per_row("factor", factor);
-  return call.finish(softly_round_gradient, kNoPlan, sums, &factor, call.result_in("out", kWriteReals));
+  return call.finish(softly_round_gradient, kNoPlan, sums, &factor,
+                     call.result_in("out", Access::write_reals));
 }
 
 }  // namespace

@@ -10,8 +10,6 @@
 namespace softly::python {
 namespace {
 
-constexpr Access kWriteReals{Access::write, kReals};
-
 // In the order of softly_operation.
 constexpr std::array kOperations{softly_softmax, softly_log_softmax, softly_logsumexp};
 constexpr std::array kGradients{softly_softmax_gradient, softly_log_softmax_gradient,
@@ -80,7 +78,7 @@ void check_kept_axes(Call& call, const softly_array& out, bool keepdims) {
 nb::object softmax(Call& call) {
   const Operation operation = parse_operation(call["operation"]);
   const softly_array* x = call.input("x", Access::read);
-  const softly_array* out = call.result_in("out", kWriteReals);
+  const softly_array* out = call.result_in("out", Access::write_reals);
   const Axes axes = parse_axes(call["axis"], x->rank);
   const softly_options options = parse_options(call, axes);
   const bool keepdims = is_set(call, "keepdims");

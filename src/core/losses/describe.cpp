@@ -102,8 +102,7 @@ LossProblem describe(const softly_loss_arrays& arrays, const softly_loss_options
   problem.reduction = check_reduction(options.reduction);
   take_common(problem, operands, arrays, options, arrays.loss != nullptr);
   if (arrays.loss) operands.take_values(kResult, operands.written("loss", arrays.loss));
-  problem.upstream =
-      operands.take_upstream(kUpstream, "loss_gradient", arrays.loss_gradient);
+  problem.upstream = operands.take_upstream(kUpstream, "loss_gradient", arrays.loss_gradient);
   if (options.weight) take_weight(problem, operands.read("weight", options.weight));
   if (options.divisor) operands.take_divisor(*options.divisor);
   problem.label_smoothing = check_range("label_smoothing", options.label_smoothing, 0, 1, "from 0 to 1");

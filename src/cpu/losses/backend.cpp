@@ -98,7 +98,8 @@ double run_rows(const LossProblem& problem, double divisor) {
     // As in log_softmax, whose bits the log-probabilities have.
     const FloatMode mode(Subnormals::flush);
     const Workers workers{plan.threads, Subnormals::flush};
-    run_kernels(set, LossJob{{problem, plan, workers, divisor, scratch, row_losses}, smoothing, weights_vary});
+    run_kernels(set,
+                LossJob{{problem, plan, workers, divisor, scratch, row_losses}, smoothing, weights_vary});
   }
   return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
 }

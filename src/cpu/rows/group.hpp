@@ -1,5 +1,5 @@
-// A group of the rows of a loss or a divergence, the arrays in which their per-row values are worked on as vectors,
-// and how threads share the groups.
+// A group of the rows of a loss or a divergence, the arrays in which their per-row values are worked on as
+// vectors, and how threads share the groups.
 #pragma once
 
 #include "cpu/rows/plan_groups.hpp"

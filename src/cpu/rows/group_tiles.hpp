@@ -1,12 +1,13 @@
-// A thread's access to the tiles of its group: it stages them in the working type, and writes a gradient's back.
+// A thread's access to the tiles of its group: it stages them in the working type, and writes a gradient's
+// back.
 #pragma once
 
 #include "cpu/rows/group.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// A tile's rows count from the group's first. A lane set is the rows that one sweep covers: a single row, or with
-/// kAcross a row in each lane.
+/// A tile's rows count from the group's first. A lane set is the rows that one sweep covers: a single row, or
+/// with kAcross a row in each lane.
 template <class W, bool kAcross, class Job>
 class GroupTiles {
  public:
@@ -48,7 +49,8 @@ class GroupTiles {
   }
 
   /// Copies an operand's tile, as it is, to a staged one.
-  [[nodiscard, gnu::noinline]] Lines<W> gather(const Tile& tile, Lines<W> to, Operand operand = core::kInput) const {
+  [[nodiscard, gnu::noinline]] Lines<W> gather(const Tile& tile, Lines<W> to,
+                                               Operand operand = core::kInput) const {
     for (int64_t r = tile.row, past = r, end = r + tile.rows; r < end; r = ++past) {
       while (past < end && !skips(past)) ++past;
       if (past == r) continue;
@@ -68,7 +70,12 @@ class GroupTiles {
   /// Sets each vector of work() that holds some of the tile to value(its offset, its lane set's first row).
   template <class Value>
   SOFTLY_INLINE void update(const Tile& tile, Value value) const {
-    const Lines<W> work = work_;
+    update(tile, work_, value);
+  }
+
+  /// The same for any staged tile.
+  template <class Value>
+  SOFTLY_INLINE void update(const Tile& tile, const Lines<W> work, Value value) const {
     const int64_t columns = kAcross ? tile.rows : tile.count;
     for (int64_t line = 0, lines = kAcross ? tile.count : tile.rows; line < lines; ++line) {
       if (skips(tile.row + (kAcross ? 0 : line))) continue;

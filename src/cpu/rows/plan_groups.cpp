@@ -57,7 +57,8 @@ GroupPlan plan_groups(const core::Extents& problem, const GroupDemands& demands,
 std::string explain(const GroupPlan& plan, const char* what, const char* instruction_set) {
   return core::text(what, plan.across ? " with a row in each lane" : " along rows", " (",
                     plan.stream ? "streamed" : "cached", " gradient); rows at a time: ", plan.group_rows,
-                    ", piece length: ", plan.piece_length, ", threads: ", plan.threads, ", ", instruction_set);
+                    ", piece length: ", plan.piece_length, ", threads: ", plan.threads, ", ",
+                    instruction_set);
 }
 
 }  // namespace softly::cpu

@@ -1,5 +1,5 @@
-// The planner of the CPU's losses and divergences: a pure function from a call and a machine to its groups, tiles
-// and memory.
+// The planner of the CPU's losses and divergences: a pure function from a call and a machine to its groups,
+// tiles and memory.
 //
 // A group is adjacent rows that every operand steps through evenly, and belongs to one thread. A tile is one
 // piece of some of them. The pieces are log_softmax's, so only `across` affects the bits.
@@ -13,8 +13,8 @@ namespace softly::cpu {
 
 /// What the planner has to know of a call, beside its extents.
 struct GroupDemands {
-  bool across;      // lanes hold different rows
-  bool in_place;    // the output replaces an input
+  bool across;    // lanes hold different rows
+  bool in_place;  // the output replaces an input
   Dtype dtype;
   int64_t classes;  // of a row's elements, those that are reduced
   int64_t table_rows;

@@ -105,7 +105,7 @@ SOFTLY_INLINE V exp2(V t) {
   });
 }
 
-/// log(1 + x) for finite x >= 0 or NaN, with an error under 3. It is exact at 0. With s the rounded 1 + x,
+/// log(1 + x) for finite x > -0.29 or NaN, with an error under 3. It is exact at 0. With s the rounded 1 + x,
 ///
 ///     log(1 + x) = log(s) + (x - (s - 1)) / s, to first order in the rounding error.
 template <class V>
@@ -128,6 +128,19 @@ SOFTLY_INLINE V log1p(V x) {
     series = multiply_add(series, z * z, splat(W(2) / W(2 * n + 1)));
   }
   return multiply_add(exponent, splat(W(0.6931471805599453)), multiply_add(z, series, lost));
+}
+
+/// log2(x) for a positive normal x, with an error under 4. It is exact at powers of two.
+template <class V>
+SOFTLY_INLINE V log2(V x) {
+  using W = LaneOf<V>;
+  constexpr int kShift = Format<W>::kFractionBits;
+  const Bits<V> one = Bits<V>(splat(W{1}));
+  // x = m * 2^k, with m in [sqrt(1/2), sqrt(2)).
+  const Bits<V> biased_k = (Bits<V>(x) + (one - Bits<V>(splat(W(0.7071067811865476))))) >> kShift;
+  const V m = V(Bits<V>(x) + one - (biased_k << kShift));
+  const V k = V(Bits<V>(splat(kRounder<W> - Format<W>::kBias)) + biased_k) - kRounder<W>;
+  return multiply_add(log1p(m - 1), splat(kLog2e<W>), k);
 }
 
 /// exp(-2 |t|), of which tanh and its slope are both rational functions.

@@ -9,20 +9,6 @@ namespace {
 
 using namespace core::loss;
 
-void launch_rows(LossLaunch& call) {
-  const LossProblem& problem = call.loss.classes;
-  const auto launch_shape = [&](const auto& shape) {
-    // The planner keeps the sums for softmax.
-    if constexpr (requires { launch(shape, call); }) launch(shape, call);
-  };
-  const Phase first = problem.has(kFromState) ? Phase::finish
-                      : call.plan.split       ? Phase::reduce
-                                              : Phase::whole;
-  launch_phases(
-      call, first, !problem.has(kGradient), call.scratch + call.loss.batch.bytes,
-      [&] { std::visit(launch_shape, call.plan.strategy); }, [&] { launch_merges(call); });
-}
-
 void run(const LossProblem& problem, const softly_target& target) {
   const Context context(target);
   if (problem.task == Task::merge || problem.task == Task::rescale) {
@@ -36,7 +22,8 @@ void run(const LossProblem& problem, const softly_target& target) {
   LossLaunch call{
       {{plan.classes, context.limits, context.stream}, plan.rows, {}}, plan, problem.length, scratch.data()};
   if (plan.batch.finds_divisor) launch_batch_sums(call, false);
-  if (problem.rows > 0) launch_rows(call);
+  if (problem.rows > 0)
+    launch_plan(call, problem.has(kFromState), !problem.has(kGradient), scratch.data() + plan.batch.bytes);
   if (problem.total.dtype != core::kAbsent) launch_batch_sums(call, true);
 }
 

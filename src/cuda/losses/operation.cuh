@@ -24,6 +24,7 @@ struct Loss {
   static constexpr bool kHasLayouts = R == Reader::usual && sizeof(W) == 4 && !Stats;
   static constexpr bool kEndsCheaply = false;
   static constexpr int kStreams = 1;
+  static constexpr int kMerges = 1;
   static constexpr int kArrays = 2;  // the softcap's slope takes the logits again
 
   Indexed<LossProblem, R == Reader::usual> problem;

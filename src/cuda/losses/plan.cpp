@@ -43,26 +43,15 @@ bool has_usual_options(const LossProblem& loss, int64_t padded_length, int work_
 /// Plans the logits and their gradient as log_softmax's input and output, and so takes its order of
 /// additions.
 RowPlan plan_rows(const LossProblem& loss, int64_t padded_length, const Limits& limits) {
-  core::RowProblem rows;
+  core::RowProblem rows = rows_of(loss, {kLogits, kGradient});
   rows.operation = loss.has(kGradient) ? Operation::log_softmax : Operation::logsumexp;
-  static_cast<core::Extents&>(rows) = loss;
-  if (loss.along_last_axis) rows.inner = 1;
-  rows.evenly_spaced = loss.evenly_spaced;
-  rows.array[core::kInput] = loss.array[kLogits];
-  rows.array[core::kOutput] = loss.array[kGradient];
-  for (int d = 0; d < loss.rank; ++d)
-    rows.dims[d] = {loss.dims[d].extent, {loss.dims[d].stride[kLogits], loss.dims[d].stride[kGradient]}};
-
   const Demands demands{.reader = Reader::per_row,
                         .usual = has_usual_options(loss, padded_length, work_size(rows)),
                         .stages_columns = true,
                         .state_size = LossPlan::kStateFields * work_size(rows),
                         .is_loss = true};
   RowPlan planned = plan(rows, demands, limits);
-  if (loss.has(kFromState)) {  // nothing is merged, so no cluster is needed
-    planned.split |= planned.pieces > 1;
-    planned.scratch_bytes = 0;
-  }
+  if (loss.has(kFromState)) leave_unmerged(planned);
   return planned;
 }
 

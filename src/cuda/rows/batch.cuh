@@ -1,6 +1,6 @@
-// Sums the rows' values over the batch, and their weights for the mean's divisor. Both sums are in f64, in a fixed
-// tree. A row has an Id in the operand `Ids`, and counts unless that is the problem's ignore_index. Flags serve as
-// ids too, and give no row a weight.
+// Sums the rows' values over the batch, and their weights for the mean's divisor. Both sums are in f64, in a
+// fixed tree. A row has an Id in the operand `Ids`, and counts unless that is the problem's ignore_index.
+// Flags serve as ids too, and give no row a weight.
 #pragma once
 
 #include <utility>
@@ -16,7 +16,9 @@ struct Sums {
   double value;
   double weight;
 
-  SOFTLY_DEVICE Sums operator+(const Sums& other) const { return {value + other.value, weight + other.weight}; }
+  SOFTLY_DEVICE Sums operator+(const Sums& other) const {
+    return {value + other.value, weight + other.weight};
+  }
 
   SOFTLY_DEVICE void add_across(Team team) {
     value = team.reduce(value, Plus{});
@@ -73,13 +75,13 @@ SOFTLY_DEVICE Sums sum_rows(const Problem& problem, const Level& level, int64_t 
   }
   if (problem.reduction != Reduction::mean || problem.has_divisor) return sums;
   if constexpr (sizeof(Id) > 1) {
-  if (problem.weight.dtype != core::kAbsent) {
-    each_id([&](int64_t id) {
-      if (id != problem.ignore_index)
-        sums.weight += uint64_t(id) < uint64_t(problem.vocab_size) ? problem.weight_of(id) : 1;
-    });
-    return sums;
-  }
+    if (problem.weight.dtype != core::kAbsent) {
+      each_id([&](int64_t id) {
+        if (id != problem.ignore_index)
+          sums.weight += uint64_t(id) < uint64_t(problem.vocab_size) ? problem.weight_of(id) : 1;
+      });
+      return sums;
+    }
   }
   if (!values) each_id([&](int64_t id) { counted += id != problem.ignore_index ? 1 : 0; });
   return {sums.value, double(counted)};
@@ -135,8 +137,9 @@ void launch_batch_sums(const Problem& problem, const BatchPlan& plan, const Queu
   } else {
     level.factor = reinterpret_cast<double*>(scratch);
   }
-  const auto kernel = problem.array[core::kInput].dtype == Dtype::f64 ? batch::sum_level<double, Id, Ids, Problem>
-                                                                      : batch::sum_level<float, Id, Ids, Problem>;
+  const auto kernel = problem.array[core::kInput].dtype == Dtype::f64
+                          ? batch::sum_level<double, Id, Ids, Problem>
+                          : batch::sum_level<float, Id, Ids, Problem>;
   auto* room = reinterpret_cast<batch::Sums*>(scratch + plan.sums_offset);
   for (;;) {
     const int64_t blocks = std::max<int64_t>(core::ceil_div<int64_t>(level.count, BatchPlan::kFanIn), 1);

@@ -1,6 +1,9 @@
 // What a kernel is told about the launch of a RowPlan: its phase, and how its blocks divide the rows.
 #pragma once
 
+#include <utility>
+
+#include "core/error.hpp"
 #include "cuda/rows/plan.hpp"
 #include "cuda/runtime/launch.hpp"
 
@@ -35,20 +38,27 @@ inline Grid grid_of(const Launch& call) {
           plan.split ? 1 : call.pieces.count};
 }
 
-/// Enqueues all the launches of a plan. `launch_phase()` enqueues the strategy's kernel, and
-/// `launch_merges()` the merge of split rows. `scratch` has plan.scratch_bytes.
-template <class LaunchPhase, class LaunchMerges>
-void launch_phases(Launch& call, Phase first, bool reduces, void* scratch, LaunchPhase launch_phase,
-                   LaunchMerges launch_merges) {
+/// A family has no kernels for a strategy that its planner never chooses.
+template <class Shape>
+void launch(const Shape& /*shape*/, const Launch& /*call*/) {
+  core::fail(SOFTLY_FAILURE, "the plan has a strategy that its family lacks");
+}
+
+/// Enqueues all the launches of a plan, by the functions launch(shape, call) and launch_merges(call) of the
+/// call's family. `scratch` has plan.scratch_bytes.
+template <class FamilyLaunch>
+void launch_plan(FamilyLaunch& call, bool has_states, bool reduces, void* scratch) {
   const RowPlan& plan = call.plan;
   check_blocks(call.extents.rows, call.extents.length, plan.groups * plan.pieces);
+  const Phase first = has_states ? Phase::finish : plan.split ? Phase::reduce : Phase::whole;
   call.pieces = {first, int(plan.groups), int(plan.pieces), scratch, int(plan.pieces), {}, {}};
   if (plan.groups > 1 && plan.pieces > 1) call.pieces.by_groups = WideDivisor<uint32_t>(plan.groups);
   if (plan.pieces > 1) call.pieces.by_count = WideDivisor<uint32_t>(plan.pieces);
-  launch_phase();
+  const auto launch_shape = [&](const auto& shape) { launch(shape, std::as_const(call)); };
+  std::visit(launch_shape, plan.strategy);
   if (first != Phase::reduce) return;
-  launch_merges();
-  if (!reduces) launch_phase();
+  launch_merges(call);
+  if (!reduces) std::visit(launch_shape, plan.strategy);
 }
 
 }  // namespace softly::cuda

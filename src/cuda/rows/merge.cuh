@@ -7,7 +7,9 @@
 
 namespace softly::cuda {
 
-constexpr int kMergeThreads = 128;
+/// Their states must fit the 48 KB of static shared memory.
+template <class Op>
+constexpr int kMergeThreads = sizeof(typename Op::State) <= 48 ? 128 : 64;
 static_assert(kMostBlocks <= INT_MAX - RowPlan::kFanIn, "the pieces are rounded up to whole merges");
 
 /// One level, from `from_count` states a row to `to_count`. Each warp merges up to RowPlan::kFanIn of them.
@@ -17,9 +19,9 @@ template <class Op>
 __global__ void merge_piece_states(const __grid_constant__ Op op, typename Op::State* from, int from_count,
                                    int to_count) {
   using State = typename Op::State;
-  __shared__ State fetched[kMergeThreads / kWarp][RowPlan::kFanIn];
+  __shared__ State fetched[kMergeThreads<Op> / kWarp][RowPlan::kFanIn];
   const Team team{kWarp};
-  const int64_t warp = int64_t(blockIdx.x) * (kMergeThreads / kWarp) + threadIdx.x / kWarp;
+  const int64_t warp = int64_t(blockIdx.x) * (kMergeThreads<Op> / kWarp) + threadIdx.x / kWarp;
   const int64_t index = warp / to_count;
   if (index >= op.problem.rows) return;
   const int first = int(warp - index * to_count) * RowPlan::kFanIn;
@@ -51,8 +53,9 @@ void launch_merges(const Op& op, Launch& call) {
   for (;;) {
     auto* const level = static_cast<typename Op::State*>(pieces.scratch);
     const int merged = core::ceil_div(pieces.states_per_row, RowPlan::kFanIn);
-    const int64_t blocks = core::ceil_div<int64_t>(call.extents.rows * merged, kMergeThreads / kWarp);
-    enqueue(merge_piece_states<Op>, {blocks, kMergeThreads}, call, op, level, pieces.states_per_row, merged);
+    const int64_t blocks = core::ceil_div<int64_t>(call.extents.rows * merged, kMergeThreads<Op> / kWarp);
+    enqueue(merge_piece_states<Op>, {blocks, kMergeThreads<Op>}, call, op, level, pieces.states_per_row,
+            merged);
     if (merged == 1) break;
     pieces.scratch = level + call.extents.rows * pieces.states_per_row;
     pieces.states_per_row = merged;

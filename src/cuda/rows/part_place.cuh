@@ -7,23 +7,26 @@
 
 namespace softly::cuda {
 
-/// The blocks of a cluster, and the mbarrier in the first 8 bytes of shared memory that counts the states
-/// that they send each other.
+/// The blocks of a cluster, and for each merge the mbarrier that counts the states that they send each other.
 struct Cluster {
   int blocks;
 
-  /// Every thread of the block constructs it. Each block of a cluster will be sent `bytes` by each.
-  SOFTLY_DEVICE Cluster(const Pieces& pieces, int bytes)
+  /// Every thread of the block constructs it. In each merge, each block of a cluster will be sent `bytes` by
+  /// each.
+  SOFTLY_DEVICE Cluster(const Pieces& pieces, int bytes, int merges = 1)
       : blocks(pieces.phase == Phase::whole ? pieces.count : 1) {
     if (blocks == 1) return;
-    if (threadIdx.x == 0) {
-      arrived().set_up();
-      arrived().expect(blocks * bytes);
+    for (int merge = 0; merge < merges && threadIdx.x == 0; ++merge) {
+      arrived(merge).set_up();
+      arrived(merge).expect(blocks * bytes);
     }
     cluster::arrive_started();
   }
 
-  static SOFTLY_DEVICE cluster::Mbarrier arrived() { return {shared_memory<uint64_t>()}; }
+  /// The first starts shared memory, and a second follows those of the warps' copies.
+  static SOFTLY_DEVICE cluster::Mbarrier arrived(int merge = 0) {
+    return {shared_memory<uint64_t>() + merge * (1 + blockDim.x / kWarp)};
+  }
 };
 
 /// Which part this thread's team has. Every thread of the block constructs it, and later merges.
@@ -42,7 +45,10 @@ class PartPlace {
   int count;
 
   SOFTLY_DEVICE PartPlace(const core::Extents& problem, const Parts& parts, const Pieces& pieces, Team team)
-      : team(team), parts_(parts), pieces_(pieces), cluster_(pieces, parts.count * sizeof(State)) {
+      : team(team),
+        parts_(parts),
+        pieces_(pieces),
+        cluster_(pieces, parts.count * sizeof(State), Op::kMerges) {
     const BlockPlace block = BlockPlace::pieces_first(pieces);
     const int shift = log2_of(team.size);
     const int in_block = int(threadIdx.x >> shift);
@@ -71,9 +77,11 @@ class PartPlace {
 
   /// Turns the team's state into the whole row's. It returns false in the first launch of a split row, which
   /// leaves its piece's state in scratch memory. Without `for_all` it also does in all but the team that
-  /// gathers(), and those need not wait.
+  /// gathers(), and those need not wait. Each `merge` has places of its own, since a quick block may start
+  /// the second before a slow one has ended the first.
   template <class Row>
-  [[nodiscard]] SOFTLY_DEVICE bool operator()(const Row& operation, State& state, bool for_all = true) const {
+  [[nodiscard]] SOFTLY_DEVICE bool operator()(const Row& operation, State& state, bool for_all = true,
+                                              int merge = 0) const {
     if (pieces_.phase == Phase::finish) {
       state = operation.earlier_state(pieces_);
       return true;
@@ -81,14 +89,15 @@ class PartPlace {
     for_all &= pieces_.phase == Phase::whole;
     if (cluster_.blocks * parts_.count > 1) {
       // Each team sends its state to every block through DSMEM, and all then merge in the same order.
-      State* const states = shared_memory<State>(parts_.states_offset);
+      State* const states =
+          shared_memory<State>(parts_.states_offset) + merge * cluster_.blocks * parts_.count;
       const int rank = Team{kWarp}.rank();
       if (cluster_.blocks > 1) {
-        cluster::wait();  // no state may be sent to a block that has not set up its mbarrier
+        if (merge == 0) cluster::wait();  // no state may be sent to a block that has not set up its mbarrier
         if (rank < (for_all ? cluster_.blocks : 1))
-          cluster::send(rank, states + piece * parts_.count + part, state, Cluster::arrived());
+          cluster::send(rank, states + piece * parts_.count + part, state, Cluster::arrived(merge));
         if (!for_all && !gathers()) return false;
-        Cluster::arrived().await();  // no team may read a state before it has arrived
+        Cluster::arrived(merge).await();  // no team may read a state before it has arrived
       } else {
         if (rank == 0) states[part] = state;
         __syncthreads();  // no team may read a state before it is written

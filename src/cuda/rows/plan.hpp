@@ -15,7 +15,7 @@
 #include <string>
 #include <variant>
 
-#include "core/problem.hpp"
+#include "core/scoring.hpp"
 #include "cuda/rows/divisor.hpp"
 #include "cuda/runtime/limits.hpp"
 
@@ -206,9 +206,35 @@ struct Demands {
   bool stages_columns;
   int state_size;
   bool is_loss = false;
+  int merges = 1;  // see kMerges in operation.cuh
 };
 
 RowPlan plan(const core::RowProblem& problem, const Demands& demands, const Limits& limits);
+
+/// Another family's rows as a pass of softmax, for the planner. `streams` names its input, its output, and
+/// any second input.
+template <int N>
+core::RowProblem rows_of(const core::ScoringProblem<N>& problem,
+                         std::initializer_list<core::Operand> streams) {
+  core::RowProblem rows;
+  static_cast<core::Extents&>(rows) = problem;
+  if (problem.along_last_axis) rows.inner = 1;
+  rows.evenly_spaced = 0;
+  for (int d = 0; d < problem.rank; ++d) rows.dims[d] = {problem.dims[d].extent, {}};
+  core::Operand to = 0;
+  for (const core::Operand from : streams) {
+    rows.array[to] = problem.array[from];
+    for (int d = 0; d < problem.rank; ++d) rows.dims[d].stride[to] = problem.dims[d].stride[from];
+    rows.evenly_spaced |= (problem.evenly_spaced >> from & 1) << to++;
+  }
+  return rows;
+}
+
+/// Suits a plan to rows whose states are given. Nothing is merged, so no cluster is needed.
+inline void leave_unmerged(RowPlan& plan) {
+  plan.split |= plan.pieces > 1;
+  plan.scratch_bytes = 0;
+}
 
 /// For a pass of softmax.
 RowPlan plan(const core::RowProblem& problem, const Limits& limits);

@@ -10,7 +10,8 @@ struct BatchPlan {
   static constexpr int kThreads = 512;
   static constexpr int kFanIn = 16 * kThreads;
 
-  /// The gradient needs a divisor that only the device knows. Scratch memory then starts with a factor over it.
+  /// The gradient needs a divisor that only the device knows. Scratch memory then starts with a factor over
+  /// it.
   bool finds_divisor;
   size_t sums_offset;
   size_t values_offset;
@@ -25,11 +26,13 @@ BatchPlan plan_batch(const core::ScoringProblem<N>& problem) {
   for (int64_t level = problem.rows; level > BatchPlan::kFanIn; sums += level)
     level = core::ceil_div<int64_t>(level, BatchPlan::kFanIn);
   BatchPlan plan{};
-  plan.finds_divisor = problem.reduction == Reduction::mean && problem.has(core::kOutput) && !divisor_is_known;
+  plan.finds_divisor =
+      problem.reduction == Reduction::mean && problem.has(core::kOutput) && !divisor_is_known;
   plan.sums_offset = plan.finds_divisor ? 16 : 0;
   plan.values_offset = plan.sums_offset + (has_total || plan.finds_divisor ? sums * 2 * sizeof(double) : 0);
-  plan.bytes = plan.values_offset +
-               (has_total ? core::round_up<size_t>(problem.rows * core::size_of(problem.total.dtype), 16) : 0);
+  plan.bytes =
+      plan.values_offset +
+      (has_total ? core::round_up<size_t>(problem.rows * core::size_of(problem.total.dtype), 16) : 0);
   return plan;
 }
 

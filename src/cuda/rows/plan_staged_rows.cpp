@@ -47,12 +47,13 @@ RowPlan plan_staged_rows(const RowProblem& problem, const Demands& demands, cons
   const int part_length =
       int(round_up<int64_t>(ceil_div(problem.length, division.pieces * division.parts), kLineBytes / size));
   const int states = division.parts * (division.split ? 1 : int(division.pieces));
-  const int states_offset = round_up(8 * (1 + warps), 16);
-  StagedRows shape{.parts = {kWarp, division.parts, part_length, states_offset},
-                   .part_bytes = part_length * size + kLineBytes,
-                   .parts_offset = round_up(states_offset + states * demands.state_size + 16, kLineBytes),
-                   .readable = {},
-                   .copy = best_copy(limits)};
+  const int states_offset = round_up(8 * (demands.merges + warps), 16);
+  StagedRows shape{
+      .parts = {kWarp, division.parts, part_length, states_offset},
+      .part_bytes = part_length * size + kLineBytes,
+      .parts_offset = round_up(states_offset + demands.merges * states * demands.state_size + 16, kLineBytes),
+      .readable = {},
+      .copy = best_copy(limits)};
   for (int s = 0; s < stream_count(problem); ++s) shape.readable[s] = address_range(problem, stream(s));
   RowPlan plan{.strategy = shape,
                .reader = demands.reader,

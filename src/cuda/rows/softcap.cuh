@@ -61,15 +61,15 @@ class Softcap {
     return is_near(x) ? close : far;
   }
 
-  /// Caps the first stream of some Held registers.
+  /// Caps a stream of some Held registers.
   template <class Held>
-  SOFTLY_DEVICE void apply(Held& held) const {
+  SOFTLY_DEVICE void apply(Held& held, int stream = 0) const {
     each_slot(
-        held, held.values[0], [&](W x, auto near) { return logit(x, near); },
-        [&](int i, W capped) { held.values[0][i] = capped; });
+        held, held.values[stream], [&](W x, auto near) { return logit(x, near); },
+        [&](int i, W capped) { held.values[stream][i] = capped; });
   }
 
-  /// Multiplies that stream by the slopes at `x`.
+  /// Multiplies the first stream by the slopes at `x`.
   template <class Held, class Logits>
   SOFTLY_DEVICE void apply_slopes(Held& held, const Logits& x) const {
     each_slot(

@@ -1,5 +1,5 @@
 // The kernel for long rows. Each warp stages one part of a row in shared memory and reduces it to a state.
-// The warps of a block or a cluster merge their states once, and each writes its part's results. Parts are
+// The warps of a block or a cluster merge their states, and each writes its part's results. Parts are
 // divided by position in the row, never by address, so alignment cannot change the bits.
 #pragma once
 
@@ -60,8 +60,17 @@ __global__ void __launch_bounds__(tuning::kMostThreads, kStagedBlocks<Op>)
   // Reduce the part, and merge the states of the block or cluster. The first launch of a split row ends here.
   if (pieces.phase != Phase::finish) {
     part.pad(T(Op::padding()));
-    state = row.reduce(part, RowLanes<kPack<T>>(Team{kWarp}))[0];
-    if (!place(row, state, !op.reduces)) return;
+    const RowLanes<kPack<T>> lanes(Team{kWarp});
+    state = row.reduce(part, lanes)[0];
+    int merge = 0;
+    if constexpr (Op::kMerges > 1) {
+      if (op.merges_twice) {  // a second reduction needs the first's state of the whole row
+        auto whole = state;
+        (void)place(row, whole, true, merge++);
+        state = row.reduce_again(part, lanes, state, whole);
+      }
+    }
+    if (!place(row, state, !op.reduces, merge)) return;
   }
 
   // Write once.

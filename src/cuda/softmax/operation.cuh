@@ -25,6 +25,7 @@ struct SoftmaxOperation {
   using W = Work<T>;
   static constexpr Reader kReader = R;
   static constexpr int kStreams = Streams;
+  static constexpr int kMerges = 1;
   static constexpr bool kInRegisters = R >= Reader::usual;
   static constexpr bool kHasLayouts = R == Reader::plain || (R == Reader::usual && sizeof(W) == 4);
   static constexpr bool kEndsCheaply = R == Reader::plain;

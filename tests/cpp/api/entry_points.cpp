@@ -162,6 +162,28 @@ auto rounding(Spoiler& s) {
   return std::tie(sums, factor(s), gradient);
 }
 
+auto divergence(Spoiler& s) {
+  softly_divergence_arrays*& a = s.sized(softly_default_divergence_arrays, true);
+  s.array(a->p, fixed, kReal, kLogits);
+  s.array(a->q, fixed, kReal, kLogits);
+  s.array(a->counted, given, SOFTLY_BOOL, kRows);
+  s.array(a->value, extra, kReal, {});
+  s.array(a->p_gradient, extra, kReal, kLogits);
+  s.array(a->q_gradient, extra, kReal, kLogits);
+  s.array(a->to_state, extra, kReal, {3, softly_divergence_state_length()});
+  s.refuses(a->value_gradient.value, kNotFinite, kOddReals);
+  softly_divergence_options*& o = s.sized(softly_default_divergence_options, false);
+  s.refuses(o->axis, {2, -3, INT32_MIN}, {0});
+  s.refuses(o->reduction, {-1, 3}, {1, 2});
+  s.refuses(o->beta, {0, 1, NAN}, kOddReals);
+  s.refuses(o->temperature.value, {0, NAN, DBL_MAX}, kOddReals);
+  s.refuses(o->p_scale, {0, -1, HUGE_VAL}, kOddReals);
+  s.refuses(o->q_softcap, {-1, NAN}, kOddReals);
+  return std::tie(a, o);
+}
+
+auto kind(Spoiler& s) { return std::tie(s.refuses(s.keep<int32_t>(SOFTLY_JS), {-1, 2}, {SOFTLY_KL})); }
+
 const Shape kItems{5, 2};
 const Shape kSegments{3, 2};
 
@@ -233,6 +255,10 @@ const std::vector<EntryPoint>& entry_points() {
       ENTRY(merge_loss_states, states, target),
       ENTRY(rescale_loss_gradient, rescaling, target),
       ENTRY(round_gradient, rounding, target),
+      ENTRY(kl_divergence, divergence, target),
+      ENTRY(js_divergence, divergence, target),
+      ENTRY(divergence_scratch_size, kind, divergence, target, bytes),
+      ENTRY(explain_divergence, kind, divergence, target, text),
       ENTRY(segment_softmax, each_item, segments, target),
       ENTRY(segment_log_softmax, each_item, segments, target),
       ENTRY(segment_logsumexp, each_segment, segments, target),
@@ -258,6 +284,8 @@ const std::vector<EntryPoint>& entry_points() {
       DEFAULT(loss_arrays),
       DEFAULT(stats_options),
       DEFAULT(stats_arrays),
+      DEFAULT(divergence_options),
+      DEFAULT(divergence_arrays),
       DEFAULT(segments),
       DEFAULT(vulkan_device)};
 #undef DEFAULT

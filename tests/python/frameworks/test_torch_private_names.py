@@ -72,6 +72,6 @@ def test_calls_work_with_each_private_name_missing():
 def test_no_other_file_has_a_private_name():
     private = re.compile(r"\btorch(\.\w+)*\._[A-Za-z]|from torch(\.\w+)* import _")
     files = [*(ROOT / "python").rglob("*.py"), *(ROOT / "python").rglob("*.cpp")]
-    assert [
-        file.name for file in files if private.search(file.read_text().replace("softly._torch", ""))
-    ] == []
+    assert [file.name for file in files if private.search(file.read_text().replace("softly._torch", ""))] == [
+        "private.py"
+    ]

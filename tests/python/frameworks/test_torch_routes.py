@@ -131,6 +131,20 @@ CASES = {
     "offsets of floats": Case(
         by_offsets(softly.segment_softmax), [1, 2], ([0.0, 2.0],), error=(TypeError, "offsets has dtype")
     ),
+    "KL where both sides mask a class": Case(
+        lambda x, p: softly.kl_divergence(p, x),
+        [0, 0, -INF],
+        ([0, math.log(3), -INF],),
+        0.75 * math.log(3) - math.log(2),
+        [0.25, -0.25, 0],
+    ),
+    "JS of special rows": Case(lambda x: softly.js_divergence(x, x.flip(1), reduction="none"), ODD_ROWS),
+    "a divergence's rows that do not count": Case(
+        lambda x, counted: softly.kl_divergence(x, 2 * x, counted=counted),
+        [[0, 1], [INF, 0]],
+        ([True, False],),
+    ),
+    "a bad beta": Case(lambda x: softly.js_divergence(x, x, beta=1), [1, 2], error=(ValueError, "beta is 1")),
     "a draw": Case(
         lambda x, seed: softly.sample(x, seed=seed, step=0, top_k=1) + 0 * x.nan_to_num(0, 0, 0).sum(-1),
         [[1, 2], [NAN, 0]],

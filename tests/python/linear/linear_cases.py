@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import pytest
 import torch
 
 import softly
@@ -50,21 +51,17 @@ def explain(name, arrays, ids, **options):
     return softly.explain(arrays[0], operation=f"linear_{name}", head=arrays[1], **named, **options)
 
 
-def least_memory(name, arrays, ids, **options):
-    try:
-        explain(name, arrays, ids, **options, memory=1)
-    except ValueError as refusal:
-        return int(re.search(r"memory is 1; this call needs at least (\d+) bytes", str(refusal))[1])
-    raise AssertionError("one byte was enough")
-
-
 def memories(name, arrays, ids, **options):
-    """For each schedule that some figure brings about, about the least such figure."""
-    found, memory = {}, least_memory(name, arrays, ids, **options)
+    return memories_of(lambda memory: explain(name, arrays, ids, **options, memory=memory))
+
+
+def memories_of(plan):
+    """For each schedule that some figure brings about in `plan(memory=...)`, about the least such figure."""
+    with pytest.raises(ValueError, match="memory is 1; this call needs at least") as refusal:
+        plan(memory=1)
+    found, memory = {}, int(str(refusal.value).split()[-2])
     for _ in range(80):
-        found.setdefault(
-            re.match(r"logits (.*?) \(", explain(name, arrays, ids, **options, memory=memory))[1], memory
-        )
+        found.setdefault(re.match(r"logits (.*?) \(", plan(memory=memory))[1], memory)
         memory += memory // 12
     return found
 

@@ -1,0 +1,1 @@
+"""The benchmark of the KL and JS divergences."""

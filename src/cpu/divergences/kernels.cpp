@@ -1,0 +1,243 @@
+// The passes of a divergence over a group of rows: the normalisers, the sums, and a gradient. Compiled once
+// per instruction set.
+#include "core/divergences/arithmetic.hpp"
+#include "cpu/divergences/tiles.hpp"
+#include "cpu/rows/merge_tree.hpp"
+#include "cpu/runtime/instruction_set.hpp"
+
+namespace softly::cpu::SOFTLY_ISA {
+namespace divergences {
+namespace {
+
+template <class Lane>
+struct Math {
+  using W = Lane;
+  using V = Vec<W>;
+
+  SOFTLY_INLINE static V of(W value) { return splat(value); }
+  SOFTLY_INLINE static V fma(V a, V b, V c) { return multiply_add(a, b, c); }
+  SOFTLY_INLINE static V larger(V a, V b) { return SOFTLY_ISA::larger(a, b); }
+  SOFTLY_INLINE static V magnitude(V v) { return SOFTLY_ISA::magnitude(v); }
+  SOFTLY_INLINE static V exp2(V t) { return SOFTLY_ISA::exp2(t); }
+  SOFTLY_INLINE static V log2(V x) { return SOFTLY_ISA::log2(x); }
+};
+
+/// A MergeTree's operation, made of a function.
+template <class S, class Function>
+struct Merger {
+  using State = S;
+  Function merge;
+};
+
+template <class W, bool kAcross, bool kJs>
+class Comparing {
+  using V = Vec<W>;
+  using Formulas = Arithmetic<Math<W>, kJs>;
+  using State = Formulas::State;
+  using States = Numbers<W>[kStateLength];
+
+ public:
+  Comparing(const Job& job, int thread)
+      : job_(job),
+        problem_(job.problem),
+        constants_(problem_.beta),
+        group_(job),
+        tiles_(group_, live_, thread) {
+    const auto inverse = W(inverse_of(problem_.temperature));
+    for (int64_t r = 0; r < kGroupRows; ++r) {
+      live_.at[r] = 1;
+      inverse_.at[r] = inverse;
+    }
+  }
+
+  void run(int64_t index) {
+    open(index);
+    if (problem_.known == Known::everything) {
+      read(kFromState, own_);
+    } else {
+      group_.by_lanes([&](int64_t r) { set_lanes(own_, r, Formulas::empty()); });
+      tiles_.for_each(0, problem_.length, [&](const Tile& tile) { add_normalisers(tile); });
+      if (problem_.known == Known::normalisers) read(kFromState, other_);
+      if (problem_.scores) {
+        const States& whole = problem_.known == Known::normalisers ? other_ : own_;
+        tiles_.for_each(0, problem_.length, [&](const Tile& tile) { add_sums(tile, whole); });
+      } else {
+        for (W& total : own_[kTotal].at) total = Formulas::kNan;
+      }
+    }
+    write_results();
+    if (!problem_.has(kGradient)) return;
+    group_.read(kValueGradient, 0, numbers_, problem_.upstream);
+    tiles_.for_each(0, problem_.length, [&](const Tile& tile) {
+      problem_.side == 0 ? write_gradient<0>(tile) : write_gradient<1>(tile);
+    });
+  }
+
+ private:
+  void open(int64_t index) {
+    group_.open(index);
+    if (problem_.has(kCounted)) {
+      const auto* const flags = static_cast<const uint8_t*>(problem_.array[kCounted].data);
+      group_.for_each_row(kCounted, 0,
+                          [&](int64_t r, int64_t offset) { live_.at[r] = W(flags[offset] != 0); });
+    }
+    if (!problem_.has(kTemperature)) return;
+    group_.for_each_row(kTemperature, 0, [&](int64_t r, int64_t offset) {
+      inverse_.at[r] = W(inverse_of(core::read_real(problem_.array[kTemperature], offset)));
+    });
+  }
+
+  [[gnu::flatten, gnu::noinline]] void add_normalisers(const Tile& tile) {
+    tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
+      const Formulas formulas(constants_, tiles_.of(inverse_, r));
+      const Bundle<W, 2> max = pairs.max();
+      const Bundle<W, 2> origin{Formulas::origin(max.at[0]), Formulas::origin(max.at[1])};
+      const Bundle<W, 2> sums = pairs.sum([&](V p, V q) {
+        return Bundle<W, 2>{formulas.weight(Formulas::gap(p, origin.at[0])),
+                            formulas.weight(Formulas::gap(q, origin.at[1]))};
+      });
+      add_piece<kMax, kTotal>(tile, r, {{max.at[0], max.at[1], sums.at[0], sums.at[1]}},
+                              [&](const State& a, const State& b) {
+                                return formulas.merged_normalisers(typename Formulas::Both{a, b});
+                              });
+    });
+  }
+
+  [[gnu::flatten, gnu::noinline]] void add_sums(const Tile& tile, const States& whole) {
+    tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
+      const Formulas formulas(constants_, tiles_.of(inverse_, r));
+      const auto ending = Formulas::ending(of_lane_set(whole, r));
+      const Bundle<W, 3> sums = pairs.sum([&](V p, V q) {
+        const auto terms = formulas.terms(p, q, ending);
+        const V lacks = Formulas::difference(p, q, ending) == -kInfinity<W> ? splat(W{1}) : V{};
+        return Bundle<W, 3>{terms.total, kJs ? terms.mean[0] : lacks, terms.mean[1]};
+      });
+      State piece{};
+      piece.at[kTotal] = sums.at[0];
+      piece.at[kJs ? kMean : kLacks] = sums.at[1];
+      piece.at[kMean + 1] = sums.at[2];
+      add_piece<kTotal, kStateLength>(tile, r, piece, [](State a, const State& b) {
+        for_each_index<kStateLength>([&](int i) { a.at[i] += b.at[i]; });
+        return a;
+      });
+    });
+  }
+
+  /// Adds a piece to its rows' merge tree. After their last, it sets their fields from kFirst to kEnd.
+  template <int kFirst, int kEnd, class Merge>
+  SOFTLY_INLINE void add_piece(const Tile& tile, int64_t r, State state, Merge merge) {
+    if (const int levels = job_.plan.levels; levels > 0) {
+      const Merger<State, Merge> merger{merge};
+      const int64_t piece = tile.first / job_.plan.piece_length;
+      const MergeTree<Merger<State, Merge>> tree{static_cast<State*>(tiles_.spare()) +
+                                                 (r - tile.row) / (kAcross ? kLanes<W> : 1) * levels};
+      tree.add(merger, piece, state);
+      if (tile.first + tile.count < problem_.length) return;
+      state = tree.total(merger, piece + 1);
+    }
+    for (int i = kFirst; i < kEnd; ++i) {
+      if constexpr (kAcross) {
+        own_[i].set_lanes(r, state.at[i]);
+      } else {
+        own_[i].at[r] = state.at[i][0];
+      }
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] void write_results() {
+    if (problem_.has(kEarlierState)) read(kEarlierState, other_);
+    group_.by_lanes([&](int64_t r) {
+      State state = lanes(own_, r);
+      if (problem_.has(kEarlierState)) {
+        const Formulas formulas(constants_, inverse_.lanes(r));
+        state = formulas.merged(typename Formulas::Both{lanes(other_, r), state});
+      }
+      // A row that does not count may have been summed beside its neighbours.
+      const auto counts = live_.lanes(r) != 0;
+      for (int i = 0; i < kStateLength; ++i) state.at[i] = counts ? state.at[i] : Formulas::empty().at[i];
+      set_lanes(own_, r, state);
+      numbers_.set_lanes(r, counts ? Formulas::value(state) : V{});
+    });
+    for (int i = 0; i < kStateLength; ++i) group_.write(kToState, i, own_[i]);
+    group_.write(kValue, 0, numbers_);
+    if (problem_.total.dtype == core::kAbsent) return;
+    __builtin_memcpy(static_cast<W*>(job_.row_values) + group_.first_row(), numbers_.at,
+                     group_.rows() * sizeof(W));
+  }
+
+  template <int kSide>
+  [[gnu::flatten, gnu::noinline]] void write_gradient(const Tile& tile) {
+    const auto factor = W(problem_.scale[kSide] / job_.divisor);
+    const auto place = [&](int64_t r) { return tiles_.place(tiles_.work(), tile, r, tile.first); };
+    tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
+      const V inverse = tiles_.of(inverse_, r);
+      const Formulas formulas(constants_, inverse);
+      const auto row =
+          formulas.gradient_of(of_lane_set(own_, r), kSide, tiles_.of(numbers_, r) * factor * inverse);
+      const auto counts = tiles_.of(live_, r) != 0;
+      pairs.each(
+          [&, to = place(r)](int64_t i, V p, V q) {
+            const V gradient = formulas.template gradient<kSide>(p, q, row);
+            store(to + i, Whole{}, !kAcross ? gradient : counts ? gradient : V{});
+          },
+          0, pairs.end);
+    });
+    for (int64_t r = tile.row; r < tile.row + tile.rows; ++r) {
+      if (tiles_.skips(r)) __builtin_memset(place(r), 0, tile.count * sizeof(W));
+    }
+    tiles_.write_gradient(tile);
+  }
+
+  void read(Operand operand, States& states) const {
+    for (int i = 0; i < kStateLength; ++i) group_.read(operand, i, states[i]);
+  }
+
+  /// The states of the rows from `r` on, one in each lane.
+  SOFTLY_INLINE static State lanes(const States& states, int64_t r) {
+    State state;
+    for_each_index<kStateLength>([&](int i) { state.at[i] = states[i].lanes(r); });
+    return state;
+  }
+
+  SOFTLY_INLINE static void set_lanes(States& states, int64_t r, const State& state) {
+    for_each_index<kStateLength>([&](int i) { states[i].set_lanes(r, state.at[i]); });
+  }
+
+  SOFTLY_INLINE static State of_lane_set(const States& states, int64_t r) {
+    State state;
+    for_each_index<kStateLength>([&](int i) { state.at[i] = Tiles<W, kAcross>::of(states[i], r); });
+    return state;
+  }
+
+  States own_;
+  States other_;
+  Numbers<W> live_;
+  Numbers<W> inverse_;  // of the temperature
+  Numbers<W> numbers_;  // the values, and then their gradients
+  const Job& job_;
+  const DivergenceProblem& problem_;
+  Constants<W, kJs> constants_;
+  RowGroup<W, Job> group_;
+  Tiles<W, kAcross> tiles_;
+};
+
+template <class W, bool kJs>
+void run_kind(const Job& job) {
+  job.plan.across ? share_groups<Comparing<W, true, kJs>>(job) : share_groups<Comparing<W, false, kJs>>(job);
+}
+
+template <class W>
+void run_in(const Job& job) {
+  job.problem.is_js ? run_kind<W, true>(job) : run_kind<W, false>(job);
+}
+
+}  // namespace
+}  // namespace divergences
+
+template <>
+void run(const divergences::Job& job) {
+  const bool wide = job.problem.array[core::divergence::kP].dtype == Dtype::f64;
+  wide ? divergences::run_in<double>(job) : divergences::run_in<float>(job);
+}
+
+}  // namespace softly::cpu::SOFTLY_ISA
