@@ -130,6 +130,15 @@ class Arithmetic {
     return terms;
   }
 
+  /// KL by its usual terms, from some classes' normalisers and the sum of P's weights times the differences.
+  /// That needs no further pass, but serves only where it `is_large`.
+  [[nodiscard]] SOFTLY_INLINE V usual_kl(const State& state, V differences) const {
+    return -ratio(differences / state.at[kSum], ending(state));
+  }
+
+  /// From this value on, the usual terms cancel too little to matter.
+  static SOFTLY_INLINE auto is_large(V usual) { return (usual >= W(0.25)) & (usual < kInfinity); }
+
   /// Merges some states. `all.max(f)` and `all.sum(f)` reduce f(state) over them. KL follows its chain rule:
   /// it is the KL of the states' shares of the row, plus each one's own, weighed by its share of P.
   template <class All>
@@ -168,6 +177,12 @@ class Arithmetic {
     merge_side(0);
     merge_side(1);
     return total;
+  }
+
+  /// Where the whole row's normalisers are known, some classes' states have only their sums.
+  static SOFTLY_INLINE State with_normalisers(State sums, const State& known) {
+    for (int i = kMax; i < kTotal; ++i) sums.at[i] = known.at[i];
+    return sums;
   }
 
   /// Two states, as merged() takes them.

@@ -55,15 +55,7 @@ class Comparing {
     if (problem_.known == Known::everything) {
       read(kFromState, own_);
     } else {
-      group_.by_lanes([&](int64_t r) { set_lanes(own_, r, Formulas::empty()); });
-      tiles_.for_each(0, problem_.length, [&](const Tile& tile) { add_normalisers(tile); });
-      if (problem_.known == Known::normalisers) read(kFromState, other_);
-      if (problem_.scores) {
-        const States& whole = problem_.known == Known::normalisers ? other_ : own_;
-        tiles_.for_each(0, problem_.length, [&](const Tile& tile) { add_sums(tile, whole); });
-      } else {
-        for (W& total : own_[kTotal].at) total = Formulas::kNan;
-      }
+      reduce();
     }
     write_results();
     if (!problem_.has(kGradient)) return;
@@ -76,6 +68,7 @@ class Comparing {
  private:
   void open(int64_t index) {
     group_.open(index);
+    tiles_.forget();
     if (problem_.has(kCounted)) {
       const auto* const flags = static_cast<const uint8_t*>(problem_.array[kCounted].data);
       group_.for_each_row(kCounted, 0,
@@ -87,35 +80,83 @@ class Comparing {
     });
   }
 
-  [[gnu::flatten, gnu::noinline]] void add_normalisers(const Tile& tile) {
+  /// KL takes one reading. JS takes one for the normalisers, unless those are known, and one for the sums.
+  void reduce() {
+    if (problem_.known == Known::normalisers) {
+      read(kFromState, own_);
+    } else {
+      group_.by_lanes([&](int64_t r) { set_lanes(own_, r, Formulas::empty()); });
+      tiles_.for_each(0, problem_.length,
+                      [&](const Tile& tile) { kJs ? add_normalisers(tile) : add_kl(tile); });
+    }
+    if constexpr (kJs) {
+      for (int i = kTotal; i < kStateLength; ++i) own_[i] = {};
+      if (problem_.scores)
+        return tiles_.for_each(0, problem_.length, [&](const Tile& tile) { add_js(tile); });
+      for (W& total : own_[kTotal].at) total = Formulas::kNan;
+    }
+  }
+
+  /// A piece's normalisers, and for KL the sum of P's weights times the differences in place of its total.
+  SOFTLY_INLINE static State first_pass(const Formulas& formulas, const Pairs<W, kAcross>& pairs) {
+    const Bundle<W, 2> max = pairs.max();
+    const typename Formulas::Ending origins{{Formulas::origin(max.at[0]), Formulas::origin(max.at[1])}, {}};
+    const auto sums = pairs.sum([&](V p, V q) {
+      const V of_p = formulas.weight(Formulas::gap(p, origins.origin[0]));
+      const V of_q = formulas.weight(Formulas::gap(q, origins.origin[1]));
+      if constexpr (kJs) {
+        return Bundle<W, 2>{of_p, of_q};
+      } else {
+        const V difference = Formulas::difference(p, q, origins);
+        const V lacks = difference == -kInfinity<W> ? splat(W{1}) : V{};
+        return Bundle<W, 4>{of_p, of_q, of_p > 0 ? of_p * difference : V{}, lacks};
+      }
+    });
+    State state{{max.at[0], max.at[1], sums.at[0], sums.at[1]}};
+    if constexpr (!kJs) {
+      state.at[kTotal] = sums.at[2];
+      state.at[kLacks] = sums.at[3];
+    }
+    return state;
+  }
+
+  [[gnu::flatten, gnu::noinline]] void add_kl(const Tile& tile) {
     tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
       const Formulas formulas(constants_, tiles_.of(inverse_, r));
-      const Bundle<W, 2> max = pairs.max();
-      const Bundle<W, 2> origin{Formulas::origin(max.at[0]), Formulas::origin(max.at[1])};
-      const Bundle<W, 2> sums = pairs.sum([&](V p, V q) {
-        return Bundle<W, 2>{formulas.weight(Formulas::gap(p, origin.at[0])),
-                            formulas.weight(Formulas::gap(q, origin.at[1]))};
+      State piece = first_pass(formulas, pairs);
+      V& total = piece.at[kTotal];
+      total = formulas.usual_kl(piece, total);
+      const auto is_large = Formulas::is_large(total);
+      if (fold(is_large ? V{} : splat(W{1}), Larger{})[0] > 0) {
+        const auto ending = Formulas::ending(piece);
+        const auto term = [&](V p, V q) { return Bundle<W, 1>{formulas.terms(p, q, ending).total}; };
+        total = is_large ? total : pairs.sum(term).at[0];
+      }
+      add_piece<kMax, kStateLength>(tile, r, piece, [&](const State& a, const State& b) {
+        return formulas.merged(typename Formulas::Both{a, b});
       });
-      add_piece<kMax, kTotal>(tile, r, {{max.at[0], max.at[1], sums.at[0], sums.at[1]}},
-                              [&](const State& a, const State& b) {
-                                return formulas.merged_normalisers(typename Formulas::Both{a, b});
-                              });
     });
   }
 
-  [[gnu::flatten, gnu::noinline]] void add_sums(const Tile& tile, const States& whole) {
+  [[gnu::flatten, gnu::noinline]] void add_normalisers(const Tile& tile) {
     tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
       const Formulas formulas(constants_, tiles_.of(inverse_, r));
-      const auto ending = Formulas::ending(of_lane_set(whole, r));
+      add_piece<kMax, kTotal>(tile, r, first_pass(formulas, pairs), [&](const State& a, const State& b) {
+        return formulas.merged_normalisers(typename Formulas::Both{a, b});
+      });
+    });
+  }
+
+  [[gnu::flatten, gnu::noinline]] void add_js(const Tile& tile) {
+    tiles_.each_lane_set(tile, [&](int64_t r, const Pairs<W, kAcross>& pairs) {
+      const Formulas formulas(constants_, tiles_.of(inverse_, r));
+      const auto ending = Formulas::ending(of_lane_set(own_, r));
       const Bundle<W, 3> sums = pairs.sum([&](V p, V q) {
         const auto terms = formulas.terms(p, q, ending);
-        const V lacks = Formulas::difference(p, q, ending) == -kInfinity<W> ? splat(W{1}) : V{};
-        return Bundle<W, 3>{terms.total, kJs ? terms.mean[0] : lacks, terms.mean[1]};
+        return Bundle<W, 3>{terms.total, terms.mean[0], terms.mean[1]};
       });
       State piece{};
-      piece.at[kTotal] = sums.at[0];
-      piece.at[kJs ? kMean : kLacks] = sums.at[1];
-      piece.at[kMean + 1] = sums.at[2];
+      for_each_index<3>([&](int i) { piece.at[kTotal + i] = sums.at[i]; });
       add_piece<kTotal, kStateLength>(tile, r, piece, [](State a, const State& b) {
         for_each_index<kStateLength>([&](int i) { a.at[i] += b.at[i]; });
         return a;
@@ -145,12 +186,13 @@ class Comparing {
   }
 
   [[gnu::flatten, gnu::noinline]] void write_results() {
-    if (problem_.has(kEarlierState)) read(kEarlierState, other_);
+    if (problem_.has(kEarlierState)) read(kEarlierState, earlier_);
     group_.by_lanes([&](int64_t r) {
       State state = lanes(own_, r);
       if (problem_.has(kEarlierState)) {
         const Formulas formulas(constants_, inverse_.lanes(r));
-        state = formulas.merged(typename Formulas::Both{lanes(other_, r), state});
+        const State both = formulas.merged(typename Formulas::Both{lanes(earlier_, r), state});
+        state = problem_.known == Known::normalisers ? Formulas::with_normalisers(both, state) : both;
       }
       // A row that does not count may have been summed beside its neighbours.
       const auto counts = live_.lanes(r) != 0;
@@ -210,7 +252,7 @@ class Comparing {
   }
 
   States own_;
-  States other_;
+  States earlier_;
   Numbers<W> live_;
   Numbers<W> inverse_;  // of the temperature
   Numbers<W> numbers_;  // the values, and then their gradients

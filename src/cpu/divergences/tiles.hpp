@@ -18,20 +18,27 @@ struct Pairs {
   const W* p;
   const W* q;
   int64_t end;
+  int64_t ahead;  // how far on the logits are that the next sweep will read from memory, or 0
 
   /// Calls visit(offset, p, q) for each vector from `first` to `last`. A row is padded with -inf.
-  template <class Visit>
+  template <bool kPrefetches = true, class Visit>
   SOFTLY_INLINE void each(Visit visit, int64_t first, int64_t last) const {
     int64_t i = first;
-    for (; i + kStep <= last; i += kStep) visit(i, load(p + i, Whole{}), load(q + i, Whole{}));
+    for (; i + kStep <= last; i += kStep) {
+      if constexpr (!kAcross && kPrefetches) {
+        for (const W* side : {p, q}) Lines<const W>{side, 0}.prefetch(i, ahead);
+      }
+      visit(i, load(p + i, Whole{}), load(q + i, Whole{}));
+    }
     if (!kAcross && i < last) visit(i, load(p + i, First{int(last - i)}), load(q + i, First{int(last - i)}));
   }
 
   /// Each row's largest logit on both sides.
   [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> max() const {
     Bundle<W, 2> top{splat(-kInfinity<W>), splat(-kInfinity<W>)};
-    each([&](int64_t /*i*/, Vec<W> a, Vec<W> b) { top = {larger(a, top.at[0]), larger(b, top.at[1])}; }, 0,
-         end);
+    each<false>(
+        [&](int64_t /*i*/, Vec<W> a, Vec<W> b) { top = {larger(a, top.at[0]), larger(b, top.at[1])}; }, 0,
+        end);
     return kAcross ? top : Bundle<W, 2>{fold(top.at[0], Larger{}), fold(top.at[1], Larger{})};
   }
 
@@ -57,15 +64,27 @@ class Tiles : public GroupTiles<W, kAcross, Job> {
  public:
   using Base::Base;
 
-  /// Stages both sides, and calls visit(r, pairs) for each lane set that is not skipped.
+  /// Call it when the group changes.
+  void forget() { last_ = {}; }
+
+  /// Calls visit(r, pairs) for each lane set that is not skipped.
   template <class Visit>
-  SOFTLY_INLINE void each_lane_set(const Tile& tile, Visit visit) const {
-    stage(tile, 0);
-    stage(tile, 1);
+  SOFTLY_INLINE void each_lane_set(const Tile& tile, Visit visit) {
+    const bool is_direct = is_ready(0) && is_ready(1);
+    if (!is_direct && tile != last_) {
+      stage(tile, 0);
+      stage(tile, 1);
+      last_ = tile;
+    }
     for (int64_t r = tile.row; r < tile.row + tile.rows; r += kAcross ? kLanes<W> : 1) {
       if (this->skips(r)) continue;
-      const auto start = [&](int side) { return Base::place(this->staged(1 + side), tile, r, tile.first); };
-      visit(r, Pairs<W, kAcross>{start(0), start(1), tile.count * (kAcross ? kColumnPitch : 1)});
+      const auto start = [&](int side) -> const W* {
+        if (!is_direct) return Base::place(this->staged(1 + side), tile, r, tile.first);
+        const Operand logits = logits_of(side);
+        return static_cast<const W*>(problem_.array[logits].data) + this->offset(logits, r, tile.first);
+      };
+      const int64_t ahead = is_direct ? larger<int64_t>(tile.count, tuning::kPrefetchBytes / sizeof(W)) : 0;
+      visit(r, Pairs<W, kAcross>{start(0), start(1), tile.count * (kAcross ? kColumnPitch : 1), ahead});
     }
   }
 
@@ -84,6 +103,13 @@ class Tiles : public GroupTiles<W, kAcross, Job> {
   }
 
  private:
+  /// Whether a sweep can read a side where it lies.
+  [[nodiscard]] SOFTLY_INLINE bool is_ready(int side) const {
+    const Operand logits = logits_of(side);
+    return !kAcross && core::size_of(problem_.array[logits].dtype) == sizeof(W) &&
+           problem_.dims[0].stride[logits] == 1 && !problem_.shapes(side);
+  }
+
   [[gnu::noinline]] void stage(const Tile& tile, int side) const {
     const Lines<W> x = this->gather(tile, this->staged(1 + side), logits_of(side));
     if (problem_.softcap[side] > 0) {
@@ -94,6 +120,8 @@ class Tiles : public GroupTiles<W, kAcross, Job> {
       this->update(tile, x, [&](int64_t i, int64_t /*r*/) { return x.get(i, Whole{}) * scale; });
     }
   }
+
+  Tile last_{};  // that was staged
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA::divergences

@@ -14,6 +14,8 @@ struct Tile {
   int64_t rows;
   int64_t first;
   int64_t count;
+
+  bool operator==(const Tile&) const = default;
 };
 
 /// A rectangle within a tile, whose elements an offset and two strides reach in the array.

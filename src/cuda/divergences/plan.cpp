@@ -18,7 +18,11 @@ DivergencePlan plan_divergence(const DivergenceProblem& problem, const Limits& l
                         .is_loss = true,
                         .merges = problem.is_js ? 2 : 1};
   DivergencePlan planned{plan_batch(problem), plan(rows, demands, limits), Normalising::at_hand, 0};
-  if (problem.known == Known::everything) leave_unmerged(planned.rows);
+  if (problem.known == Known::everything) {
+    leave_unmerged(planned.rows);
+  } else if (problem.is_js || !problem.has(kGradient)) {  // JS's arithmetic hides its further readings
+    uncluster(planned.rows, rows, demands);
+  }
   if (problem.is_js && problem.scores && problem.known == Known::nothing) {
     const auto* const columns = std::get_if<RegisterColumns>(&planned.rows.strategy);
     if (std::holds_alternative<StagedRows>(planned.rows.strategy))

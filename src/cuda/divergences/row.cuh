@@ -20,9 +20,6 @@ class DivergenceRow : public Scores<Op> {
   using Staged = Part<T, 2>;
   static constexpr int kWidth = kPack<T>;
 
-  /// From this value on, KL's usual terms cancel too little to matter, and save a part its last pass.
-  static constexpr W kLeastUsualKl = 0.25;
-
  public:
   using Base::Base;
 
@@ -54,19 +51,21 @@ class DivergenceRow : public Scores<Op> {
       held.each([&](int i) { top = larger(top, item(i)); });
       return held.lanes.max(Values<W, 1>{top})[0];
     };
-    State state{};
-    unrolled<2>([&](int side) {
-      const auto& x = held.values[side];
-      state.at[kMax + side] = largest([&](int i) { return x[i]; });
-      const W origin = opaque(Formulas::origin(state.at[kMax + side]));
-      state.at[kSum + side] =
-          held.sum([&](int i, W& sum) { sum += formulas_.weight(Formulas::gap(x[i], origin)); });
-    });
+    State state = Op::no_state();
+    if (!this->knows_normalisers()) {
+      unrolled<2>([&](int side) {
+        const auto& x = held.values[side];
+        state.at[kMax + side] = largest([&](int i) { return x[i]; });
+        const W origin = opaque(Formulas::origin(state.at[kMax + side]));
+        state.at[kSum + side] =
+            held.sum([&](int i, W& sum) { sum += formulas_.weight(Formulas::gap(x[i], origin)); });
+      });
+    }
     if (!op_.problem.scores) return state;
 
     const auto& p = held.values[0];
     const auto& q = held.values[1];
-    Ending ending = this->ending_for(state);
+    Ending ending = Formulas::ending(this->completed(state));
     if (!Op::kJs)
       state.at[kLacks] = lacks(largest([&](int i) { return -Formulas::difference(p[i], q[i], ending); }));
     // Registers hold one sum's terms at a time, so each sum works its own out anew.
@@ -101,11 +100,13 @@ class DivergenceRow : public Scores<Op> {
 
   // In shared memory
 
-  /// If the launch merges twice, the state has only the normalisers.
+  /// Of JS's state it finds the normalisers, or the sums if those are known.
   [[nodiscard]] SOFTLY_DEVICE Values<State, 1> reduce(const Staged& part, RowLanes<kWidth> lanes) const {
+    if (this->knows_normalisers())
+      return {reduce_again(part, lanes, Op::no_state(), this->stored(kFromState))};
     State state{};
     find_maxima(part, lanes, state);
-    Ending ending = Formulas::ending(state);
+    const Ending ending = Formulas::ending(state);
     Values<Values<W, kWidth>, 3> sums{};  // of each side's weights, and of P's weights times the differences
     W lead = -kInfinity<W>;
     each(part, [&](int i, W p, W q) {
@@ -118,15 +119,12 @@ class DivergenceRow : public Scores<Op> {
       if (weight > 0) sums[2][i] = fma(weight, difference, sums[2][i]);
     });
     unrolled<2>([&](int side) { state.at[kSum + side] = lanes.sum(sums[side])[0]; });
-    if (!op_.problem.scores || op_.merges_twice) return {state};
+    if (Op::kJs) return {state};
 
-    ending = this->ending_for(state);
-    if (!Op::kJs) {
-      state.at[kLacks] = lacks(lanes.max(Values<W, 1>{lead})[0]);
-      state.at[kTotal] = -formulas_.ratio(lanes.sum(sums[2])[0] / state.at[kSum], ending);
-      if (state.at[kTotal] >= kLeastUsualKl && state.at[kTotal] < kInfinity<W>) return {state};
-    }
-    return {with_sums(part, lanes, state, ending)};
+    state.at[kLacks] = lacks(lanes.max(Values<W, 1>{lead})[0]);
+    state.at[kTotal] = formulas_.usual_kl(state, lanes.sum(sums[2])[0]);
+    return {Formulas::is_large(state.at[kTotal]) ? state
+                                                 : with_sums(part, lanes, state, Formulas::ending(state))};
   }
 
   /// `whole` has the row's normalisers.

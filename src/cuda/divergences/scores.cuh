@@ -70,6 +70,7 @@ class Scores {
     if (!problem.scores) total.at[kTotal] = kNan<W>;
     if (problem.has(kEarlierState))
       total = formulas_.merged(typename Formulas::Both{stored(kEarlierState), total});
+    total = completed(total);
     if (problem.has(kToState)) {
       if (!counts_) total = Op::no_state();
       W* const fields = first_field(kToState);
@@ -90,9 +91,12 @@ class Scores {
     return state;
   }
 
-  /// The ending against which some classes' terms are taken. `own` is the state of those classes.
-  [[nodiscard]] SOFTLY_DEVICE auto ending_for(const State& own) const {
-    return Formulas::ending(Op::kJs && op_.problem.known == Known::normalisers ? stored(kFromState) : own);
+  [[nodiscard]] SOFTLY_DEVICE bool knows_normalisers() const {
+    return Op::kJs && op_.problem.known == Known::normalisers;
+  }
+
+  [[nodiscard]] SOFTLY_DEVICE State completed(const State& total) const {
+    return knows_normalisers() ? Formulas::with_normalisers(total, stored(kFromState)) : total;
   }
 
   /// Calls `body(side, row)` with the side of the gradient as an Int, and with what the formulas need for it.
@@ -101,7 +105,7 @@ class Scores {
     const auto& problem = op_.problem;
     const double upstream = core::row_real(problem, kValueGradient, index_, problem.upstream);
     const W chain = W(upstream * (op_.found_factor ? *op_.found_factor : op_.factor)) * inverse_;
-    const auto row = formulas_.gradient_of(total, problem.side, chain);
+    const auto row = formulas_.gradient_of(completed(total), problem.side, chain);
     problem.side == 0 ? body(Int<0>{}, row) : body(Int<1>{}, row);
   }
 

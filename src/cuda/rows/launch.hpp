@@ -18,8 +18,8 @@ struct Pieces {
   Phase phase;
   int groups;
   int count;  // pieces in a row, a block each
-  // Phase::reduce writes states here, [row][piece]. Phase::finish reads each row's whole state, which has
-  // taken the place of its first state in the last level of the merge.
+  // Phase::reduce writes states here, [row][piece or part]. Phase::finish reads each row's whole state, which
+  // has taken the place of its first state in the last level of the merge.
   void* scratch;
   int states_per_row;
   WideDivisor<uint32_t> by_groups;
@@ -51,7 +51,8 @@ void launch_plan(FamilyLaunch& call, bool has_states, bool reduces, void* scratc
   const RowPlan& plan = call.plan;
   check_blocks(call.extents.rows, call.extents.length, plan.groups * plan.pieces);
   const Phase first = has_states ? Phase::finish : plan.split ? Phase::reduce : Phase::whole;
-  call.pieces = {first, int(plan.groups), int(plan.pieces), scratch, int(plan.pieces), {}, {}};
+  const int states = int(plan.pieces) * plan.states_per_piece;
+  call.pieces = {first, int(plan.groups), int(plan.pieces), scratch, states, {}, {}};
   if (plan.groups > 1 && plan.pieces > 1) call.pieces.by_groups = WideDivisor<uint32_t>(plan.groups);
   if (plan.pieces > 1) call.pieces.by_count = WideDivisor<uint32_t>(plan.pieces);
   const auto launch_shape = [&](const auto& shape) { launch(shape, std::as_const(call)); };

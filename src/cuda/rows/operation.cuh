@@ -9,14 +9,17 @@
 //   kArrays          how many arrays' elements it may hold at once, which sets a kernel's registers
 //   kHasLayouts      whether it is worth a kernel for each layout of tiled rows
 //   kEndsCheaply     whether every thread down a column may as well work out its ending
-//   kMerges          2 if a launch that `merges_twice` calls reduce_again() between the staged rows' merges;
-//   else 1 State            the mergeable summary of some of a row Ending           what the staged columns
-//   keep of a whole row's state to write its results reduces          whether it has only a few results a
-//   row, and no output of the input's shape no_state()       that of no elements padding()        an element
-//   that changes no state reads_input()    false if no row has a span rows_to_read()   some adjacent rows,
-//   less those at either end that have none with_form(f)     calls f with the form: a Flag that says whether
-//   the result is a logarithm with_output_type(f)  calls f with a value of the output's type Row(op, index)
-//   the arithmetic of one row
+//   kMerges          1, or 2 if the staged rows may call reduce_again() and merge again
+//   State            the mergeable summary of some of a row
+//   Ending           what the staged columns keep of a whole row's state to write its results
+//   reduces          whether it has only a few results a row, and no output of the input's shape
+//   no_state()       that of no elements
+//   padding()        an element that changes no state
+//   reads_input()    false if no row has a span
+//   rows_to_read()   some adjacent rows, less those at either end that have none
+//   with_form(f)     calls f with the form: a Flag that says whether the result is a logarithm
+//   with_output_type(f)  calls f with a value of the output's type
+//   Row(op, index)   the arithmetic of one row
 //
 // A Row has:
 //

@@ -87,7 +87,8 @@ class PartPlace {
       return true;
     }
     for_all &= pieces_.phase == Phase::whole;
-    if (cluster_.blocks * parts_.count > 1) {
+    const bool by_parts = pieces_.states_per_row > pieces_.count;
+    if (cluster_.blocks * parts_.count > 1 && !by_parts) {
       // Each team sends its state to every block through DSMEM, and all then merge in the same order.
       State* const states =
           shared_memory<State>(parts_.states_offset) + merge * cluster_.blocks * parts_.count;
@@ -109,7 +110,7 @@ class PartPlace {
                          : operation.merge(Team{kWarp}, count, [&](int i) { return states[i]; });
     }
     if (pieces_.phase == Phase::reduce && present && team.rank() == 0)
-      leave_state(pieces_, row, piece, state);
+      leave_state(pieces_, row, by_parts ? int(in_row()) : piece, state);
     return pieces_.phase == Phase::whole;
   }
 

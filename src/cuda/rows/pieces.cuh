@@ -30,10 +30,10 @@ struct BlockPlace {
   }
 };
 
-/// Ends Phase::reduce for one piece of a row.
+/// Ends Phase::reduce for one piece or part of a row.
 template <class State>
-SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int piece, const State& state) {
-  static_cast<State*>(pieces.scratch)[row * pieces.count + piece] = state;
+SOFTLY_DEVICE void leave_state(const Pieces& pieces, int64_t row, int which, const State& state) {
+  static_cast<State*>(pieces.scratch)[row * pieces.states_per_row + which] = state;
 }
 
 /// In Phase::finish, the state that the merge has left for a row.

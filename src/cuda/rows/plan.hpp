@@ -191,6 +191,7 @@ struct RowPlan {
   // When a row is split, each piece leaves a state in scratch memory. Each further launch merges `kFanIn`
   // states into one, and the last leaves the row's state for the second reading.
   static constexpr int kFanIn = 256;
+  int states_per_piece = 1;
   size_t scratch_bytes = 0;
 };
 
@@ -235,6 +236,10 @@ inline void leave_unmerged(RowPlan& plan) {
   plan.split |= plan.pieces > 1;
   plan.scratch_bytes = 0;
 }
+
+/// Lets the blocks of staged rows run apart, if the batch is large. Each part then leaves its own state, and
+/// one warp merges those in the cluster's order, so the bits stay the same.
+void uncluster(RowPlan& plan, const core::RowProblem& problem, const Demands& demands);
 
 /// For a pass of softmax.
 RowPlan plan(const core::RowProblem& problem, const Limits& limits);

@@ -20,11 +20,9 @@ RowPlan plan_register_rows(const core::RowProblem& problem, const Demands& deman
   const int width = in_packs ? 16 / packed_size : 1;
   const int capacity = int(std::bit_ceil(unsigned(length / width)));
   // Single elements are adjacent only across a team, so it takes a sector at least.
-  const int lanes =
-      width > 1
-          ? tuning::register_layout(length / width, packed_size, demands.reader, stream_count(problem)).lanes
-          : std::max(tuning::tiled_layout(capacity, size).lanes,
-                     problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
+  const int lanes = width > 1 ? tuning::register_layout(length / width, packed_size, demands.reader).lanes
+                              : std::max(tuning::tiled_layout(capacity, size).lanes,
+                                         problem.inner > 1 ? 1 : std::min(capacity / 8, 32 / size));
 
   const int64_t all_parts =
       std::max<int64_t>(1, ceil_div<int64_t>(problem.length, tuning::longest_short_row(size)));

@@ -65,4 +65,13 @@ RowPlan plan_staged_rows(const RowProblem& problem, const Demands& demands, cons
   return plan;
 }
 
+void uncluster(RowPlan& plan, const RowProblem& problem, const Demands& demands) {
+  const auto* const shape = std::get_if<StagedRows>(&plan.strategy);
+  if (!shape || plan.split || plan.pieces == 1) return;
+  if (problem.rows * problem.length < tuning::kLeastUnclusteredBytes / element_size(problem)) return;
+  plan.split = true;
+  plan.states_per_piece = shape->parts.count;
+  plan.scratch_bytes = size_t(problem.rows * plan.pieces * plan.states_per_piece * demands.state_size);
+}
+
 }  // namespace softly::cuda

@@ -175,7 +175,8 @@ RowPlan plan_tiled_rows(const RowProblem& problem, const Demands& demands, const
                       return tile.flat || !tile.staged;
                     });
 
-  const int plain_bytes = problem.from_result() ? tuning::kGradientWarpBytes : tuning::warp_bytes(size);
+  const int plain_bytes = problem.from_result() ? tuning::kGradientWarpBytes
+                                                : tuning::warp_bytes(size, problem.length * problem.inner);
   const int64_t rows_with_options =
       int64_t{tuning::input_bytes_with_options(demands.is_loss, length * size)} / (length * size);
   if (demands.reader == Reader::plain) {

@@ -89,7 +89,7 @@ void launch_short_rows(const Op& op, const RegisterRows& shape, const Launch& ca
   constexpr int kSize = 16 / Width;
   const auto run = [&](auto packs) {
     constexpr tuning::LaneLayout kLayout =
-        tuning::register_layout(decltype(packs)::value, kSize, Op::kReader, Op::kStreams);
+        tuning::register_layout(decltype(packs)::value, kSize, Op::kReader);
     if constexpr (Op::kReader == Reader::plain) {
       enqueue(plain_register_rows<Op, Width, kLayout.lanes, kLayout.slots>, grid_of(call), call, op);
     } else {

@@ -30,18 +30,14 @@ struct LaneLayout {
 
 /// The layout for a row of so many `packs`. Two packs a lane keep enough loads in flight, and 16-bit rows
 /// take four to spread the cost of the shuffles. Options and losses cost each lane so much that they take
-/// fewer lanes, unless a second stream would then leave registers for too few warps. Two lanes at least make
-/// a store fill a sector, which matters most in rows of a power of two bytes.
-constexpr LaneLayout register_layout(int packs, int element_size, Reader reader, int streams) {
+/// fewer lanes. Two lanes at least make a store fill a sector, which matters most in rows of a power of two
+/// bytes.
+constexpr LaneLayout register_layout(int packs, int element_size, Reader reader) {
   int capacity = 1;
   while (capacity < packs) capacity *= 2;
   const bool plain = reader == Reader::plain;
-  const int each = element_size == 2 ? 4 : plain ? 2 : capacity <= 16 ? 4 : 8;
-  const int wanted = capacity / (plain ? each : each / streams);
-  const int lanes = packs <= (plain || streams > 1 ? 1 : 3) ? 1
-                    : wanted < 2                            ? 2
-                    : wanted > kWarp                        ? kWarp
-                                                            : wanted;
+  const int wanted = capacity / (element_size == 2 ? 4 : plain ? 2 : capacity <= 16 ? 4 : 8);
+  const int lanes = packs <= (plain ? 1 : 3) ? 1 : wanted < 2 ? 2 : wanted > kWarp ? kWarp : wanted;
   return {lanes, capacity / lanes * 16 / element_size};
 }
 
@@ -60,7 +56,10 @@ constexpr int kBearableConflicts = 2;
 constexpr int kShortRowThreads = 64;
 
 /// The tile of a warp in the tiled rows: enough elements to hide its fixed cost of some 400 instructions.
-constexpr int warp_bytes(int element_size) { return element_size == 4 ? 6 << 10 : 8 << 10; }
+/// The shortest 16-bit rows take so long that more would leave the last warps a long tail.
+constexpr int warp_bytes(int element_size, int64_t length) {
+  return element_size == 4 ? 6 << 10 : element_size == 2 && length <= 12 ? 4 << 10 : 8 << 10;
+}
 constexpr int kGradientWarpBytes = 10 << 10;
 
 /// With options or a loss, a warp stages so much of the input, so much in all, and so many rows. A loss's
@@ -95,6 +94,9 @@ constexpr int kClusterParts = 4;
 /// Beyond this a piece takes twice the warps. That also keeps a lane's running sums under 32 terms, which the
 /// error bound needs.
 constexpr int kLongPieceBytes = 48 << 10;
+
+/// A cluster's blocks wait for each other. From so many bytes in a stream, that costs more than a launch.
+constexpr int64_t kLeastUnclusteredBytes = 64 << 20;
 
 /// The warps of a block in a cluster of register rows, and the most before a row is split.
 constexpr int kRegisterParts = 4;

@@ -88,3 +88,26 @@ def test_a_call_compiles_whole_and_its_operators_pass_opcheck(function, backend)
     arrays = pair(3, 5, device=backend)
     seen = check_operators(lambda: loss(arrays[0].detach(), arrays[1]).backward())
     assert seen == ["softly::divergence", "softly::divergence_gradient"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["kl", "js"])
+@pytest.mark.parametrize(
+    ("classes", "dtype"), [(50257, torch.bfloat16), (9000, torch.float32), (30000, torch.float64)]
+)
+def test_a_batch_so_large_that_it_takes_no_clusters_has_the_same_bits(kind, classes, dtype):
+    function, generator = getattr(softly, f"{kind}_divergence"), torch.Generator("cuda").manual_seed(0)
+    p, noise = torch.randn(2, 2000, classes, device="cuda", dtype=dtype, generator=generator)
+    q = p + noise * torch.logspace(-2, 0.5, 2000, device="cuda", dtype=dtype)[:, None]
+    counted = torch.arange(2000, device="cuda") != 500
+
+    def results(rows):
+        sides = [each[rows].detach().requires_grad_() for each in (p, q)]
+        values = function(*sides, counted=counted[rows], reduction="none")
+        plan = softly.explain(p[rows], operation=f"{kind}_divergence", q=q[rows])
+        return "clusters" in plan, values, *torch.autograd.grad(values.sum(), sides)
+
+    few = slice(None, None, 250)
+    (large_has_clusters, *large), (small_has_clusters, *small) = results(slice(None)), results(few)
+    assert (large_has_clusters, small_has_clusters) == (False, True)
+    assert all(torch.equal(a[few], b) for a, b in zip(large, small, strict=True))
