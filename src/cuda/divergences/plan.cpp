@@ -6,6 +6,9 @@ namespace softly::cuda {
 
 using namespace core::divergence;
 
+/// Two rows in registers leave room for few warps, and for one sum's terms at a time.
+constexpr int64_t kLongestHeldRow = 256;
+
 /// It plans the two logits as the two streams of softmax's gradient. Without a gradient, p stands in for one.
 DivergencePlan plan_divergence(const DivergenceProblem& problem, const Limits& limits) {
   core::RowProblem rows = rows_of(problem, {kP, problem.has(kGradient) ? kGradient : kP, kQ});
@@ -16,7 +19,8 @@ DivergencePlan plan_divergence(const DivergenceProblem& problem, const Limits& l
                         .stages_columns = false,
                         .state_size = state_size,
                         .is_loss = true,
-                        .merges = problem.is_js ? 2 : 1};
+                        .merges = problem.is_js ? 2 : 1,
+                        .most_held = problem.known == Known::everything ? INT64_MAX : kLongestHeldRow};
   DivergencePlan planned{plan_batch(problem), plan(rows, demands, limits), Normalising::at_hand, 0};
   if (problem.known == Known::everything) {
     leave_unmerged(planned.rows);

@@ -99,7 +99,7 @@ RowPlan plan(const RowProblem& problem, const Demands& demands, const Limits& li
   const int size = element_size(problem);
   const bool is_short = problem.length <= tuning::longest_short_row(size);
   if (problem.inner == 1) {
-    if (is_short) return plan_short_rows(problem, demands, limits);
+    if (is_short && problem.length <= demands.most_held) return plan_short_rows(problem, demands, limits);
     return (demands.reader == Reader::general ? plan_register_rows : plan_staged_rows)(problem, demands,
                                                                                        limits);
   }

@@ -207,7 +207,8 @@ struct Demands {
   bool stages_columns;
   int state_size;
   bool is_loss = false;
-  int merges = 1;  // see kMerges in operation.cuh
+  int merges = 1;                 // see kMerges in operation.cuh
+  int64_t most_held = INT64_MAX;  // a longer row along the last axis is staged
 };
 
 RowPlan plan(const core::RowProblem& problem, const Demands& demands, const Limits& limits);

@@ -54,7 +54,8 @@ RowPlan plan_register_columns(const core::RowProblem& problem, const Demands& de
   const int piece_length = int(ceil_div(length, pieces));
   const int down = ceil_div(piece_length, most_slots);
   // Short columns leave room for more of them.
-  if (down == 1) across = tuning::kColumnThreads;
+  const bool is_light = demands.reader == Reader::plain && element_size(problem) == 4;
+  if (down == 1) across = is_light ? tuning::kMostThreads : tuning::kColumnThreads;
   if (pieces == 1 && across * down < (across == problem.inner ? 2 : 3) * kWarp)
     across = std::max(across, int(std::bit_floor(unsigned(tuning::kColumnThreads / down))));
 

@@ -1,5 +1,6 @@
 """Operands, references and measures that the tests of the losses from hidden states share."""
 
+import gc
 import json
 import re
 import tempfile
@@ -70,6 +71,7 @@ def peak_bytes(run, device):
     """The most that `run` holds at once, less what it returns."""
     if device == "cuda":
         run()  # cuBLAS keeps a workspace from its first call on
+        gc.collect()  # or another test's garbage, freed during the run, would pass for a temporary
         torch.cuda.reset_peak_memory_stats()
         kept = run()
         stats = torch.cuda.memory_stats()
