@@ -73,7 +73,11 @@ def _liger(work: Divergence) -> Function:
         raise Unsupported("it takes the classes along the last axis only, and has a gradient only for q")
     from liger_kernel.transformers import LigerJSD, LigerKLDIVLoss
 
-    loss = LigerJSD() if work.operation == "js_divergence" else LigerKLDIVLoss("batchmean", log_target=True)
+    loss = (
+        LigerJSD()
+        if work.operation == "js_divergence"
+        else LigerKLDIVLoss(reduction="batchmean", log_target=True)
+    )
     return lambda p, q: loss(q.log_softmax(1), p.log_softmax(1))
 
 
