@@ -144,8 +144,20 @@ class Scorer:
             return value
         return (value[..., 0] if value.dim() > len(self.shape) else value).expand(self.shape)
 
+    def _inverse_temperatures(self, spread: int, counted: Any = None) -> Any:
+        """Each row's, or 0 for one without a gradient, but at most `spread` times the least.
+
+        A cold row's gradient is mostly far under its bound, and room for that bound would round the other
+        rows' to 0. This way a cold row may overflow instead, which shows.
+        """
+        inverse = self.hidden.new_ones(self.shape, dtype=self.working) / self._each_row("temperature")
+        inverse = inverse.to(self.working).nan_to_num(0, 0, 0)
+        inverse = (inverse if counted is None else inverse.where(counted, 0)).reshape(-1)
+        return inverse.clamp(max=spread * inverse.where(inverse > 0, math.inf).amin())
+
     def _flags(self, ids: Any) -> tuple[Any, Any]:
         """Which ids are ignored, and which others are no class."""
+        ids = ids.long()  # or ignore_index would wrap
         ignored = ids == self.call["ignore_index"]
         return ignored, (ids.clamp(0, self.classes - 1) != ids) & ~ignored
 
@@ -265,11 +277,11 @@ class StatsScorer(Scorer):
         return {name: self.call[name] for name in self.upstreams if self.call.get(name) is not None}
 
     def largest_gradients(self) -> Any:
-        """The entropy's gradient is -p * (log(p) + entropy). A greedy row's bound is not finite."""
+        """The entropy's gradient is -p * (log(p) + entropy)."""
         factors = dict(zip(self.upstreams, (1, 1 + math.log(self.classes), 1), strict=True))
         given = [name for name in self.upstreams if name in self.lists]
         total: Any = sum(self.lists[name].abs().view(self.count, -1).sum(1) * factors[name] for name in given)
-        return (total / self.lists.get("temperature", self.call["temperature"])).to(self.working)
+        return total * self._inverse_temperatures(1024)
 
     def finished(self, lists: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(map(_shaped, lists, self.result_shapes().values()))
@@ -320,11 +332,12 @@ class DivergenceScorer(ReducingScorer):
 
         The rows that forward has skipped and the gradients that backward drops must not change it.
         """
-        one = self.hidden.new_ones((), dtype=self.working)
-        inverse = (one / self.call["temperature"]).to(self.working).nan_to_num(0, 0).amax()
-        scale = max(side["scale"] for side in self.sides)
-        largest = scale * inverse * (256 * inverse.clamp(1) if self.call["kind"] == "kl" else 1)
-        return self.lists.get("value_gradient", one).abs() * largest
+        is_kl = self.call["kind"] == "kl"
+        inverse = self._inverse_temperatures(16 if is_kl else 1024, self._each_row("counted"))
+        largest = max(side["scale"] for side in self.sides) * inverse.amax()
+        if is_kl:
+            largest = largest * 256 * inverse.where(inverse > 0, math.inf).amin().clamp(1, 64)
+        return self.lists.get("value_gradient", torch.ones_like(largest)).abs() * largest
 
     def _flags(self, ids: Any) -> tuple[Any, Any]:
         return ~ids, torch.zeros_like(ids)

@@ -1,6 +1,7 @@
 """The ops of the losses and divergences from hidden states, and PyTorch's rules for them."""
 
 import functools
+import numbers
 from collections.abc import Collection
 from typing import Any
 
@@ -45,7 +46,7 @@ def completed(call: Call) -> Call:
         raise ValueError(
             f"logits_dtype is {logits_dtype!r}; for {dtype} products it must be None or {working}"
         )
-    if memory is not None and (not isinstance(memory, int) or isinstance(memory, bool)):
+    if memory is not None and (not isinstance(memory, numbers.Integral) or isinstance(memory, bool)):
         raise TypeError(f"memory is {memory!r}; it must be an integer number of bytes, or None")
     if call["backend"] not in (None, device):
         raise ValueError(
@@ -56,7 +57,8 @@ def completed(call: Call) -> Call:
         flag: torch.is_grad_enabled() and call[name] is not None and call[name].requires_grad
         for name, flag in zip(names_of(prefixes, OPERANDS), names_of(prefixes, WANTED), strict=True)
     }
-    return {**call, "dtype": dtype, "logits_dtype": logits_dtype or dtype, **wanted}
+    memory = None if memory is None else int(memory)
+    return {**call, "dtype": dtype, "logits_dtype": logits_dtype or dtype, "memory": memory, **wanted}
 
 
 def _check_operands(side: Side, first: Side) -> None:

@@ -93,7 +93,7 @@ class _CrossEntropyGradient(_LossGradient):
         logits = torch.atleast_1d(call["logits"])
         x = logits.movedim(call["axis"], -1).to(torch.promote_types(logits.dtype, torch.float32))
         target, classes = call["target"].reshape(*x.shape[:-1], 1), x.shape[-1]
-        counted = target != call["ignore_index"]
+        counted = target.long() != call["ignore_index"]
         x = x.where(counted, 0)
         options = {"scale": call["scale"], "softcap": call["softcap"]}
 
@@ -126,7 +126,7 @@ class _TokenStatsGradient(_LossGradient):
         x = logits.to(torch.promote_types(logits.dtype, torch.float32))
         rows, classes = x.shape[:-1], x.shape[-1]
         tokens = call["tokens"] if call["tokens"].dim() == x.dim() else call["tokens"].unsqueeze(-1)
-        counted = tokens != call["ignore_index"]
+        counted = tokens.long() != call["ignore_index"]
         of_logprob, of_entropy, of_logsumexp = (
             x.new_zeros(shape) if call[name] is None else call[name].to(x.dtype).reshape(shape)
             for name, shape in zip(_UPSTREAMS, (tokens.shape, (*rows, 1), (*rows, 1)), strict=True)
@@ -180,7 +180,7 @@ def _divisors(batch: Batch) -> Any:
     call, target = batch.call, batch.each("target")
     if (given := given_divisors(call, batch.each("divisor"), target)) is not None:
         return given
-    weights = (target != call["ignore_index"]).double()
+    weights = (target.long() != call["ignore_index"]).double()
     if call["weight"] is not None:
         known = target.clamp(0, len(call["weight"]) - 1)
         weights = weights.where((weights == 0) | (known != target), call["weight"].double()[known])

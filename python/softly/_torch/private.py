@@ -79,6 +79,11 @@ def is_transforming() -> bool:
     return False
 
 
+def is_exporting() -> bool:
+    """Some versions of torch.compile trace the public function as true."""
+    return bool(getattr(torch.compiler, "_is_exporting_flag", torch.compiler.is_exporting()))
+
+
 def hooks_saved_tensors() -> bool:
     """Whether checkpointing, offloading or the like takes over the tensors that autograd saves now."""
     try:
@@ -138,3 +143,14 @@ def count_forward_hooks(module: torch.nn.Module) -> int | None:
     """None if PyTorch does not tell."""
     hooks = getattr(module, "_forward_hooks", None)
     return None if hooks is None else len(hooks)
+
+
+def has_partial_backward_hooks(module: torch.nn.Module) -> bool:
+    """Those of the deprecated register_backward_hook, which attach to the last node of a module's result."""
+    find = getattr(module, "_get_backward_hooks", None)
+    return find is not None and bool(find()[1])
+
+
+def version_of(tensor: torch.Tensor) -> int | None:
+    """It grows with each change in place. None if PyTorch does not tell."""
+    return None if tensor.is_inference() else getattr(tensor, "_version", None)

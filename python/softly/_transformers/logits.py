@@ -22,6 +22,7 @@ _FACTS = {
 }
 _CASTS = {"float", "to", "type", "type_as", "contiguous"}
 _RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze"}
+_PERMUTATIONS = {"transpose", "permute", "movedim", "swapaxes", "mT"}
 
 ADVICE = "patch it with keep_logits=True, which forms the logits and fuses only the loss"
 
@@ -39,6 +40,8 @@ class Step:
     has_loss: bool = False
     writes: int = 0  # operations in place so far
     gradient_hooks: list[Callable[..., Any]] = dataclasses.field(default_factory=list)
+    # The operands of products that are put off, each with the version that it had then.
+    operands: list[tuple[Any, int | None]] = dataclasses.field(default_factory=list)
 
     def refuse(self, what: str, advice: str = ADVICE) -> ValueError:
         return ValueError(f"{type(self.model).__name__} {what}; {advice}")
@@ -47,13 +50,18 @@ class Step:
 class Hidden(torch.Tensor):  # type: ignore[misc]
     """A head's input, whose product with the head's weights is put off."""
 
+    source: Any
     step: Step
 
     @staticmethod
     def of(values: Any, step: Step) -> "Hidden":
         hidden: Hidden = values.as_subclass(Hidden)
-        hidden.step = step
+        hidden.source, hidden.step = values, step
         return hidden
+
+    def plain(self) -> Any:
+        """The same tensor each time, so that its hooks are met. An autograd function's result has none."""
+        return self.source if hasattr(self, "source") else _plain(self)
 
     @classmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -63,7 +71,7 @@ class Hidden(torch.Tensor):  # type: ignore[misc]
             logits = _put_off(step, *args, **kwargs or {})
             if logits is not None:
                 return logits
-        args, kwargs = replaced((args, kwargs or {}), Hidden, _plain)
+        args, kwargs = replaced((args, kwargs or {}), Hidden, Hidden.plain)
         result = function(*args, **kwargs)
         return (
             Hidden.of(result, step)
@@ -76,10 +84,18 @@ def _put_off(step: Step, hidden: Any, weight: Any, bias: Any = None) -> Any:
     """A weight of any other class, such as a quantised one, has arithmetic of its own."""
     if any(type(each) not in (torch.Tensor, torch.nn.Parameter, type(None)) for each in (weight, bias)):
         return None
-    values = _plain(hidden)
-    if private.count_forward_hooks(step.head) != 1:
-        # Another hook than softly's own may change or free them before the loss, as FSDP's does.
-        values, weight, bias = (None if each is None else each.clone() for each in (values, weight, bias))
+    if private.is_transforming():
+        raise step.refuse("runs inside a transform of torch.func")
+    # Another hook than softly's own may change or free them before the loss, as FSDP's does.
+    has_hooks = private.count_forward_hooks(step.head) != 1
+
+    def kept(operand: Any) -> Any:
+        if has_hooks or (version := private.version_of(operand)) is None:
+            return operand.clone()
+        step.operands.append((operand, version))
+        return operand
+
+    values, weight, bias = (None if each is None else kept(each) for each in (hidden.plain(), weight, bias))
     device = hidden.device.type
     autocast = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
     return Logits.of(Product(values, weight, bias, autocast), step, product_type(hidden), hidden.device)
@@ -146,7 +162,9 @@ class Logits(torch.Tensor):  # type: ignore[misc]
         result = function(*args, **kwargs)
         step.writes += _is_in_place(name)
         has_classes = (
-            torch.is_tensor(result) and result.is_floating_point() and logits.shape[-1:] == result.shape[-1:]
+            torch.is_tensor(result)
+            and result.is_floating_point()
+            and (name in _PERMUTATIONS or logits.shape[-1:] == result.shape[-1:])
         )
         return Logits.of(result, step, result.dtype, result.device) if has_classes else result
 
@@ -198,7 +216,10 @@ class Logits(torch.Tensor):  # type: ignore[misc]
             "label_smoothing": step.label_smoothing or options["label_smoothing"],
             "z_loss": step.z_loss,
         }
+        target = target.long() if target.dtype == torch.uint8 else target
         if is_product:
+            if any(private.version_of(operand) != version for operand, version in step.operands):
+                raise step.refuse("changes its head's input or weights in place before its loss")
             loss = source.cross_entropy(target, weight, **options)
         else:
             loss = softly.cross_entropy(source, target, min(1, source.dim() - 1), weight=weight, **options)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
+from softly._torch import private
 from softly._transformers.logits import ADVICE, Hidden, Logits, Step, replaced
 
 _STEP: contextvars.ContextVar[Step | None] = contextvars.ContextVar("step", default=None)
@@ -125,7 +126,12 @@ def _step_of(model: Any, args: Any, kwargs: Any) -> Step | None:
         return None
     head = _hook(_head_of(model))
     keeps_logits = settings.keep_logits or not model.training
-    return Step(model, head, keeps_logits, settings.label_smoothing, settings.z_loss)
+    step = Step(model, head, keeps_logits, settings.label_smoothing, settings.z_loss)
+    if step.has_grad and private.has_partial_backward_hooks(head):
+        raise step.refuse(
+            "has a hook from register_backward_hook on its head", "use register_full_backward_hook"
+        )
+    return step
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
 import softly
@@ -247,3 +248,21 @@ def test_an_id_that_is_no_class_is_refused_on_every_device(name, backend):
     arrays, ids = operands(9, 4, 5, device=backend)
     with pytest.raises(ValueError, match="holds 5; with 5 classes"):
         linear(name, arrays, ids.index_fill(0, torch.tensor(3, device=backend), 5))
+
+
+def test_a_cold_row_does_not_cost_the_others_their_float16_digits(backend):
+    (hidden, head, _), tokens = operands(16, 8, 4000, torch.float16, backend)
+    tokens = (hidden.float() @ head.float().T).argmax(1)
+    gradients = []
+    for cold in (0, 1e-9):  # its token is the likeliest, so neither has a gradient
+        temperature = torch.tensor([cold] + [1.0] * 15, device=backend)
+        stats = softly.linear_token_stats(hidden, head, tokens, temperature=temperature)
+        gradients.append(torch.autograd.grad(stats.logprob.sum(), hidden)[0].float())
+    assert (gradients[0] - gradients[1]).norm() < 0.002 * gradients[0].norm()
+
+
+def test_numpys_integers_serve_as_memory_and_ignore_index_does_not_wrap():
+    (hidden, head, _), _ = operands(4, 8, 20, torch.float32, "cpu")
+    target = torch.ones(4, dtype=torch.int32)
+    loss = softly.linear_cross_entropy(hidden, head, target, ignore_index=2**32 + 1, memory=np.int64(10**6))
+    torch.testing.assert_close(loss, torch.nn.functional.cross_entropy(hidden @ head.T, target.long()))

@@ -112,6 +112,25 @@ def test_float16_keeps_its_digits_under_a_loss_scale(kind, scale, backend):
 
 
 @each_kind
+@pytest.mark.parametrize("cold", [1e-3, 1e-6, 1e-30])
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_a_cold_row_does_not_cost_the_others_their_float16_digits(kind, cold, is_counted, backend):
+    arrays, _ = two_models(16, (16, 8), 4000, torch.float32, backend)
+    for array in arrays[::3]:
+        array.data[0] = 0  # so that the biases give the cold row one class, and so no gradient
+    for array in arrays[2::3]:
+        array.data[0] = array.data.max() + 1
+    options = {"temperature": torch.tensor([cold] + [1.0] * 15, device=backend)}
+    options["counted"] = torch.arange(16, device=backend) >= (not is_counted)
+    exact = [array.detach().half().double().requires_grad_() for array in arrays]
+    wanted = with_gradients(two_steps(kind, exact, **options), exact)[1]
+    with torch.autocast(backend, torch.float16):
+        for memory in memories(kind, arrays, **options).values():
+            got = with_gradients(linear(kind, arrays, memory=memory, **options), arrays)[1]
+            assert all((a - b).norm() < 0.005 * b.norm() for a, b in zip(got, wanted, strict=True))
+
+
+@each_kind
 @pytest.mark.parametrize("frozen", [NAMES[:3], []], ids=["p", "none"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_temporaries_stay_within_memory(kind, frozen, dtype, backend):

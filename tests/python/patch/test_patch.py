@@ -210,6 +210,12 @@ def doubled(_head, *gradients):
     return (2 * gradients[0][0],)
 
 
+class Halving(torch.nn.Linear):
+    def forward(self, hidden):
+        hidden.mul_(0.5)
+        return super().forward(hidden)
+
+
 HEADS = {
     "adapted": lambda: lora(llama(), target_modules=["lm_head"]),
     "quantised": lambda: with_head(lambda head: setattr(head, "__class__", Rounded)),
@@ -223,6 +229,13 @@ HEADS = {
     "with its input changed": lambda: with_head(
         lambda h: h.register_forward_pre_hook(lambda *a: a[1][0].sin())
     ),
+    "with its input changed in place": lambda: with_head(
+        lambda h: h.register_forward_pre_hook(lambda *a: a[1][0].mul_(2))
+    ),
+    "that changes its input in place": lambda: with_head(lambda head: setattr(head, "__class__", Halving)),
+    "with a hook on its input's gradient": lambda: with_head(
+        lambda h: h.register_forward_hook(lambda *a: a[1][0].register_hook(lambda g: 2 * g) is None or None)
+    ),
     "with a hook on its gradient": lambda: with_head(
         lambda h: h.register_forward_hook(lambda *a: a[2].register_hook(lambda g: 2 * g) is None or None)
     ),
@@ -231,7 +244,7 @@ HEADS = {
     "parametrised": lambda: with_head(torch.nn.utils.parametrizations.weight_norm),
 }
 # softly can follow these without the logits.
-FOLLOWED = ["with its output scaled", "with its input changed", "parametrised"]
+FOLLOWED = ["with its output scaled", "parametrised", *(kind for kind in HEADS if "its input" in kind)]
 
 
 @pytest.mark.parametrize("kind", HEADS)
@@ -242,6 +255,54 @@ def test_an_unusual_head_gives_the_stock_step_or_is_sent_to_keep_logits(kind):
     else:
         with pytest.raises(ValueError, match="patch it with keep_logits=True"):
             step(softly.transformers.patch(HEADS[kind]()))
+
+
+def flat_loss(logits, labels):
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+
+def with_loss(function):
+    """`function` takes the head's input, the logits and the labels. The head is frozen."""
+    model = llama()
+    model.lm_head.requires_grad_(False)
+    inputs = []
+    model.model.norm.register_forward_hook(lambda *a: inputs.append(a[2]))
+    model.loss_function = lambda logits, labels, **_: function(inputs[-1], logits, labels)
+    return model
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda hidden, z, labels: (hidden.mul_(2), flat_loss(z, labels))[1],
+        lambda _hidden, z, labels: torch.nn.functional.cross_entropy(z.transpose(1, 2), labels),
+    ],
+    ids=["changes the hidden states in place", "has its classes on axis 1"],
+)
+def test_an_unusual_loss_is_sent_to_keep_logits_which_serves_it(loss):
+    check_patch(with_loss(loss), keep_logits=True)
+    with pytest.raises(ValueError, match="patch it with keep_logits=True"):
+        step(softly.transformers.patch(with_loss(loss)))
+
+
+@either_way
+def test_labels_may_be_bytes(keep_logits):
+    check_patch(with_loss(lambda _hidden, z, labels: flat_loss(z, labels.clamp(0, 9).byte())), keep_logits)
+
+
+@either_way
+def test_a_deprecated_backward_hook_on_the_head_is_refused(keep_logits):
+    model = with_head(lambda head: head.register_backward_hook(doubled))
+    with pytest.raises(ValueError, match="use register_full_backward_hook"):
+        step(softly.transformers.patch(model, keep_logits=keep_logits))
+
+
+def test_torch_func_is_sent_to_keep_logits():
+    model = softly.transformers.patch(llama())
+    with pytest.raises(ValueError, match=r"torch\.func; patch it with keep_logits=True"):
+        torch.func.grad(
+            lambda weights: torch.func.functional_call(model, weights, (), batch_for(model)).loss
+        )(dict(model.named_parameters()))
 
 
 @either_way
