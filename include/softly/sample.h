@@ -48,6 +48,14 @@ typedef struct softly_sampling {
   const softly_count_per_row* step;
 
   int64_t invalid_token; /* for a row that has a NaN, nothing allowed or a bad parameter. Default -1 */
+
+  /* Only the CPU has the rest. */
+
+  /* Two tables of one shape. After `bias`, each value is added to its id's token, in the tables' order. */
+  const softly_array* bias_ids; /* SOFTLY_I32 or SOFTLY_I64. Whatever is not a token's id is padding */
+  const softly_array* bias_values;
+  /* >= 1e-30: the temperature of the weights that top_p and min_p see. Default NULL, for `temperature` */
+  const softly_real_per_row* filter_temperature;
 } softly_sampling;
 
 /* What to report besides the tokens. Fill it with softly_default_details(), which makes the arrays NULL. Each
@@ -84,6 +92,26 @@ softly_status softly_sample_scratch_size(const softly_array* logits, const softl
 softly_status softly_explain_sample(const softly_array* logits, const softly_array* tokens,
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target, const char** text);
+
+/* Verifies the k tokens that a draft model has proposed for each request. It runs on the CPU.
+ *
+ *   logits        [requests..., k + 1, tokens], the target model's, before each draft and after the last
+ *   draft_tokens  [requests..., k], SOFTLY_I32 or SOFTLY_I64. A negative one ends its request's draft
+ *   draft_logits  [requests..., k, tokens] for rejection sampling, or NULL to accept a draft only if it is
+ * the token that softly_sample() would draw tokens        [requests..., k + 1], written: the accepted drafts,
+ * one more token, and then -1 count         one for each request, written: how many tokens it got
+ *
+ * The per-row settings and the tables of ids are per request. `bias` and `allowed` have one axis or the
+ * logits' rank. Position j takes step + j, and its history includes the drafts before it. `uniform` is
+ * refused. An invalid row, or a draft beyond the vocabulary, ends its request with invalid_token. */
+softly_status softly_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
+                                  const softly_array* draft_logits, const softly_array* tokens,
+                                  const softly_array* count, const softly_sampling* sampling,
+                                  const softly_target* target);
+softly_status softly_explain_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
+                                          const softly_array* draft_logits, const softly_array* tokens,
+                                          const softly_array* count, const softly_sampling* sampling,
+                                          const softly_target* target, const char** text);
 
 #ifdef __cplusplus
 }

@@ -34,6 +34,18 @@ struct Sampling {
   std::optional<PerRow<int64_t>> seed = std::nullopt;
   std::optional<PerRow<int64_t>> step = std::nullopt;
   int64_t invalid_token = -1;
+  std::optional<ConstView> bias_ids = std::nullopt;
+  std::optional<ConstView> bias_values = std::nullopt;
+  std::optional<PerRow<double>> filter_temperature = std::nullopt;
+};
+
+/// The arrays of verify_draft(); softly_verify_draft describes each.
+struct DraftArrays {
+  ConstView logits;
+  ConstView draft_tokens;
+  std::optional<ConstView> draft_logits = std::nullopt;
+  View tokens;
+  View count;
 };
 
 /// What to report besides the tokens; softly_details describes each field.
@@ -49,7 +61,7 @@ struct Details {
 namespace detail {
 
 /// Turns one call's arguments into their C forms, which live as long as it does.
-class SampleArguments : public CArrays<21> {  // the logits, the tokens, 14 in Sampling and 5 in Details
+class SampleArguments : public CArrays<24> {  // the logits, the tokens, 17 in Sampling and 5 in Details
  public:
   const softly_sampling* sampling(const Sampling& given) {
     check(softly_default_sampling(&sampling_, sizeof sampling_));
@@ -68,6 +80,10 @@ class SampleArguments : public CArrays<21> {  // the logits, the tokens, 14 in S
     if (given.seed) sampling_.seed = &(seed_ = per_row(*given.seed));
     if (given.step) sampling_.step = &(step_ = per_row(*given.step));
     sampling_.invalid_token = given.invalid_token;
+    sampling_.bias_ids = array(given.bias_ids);
+    sampling_.bias_values = array(given.bias_values);
+    if (given.filter_temperature)
+      sampling_.filter_temperature = &(filter_temperature_ = per_row(*given.filter_temperature));
     return &sampling_;
   }
 
@@ -85,6 +101,7 @@ class SampleArguments : public CArrays<21> {  // the logits, the tokens, 14 in S
  private:
   softly_sampling sampling_;
   softly_real_per_row uniform_;
+  softly_real_per_row filter_temperature_;
   softly_count_per_row seed_;
   softly_count_per_row step_;
   softly_details details_;
@@ -125,6 +142,25 @@ inline std::string explain_sample(const ConstView& logits, const View& tokens, c
   const char* text = nullptr;
   detail::check(softly_explain_sample(c.array(logits), c.array(tokens), c.details(details),
                                       c.sampling(sampling), target.c_target(), &text));
+  return text;
+}
+
+/// Accepts the first few of each request's draft tokens, and draws one more.
+inline void verify_draft(const DraftArrays& arrays, const Sampling& sampling = {},
+                         const Target& target = {}) {
+  detail::SampleArguments c;
+  detail::check(softly_verify_draft(c.array(arrays.logits), c.array(arrays.draft_tokens),
+                                    c.array(arrays.draft_logits), c.array(arrays.tokens),
+                                    c.array(arrays.count), c.sampling(sampling), target.c_target()));
+}
+
+inline std::string explain_verify_draft(const DraftArrays& arrays, const Sampling& sampling = {},
+                                        const Target& target = {}) {
+  detail::SampleArguments c;
+  const char* text = nullptr;
+  detail::check(softly_explain_verify_draft(
+      c.array(arrays.logits), c.array(arrays.draft_tokens), c.array(arrays.draft_logits),
+      c.array(arrays.tokens), c.array(arrays.count), c.sampling(sampling), target.c_target(), &text));
   return text;
 }
 

@@ -14,7 +14,7 @@ from softly._linear import (
     linear_token_stats,
 )
 from softly._losses import TokenStats, cross_entropy, token_stats
-from softly._sampling import SampleDetails, sample, sample_details
+from softly._sampling import SampleDetails, VerifiedDraft, sample, sample_details, verify_draft
 from softly._segments import Segments, group_segments, segment_log_softmax, segment_logsumexp, segment_softmax
 from softly._softmax import log_softmax, logsumexp, softmax
 
@@ -22,6 +22,7 @@ __all__ = [
     "SampleDetails",
     "Segments",
     "TokenStats",
+    "VerifiedDraft",
     "__version__",
     "backends",
     "cross_entropy",
@@ -44,6 +45,7 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "token_stats",
+    "verify_draft",
 ]
 
 __version__: str = _core.version

@@ -36,7 +36,7 @@ def explain(
         raise _Explained(_core.explain(op, {**call, next(iter(call)): x}))
 
     try:
-        getattr(softly, operation)(Probe(stop), **arguments)
+        getattr(softly, operation)(Probe(stop, x), **arguments)
     except _Explained as explained:
         return str(explained)
     raise AssertionError(f"{operation} reached no op")

@@ -1,4 +1,4 @@
-"""softly's losses for the language models of Hugging Face transformers."""
+"""softly's losses and sampler for the language models of Hugging Face transformers."""
 
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ import softly
 from softly._losses import Reduction
 from softly._transformers.logits import Logits
 
-__all__ = ["loss_function", "patch"]
+__all__ = ["generate", "loss_function", "patch"]
 
 _Model = TypeVar("_Model")
 
@@ -43,6 +43,23 @@ def patch(model: _Model, label_smoothing: float = 0, z_loss: float = 0, keep_log
     softly.explain([0.0], operation="cross_entropy", target=0, label_smoothing=label_smoothing, z_loss=z_loss)
     patching.patch(model, patching.Settings(float(label_smoothing), float(z_loss), keep_logits))
     return model
+
+
+def generate(
+    model: Any, inputs: Any = None, *, seed: int | torch.Tensor | None = None, **options: Any
+) -> Any:
+    """`model.generate(inputs, **options)` for greedy or sampled decoding, with softly drawing the tokens.
+
+    A step's scores hold the drawn token's log-probability, and -inf elsewhere. A setting that softly cannot
+    honour, such as beams or `typical_p`, raises ValueError.
+
+    Args:
+        seed: One for the batch, or a tensor with one for each prompt, which makes a prompt's draws the same
+            in any batch. By default they follow `torch.manual_seed`.
+    """
+    from softly._transformers import generation
+
+    return generation.generate(model, inputs, seed, options)
 
 
 def loss_function(

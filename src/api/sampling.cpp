@@ -21,7 +21,10 @@ constexpr Growing<softly_sampling> kSampling{.name = "sampling",
                                                           .uniform = nullptr,
                                                           .seed = nullptr,
                                                           .step = nullptr,
-                                                          .invalid_token = -1}};
+                                                          .invalid_token = -1,
+                                                          .bias_ids = nullptr,
+                                                          .bias_values = nullptr,
+                                                          .filter_temperature = nullptr}};
 
 constexpr Growing<softly_details> kDetails{
     .name = "details",
@@ -32,6 +35,10 @@ auto described(const softly_array* logits, const softly_array* tokens, const sof
   return [=](core::Arrays& arrays) {
     return core::describe_sampling(logits, tokens, kDetails.read(details), kSampling.read(sampling), arrays);
   };
+}
+
+auto described(const core::DraftArguments& given, const softly_sampling* sampling) {
+  return [=](core::Arrays& arrays) { return core::describe_drafts(given, kSampling.read(sampling), arrays); };
 }
 
 }  // namespace
@@ -72,4 +79,20 @@ softly_status softly_explain_sample(const softly_array* logits, const softly_arr
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target, const char** text) {
   return explain(table::kSampling, target, text, described(logits, tokens, details, sampling));
+}
+
+softly_status softly_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
+                                  const softly_array* draft_logits, const softly_array* tokens,
+                                  const softly_array* count, const softly_sampling* sampling,
+                                  const softly_target* target) {
+  return run(table::kDrafts, target,
+             described({logits, draft_tokens, draft_logits, tokens, count}, sampling));
+}
+
+softly_status softly_explain_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
+                                          const softly_array* draft_logits, const softly_array* tokens,
+                                          const softly_array* count, const softly_sampling* sampling,
+                                          const softly_target* target, const char** text) {
+  return explain(table::kDrafts, target, text,
+                 described({logits, draft_tokens, draft_logits, tokens, count}, sampling));
 }

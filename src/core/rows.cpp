@@ -12,17 +12,6 @@ namespace {
 
 constexpr const char* kLinedUp = "Axes are lined up from the first, and none is added in front";
 
-/// `array` at rank `rank`, with a new axis of extent 1 at each of `axes`.
-Layout with_axes(const Layout& array, const Axes& axes, int rank) {
-  Layout result = array;
-  result.rank = rank;
-  for (int d = 0, from = 0; d < rank; ++d) {
-    result.extents[d] = axes[d] ? 1 : array.extents[from];
-    result.strides[d] = axes[d] ? 0 : array.strides[from++];
-  }
-  return result;
-}
-
 bool broadcasts(const Layout& array, const Layout& to) {
   return std::ranges::equal(array.shape(), to.shape(),
                             [](int64_t own, int64_t full) { return own == 1 || own == full; });
@@ -52,6 +41,16 @@ std::string suggest_shapes(std::span<const int64_t> given, std::span<const int64
 }
 
 }  // namespace
+
+Layout with_axes(const Layout& array, const Axes& axes, int rank) {
+  Layout result = array;
+  result.rank = rank;
+  for (int d = 0, from = 0; d < rank; ++d) {
+    result.extents[d] = axes[d] ? 1 : array.extents[from];
+    result.strides[d] = axes[d] ? 0 : array.strides[from++];
+  }
+  return result;
+}
 
 int check_axis(int32_t axis, const char* name, int rank) {
   const int limit = std::max(rank, 1);

@@ -16,6 +16,9 @@ int check_axis(int32_t axis, const char* name, int rank);
 /// The axes that a row spans.
 Axes check_axes(const softly_options& options, int rank);
 
+/// `array` at rank `rank`, with a new axis of extent 1 at each of `axes`.
+Layout with_axes(const Layout& array, const Axes& axes, int rank);
+
 /// Each check returns the array at x's rank, with extent 1 and stride 0 wherever it broadcasts.
 struct Rows {
   const Layout& x;

@@ -87,6 +87,9 @@ FIELD(softly_sampling, uniform, 152, 8);
 FIELD(softly_sampling, seed, 160, 8);
 FIELD(softly_sampling, step, 168, 8);
 FIELD(softly_sampling, invalid_token, 176, 8);
+FIELD(softly_sampling, bias_ids, 184, 8);
+FIELD(softly_sampling, bias_values, 192, 8);
+FIELD(softly_sampling, filter_temperature, 200, 8);
 
 FIELD(softly_details, size, 0, 8);
 FIELD(softly_details, logprobs, 8, 8);
@@ -259,6 +262,11 @@ int main(void) {
   FUNCTION(softly_status, softly_explain_divergence, int32_t, const softly_divergence_arrays*,
            const softly_divergence_options*, const softly_target*, const char**);
   FUNCTION(int64_t, softly_divergence_state_length, void);
+  FUNCTION(softly_status, softly_verify_draft, const softly_array*, const softly_array*, const softly_array*,
+           const softly_array*, const softly_array*, const softly_sampling*, const softly_target*);
+  FUNCTION(softly_status, softly_explain_verify_draft, const softly_array*, const softly_array*,
+           const softly_array*, const softly_array*, const softly_array*, const softly_sampling*,
+           const softly_target*, const char**);
   FUNCTION(softly_status, softly_default_segments, softly_segments*, size_t);
   FUNCTION(softly_status, softly_segment_softmax, const softly_array*, const softly_array*,
            const softly_segments*, const softly_target*);

@@ -46,6 +46,13 @@ def test_decoding_fails_if_the_greedy_text_is_not_the_stock_text(decode, capsys,
     assert "DIFFERENT FROM the stock generate" in capsys.readouterr().out
 
 
+def test_speculation_gives_the_same_text_in_fewer_runs(capsys):
+    pytest.importorskip("transformers")
+    assert runpy.run_path(str(ROOT / "examples" / "speculate.py"))["main"](["--steps", "12"]) == 0
+    plain, speculative = map(int, re.findall(r"(\d+) runs", capsys.readouterr().out))
+    assert speculative < plain == 12
+
+
 @pytest.fixture(scope="module")
 def finetune():
     pytest.importorskip("transformers")

@@ -52,6 +52,15 @@ def test_a_back_end_that_lacks_a_family_says_so(name):
         call(name, backend="vulkan")
 
 
+def test_verifying_a_draft_is_explained_on_the_cpu_and_refused_elsewhere(backend):
+    arguments = {"operation": "verify_draft", "draft_tokens": IDS[:5], "backend": backend}
+    if backend == "cpu":
+        assert ");" in softly.explain(X, **arguments)
+    else:
+        with pytest.raises(RuntimeError, match="verifying a draft is unavailable"):
+            softly.explain(X, **arguments)
+
+
 def test_a_gradient_in_place_comes_back_from_the_back_end(backend):
     there, here = X.copy(), X.copy()
     softly.cross_entropy(there, IDS, inplace_gradient=True, backend=backend)
@@ -72,7 +81,7 @@ def test_every_function_on_arrays_is_among_these():
     linear = [f"linear_{name}" for name in ("cross_entropy", "token_stats", "kl_divergence", "js_divergence")]
     with pytest.raises(ValueError, match="operation is 'max'") as refusal:
         softly.explain(X, operation="max")
-    assert str(refusal.value).endswith(", ".join(sorted([*CALLS, *linear])))
+    assert str(refusal.value).endswith(", ".join(sorted([*CALLS, *linear, "verify_draft"])))
 
 
 def test_explain_follows_the_axis_and_writes_nothing(backend):

@@ -61,6 +61,7 @@ class Probe(NamedTuple):
     """Stands in for a call's first array. The binding hands the call to `receive`, and does not run it."""
 
     receive: Callable[[Op, Call], Any]
+    array: Any
 
 
 def shape_of(array: Any) -> tuple[int, ...]:

@@ -1,6 +1,20 @@
-"""The ops of sample and sample_details."""
+"""The ops of sample, sample_details and verify_draft."""
 
 from softly._ops.op import Call, Op, Result, shape_of
+
+_TABLES = ("bias", "bias_ids", "bias_values", "allowed", "prompt", "history")
+_PER_ROW = (
+    *("temperature", "top_k", "top_p", "min_p", "filter_temperature"),
+    *("repetition_penalty", "frequency_penalty", "presence_penalty", "uniform", "seed", "step"),
+)
+SETTINGS = (*_TABLES, *_PER_ROW, "invalid_token", "backend")
+_ARGUMENTS = ", ".join(
+    [
+        *(f"Tensor? {name}" for name in _TABLES),
+        *(f"Tensor? {name}, Scalar? {name}_number" for name in _PER_ROW),
+        "int? invalid_token",
+    ]
+)
 
 
 def _results(call: Call) -> dict[str, Result | None]:
@@ -20,7 +34,21 @@ def _detailed_results(call: Call) -> dict[str, Result | None]:
     }
 
 
-SAMPLE = Op("sample", _results, required=("logits", "out"))
+def _verified_results(call: Call) -> dict[str, Result | None]:
+    shape = shape_of(call["logits"])
+    return {"tokens": Result("logits", shape[:-1], "int64"), "count": Result("logits", shape[:-2], "int64")}
+
+
+SAMPLE = Op("sample", _results, f"Tensor logits, {_ARGUMENTS}", ("logits", "out"))
 SAMPLE_DETAILS = Op(
-    "sample_details", _detailed_results, required=("logits", "out", "top_n", "probs", "logprobs")
+    "sample_details",
+    _detailed_results,
+    f"Tensor logits, int top_n, bool probs, str logprobs, {_ARGUMENTS}",
+    ("logits", "out", "top_n", "probs", "logprobs"),
+)
+VERIFY_DRAFT = Op(
+    "verify_draft",
+    _verified_results,
+    f"Tensor logits, Tensor draft_tokens, Tensor? draft_logits, {_ARGUMENTS}",
+    ("logits", "draft_tokens", "draft_logits"),
 )

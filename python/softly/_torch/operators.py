@@ -113,6 +113,7 @@ def _is_of(kind: str, value: Any) -> bool:
 
 def _blank(like: Any, result: Result) -> Any:
     dtype = torch.promote_types(like.dtype, torch.float32) if result.dtype == "working" else result.dtype
+    dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
     if result.shape is None:
         return torch.empty_like(like, dtype=dtype)
     return like.new_empty(result.shape, dtype=dtype)

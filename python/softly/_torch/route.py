@@ -20,11 +20,9 @@ from softly._torch.rules import Batch, Results, Rules
 _RULES: dict[str, Rules] = {}
 
 
-def register(rules: Rules, operator: str | None = None, returns: str = "Tensor") -> None:
+def register(rules: Rules, operator: str, returns: str = "Tensor") -> None:
     """Routes the op's calls by `rules`. Tracers see it as softly::`operator`, which returns `returns`."""
     _RULES[rules.op.name] = rules
-    if operator is None:
-        return
     rules.operator = made = Operator(rules, operator, returns)
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -75,7 +73,7 @@ def route(op: Op, call: Call) -> Results:
 def compiled(op: Op, call: Call) -> Results:
     """A user's call as torch.compile traces it. One that no operator can hold ends the graph."""
     rules = _RULES[op.name]
-    if rules.operator is not None and rules.operator.has_tensors(call):
+    if rules.operator.has_tensors(call):
         prepared = rules.prepared(call)
         if rules.operator.takes(rules.for_operator(prepared)):
             return _dispatch(rules, prepared, tensors_of(prepared), False)
@@ -125,10 +123,10 @@ def refuse_tangents(tensors: Call) -> None:
 
 def needs_operator(tensors: Call) -> bool:
     """Whether a transform or a tracer is at work, which would miss whatever is not one of its operators."""
-    return _core.is_intercepted(tensors) and (private.is_transforming() or _is_traced())
+    return _core.is_intercepted(tensors) and (private.is_transforming() or is_traced())
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     """Whether a tracer is recording a program, which it will replay without calling softly again."""
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -149,13 +147,11 @@ def _dispatch(rules: Rules, call: Call, tensors: Call, transforming: bool) -> Re
     if rules.differentiable:
         refuse_tangents(tensors)
     _refuse_other_backend(call, tensors)
-    if rules.operator is None and _is_traced():
-        raise TypeError(f"{next(iter(call))} is being traced, and no trace can hold {rules.op.name}")
     call = rules.for_operator(call)
     out = None if "out" in rules.differentiable else tensors.get("out")
     if out is not None:
         call = {**call, "out": None}
-    if transforming or rules.operator is None:
+    if transforming:
         tensors = tensors_of(call)
         results = SoftlyTransformed.apply(_Pending(rules, call, tuple(tensors)), *tensors.values())
     else:
@@ -257,8 +253,7 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(pending: _Pending, *tensors: Any) -> Results:
-        rules, call = pending.rules, pending.call_with(tensors)
-        return tuple(rules.operator(call) if rules.operator else _core.run(rules.op, call))
+        return tuple(pending.rules.operator(pending.call_with(tensors)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:

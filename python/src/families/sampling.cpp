@@ -1,4 +1,4 @@
-// sample and sample_details. The library checks ranges, shapes and combinations.
+// sample, sample_details and verify_draft. The library checks ranges, shapes and combinations.
 #include <softly/sample.h>
 
 #include <algorithm>
@@ -19,32 +19,37 @@ int64_t parse_top_k(const char* name, nb::handle value) {
 }
 
 /// A decoding loop starts with an empty list, which NumPy would take for floats.
-const softly_array* token_table(Call& call, const char* name) {
+const softly_array* table(Call& call, const char* name, Access access = Access::read_counts) {
   const bool is_empty_list = nb::isinstance<nb::list>(call[name]) && nb::len(call[name]) == 0;
-  return is_empty_list ? nullptr : call.array(name, Access::read_counts);
+  return is_empty_list ? nullptr : call.array(name, access);
 }
 
-/// A softly_sampling, and what it points to.
+/// A softly_sampling, and what it points to. None leaves a setting at its default.
 struct Settings : softly_sampling {
   explicit Settings(Call& call) : softly_sampling(defaults(softly_default_sampling)) {
-    call.per_row("temperature", temperature);
-    call.per_row("top_k", top_k, parse_top_k);
-    call.per_row("top_p", top_p);
-    call.per_row("min_p", min_p);
+    const auto per_row = [&](const char* name, auto& field, auto... parse) -> decltype(&field) {
+      if (call[name].is_none()) return nullptr;
+      call.per_row(name, field, parse...);
+      return &field;
+    };
+    per_row("temperature", temperature);
+    per_row("top_k", top_k, parse_top_k);
+    per_row("top_p", top_p);
+    per_row("min_p", min_p);
+    filter_temperature = per_row("filter_temperature", own_filter_temperature);
     bias = call.array("bias", Access::read_reals);
+    bias_ids = table(call, "bias_ids");
+    bias_values = table(call, "bias_values", Access::read_reals);
     allowed = call.array("allowed", kReadMask);
-    prompt = token_table(call, "prompt");
-    history = token_table(call, "history");
-    call.per_row("repetition_penalty", repetition_penalty);
-    call.per_row("frequency_penalty", frequency_penalty);
-    call.per_row("presence_penalty", presence_penalty);
-    call.number("invalid_token", invalid_token);
-    if (!call["uniform"].is_none()) uniform = &own_uniform;
-    if (!call["seed"].is_none()) seed = &own_seed;
-    if (!call["step"].is_none()) step = &own_step;
-    if (uniform) call.per_row("uniform", own_uniform);
-    if (seed) call.per_row("seed", own_seed, parse_bits);
-    if (step) call.per_row("step", own_step, parse_bits);
+    prompt = table(call, "prompt");
+    history = table(call, "history");
+    per_row("repetition_penalty", repetition_penalty);
+    per_row("frequency_penalty", frequency_penalty);
+    per_row("presence_penalty", presence_penalty);
+    if (!call["invalid_token"].is_none()) call.number("invalid_token", invalid_token);
+    uniform = per_row("uniform", own_uniform);
+    seed = per_row("seed", own_seed, parse_bits);
+    step = per_row("step", own_step, parse_bits);
   }
   Settings(const Settings&) = delete;
   Settings& operator=(const Settings&) = delete;
@@ -59,6 +64,7 @@ struct Settings : softly_sampling {
     }
   }
 
+  softly_real_per_row own_filter_temperature{};
   softly_real_per_row own_uniform{};
   softly_count_per_row own_seed{};
   softly_count_per_row own_step{};
@@ -103,8 +109,23 @@ nb::object sample(Call& call) {
   return call.finish(softly_sample_details, softly_explain_sample, logits, tokens, &details, &settings);
 }
 
+nb::object verify_draft(Call& call) {
+  const softly_array* logits = call.input("logits", kReadLogits);
+  const softly_array* draft_tokens = call.array("draft_tokens", Access::read_counts);
+  const softly_array* draft_logits = call.array("draft_logits", kReadLogits);
+  Settings settings(call);
+  call.refuse_unknown_arguments("help(softly.sample) lists the settings");
+  const softly_array* tokens = call.result("tokens");
+  const softly_array* count = call.result("count");
+  if (call.runs()) settings.follow(call.framework());
+  return call.finish(softly_verify_draft, softly_explain_verify_draft, logits, draft_tokens, draft_logits,
+                     tokens, count, &settings);
+}
+
 }  // namespace
 
-Entries sampling_entries() { return {{"sample", sample<false>}, {"sample_details", sample<true>}}; }
+Entries sampling_entries() {
+  return {{"sample", sample<false>}, {"sample_details", sample<true>}, {"verify_draft", verify_draft}};
+}
 
 }  // namespace softly::python

@@ -22,6 +22,7 @@ constexpr int64_t kLongestTable = INT32_MAX;
 const char* allowed_values(Role role) {
   switch (role) {
     case Role::temperature: return "at least 0, and finite in f32";
+    case Role::filter_temperature: return "at least 1e-30, and finite in f32";
     case Role::repetition_penalty: return "positive and finite in f32";
     case Role::frequency_penalty:
     case Role::presence_penalty: return "finite in f32";
@@ -39,15 +40,26 @@ Layout with_an_axis(Layout array) {
   return array;
 }
 
+Axes position_axis(const Layout& logits) {
+  if (logits.rank < 2 || logits.extents[logits.rank - 2] == 0)
+    refuse_shape(logits, "it must be [requests..., k + 1, tokens] for k draft tokens");
+  return Axes().set(logits.rank - 2);
+}
+
 class Describer {
  public:
-  Describer(SampleProblem& problem, const softly_array* logits, Arrays& arrays)
+  /// With `has_positions`, the rows along the logits' second-last axis are one request's.
+  Describer(SampleProblem& problem, const softly_array* logits, Arrays& arrays, bool has_positions = false)
       : problem_(problem),
         arrays_(arrays),
         logits_(arrays_.read("logits", logits, Holds::logits)),
         lifted_(with_an_axis(logits_)),
         last_(lifted_.rank - 1),
-        rows_{lifted_, Axes().set(last_)} {
+        rows_{lifted_, Axes().set(last_)},
+        positions_(has_positions ? position_axis(logits_) : Axes{}),
+        of_one_position_(Rows{lifted_, positions_}.dropped()),
+        requests_{of_one_position_, Axes().set(of_one_position_.rank - 1)} {
+    if (has_positions) of_one_position_.name = "each position's logits";
     if (length() > SOFTLY_MAX_TOKENS) {
       fail(SOFTLY_BAD_VALUE, "logits has rows of ", length(), " tokens; at most ", int{SOFTLY_MAX_TOKENS},
            " are allowed");
@@ -64,10 +76,14 @@ class Describer {
     take(Role::repetition_penalty, "repetition_penalty", sampling.repetition_penalty);
     take(Role::frequency_penalty, "frequency_penalty", sampling.frequency_penalty);
     take(Role::presence_penalty, "presence_penalty", sampling.presence_penalty);
-    if (sampling.bias) give(Role::bias) = rows_.check_broadcast(arrays_.read("bias", sampling.bias));
+    if (sampling.bias) give(Role::bias) = check_each_token(arrays_.read("bias", sampling.bias));
     if (sampling.allowed) take_allowed(arrays_.read("allowed", sampling.allowed, Holds::flags_or_words));
     if (sampling.prompt) take_ids(Role::prompt, "prompt", sampling.prompt);
     if (sampling.history) take_ids(Role::history, "history", sampling.history);
+    if (sampling.bias_ids || sampling.bias_values) take_sparse_bias(sampling);
+    problem_.filters_apart = sampling.filter_temperature != nullptr;
+    take(Role::filter_temperature, "filter_temperature",
+         problem_.filters_apart ? *sampling.filter_temperature : softly_real_per_row{nullptr, 1});
   }
 
   void take_draws(const softly_sampling& sampling) {
@@ -124,21 +140,43 @@ class Describer {
     }
   }
 
-  void arrange() {
+  /// The target's problem must be complete. It leaves the draft's logits in place of the target's.
+  void take_drafts(const DraftArguments& given, DraftProblem& drafts) {
+    Layout shape = lifted_;
+    drafts.drafts = --shape.extents[last_ - 1];
+    drafts.requests = problem_.rows / (drafts.drafts + 1);
+    const auto check_shape = [&](const Layout& array, std::span<const int64_t> wanted) {
+      if (std::ranges::equal(array.shape(), wanted)) return array;
+      refuse_shape(array, "for ", logits_.named_shape(), " it must have shape ", list_text(wanted));
+    };
+    drafts.draft_tokens = check_shape(arrays_.read("draft_tokens", given.draft_tokens, Holds::counts),
+                                      shape.shape().first(last_));
+    drafts.count = requests_.check_one_each(arrays_.written("count", given.count, Holds::counts));
+    drafts.has_draft_logits = given.draft_logits != nullptr;
+    drafts.draft = problem_;
+    if (!drafts.has_draft_logits) return;
+    give(Role::logits) =
+        check_shape(arrays_.read("draft_logits", given.draft_logits, Holds::logits), shape.shape());
+    drafts.draft.rows = drafts.requests * drafts.drafts;
+    arrange(drafts.draft);
+  }
+
+  void arrange(SampleProblem& problem) const {
     for (int role = 0; role < kRoles; ++role) {
       const Layout* const array = find(Role(role));
-      problem_.lists[role] =
+      problem.lists[role] =
           array ? List{{array->data, array->dtype}, array->extents[last_], array->strides[last_]} : List{};
     }
-    problem_.rank = 0;
+    problem.rank = 0;
+    const auto& extents = find(Role::logits)->extents;
     for (int d = last_ - 1; d >= 0; --d) {
-      if (lifted_.extents[d] == 1) continue;
-      BasicDim<kRoles> dim{lifted_.extents[d], {}};
+      if (extents[d] == 1) continue;
+      BasicDim<kRoles> dim{extents[d], {}};
       for (int role = 0; role < kRoles; ++role)
         dim.stride[role] = find(Role(role)) ? find(Role(role))->strides[d] : 0;
-      append(dim);
+      append(problem, dim);
     }
-    if (problem_.rank == 0) append({1, {}});
+    if (problem.rank == 0) append(problem, {1, {}});
   }
 
  private:
@@ -150,7 +188,7 @@ class Describer {
   void take(Role role, const char* name, const softly_real_per_row& given) {
     problem_.reals[int(role)] = float(given.value);
     if (given.array) {
-      give(role) = rows_.check_per_row(arrays_.read(name, given.array));
+      give(role) = to_rows(requests_.check_per_row(arrays_.read(name, given.array)));
     } else if (!is_allowed(role, float(given.value))) {
       fail(SOFTLY_BAD_VALUE, name, " is ", std::setprecision(9), given.value, "; it must be ",
            allowed_values(role));
@@ -159,12 +197,40 @@ class Describer {
 
   void take(Role role, const char* name, const softly_count_per_row& given) {
     problem_.counts[int(role) - kRealRoles] = given.value;
-    if (given.array) give(role) = rows_.check_per_row(arrays_.read(name, given.array, Holds::counts));
+    if (given.array)
+      give(role) = to_rows(requests_.check_per_row(arrays_.read(name, given.array, Holds::counts)));
+  }
+
+  /// From the rank of the requests to that of the logits.
+  [[nodiscard]] Layout to_rows(const Layout& array) const {
+    return with_axes(array, positions_, lifted_.rank);
+  }
+
+  /// Broadcasting would take a list for each request as one for each position.
+  [[nodiscard]] Layout check_each_token(const Layout& array) const {
+    if (positions_.any() && array.rank > 1 && array.rank < lifted_.rank) {
+      refuse_shape(array, "for ", logits_.named_shape(), " it must have one axis or ", lifted_.rank,
+                   ", in which any extent may be 1");
+    }
+    return rows_.check_broadcast(array);
+  }
+
+  void take_sparse_bias(const softly_sampling& sampling) {
+    if (!sampling.bias_ids || !sampling.bias_values) {
+      fail(SOFTLY_BAD_VALUE,
+           sampling.bias_ids ? "bias_ids is given without bias_values"
+                             : "bias_values is given without bias_ids",
+           "; give both or neither");
+    }
+    const Layout& ids = arrays_.read("bias_ids", sampling.bias_ids, Holds::counts);
+    const Layout values = Rows{ids, {}}.check_same_shape(arrays_.read("bias_values", sampling.bias_values));
+    give(Role::bias_ids) = to_rows(requests_.check_table(ids));
+    give(Role::bias_values) = to_rows(requests_.check_table(values));
   }
 
   void take_allowed(const Layout& allowed) {
     if (allowed.dtype == Dtype::boolean) {
-      give(Role::allowed) = rows_.check_broadcast(allowed);
+      give(Role::allowed) = check_each_token(allowed);
       return;
     }
     // An integer for each token is surely meant as a flag, and not as a word of bits. For a single token, the
@@ -179,7 +245,8 @@ class Describer {
   }
 
   void take_ids(Role role, const char* name, const softly_array* array) {
-    const Layout& table = give(role) = rows_.check_table(arrays_.read(name, array, Holds::counts));
+    const Layout& table = give(role) =
+        to_rows(requests_.check_table(arrays_.read(name, array, Holds::counts)));
     if (table.extents[last_] > kLongestTable) {
       fail(SOFTLY_BAD_VALUE, name, " has lists of ", table.extents[last_], " ids; at most ", kLongestTable,
            " are allowed");
@@ -202,23 +269,23 @@ class Describer {
     give(role) = array;
   }
 
-  /// Counts, in row-major order, through the axes along which the seed does not vary.
+  /// Counts, in row-major order, through the requests' axes along which the seed does not vary.
   void number_the_draws() {
     Layout& index = give(Role::draw_index) = {"the draws", nullptr, kAbsent, false, lifted_.rank, 0, {}, {}};
     int64_t count = 1;
     for (int d = last_ - 1; d >= 0; --d) {
-      if (find(Role::seed) && find(Role::seed)->extents[d] != 1) continue;
+      if (positions_[d] || (find(Role::seed) && find(Role::seed)->extents[d] != 1)) continue;
       index.strides[d] = count;
       count *= lifted_.extents[d];
     }
   }
 
-  void append(const BasicDim<kRoles>& dim) {
-    BasicDim<kRoles>* const faster = problem_.rank > 0 ? &problem_.dims[problem_.rank - 1] : nullptr;
+  static void append(SampleProblem& problem, const BasicDim<kRoles>& dim) {
+    BasicDim<kRoles>* const faster = problem.rank > 0 ? &problem.dims[problem.rank - 1] : nullptr;
     if (faster && continues(*faster, dim)) {
       faster->extent *= dim.extent;
     } else {
-      problem_.dims[problem_.rank++] = dim;
+      problem.dims[problem.rank++] = dim;
     }
   }
 
@@ -228,6 +295,9 @@ class Describer {
   Layout lifted_;  // the same, with at least one axis
   int last_;
   Rows rows_;
+  Axes positions_;
+  Layout of_one_position_;
+  Rows requests_;             // without positions, the same as rows_
   LinedUp<kRoles> lined_up_;  // at the rank of lifted_
 };
 
@@ -243,7 +313,24 @@ std::optional<SampleProblem> describe_sampling(const softly_array* logits, const
   describer.take_draws(sampling);
   describer.take_details(details);
   if (problem.rows == 0) return std::nullopt;
-  describer.arrange();
+  describer.arrange(problem);
+  return problem;
+}
+
+std::optional<DraftProblem> describe_drafts(const DraftArguments& given, const softly_sampling& sampling,
+                                            Arrays& arrays) {
+  if (sampling.uniform) {
+    fail(SOFTLY_BAD_VALUE,
+         "uniform is given; verifying a draft takes several random numbers, so give seed and step");
+  }
+  DraftProblem problem;
+  Describer describer(problem.target, given.logits, arrays, true);
+  describer.take_tokens(given.tokens, sampling.invalid_token);
+  describer.take_parameters(sampling);
+  describer.take_draws(sampling);
+  describer.arrange(problem.target);
+  describer.take_drafts(given, problem);
+  if (problem.requests == 0) return std::nullopt;
   return problem;
 }
 

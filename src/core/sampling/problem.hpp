@@ -2,6 +2,7 @@
 #pragma once
 
 #include <softly/detail/shares.hpp>
+#include <softly/detail/weight.hpp>
 #include <softly/sample.hpp>
 #include "core/sampling/penalties.hpp"
 #include "core/sampling/philox.hpp"
@@ -22,6 +23,7 @@ enum class Role : uint8_t {
   frequency_penalty,
   presence_penalty,
   uniform,
+  filter_temperature,
   top_k,
   seed,
   step,
@@ -31,6 +33,8 @@ enum class Role : uint8_t {
   allowed,
   prompt,
   history,
+  bias_ids,
+  bias_values,
   // Has no data: its offset is the row's index among those that share its seed.
   draw_index,
   // Written.
@@ -50,6 +54,7 @@ constexpr int kRoles = int(Role::probs) + 1;
 SOFTLY_INLINE bool is_allowed(Role role, float value) {
   switch (role) {
     case Role::temperature: return value >= 0 && value <= FLT_MAX;
+    case Role::filter_temperature: return value >= detail::kLeastTemperature && value <= FLT_MAX;
     case Role::repetition_penalty: return value > 0 && value <= FLT_MAX;
     case Role::frequency_penalty:
     case Role::presence_penalty: return value >= -FLT_MAX && value <= FLT_MAX;
@@ -73,6 +78,7 @@ struct SampleProblem {
   int64_t rows;  // at least 1, in row-major order
   int64_t invalid_token;
   Draws draws;
+  bool filters_apart;  // it has a filter_temperature
   Logprobs logprobs;
   float reals[kRealRoles];
   int64_t counts[kCountRoles];
@@ -126,8 +132,6 @@ struct SampleProblem {
   }
 };
 
-static_assert(sizeof(SampleProblem) <= 4096 - 256, "a kernel's parameters hold 4 KiB, and it needs others");
-
 /// The uniform number u from which a row's token is drawn.
 struct Chance {
   bool is_given;
@@ -144,6 +148,7 @@ struct Chance {
 struct RowSettings {
   bool valid;  // if not, the row gives invalid_token
   float temperature;
+  float filter_temperature;
   int32_t top_k;  // the row's length if all tokens are kept
   float top_p;
   float min_p;
@@ -158,12 +163,16 @@ SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row
   bool valid = true;
   for (int role = 0; role < kRealRoles; ++role) {
     reals[role] = real(Role(role));
-    valid = valid && is_allowed(Role(role), reals[role]);
+    valid = valid && (Role(role) == Role::filter_temperature || is_allowed(Role(role), reals[role]));
   }
+  const float temperature = reals[int(Role::temperature)];
+  const bool filters_apart = problem.filters_apart && temperature >= detail::kLeastTemperature;
+  const float filter_temperature = filters_apart ? reals[int(Role::filter_temperature)] : temperature;
   const int64_t top_k = count(Role::top_k);
   const bool is_given = problem.draws == Draws::uniform;
-  return {valid,
-          reals[int(Role::temperature)],
+  return {valid && (!filters_apart || is_allowed(Role::filter_temperature, filter_temperature)),
+          temperature,
+          filter_temperature,
           top_k > 0 && top_k < problem.length ? int32_t(top_k) : problem.length,
           reals[int(Role::top_p)],
           reals[int(Role::min_p)],

@@ -18,7 +18,19 @@ void run(const core::SampleProblem& problem, const softly_target& /*target*/) {
               SampleJob{problem, plan, {plan.threads, Subnormals::keep}, memory.data()});
 }
 
-std::string explain(const core::SampleProblem& problem, const softly_target& /*target*/) {
+/// Without draft logits, the draft's job has nothing to do.
+void run(const core::DraftProblem& problem, const softly_target& /*target*/) {
+  const SamplePlan plan = plan_sampling(problem, get_num_threads());
+  const Scratch memory(2 * plan.scratch_bytes());
+  const Workers workers{plan.threads, Subnormals::keep};
+  run_kernels(current_instruction_set(),
+              DraftJob{problem,
+                       {problem.target, plan, workers, memory.data()},
+                       {problem.draft, plan, workers, memory.data() + plan.scratch_bytes()}});
+}
+
+template <class Problem>
+std::string explain(const Problem& problem, const softly_target& /*target*/) {
   const SamplePlan plan = plan_sampling(problem, get_num_threads());
   return core::text("sampling (", plan.parts > 1 ? "threads share each row" : "each thread takes whole rows",
                     "); threads: ", plan.threads, ", ", current_instruction_set().name);
@@ -27,5 +39,6 @@ std::string explain(const core::SampleProblem& problem, const softly_target& /*t
 }  // namespace
 
 const core::Cell<core::SampleProblem> kSampling{run, explain};
+const core::Cell<core::DraftProblem> kDrafts{run, explain};
 
 }  // namespace softly::cpu

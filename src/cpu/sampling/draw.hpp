@@ -85,6 +85,15 @@ class Kept {
     raise_to(detail::rank_key(least, detail::kLastId));
   }
 
+  /// Weighs the kept tokens anew.
+  void set_temperature(float temperature) {
+    weight_ = {{row_.max(), temperature}};
+    summed_ = false;
+    if (!cutoff_.listed) return;
+    weight_.prepare(list_);
+    list_.drop_below(cutoff_.key);
+  }
+
   /// Inverse transform sampling, in the order of ids: the pieces' sums lead to one piece, which is scanned.
   [[nodiscard]] Draw draw(core::Chance chance) {
     const uint64_t kept = total();
@@ -126,14 +135,28 @@ class Kept {
   bool summed_ = false;  // whether the row's sums are the kept weights
 };
 
-/// The row's maxima must have been found. It has no NaN, and something in it is above -inf.
-inline Draw draw(const Row& row, const core::RowSettings& settings) {
+/// `steps` are added to the row's step.
+inline core::RowSettings settings_of(const core::SampleProblem& problem, int64_t row, uint64_t steps = 0) {
+  return core::row_settings(
+      problem, row, [&](Role role) { return problem.real(role, row); },
+      [&](Role role) { return int64_t(problem.count(role, row) + (role == Role::step ? steps : 0)); });
+}
+
+constexpr Draw kInvalidDraw{-1, 0, 0};
+
+/// Opens a row, and draws its token. It gives kInvalidDraw for an invalid row.
+inline Draw draw(Row& row, int64_t index, const core::RowSettings& settings, const core::List& drafts = {}) {
+  if (!settings.valid || row.length() == 0) return kInvalidDraw;
+  row.open({index, false, settings.penalties, drafts});
+  row.find_maxima();
+  if (row.has_nan() || row.max() == kMinusInfinity) return kInvalidDraw;
   if (settings.temperature < detail::kLeastTemperature || row.max() == kInfinity<float>)
     return draw_greedily(row);
-  Kept kept(row, settings.temperature);
+  Kept kept(row, settings.filter_temperature);
   if (settings.top_k < row.length()) kept.apply_top_k(settings.top_k);
   if (settings.top_p < 1) kept.apply_top_p(settings.top_p);
   if (settings.min_p > 0) kept.apply_min_p(settings.min_p);
+  if (settings.filter_temperature != settings.temperature) kept.set_temperature(settings.temperature);
   return kept.draw(settings.chance);
 }
 

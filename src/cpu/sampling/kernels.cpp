@@ -1,5 +1,6 @@
 // Takes each of the sampler's rows from its logits to its token. Compiled once per instruction set.
 #include "cpu/runtime/instruction_set.hpp"
+#include "cpu/sampling/drafts.hpp"
 #include "cpu/sampling/report.hpp"
 
 namespace softly::cpu::SOFTLY_ISA {
@@ -7,16 +8,15 @@ namespace sampling {
 namespace {
 
 void sample_row(Row& row, int64_t index) {
-  const core::SampleProblem& problem = row.job().problem;
-  const core::RowSettings settings = core::row_settings(
-      problem, index, [&](Role role) { return problem.real(role, index); },
-      [&](Role role) { return problem.count(role, index); });
+  const core::RowSettings settings = settings_of(row.job().problem, index);
+  const Draw drawn = draw(row, index, settings);
   Report report(row, index);
-  if (!settings.valid || row.length() == 0) return report.write_invalid();
-  row.open({index, false, settings.penalties});
-  row.find_maxima();
-  if (row.has_nan() || row.max() == kMinusInfinity) return report.write_invalid();
-  report.write(draw(row, settings), settings.temperature);
+  drawn.token < 0 ? report.write_invalid() : report.write(drawn, settings.temperature);
+}
+
+/// Unless threads share each row, they take whole ones.
+Workers workers_for_rows(const SampleJob& job) {
+  return {job.plan.threads / job.plan.parts, job.workers.subnormals};
 }
 
 }  // namespace
@@ -24,10 +24,17 @@ void sample_row(Row& row, int64_t index) {
 
 template <>
 void run(const SampleJob& job) {
-  const Workers workers{job.plan.threads / job.plan.parts, job.workers.subnormals};
-  run_shares(workers, job.problem.rows, [&](const Share& share) {
+  run_shares(sampling::workers_for_rows(job), job.problem.rows, [&](const Share& share) {
     sampling::Row row(job, share.thread);
     for (int64_t index = share.first; index < share.end; ++index) sampling::sample_row(row, index);
+  });
+}
+
+template <>
+void run(const DraftJob& job) {
+  run_shares(sampling::workers_for_rows(job.target), job.problem.requests, [&](const Share& share) {
+    sampling::Verifier verifier(job, share.thread);
+    for (int64_t request = share.first; request < share.end; ++request) verifier.run(request);
   });
 }
 

@@ -21,14 +21,25 @@ constexpr int64_t kFixedBytes = kPartBytes + kBinsBytes;
 
 constexpr auto round_up = core::round_up<int64_t>;
 
-/// Whether staging is more than a conversion of adjacent elements, and so worth keeping from pass to pass.
-bool keeps_staged(const core::SampleProblem& problem) {
-  return problem.list(Role::logits).stride != 1 || problem.has(Role::bias) || problem.has(Role::allowed) ||
-         problem.has(Role::prompt) || problem.has(Role::history);
+/// All that a plan follows from.
+struct Demands {
+  int32_t length;
+  int64_t rows;
+  int64_t logit_bytes;
+  int64_t ids;        // in a row's prompt and history
+  bool keeps_staged;  // staging is more than a conversion of adjacent elements, so passes share it
+};
+
+Demands demands_of(const core::SampleProblem& problem) {
+  constexpr std::array kAdjustments{Role::bias, Role::bias_ids, Role::allowed, Role::prompt, Role::history};
+  const core::List& logits = problem.list(Role::logits);
+  return {
+      problem.length, problem.rows, problem.rows * problem.length * core::size_of(logits.dtype),
+      problem.list(Role::prompt).length + problem.list(Role::history).length,
+      logits.stride != 1 || std::ranges::any_of(kAdjustments, [&](Role role) { return problem.has(role); })};
 }
 
-void share_out(SamplePlan& plan, const core::SampleProblem& problem, int64_t most_for_rows,
-               int64_t most_for_parts) {
+void share_out(SamplePlan& plan, const Demands& problem, int64_t most_for_rows, int64_t most_for_parts) {
   const int64_t length = std::max(problem.length, 1);
   const int64_t parts = std::min(length / kTokensPerPart, most_for_parts);
   // Even the shortest row costs as much as a piece.
@@ -50,20 +61,17 @@ void lay_out_thread(SamplePlan& plan) {
   plan.buffer_offset = take(plan.buffer_length * sizeof(float));
 }
 
-}  // namespace
-
-SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
+SamplePlan plan_for(const Demands& problem, int threads) {
   SamplePlan plan{};
   plan.pieces = ceil_div(problem.length, kPieceLength);
   plan.maxima_offset = plan.pieces * sizeof(uint64_t);
   const int64_t table_bytes = round_up(int64_t(plan.maxima_offset + plan.pieces * sizeof(float)), kCacheLine);
   plan.table_bytes = table_bytes;
 
-  const int64_t logit_bytes = problem.rows * problem.length * core::size_of(problem.list(Role::logits).dtype);
-  const int64_t budget = std::max(kScratchBytes, logit_bytes / kLogitBytesPerScratchByte);
+  const int64_t budget = std::max(kScratchBytes, problem.logit_bytes / kLogitBytesPerScratchByte);
   const int64_t padded = round_up(std::max(problem.length, 1), kTileLength);
   const int64_t least_buffer =
-      keeps_staged(problem) ? std::min<int64_t>(padded, kShortestBuffer) : kTileLength;
+      problem.keeps_staged ? std::min<int64_t>(padded, kShortestBuffer) : kTileLength;
   const int64_t least_capacity = std::min<int64_t>(padded, kFewestCandidates);
   const int64_t least_bytes =
       kFixedBytes + least_buffer * int64_t{sizeof(float)} + least_capacity * kCandidateBytes;
@@ -79,13 +87,12 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   };
   plan.capacity = grow(least_capacity, std::min<int64_t>(padded, kMostCandidates), kCandidateBytes);
   plan.buffer_length =
-      grow(least_buffer, keeps_staged(problem) ? plan.part_length : kTileLength, sizeof(float));
+      grow(least_buffer, problem.keeps_staged ? plan.part_length : kTileLength, sizeof(float));
   if (plan.buffer_length < plan.part_length) {
     // Every pass stages such a row again. A short buffer stays in the cache, but each refill reads the prompt
     // and the history.
-    const int64_t ids = problem.list(Role::prompt).length + problem.list(Role::history).length;
-    plan.buffer_length =
-        int32_t(std::min<int64_t>(plan.buffer_length, round_up(ids * kBufferTokensPerId + 1, kTileLength)));
+    plan.buffer_length = int32_t(
+        std::min<int64_t>(plan.buffer_length, round_up(problem.ids * kBufferTokensPerId + 1, kTileLength)));
   }
   lay_out_thread(plan);
 
@@ -94,6 +101,19 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
   plan.stratum_bits = int(
       std::max(ceil_div<uint32_t>(std::bit_width(last), 3), uint32_t(std::bit_width(last / plan.capacity))));
   return plan;
+}
+
+}  // namespace
+
+SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
+  return plan_for(demands_of(problem), threads);
+}
+
+SamplePlan plan_sampling(const core::DraftProblem& problem, int threads) {
+  Demands demands = demands_of(problem.target);
+  demands.rows = problem.requests;
+  demands.keeps_staged |= problem.has_draft_logits && demands_of(problem.draft).keeps_staged;
+  return plan_for(demands, threads);
 }
 
 }  // namespace softly::cpu

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "core/sampling/problem.hpp"
+#include "core/sampling/drafts.hpp"
 #include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
@@ -40,6 +40,9 @@ struct SamplePlan {
 
 SamplePlan plan_sampling(const core::SampleProblem& problem, int threads);
 
+/// Each model takes scratch by this one plan, whose rows are the requests.
+SamplePlan plan_sampling(const core::DraftProblem& problem, int threads);
+
 /// A subsample is stratified: it takes this token from each stratum of 2^stratum_bits. The place within the
 /// stratum is hashed, so that it follows no period of a row.
 SOFTLY_INLINE int32_t subsampled_token(int32_t stratum, int stratum_bits) {
@@ -53,6 +56,12 @@ struct SampleJob {
   const SamplePlan& plan;
   Workers workers;
   std::byte* scratch;  // aligned to a cache line
+};
+
+struct DraftJob {
+  const core::DraftProblem& problem;
+  SampleJob target;
+  SampleJob draft;
 };
 
 }  // namespace softly::cpu

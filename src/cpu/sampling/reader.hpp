@@ -18,6 +18,7 @@ struct Reading {
   int64_t row;
   bool raw;  // the logits, without bias, penalties or mask
   detail::Penalties penalties;
+  core::List drafts = {};  // tokens that follow the history
 };
 
 /// The tokens with begin <= id < end.
@@ -39,15 +40,17 @@ class Reader {
     const core::List& logits = problem_->list(Role::logits);
     reading_ = reading;
     biased_ = uses(Role::bias);
+    biased_by_ids_ = uses(Role::bias_ids);
     masked_ = uses(Role::allowed);
-    penalised_ = (uses(Role::prompt) || uses(Role::history)) && !reading.penalties.idle();
+    penalised_ =
+        (uses(Role::prompt) || uses(Role::history) || reading.drafts.length > 0) && !reading.penalties.idle();
     const bool direct = is_raw() && logits.dtype == Dtype::f32 && logits.stride == 1;
     direct_ = direct ? problem_->row_start<const float>(Role::logits, reading.row) : nullptr;
     staged_ = {0, 0};
   }
 
   /// Whether the values are the logits, whatever the reading asked for.
-  [[nodiscard]] bool is_raw() const { return !biased_ && !masked_ && !penalised_; }
+  [[nodiscard]] bool is_raw() const { return !biased_ && !biased_by_ids_ && !masked_ && !penalised_; }
 
   /// The values of `count` tokens from `first` on, which lie in one tile. -inf follows the row's end, up to a
   /// whole piece. They last until the next read. Reading in order stages each token once at most.
@@ -70,8 +73,10 @@ class Reader {
     // The tallies lie where the values will, and each tile of values replaces its own.
     if (penalised_) {
       __builtin_memset(buffer_, 0, padded * sizeof(Tally));
-      tally(Role::prompt, [](Tally& each) { each |= 1; });
-      tally(Role::history, [](Tally& each) { each += 2; });
+      auto* const tallies = reinterpret_cast<Tally*>(buffer_);
+      for_each_id(table_of(Role::prompt), staged_, [=](int64_t /*i*/, int32_t at) { tallies[at] |= 1; });
+      for (const core::List& table : {table_of(Role::history), reading_.drafts})
+        for_each_id(table, staged_, [=](int64_t /*i*/, int32_t at) { tallies[at] += 2; });
     }
     for (int32_t first = begin; first < staged_.end; first += kTileLength) {
       stage_tile({first, smaller(first + kTileLength, staged_.end)}, buffer_ + (first - begin));
@@ -79,20 +84,27 @@ class Reader {
     for (int32_t i = staged_.count(); i < padded; ++i) buffer_[i] = kMinusInfinity;
   }
 
-  template <class Mark>
-  void tally(Role role, Mark mark) const {
-    if (!problem_->has(role)) return;
-    const core::List table = problem_->list(role);
-    if (table.length == 0) return;
-    const auto mark_all = [&, tallies = reinterpret_cast<Tally*>(buffer_),
-                           staged = staged_](const auto* ids) {
+  /// This row's list, which is empty if the call has none.
+  [[nodiscard]] core::List table_of(Role role) const {
+    core::List table = problem_->list(role);
+    if (table.length > 0) {
+      table.data = static_cast<std::byte*>(table.data) +
+                   problem_->row_offset(role, reading_.row) * core::size_of(table.dtype);
+    }
+    return table;
+  }
+
+  /// Calls visit(its index in the table, its place in the range) for each id in a range.
+  template <class Visit>
+  SOFTLY_INLINE static void for_each_id(const core::List table, IdRange range, Visit visit) {
+    const auto visit_all = [&](const auto* ids) {
       for (int64_t i = 0; i < table.length; ++i) {
-        const uint64_t place = uint64_t(ids[i * table.stride]) - staged.begin;
-        if (place < uint64_t(staged.count())) mark(tallies[place]);
+        const uint64_t place = uint64_t(ids[i * table.stride]) - range.begin;
+        if (place < uint64_t(range.count())) visit(i, int32_t(place));
       }
     };
-    table.dtype == Dtype::i32 ? mark_all(problem_->row_start<const int32_t>(role, reading_.row))
-                              : mark_all(problem_->row_start<const int64_t>(role, reading_.row));
+    table.dtype == Dtype::i32 ? visit_all(static_cast<const int32_t*>(table.data))
+                              : visit_all(static_cast<const int64_t*>(table.data));
   }
 
   /// Every step works on whole vectors, so the lanes past the tile's end hold anything afterwards.
@@ -101,6 +113,7 @@ class Reader {
     float* const z = penalised_ ? unpenalised : to;
     gather(Role::logits, tile, z);
     if (biased_) add_bias(tile, z);
+    if (biased_by_ids_) add_bias_values(tile, z);
     if (penalised_) penalise(tile.count(), z, to);
     if (masked_) {
       problem_->list(Role::allowed).dtype == Dtype::boolean ? mask_by_flags(tile, to)
@@ -133,6 +146,12 @@ class Reader {
     for (int32_t i = 0; i < tile.count(); i += kWidth) {
       store(z + i, Whole{}, load(z + i, Whole{}) + load(bias + i, Whole{}));
     }
+  }
+
+  void add_bias_values(IdRange tile, float* z) const {
+    const core::List values = table_of(Role::bias_values);
+    for_each_id(table_of(Role::bias_ids), tile,
+                [&](int64_t i, int32_t at) { z[at] += float(core::read_real(values, i * values.stride)); });
   }
 
   void penalise(int32_t count, const float* from, float* tallies_then_z) const {
@@ -178,6 +197,7 @@ class Reader {
   int32_t capacity_;
   Reading reading_{};
   bool biased_ = false;
+  bool biased_by_ids_ = false;
   bool masked_ = false;
   bool penalised_ = false;
   const float* direct_ = nullptr;

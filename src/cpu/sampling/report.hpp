@@ -1,7 +1,7 @@
 // Writes a row's sampled token, and on request its log-probability, rank, top tokens and probabilities.
 #pragma once
 
-#include "cpu/sampling/draw.hpp"
+#include "cpu/sampling/chances.hpp"
 #include "cpu/sampling/log_probabilities.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::sampling {
@@ -98,35 +98,15 @@ class Report {
     for (int32_t piece = 0; piece < row_.pieces(); ++piece) put_probs(piece, same);
   }
 
-  /// Each token's share of the kept weight, which is exactly its chance of being drawn.
   void write_probs(const Draw& draw, float temperature) const {
-    if (draw.total == 0) {
-      fill_probs(0);
-      return problem_.put_real(Role::probs, index_, draw.token, 1);
-    }
-    row_.on_each_part([&](Part& part) {
-      const detail::Weigher weigher(row_.max(), temperature);
-      const Threshold threshold(draw.least_kept);
-      const float unit = detail::chance_of_one(draw.total);
+    const Chances chances(row_, draw, temperature);
+    row_.on_each_part([&](const Part& part) {
       for (int32_t piece = part.first_piece(); piece < part.end_piece(); ++piece) {
         alignas(kCacheLine) float probs[kPieceLength];
-        if (row_.max_of(piece) < threshold.for_piece(piece)) {
-          __builtin_memset(probs, 0, sizeof probs);
-        } else {
-          threshold.filter(piece, part.read(piece), probs);
-          weigh(weigher, probs, probs, kPieceLength);
-          for (int i = 0; i < kPieceLength; i += kWidth) {
-            store(probs + i, Whole{}, round_down(load(probs + i, Whole{})) * unit);
-          }
-        }
+        chances.of_piece(piece, probs);
         put_probs(piece, probs);
       }
     });
-  }
-
-  static SOFTLY_INLINE Floats round_down(Floats weight) {
-    const Floats small = lesser(weight, splat(0x1p23F));  // larger floats are whole
-    return weight > small ? weight : __builtin_convertvector(__builtin_convertvector(small, Ints), Floats);
   }
 
   void put_probs(int32_t piece, float* probs) const {

@@ -29,6 +29,14 @@ void refuse_repeating_capture(const SampleProblem& problem, const Context& conte
       "in device memory, or uniform in device memory, and change that between replays");
 }
 
+SamplePlan plan_of(const SampleProblem& problem, const Context& context) {
+  if (problem.has(Role::bias_ids) || problem.filters_apart) {
+    core::fail(SOFTLY_UNAVAILABLE, problem.filters_apart ? "filter_temperature" : "bias_ids",
+               " is unavailable on the cuda back end; only the CPU has it");
+  }
+  return plan_sampling(problem, context.limits);
+}
+
 bool has_details(const SampleProblem& problem) {
   return std::ranges::any_of(std::span(problem.lists).subspan(int(Role::tokens) + 1),
                              [](const core::List& list) { return list.dtype != core::kAbsent; });
@@ -37,7 +45,7 @@ bool has_details(const SampleProblem& problem) {
 void run(const SampleProblem& problem, const softly_target& target) {
   const Context context(target);
   refuse_repeating_capture(problem, context);
-  SampleJob job{plan_sampling(problem, context.limits), problem};
+  SampleJob job{plan_of(problem, context), problem};
   // The product cannot overflow, since each row has a token in memory.
   const Grid grid{problem.rows * job.plan.blocks, job.plan.threads, job.plan.shared_bytes, job.plan.blocks};
   check_blocks(problem.rows, problem.length, grid.blocks);
@@ -53,7 +61,7 @@ void run(const SampleProblem& problem, const softly_target& target) {
 }
 
 std::string explain_call(const SampleProblem& problem, const softly_target& target) {
-  const SamplePlan plan = plan_sampling(problem, Context(target).limits);
+  const SamplePlan plan = plan_of(problem, Context(target));
   return core::text("sampling (", plan.holds_all() ? "staged once" : "staged for each pass", "); ",
                     core::counted(plan.blocks, "block"), " of ", plan.threads, " threads and ",
                     plan.shared_bytes, " shared bytes for each of ", core::counted(problem.rows, "row"));

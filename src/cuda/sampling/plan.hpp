@@ -60,6 +60,8 @@ struct SampleJob {
   core::SampleProblem problem;
 };
 
+static_assert(sizeof(SampleJob) <= 4096, "a kernel's parameters hold 4 KiB");
+
 SamplePlan plan_sampling(const core::SampleProblem& problem, const Limits& limits);
 
 /// Whether the call has a bias, a mask or penalties.

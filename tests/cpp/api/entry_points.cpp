@@ -71,6 +71,14 @@ auto from_x(Spoiler& s) { return gradient(s, kLogits, kRows, true); }
 
 auto tokens(Spoiler& s) { return arrays(s, kLogits, kRows, kCount); }
 
+auto drafts(Spoiler& s) {
+  auto& logits = s.array(fixed, kReal, {3, 3, 5});
+  auto& draft_tokens = s.array(fixed, kCount, {3, 2}, {1, 4, -1, 9});
+  auto& draft_logits = s.array(given, kReal, {3, 2, 5});
+  auto& tokens = s.array(result, kCount, {3, 3});
+  return std::tie(logits, draft_tokens, draft_logits, tokens, s.array(result, kCount, kRows));
+}
+
 auto sampling(Spoiler& s) {
   softly_sampling*& o = s.sized(softly_default_sampling, false);
   s.refuses(o->temperature.value, {-1, NAN, DBL_MAX}, kOddReals);
@@ -81,7 +89,7 @@ auto sampling(Spoiler& s) {
   s.refuses(o->invalid_token, {INT64_MAX, INT64_MIN}, kOddCounts);
   s.array(o->top_p.array, given, kReal, kRows);
   s.array(o->bias, given, kReal, {5});
-  s.array(o->allowed, given, SOFTLY_BOOL, kLogits);
+  s.array(o->allowed, given, SOFTLY_BOOL, {5});
   s.array(o->history, given, kCount, {3, 4}, {1, 1, 9, -1});
   o->seed = o->step = &s.keep(softly_count_per_row{nullptr, 7});
   return std::tie(o);
@@ -248,6 +256,8 @@ const std::vector<EntryPoint>& entry_points() {
       ENTRY(sample, tokens, sampling, target),
       ENTRY(sample_details, tokens, details<true>, sampling, target),
       ENTRY(sample_scratch_size, tokens, details<false>, sampling, target, bytes),
+      ENTRY(verify_draft, drafts, sampling, target),
+      ENTRY(explain_verify_draft, drafts, sampling, target, text),
       ENTRY(cross_entropy, loss, target),
       ENTRY(cross_entropy_scratch_size, loss, target, bytes),
       ENTRY(token_stats, stats, target),

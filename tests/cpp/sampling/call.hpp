@@ -49,6 +49,9 @@ struct SampleCall {
   std::optional<Values> seed = whole_number(1);
   std::optional<Values> step = whole_number(0);
   int64_t invalid_token = -1;
+  std::optional<Values> bias_ids = {};
+  std::optional<Values> bias_values = {};
+  std::optional<Values> filter_temperature = {};
 
   Logprobs logprobs = Logprobs::filtered;
   int64_t top_n = 5;  // or the row's length, if that is less

@@ -106,6 +106,9 @@ class SampleRunner {
     if (call.seed && !call.uniform) sampling.seed = count(*call.seed);
     if (call.step && !call.uniform) sampling.step = count(*call.step);
     sampling.invalid_token = call.invalid_token;
+    sampling.bias_ids = list(call.bias_ids);
+    sampling.bias_values = list(call.bias_values);
+    if (call.filter_temperature) sampling.filter_temperature = real(*call.filter_temperature);
     return sampling;
   }
 

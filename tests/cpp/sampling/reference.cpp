@@ -114,6 +114,10 @@ class RowReference {
 
   [[nodiscard]] Logits adjusted(Logits z) const {
     if (call_.bias) std::ranges::transform(z, list(*call_.bias), z.begin(), std::plus{});
+    for (int64_t i = 0; call_.bias_ids && i < call_.bias_ids->shape.back(); ++i) {
+      const int64_t id = call_.bias_ids->integer(start(*call_.bias_ids) + i);
+      if (id >= 0 && id < n_) z[id] += float(call_.bias_values->real(start(*call_.bias_values) + i));
+    }
     const std::vector<int> prompt = counts(call_.prompt);
     const std::vector<int> history = counts(call_.history);
     const float repetition = real(call_.repetition_penalty);
@@ -140,6 +144,8 @@ class RowReference {
     return finite(call_.temperature) && real(call_.temperature) >= 0 && finite(call_.repetition_penalty) &&
            real(call_.repetition_penalty) > 0 && finite(call_.frequency_penalty) &&
            finite(call_.presence_penalty) && share(call_.top_p) && share(call_.min_p) &&
+           (!call_.filter_temperature || real(call_.temperature) < 1e-30F ||
+            (finite(*call_.filter_temperature) && real(*call_.filter_temperature) >= 1e-30F)) &&
            (!call_.uniform || share(*call_.uniform)) &&
            std::ranges::none_of(z, [](float value) { return std::isnan(value); }) &&
            std::ranges::any_of(z, [](float value) { return value > -INFINITY; });
@@ -147,7 +153,8 @@ class RowReference {
 
   void filter(const Logits& z, const std::vector<int32_t>& order, std::vector<uint64_t>& weights,
               std::vector<char>& kept) const {
-    const detail::Weigher weigher(z[order[0]], real(call_.temperature));
+    const detail::Weigher weigher(z[order[0]], real(call_.filter_temperature.value_or(call_.temperature)));
+    const detail::Weigher for_the_draw(z[order[0]], real(call_.temperature));
     const int64_t k = integer(call_.top_k) <= 0 ? n_ : std::min(integer(call_.top_k), n_);
     for (int64_t i = 0; i < k; ++i) weights[order[i]] = weigher.weight(z[order[i]]);
     const bool all = real(call_.top_p) == 1;
@@ -159,7 +166,7 @@ class RowReference {
       const bool stays = i == 0 || ((all || before < nucleus) && weight >= least);
       kept[order[i]] = char(stays);
       before += weight;
-      if (!stays) weight = 0;
+      weight = stays ? for_the_draw.weight(z[order[i]]) : 0;
     }
   }
 

@@ -57,6 +57,19 @@ def test_inference_tensors_work_inside_the_mode_and_after_it():
     assert_as_numpy(x, X, torch.from_numpy, torch.Tensor)
 
 
+@pytest.mark.parametrize(
+    "framework", ["numpy", "torch", "jax.numpy", pytest.param("cupy", marks=pytest.mark.gpu)]
+)
+def test_lists_serve_beside_any_logits_and_integers_serve_as_reals(framework):
+    xp, lists = pytest.importorskip(framework), {name: array.tolist() for name, array in ARRAYS.items()}
+    x, whole = X[:, -1], np.int32([0, 1, 1, 2])
+    wanted = softly.sample(x, **ARRAYS | {"temperature": np.float32(whole)}).tolist()
+    for temperature in (whole.tolist(), xp.asarray(whole)):
+        settings = lists | {"temperature": temperature, "prompt": []}
+        assert softly.sample(xp.asarray(x), **settings).tolist() == wanted
+        assert softly.explain(xp.asarray(x), operation="sample", **settings).startswith("sampling")
+
+
 def test_the_default_device_does_not_matter():
     with torch.device("meta"):
         assert softly.sample(FLAT).device == FLAT.device
@@ -68,38 +81,6 @@ def test_autograd_notices_a_write_to_tokens_that_it_saved():
     softly.sample(FLAT, out=tokens)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
-
-
-def test_a_compiled_function_breaks_its_graph_and_draws_anew(recwarn):
-    def step(x, number):
-        return softly.sample(x * 2) + 1, softly.sample_details(x * 2, seed=1, step=number).tokens
-
-    def run(function):
-        torch.manual_seed(0)
-        return torch.stack([torch.stack(function(FLAT, number)) for number in range(4)])
-
-    graphs = []
-    torch.compiler.reset()
-    assert torch.equal(
-        run(torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)), run(step)
-    )
-    assert graphs
-    assert not [warning for warning in recwarn if "softly" in str(warning.message)]
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*deprecated")
-def test_a_trace_that_would_repeat_one_draw_is_refused():
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    def draw(x):
-        return softly.sample(x)
-
-    scripts = [lambda x: torch.jit.trace(draw, x)] if hasattr(torch.jit, "trace") else []
-    for trace in (make_fx(draw), *scripts):
-        with pytest.raises(TypeError, match="logits is being traced"):
-            trace(FLAT)
-    with pytest.raises(ValueError, match=r"inside torch\.func and vmap, give seed and step"):
-        torch.vmap(draw)(FLAT)
 
 
 @pytest.mark.parametrize(

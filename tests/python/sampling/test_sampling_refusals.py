@@ -32,7 +32,6 @@ def test_bad_logits_are_refused(function, x, error, message):
     [
         ({"temperature": -1}, ValueError, "temperature is -1; it must be"),
         ({"temperature": float("nan")}, ValueError, "temperature is nan; it must be"),
-        ({"temperature": None}, TypeError, "temperature is None; it must be a real number"),
         (
             {"temperature": np.ones(4)},
             ValueError,
@@ -62,7 +61,11 @@ def test_bad_logits_are_refused(function, x, error, message):
         ({"seed": 2**64, "step": 0}, ValueError, r"seed is 18446744073709551616; it must be from -2\*\*63"),
         ({"seed": 0, "step": -(2**63) - 1}, ValueError, "step is -9223372036854775809; it must be from"),
         ({"seed": 1.0, "step": 0}, TypeError, "seed is 1.0; it must be an integer"),
-        ({"invalid_token": None}, TypeError, "invalid_token is None; it must be an integer"),
+        ({"filter_temperature": 0}, ValueError, "filter_temperature is 0; it must be at least 1e-30"),
+        ({"bias": [True] * 40}, TypeError, "bias has dtype bool"),
+        ({"bias_ids": [1]}, ValueError, "bias_ids is given without bias_values"),
+        ({"bias_values": [1.0]}, ValueError, "bias_values is given without bias_ids"),
+        ({"bias_ids": [1], "bias_values": [1.0, 2]}, ValueError, r"bias_values .* bias_ids's shape \[1\]"),
         ({"invalid_token": 2**31}, ValueError, "invalid_token is 2147483648"),
         ({"topk": 1}, TypeError, "unexpected keyword argument 'topk'"),
     ],
@@ -72,6 +75,12 @@ def test_a_bad_setting_is_refused_and_out_is_left_alone(function, settings, erro
     with pytest.raises(error, match=message):
         function(X, out=out, **settings)
     assert out.tolist() == [-7] * 3
+
+
+def test_none_is_the_default_of_every_setting():
+    given = {"seed": 1, "step": 2}
+    nones = dict.fromkeys(_Settings.__annotations__)
+    assert np.array_equal(softly.sample(X, **nones | given), softly.sample(X, **given))
 
 
 @pytest.mark.parametrize("name", _Settings.__annotations__)
