@@ -50,6 +50,9 @@ DUAL_LEVEL = _PATHS["dual_level"].rpartition(".")[2]
 EMPTY_ON_CPU, EMPTY_ON_CUDA = _FOUND["empty_on_cpu"], _FOUND["empty_on_cuda"]
 CURRENT_DEVICE = _FOUND["current_device"]
 
+# The attribute that gives the tensor of which another is a view.
+VIEW_BASE = _PATHS["view_base"].rpartition(".")[2]
+
 _CAN_INSPECT_GRAPH = _has(
     "next_sequence_number",
     "node_sequence_number",

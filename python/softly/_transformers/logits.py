@@ -148,6 +148,8 @@ class Logits(torch.Tensor):  # type: ignore[misc]
             return super().__torch_function__(function, types, args, kwargs)
         replaced((args, kwargs), Logits, lambda logits: found.append(logits) or logits)  # type: ignore[func-returns-value]
         logits, step = found[0], found[0].step
+        if name == private.VIEW_BASE and isinstance(logits.source, Product):  # FSDP asks
+            return None
         # Inside an autograd function, grad mode is off, and the function's own backward would be lost.
         is_followed = torch.is_grad_enabled() == step.has_grad
         if name in ("mul", "add") and len(args) == 2 and args[1] is logits:
