@@ -36,6 +36,26 @@ class Linear(Workload):
         )
 
 
+@dataclass(frozen=True)
+class Distilling(Linear):
+    """x is the student's hidden states, and the gradients are the student's."""
+
+    task = "bench.families.linear.distilling"
+
+    operation: str = "linear_kl_divergence"  # or linear_js_divergence
+    teacher_width: int = 0
+
+    @property
+    def details(self) -> Sequence[str]:
+        return *super().details, f"from a teacher of width {self.teacher_width}"
+
+
+def cuda_distilling() -> Iterator[Case]:
+    """Llama 3's 8B model into its 1B one."""
+    kl = Distilling("cuda", "bf16", (8192, 2048), classes=128256, teacher_width=4096)
+    yield from (Case(kl), Case(replace(kl, operation="linear_js_divergence")))
+
+
 def cuda_linear() -> Iterator[Case]:
     """The heads of Llama 3, Gemma 2, Qwen2.5-0.5B and GPT-2."""
     llama = Linear("cuda", "bf16", (8192, 4096), classes=128256)
@@ -85,5 +105,6 @@ def every_contender(cases: Sequence[Record], gpu: str) -> Iterator[str]:
 
 SUITES = [
     Suite("linear", "cuda", cuda_linear, every_contender),
+    Suite("distilling", "cuda", cuda_distilling, every_contender),
     Suite("cpu-linear", "cpu", cpu_linear, every_contender),
 ]

@@ -22,7 +22,7 @@ _LOGIT_ROUNDINGS = 8
 _SUM_ERROR = 2.0**-18
 # Peers round a gradient again for each chunk.
 _PEER_SLACK = 4
-_CHECKED_ROWS = 1024
+CHECKED_ROWS = 1024
 _ALIGNED_CLASSES = 64
 
 
@@ -34,8 +34,8 @@ def prepare(work: Linear, slots: Sequence[Slot]) -> Task:
     if work.layers:
         return _in_a_model(work, hidden, ids)
     ids[torch.rand_like(ids, dtype=torch.float32) < work.ignored] = -100
-    width, is_loss = work.shape[-1], work.operation == "linear_cross_entropy"
-    head = hidden.new_empty(work.classes, width).normal_(0, 0.7 / width**0.5).requires_grad_(not work.frozen)
+    is_loss = work.operation == "linear_cross_entropy"
+    head = random_head(hidden, work.classes).requires_grad_(not work.frozen)
     upstreams = (
         [hidden.new_ones((), dtype=torch.float32)] if is_loss else torch.randn(3, len(ids)).to(ids.device)
     )
@@ -58,10 +58,10 @@ def prepare(work: Linear, slots: Sequence[Slot]) -> Task:
     return Task(
         contender_of(ours),
         _contenders(work, contender_of),
-        lambda contender, is_peer: _error(work, contender(None, None), exact(), is_peer),
+        lambda contender, is_peer: error_of(work, contender(None, None), exact(), is_peer),
         softly.explain(hidden, operation=work.operation, **named),
         peers.CHOSEN_BY,
-        {"products": _bare_products(hidden.detach(), work.classes)} if hidden.is_cuda else {},
+        {"products": bare_products(hidden.detach(), work.classes)} if hidden.is_cuda else {},
     )
 
 
@@ -74,10 +74,13 @@ def _contenders(
     return {name: functools.partial(made, make) for name, make in peers.makers(work).items()}
 
 
-def _bare_products(hidden: Any, classes: int) -> Contender:
+def random_head(hidden: Any, classes: int) -> Any:
+    return hidden.new_empty(classes, hidden.shape[-1]).normal_(0, 0.7 / hidden.shape[-1] ** 0.5)
+
+
+def bare_products(hidden: Any, classes: int) -> Contender:
     """The logits and both gradients, for a head that is padded to where cuBLAS is quickest."""
-    head = hidden.new_empty(math.ceil(classes / _ALIGNED_CLASSES) * _ALIGNED_CLASSES, hidden.shape[1])
-    head.normal_(0, 0.7 / hidden.shape[1] ** 0.5)
+    head = random_head(hidden, math.ceil(classes / _ALIGNED_CLASSES) * _ALIGNED_CLASSES)
 
     def products(_x: Any, _out: Any) -> Any:
         logits = hidden @ head.T
@@ -89,8 +92,8 @@ def _bare_products(hidden: Any, classes: int) -> Contender:
 def _in_float64(work: Linear, hidden: Any, head: Any, ids: Any, upstreams: Any) -> list[Any]:
     wide = head.detach().double().requires_grad_(not work.frozen)
     results, of_hidden = [], []
-    for start in range(0, len(ids), _CHECKED_ROWS):
-        rows = slice(start, start + _CHECKED_ROWS)
+    for start in range(0, len(ids), CHECKED_ROWS):
+        rows = slice(start, start + CHECKED_ROWS)
         some = hidden[rows].detach().double().requires_grad_()
         logits = some @ wide.T
         logprobs = logits.log_softmax(1)
@@ -108,7 +111,7 @@ def _in_float64(work: Linear, hidden: Any, head: Any, ids: Any, upstreams: Any) 
     return [each.float() for each in (*values, torch.cat(of_hidden), *[wide.grad] * (not work.frozen))]
 
 
-def _error(work: Linear, got: Iterable[Any], wanted: Iterable[Any], is_peer: bool) -> float:
+def error_of(work: Linear, got: Iterable[Any], wanted: Iterable[Any], is_peer: bool) -> float:
     """The worst array's, in its norm. Each layer of a model may round a gradient once more."""
     roundings = _LOGIT_ROUNDINGS + work.layers
     bound = (roundings * 2.0 ** -FORMATS[work.dtype][0] + _SUM_ERROR) * (_PEER_SLACK if is_peer else 1)
@@ -155,6 +158,6 @@ def _in_a_model(work: Linear, like: Any, ids: Any) -> Task:
     return Task(
         step_of(lambda: patched(ids, labels=ids).loss),
         _contenders(work, with_loss) | {"pytorch": lambda: theirs},
-        lambda contender, is_peer: _error(work, contender(None, None), wanted(), is_peer),
+        lambda contender, is_peer: error_of(work, contender(None, None), wanted(), is_peer),
         chosen_by=peers.CHOSEN_BY,
     )

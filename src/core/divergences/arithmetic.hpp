@@ -80,7 +80,14 @@ class Arithmetic {
   SOFTLY_INLINE Arithmetic(const Constants<W, Js>& constants, V inverse)
       : constants_(constants), rate_(inverse * W{2}), rate2_(inverse * W(2 * 1.4426950408889634)) {}
 
-  static SOFTLY_INLINE State empty() { return {{Math::of(-kInfinity), Math::of(-kInfinity)}}; }
+  /// It names each field, or GCC would clear a state of vectors with a slow string instruction.
+  static SOFTLY_INLINE State of_normalisers(V max_p, V max_q, V sum_p, V sum_q) {
+    return {{max_p, max_q, sum_p, sum_q, Math::of(0), Math::of(0), Math::of(0), Math::of(0)}};
+  }
+
+  static SOFTLY_INLINE State empty() {
+    return of_normalisers(Math::of(-kInfinity), Math::of(-kInfinity), Math::of(0), Math::of(0));
+  }
 
   /// A gap is (logit - max) / 2. It cannot overflow, so it is -inf only for a masked class.
   static SOFTLY_INLINE V origin(V max) {
@@ -167,7 +174,7 @@ class Arithmetic {
 
   template <class All>
   [[nodiscard]] SOFTLY_INLINE State merged_normalisers(const All& all) const {
-    State total{};
+    State total = empty();
     const auto merge_side = [&](int side) {
       total.at[kMax + side] = all.max([&](const State& one) { return one.at[kMax + side]; });
       const V from = origin(total.at[kMax + side]);

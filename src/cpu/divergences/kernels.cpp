@@ -53,7 +53,7 @@ class Comparing {
   void run(int64_t index) {
     open(index);
     if (problem_.known == Known::everything) {
-      read(kFromState, own_);
+      group_.read_lists(kFromState, own_);
     } else {
       reduce();
     }
@@ -83,7 +83,7 @@ class Comparing {
   /// KL takes one reading. JS takes one for the normalisers, unless those are known, and one for the sums.
   void reduce() {
     if (problem_.known == Known::normalisers) {
-      read(kFromState, own_);
+      group_.read_lists(kFromState, own_);
     } else {
       group_.by_lanes([&](int64_t r) { set_lanes(own_, r, Formulas::empty()); });
       tiles_.for_each(0, problem_.length,
@@ -112,7 +112,7 @@ class Comparing {
         return Bundle<W, 4>{of_p, of_q, of_p > 0 ? of_p * difference : V{}, lacks};
       }
     });
-    State state{{max.at[0], max.at[1], sums.at[0], sums.at[1]}};
+    State state = Formulas::of_normalisers(max.at[0], max.at[1], sums.at[0], sums.at[1]);
     if constexpr (!kJs) {
       state.at[kTotal] = sums.at[2];
       state.at[kLacks] = sums.at[3];
@@ -155,7 +155,7 @@ class Comparing {
         const auto terms = formulas.terms(p, q, ending);
         return Bundle<W, 3>{terms.total, terms.mean[0], terms.mean[1]};
       });
-      State piece{};
+      State piece = Formulas::empty();
       for_each_index<3>([&](int i) { piece.at[kTotal + i] = sums.at[i]; });
       add_piece<kTotal, kStateLength>(tile, r, piece, [](State a, const State& b) {
         for_each_index<kStateLength>([&](int i) { a.at[i] += b.at[i]; });
@@ -186,7 +186,7 @@ class Comparing {
   }
 
   [[gnu::flatten, gnu::noinline]] void write_results() {
-    if (problem_.has(kEarlierState)) read(kEarlierState, earlier_);
+    if (problem_.has(kEarlierState)) group_.read_lists(kEarlierState, earlier_);
     group_.by_lanes([&](int64_t r) {
       State state = lanes(own_, r);
       if (problem_.has(kEarlierState)) {
@@ -200,7 +200,7 @@ class Comparing {
       set_lanes(own_, r, state);
       numbers_.set_lanes(r, counts ? Formulas::value(state) : V{});
     });
-    for (int i = 0; i < kStateLength; ++i) group_.write(kToState, i, own_[i]);
+    group_.write_lists(kToState, own_);
     group_.write(kValue, 0, numbers_);
     if (problem_.total.dtype == core::kAbsent) return;
     __builtin_memcpy(static_cast<W*>(job_.row_values) + group_.first_row(), numbers_.at,
@@ -218,7 +218,8 @@ class Comparing {
           formulas.gradient_of(of_lane_set(own_, r), kSide, tiles_.of(numbers_, r) * factor * inverse);
       const auto counts = tiles_.of(live_, r) != 0;
       pairs.each(
-          [&, to = place(r)](int64_t i, V p, V q) {
+          [&, to = place(r), out = tiles_.in_memory(kGradient, tile, r)](int64_t i, V p, V q) {
+            if (!job_.plan.stream) out.prefetch(uint64_t(i) / pairs.kStep);
             const V gradient = formulas.template gradient<kSide>(p, q, row);
             store(to + i, Whole{}, !kAcross ? gradient : counts ? gradient : V{});
           },
@@ -228,10 +229,6 @@ class Comparing {
       if (tiles_.skips(r)) __builtin_memset(place(r), 0, tile.count * sizeof(W));
     }
     tiles_.write_gradient(tile);
-  }
-
-  void read(Operand operand, States& states) const {
-    for (int i = 0; i < kStateLength; ++i) group_.read(operand, i, states[i]);
   }
 
   /// The states of the rows from `r` on, one in each lane.

@@ -18,15 +18,15 @@ struct Pairs {
   const W* p;
   const W* q;
   int64_t end;
-  int64_t ahead;  // how far on the logits are that the next sweep will read from memory, or 0
+  Upcoming next[2];
 
   /// Calls visit(offset, p, q) for each vector from `first` to `last`. A row is padded with -inf.
   template <bool kPrefetches = true, class Visit>
   SOFTLY_INLINE void each(Visit visit, int64_t first, int64_t last) const {
     int64_t i = first;
     for (; i + kStep <= last; i += kStep) {
-      if constexpr (!kAcross && kPrefetches) {
-        for (const W* side : {p, q}) Lines<const W>{side, 0}.prefetch(i, ahead);
+      if constexpr (kPrefetches) {
+        for (const Upcoming& side : next) side.prefetch(uint64_t(i) / kStep);
       }
       visit(i, load(p + i, Whole{}), load(q + i, Whole{}));
     }
@@ -83,8 +83,10 @@ class Tiles : public GroupTiles<W, kAcross, Job> {
         const Operand logits = logits_of(side);
         return static_cast<const W*>(problem_.array[logits].data) + this->offset(logits, r, tile.first);
       };
-      const int64_t ahead = is_direct ? larger<int64_t>(tile.count, tuning::kPrefetchBytes / sizeof(W)) : 0;
-      visit(r, Pairs<W, kAcross>{start(0), start(1), tile.count * (kAcross ? kColumnPitch : 1), ahead});
+      visit(r, Pairs<W, kAcross>{start(0),
+                                 start(1),
+                                 tile.count * (kAcross ? kColumnPitch : 1),
+                                 {this->upcoming(kP, tile, r), this->upcoming(kQ, tile, r)}});
     }
   }
 

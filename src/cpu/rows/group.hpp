@@ -75,6 +75,19 @@ class RowGroup {
     for_each_row(operand, item, [&](int64_t r, int64_t offset) { data[offset] = from.at[r]; });
   }
 
+  // These two move all the items of each row's list, which has the working type.
+
+  template <int kItems>
+  void read_lists(Operand operand, Numbers<W> (&to)[kItems]) const {
+    gather_rect(lists_in(operand), lists_rect(operand, kItems), {to[0].at, kGroupRows});
+  }
+
+  template <int kItems>
+  void write_lists(Operand operand, Numbers<W> (&from)[kItems]) const {
+    if (problem_.has(operand))
+      scatter_rect({from[0].at, kGroupRows}, lists_rect(operand, kItems), lists_in(operand), false);
+  }
+
   /// Calls visit(r, offset) with where item `item` of each row's list lies.
   template <class Visit>
   SOFTLY_INLINE void for_each_row(Operand operand, int64_t item, Visit visit) const {
@@ -84,6 +97,13 @@ class RowGroup {
   }
 
  private:
+  [[nodiscard]] W* lists_in(Operand operand) const {
+    return static_cast<W*>(problem_.array[operand].data) + starts_[operand];
+  }
+  [[nodiscard]] Rect lists_rect(Operand operand, int items) const {
+    return {0, 0, 0, items, rows_, problem_.step[operand], stride(operand)};
+  }
+
   const Job& job_;
   const Problem& problem_;
   int64_t row_ = 0;

@@ -6,6 +6,14 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
+/// Memory that a sweep asks for, a line with each of its vectors, so that its arithmetic hides the wait.
+struct Upcoming {
+  const std::byte* first;
+  int64_t step;
+
+  SOFTLY_INLINE void prefetch(int64_t vector) const { prefetch_line(first, vector * step); }
+};
+
 /// A tile's rows count from the group's first. A lane set is the rows that one sweep covers: a single row, or
 /// with kAcross a row in each lane.
 template <class W, bool kAcross, class Job>
@@ -59,6 +67,26 @@ class GroupTiles {
                        [&](auto* data) { gather_rect(data + rect.offset, rect, to); });
     }
     return to;
+  }
+
+  /// Where an operand has the lane set that starts at row `r`.
+  [[nodiscard]] SOFTLY_INLINE Upcoming in_memory(Operand operand, const Tile& tile, int64_t r) const {
+    const int64_t size = core::size_of(problem_.array[operand].dtype);
+    const int64_t along = problem_.dims[0].stride[operand];
+    const auto* const data = static_cast<const std::byte*>(problem_.array[operand].data);
+    // Rows that lie one after another are no more than a few lines, which each lane set takes in order.
+    const int64_t step = kAcross && along != 1 ? along : kLanes<W>;
+    return {data + offset(operand, r, tile.first) * size, step * size};
+  }
+
+  /// The same for the tile that will be read next.
+  [[nodiscard]] SOFTLY_INLINE Upcoming upcoming(Operand operand, const Tile& tile, int64_t r) const {
+    const int64_t size = core::size_of(problem_.array[operand].dtype);
+    const int64_t ahead = tile.first + tile.count < problem_.length
+                              ? tile.count * problem_.dims[0].stride[operand]
+                              : tile.rows * group_.stride(operand) - tile.first * problem_.dims[0].stride[operand];
+    const Upcoming own = in_memory(operand, tile, r);
+    return {reinterpret_cast<const std::byte*>(reinterpret_cast<uintptr_t>(own.first) + ahead * size), own.step};
   }
 
   /// In a staged tile, where the lane set that starts at row `r` lies, or an element of that row.

@@ -45,10 +45,39 @@ SOFTLY_INLINE int64_t lines_to_prefetch(const Rect& rect) {
   return tuning::kPrefetchLines + uint32_t{tuning::kPrefetchBytes / sizeof(T)} / uint32_t(rect.columns);
 }
 
+/// Where a rectangle's columns are what lies adjacent in the array, it calls visit(line, column, lines) for
+/// each square of vectors that a transposition should move. It takes those off the rectangle, and gives how
+/// far into the array the rest starts.
+template <class T, class Visit>
+SOFTLY_INLINE int64_t take_squares(Rect& rect, Visit visit) {
+  constexpr int kStep = kLanes<T>;
+  if (rect.line_stride != 1 || rect.column_stride == 1 || 4 * rect.lines <= kStep) return 0;
+  const int64_t whole = rect.columns / kStep * kStep;
+  for (int64_t column = 0; column < whole; column += kStep) {
+    for (int64_t line = 0; line < rect.lines; line += kStep)
+      visit(line, column, int(smaller<int64_t>(kStep, rect.lines - line)));
+  }
+  rect.column += whole;
+  rect.columns -= whole;
+  return whole * rect.column_stride;
+}
+
 /// `from` points to the rectangle's first element, and `to` to the staged tile's.
 template <class T>
-void gather_rect(const T* from, const Rect& rect, Lines<Work<T>> to) {
+[[gnu::flatten]] void gather_rect(const T* from, Rect rect, Lines<Work<T>> to) {
   constexpr int kStep = kLanes<T>;
+  from += take_squares<T>(rect, [&](int64_t line, int64_t column, int lines) {
+    Vec<T> square[kStep];
+    for_each_index<kStep>([&](int i) {
+      const T* const first = from + (column + i) * rect.column_stride + line;
+      square[i] = lines == kStep ? load(first, Whole{}) : load(first, First{lines});
+    });
+    transpose(square);
+    for_each_index<kStep>([&](int i) {
+      if (i < lines) store(to.at(rect.line + line + i, rect.column + column).data, Whole{}, square[i]);
+    });
+  });
+  if (rect.columns == 0) return;
   const int64_t columns = rect.columns;
   const int64_t lines_ahead = lines_to_prefetch<T>(rect);
   const int64_t whole = columns / kStep * kStep;
@@ -84,9 +113,21 @@ void gather_rect(const T* from, const Rect& rect, Lines<Work<T>> to) {
 
 /// The reverse. With `stream`, lines that are long enough get non-temporal stores.
 template <class T>
-void scatter_rect(Lines<Work<T>> from, const Rect& rect, T* to, bool stream) {
+[[gnu::flatten]] void scatter_rect(Lines<Work<T>> from, Rect rect, T* to, bool stream) {
   using W = Work<T>;
   constexpr int kStep = kLanes<T>;
+  to += take_squares<T>(rect, [&](int64_t line, int64_t column, int lines) {
+    Vec<T> square[kStep];
+    for_each_index<kStep>([&](int i) {
+      square[i] = load(from.at(rect.line + line + smaller(i, lines - 1), rect.column + column).data, Whole{});
+    });
+    transpose(square);
+    for_each_index<kStep>([&](int i) {
+      T* const first = to + (column + i) * rect.column_stride + line;
+      lines == kStep ? store(first, Whole{}, square[i]) : store(first, First{lines}, square[i]);
+    });
+  });
+  if (rect.columns == 0) return;
   const int64_t columns = rect.columns;
   const int64_t lines_ahead = lines_to_prefetch<T>(rect);
   stream = stream && columns * int64_t{sizeof(T)} >= tuning::kShortestStreamBytes;

@@ -117,6 +117,23 @@ SOFTLY_INLINE V fold(V v, Join join) {
   }
 }
 
+/// Transposes as many vectors as each has lanes. A step swaps one bit of the two indices, as butterfly() does.
+template <int kStride = 1, class V>
+SOFTLY_INLINE void transpose(V* square) {
+  constexpr int kCount = kLanes<LaneOf<V>>;
+  if constexpr (kStride < kCount) {
+    constexpr std::make_integer_sequence<int, kCount> kEachLane;
+    for_each_index<kCount>([&](int i) {
+      if ((i & kStride) != 0) return;
+      const V a = square[i];
+      const V b = square[i | kStride];
+      square[i] = butterfly<kStride>(a, b, [](V low, V /*high*/) { return low; }, kEachLane);
+      square[i | kStride] = butterfly<kStride>(a, b, [](V /*low*/, V high) { return high; }, kEachLane);
+    });
+    transpose<2 * kStride>(square);
+  }
+}
+
 /// A few vectors that travel together, such as the sums that an operation needs.
 template <class W, int kCount>
 struct Bundle {

@@ -20,6 +20,9 @@ class DivergenceRow : public Scores<Op> {
   using Staged = Part<T, 2>;
   static constexpr int kWidth = kPack<T>;
 
+  /// Of the many shorter rows in a warp, one nearly always needs KL's accurate terms too.
+  static constexpr int kShortestUsualRow = 128;
+
  public:
   using Base::Base;
 
@@ -66,14 +69,25 @@ class DivergenceRow : public Scores<Op> {
     const auto& p = held.values[0];
     const auto& q = held.values[1];
     Ending ending = Formulas::ending(this->completed(state));
-    if (!Op::kJs)
+    bool is_usual = false;
+    if constexpr (!Op::kJs) {
       state.at[kLacks] = lacks(largest([&](int i) { return -Formulas::difference(p[i], q[i], ending); }));
+      if (op_.problem.length >= kShortestUsualRow) {
+        ending.origin[0] = opaque(ending.origin[0]);
+        state.at[kTotal] = formulas_.usual_kl(state, held.sum([&](int i, W& sum) {
+          const W weight = formulas_.weight(Formulas::gap(p[i], ending.origin[0]));
+          if (weight > 0) sum += weight * Formulas::difference(p[i], q[i], ending);
+        }));
+        is_usual = Formulas::is_large(state.at[kTotal]);
+        if (held.lanes.team.size == 1 ? is_usual : __all_sync(kWholeWarp, is_usual)) return state;
+      }
+    }
     // Registers hold one sum's terms at a time, so each sum works its own out anew.
     unrolled<Op::kJs ? 3 : 1>([&](int k) {
       unrolled<2>([&](int side) { ending.origin[side] = opaque(ending.origin[side]); });
       const W sum =
           held.sum([&](int i, W& partial) { partial += term(formulas_.terms(p[i], q[i], ending), k); });
-      state.at[kTotal + k] = sum + 0;  // -0 becomes 0, since its sign would depend on the layout
+      if (!is_usual) state.at[kTotal + k] = sum + 0;  // -0 becomes 0, since its sign would depend on the layout
     });
     return state;
   }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import softly
-from bench.families.linear.suites import cuda_linear, every_contender
+from bench.families.linear.suites import cuda_distilling, cuda_linear, every_contender
 from bench.harness.contest import admit
 from bench.harness.verdicts import judge
 from bench.harness.workload import Measurement
@@ -24,7 +24,7 @@ SMALL = [
         layers=min(work.layers, 1),
         with_peers=True,
     )
-    for work in (case.workload for case in cuda_linear())
+    for work in (case.workload for case in (*cuda_linear(), *cuda_distilling()))
 ]
 
 
@@ -38,10 +38,10 @@ def test_a_right_step_is_timed_and_one_with_a_wrong_gradient_is_not(work, monkey
     assert admitted(work)[0] == ["softly", "pytorch"]
     right = getattr(softly, work.operation)
 
-    def wrong(hidden, *others, **options):
-        if torch.is_tensor(hidden):  # and not explain's stand-in
-            hidden = hidden + 0.001 * (hidden - hidden.detach())
-        return right(hidden, *others, **options)
+    def wrong(*arrays, **options):
+        if torch.is_tensor(arrays[0]):  # and not explain's stand-in
+            arrays = [each + 0.001 * (each - each.detach()) if getattr(each, "requires_grad", False) else each for each in arrays]
+        return right(*arrays, **options)
 
     monkeypatch.setattr(softly, work.operation, wrong)
     names, measurement = admitted(work)
