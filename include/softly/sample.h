@@ -15,7 +15,7 @@ typedef enum softly_logprobs {
   SOFTLY_LOGPROBS_FILTERED = 2  /* after top_k, top_p and min_p too: the one that is drawn from */
 } softly_logprobs;
 
-enum { SOFTLY_MAX_TOKENS = 8388608, SOFTLY_MAX_TOP_N = 32 };
+enum { SOFTLY_MAX_TOKENS = 8388608, SOFTLY_MAX_TOP_N = 1024 };
 
 /* How to draw a token from each row of logits. Fill it with softly_default_sampling(), then change what you
  * need. Real values are finite, and are rounded to f32. A bad number is an error; a bad value in an array
@@ -48,8 +48,6 @@ typedef struct softly_sampling {
   const softly_count_per_row* step;
 
   int64_t invalid_token; /* for a row that has a NaN, nothing allowed or a bad parameter. Default -1 */
-
-  /* Only the CPU has the rest. */
 
   /* Two tables of one shape. After `bias`, each value is added to its id's token, in the tables' order. */
   const softly_array* bias_ids; /* SOFTLY_I32 or SOFTLY_I64. Whatever is not a token's id is padding */
@@ -93,13 +91,15 @@ softly_status softly_explain_sample(const softly_array* logits, const softly_arr
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target, const char** text);
 
-/* Verifies the k tokens that a draft model has proposed for each request. It runs on the CPU.
+/* Verifies the k tokens that a draft model has proposed for each request.
  *
  *   logits        [requests..., k + 1, tokens], the target model's, before each draft and after the last
  *   draft_tokens  [requests..., k], SOFTLY_I32 or SOFTLY_I64. A negative one ends its request's draft
- *   draft_logits  [requests..., k, tokens] for rejection sampling, or NULL to accept a draft only if it is
- * the token that softly_sample() would draw tokens        [requests..., k + 1], written: the accepted drafts,
- * one more token, and then -1 count         one for each request, written: how many tokens it got
+ *   draft_logits  [requests..., k, tokens] for rejection sampling, or NULL
+ *   tokens        [requests..., k + 1], written: the accepted drafts, one more token, and then -1
+ *   count         one for each request, written: how many tokens it got
+ *
+ * Without draft_logits, a draft is accepted only if it is the token that softly_sample() would draw.
  *
  * The per-row settings and the tables of ids are per request. `bias` and `allowed` have one axis or the
  * logits' rank. Position j takes step + j, and its history includes the drafts before it. `uniform` is
@@ -108,6 +108,10 @@ softly_status softly_verify_draft(const softly_array* logits, const softly_array
                                   const softly_array* draft_logits, const softly_array* tokens,
                                   const softly_array* count, const softly_sampling* sampling,
                                   const softly_target* target);
+softly_status softly_verify_draft_scratch_size(const softly_array* logits, const softly_array* draft_tokens,
+                                               const softly_array* draft_logits, const softly_array* tokens,
+                                               const softly_array* count, const softly_sampling* sampling,
+                                               const softly_target* target, size_t* bytes);
 softly_status softly_explain_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
                                           const softly_array* draft_logits, const softly_array* tokens,
                                           const softly_array* count, const softly_sampling* sampling,

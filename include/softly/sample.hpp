@@ -154,6 +154,16 @@ inline void verify_draft(const DraftArrays& arrays, const Sampling& sampling = {
                                     c.array(arrays.count), c.sampling(sampling), target.c_target()));
 }
 
+inline size_t verify_draft_scratch_size(const DraftArrays& arrays, const Sampling& sampling = {},
+                                        const Target& target = {}) {
+  detail::SampleArguments c;
+  size_t bytes = 0;
+  detail::check(softly_verify_draft_scratch_size(
+      c.array(arrays.logits), c.array(arrays.draft_tokens), c.array(arrays.draft_logits),
+      c.array(arrays.tokens), c.array(arrays.count), c.sampling(sampling), target.c_target(), &bytes));
+  return bytes;
+}
+
 inline std::string explain_verify_draft(const DraftArrays& arrays, const Sampling& sampling = {},
                                         const Target& target = {}) {
   detail::SampleArguments c;

@@ -107,7 +107,7 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         logits: A NumPy, PyTorch, CuPy or JAX array of float16, bfloat16 or float32, with any strides.
         out: Where to write the tokens: int32 or int64, with the last axis dropped or of extent 1.
         bias: An array that is added to the logits. It broadcasts to them.
-        bias_ids: Token ids along the last axis, for all rows or for each. Only the CPU takes them.
+        bias_ids: Token ids along the last axis, for all rows or for each.
         bias_values: What is added to each of those tokens, in an array of the same shape.
         prompt: Token ids along the last axis, for all rows or for each. What is not an id is padding.
         history: The same, for the tokens generated so far.
@@ -122,7 +122,7 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         top_p: Then keeps the fewest of them that hold this share of their probability. Default 1.
         min_p: Then keeps those with at least this share of the largest probability. Default 0.
         filter_temperature: The temperature that `top_p` and `min_p` see, by default `temperature`. At 1
-            the filters come before the temperature, as in llama.cpp. Only the CPU takes it.
+            the filters come before the temperature, as in llama.cpp.
         uniform: The caller's own random number in [0, 1].
         seed: In place of `uniform`, an integer in [-2**63, 2**64). With neither, draws are fresh, and those
             from PyTorch tensors follow `torch.manual_seed`.
@@ -150,7 +150,7 @@ def sample_details(
     """Draw the tokens that `sample` would, and say how likely they and their rivals were.
 
     Args:
-        top_n: How many of the likeliest tokens to list: at most 32, and at most a row's length.
+        top_n: How many of the likeliest tokens to list: at most 1,024, and at most a row's length.
         probs: Whether to give the distribution that was drawn from.
         logprobs: The distribution that log-probabilities, ranks and top tokens describe. "raw" is that of the
             untouched logits, "tempered" follows `temperature`, and "filtered" follows `min_p`.

@@ -89,6 +89,14 @@ softly_status softly_verify_draft(const softly_array* logits, const softly_array
              described({logits, draft_tokens, draft_logits, tokens, count}, sampling));
 }
 
+softly_status softly_verify_draft_scratch_size(const softly_array* logits, const softly_array* draft_tokens,
+                                               const softly_array* draft_logits, const softly_array* tokens,
+                                               const softly_array* count, const softly_sampling* sampling,
+                                               const softly_target* target, size_t* bytes) {
+  return scratch_size(table::kDrafts, target, bytes,
+                      described({logits, draft_tokens, draft_logits, tokens, count}, sampling));
+}
+
 softly_status softly_explain_verify_draft(const softly_array* logits, const softly_array* draft_tokens,
                                           const softly_array* draft_logits, const softly_array* tokens,
                                           const softly_array* count, const softly_sampling* sampling,

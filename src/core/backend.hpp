@@ -77,6 +77,7 @@ extern const core::Cell<core::SoftmaxProblem> kSoftmax;
 extern const core::Cell<core::loss::LossProblem> kLosses;
 extern const core::Cell<core::divergence::DivergenceProblem> kDivergences;
 extern const core::Cell<core::SampleProblem> kSampling;
+extern const core::Cell<core::DraftProblem> kDrafts;
 extern const core::Cell<core::SegmentProblem> kSegments;
 extern const core::Cell<core::Grouping> kGrouping;
 }  // namespace softly::cuda
@@ -106,7 +107,7 @@ inline constexpr auto kSoftmaxGradient = row("a gradient", &cpu::kSoftmax, &cuda
 inline constexpr auto kLosses = row("a loss", &cpu::kLosses, &cuda::kLosses);
 inline constexpr auto kDivergences = row("a divergence", &cpu::kDivergences, &cuda::kDivergences);
 inline constexpr auto kSampling = row("sampling", &cpu::kSampling, &cuda::kSampling);
-inline constexpr auto kDrafts = row<core::DraftProblem>("verifying a draft", &cpu::kDrafts, nullptr);
+inline constexpr auto kDrafts = row("verifying a draft", &cpu::kDrafts, &cuda::kDrafts);
 inline constexpr auto kSegments = row("a call on segments", &cpu::kSegments, &cuda::kSegments);
 inline constexpr auto kGrouping = row("grouping segments", &cpu::kGrouping, &cuda::kGrouping);
 

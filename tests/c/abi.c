@@ -18,7 +18,7 @@ PIN(SOFTLY_MAX_RANK == 16);
 PIN(SOFTLY_SOFTMAX == 0 && SOFTLY_LOG_SOFTMAX == 1 && SOFTLY_LOGSUMEXP == 2);
 PIN(SOFTLY_EMPTY_DEFAULT == 0 && SOFTLY_EMPTY_NAN == 1 && SOFTLY_EMPTY_ZERO == 2);
 PIN(SOFTLY_LOGPROBS_RAW == 0 && SOFTLY_LOGPROBS_TEMPERED == 1 && SOFTLY_LOGPROBS_FILTERED == 2);
-PIN(SOFTLY_MAX_TOKENS == 8388608 && SOFTLY_MAX_TOP_N == 32);
+PIN(SOFTLY_MAX_TOKENS == 8388608 && SOFTLY_MAX_TOP_N == 1024);
 PIN(SOFTLY_REDUCTION_MEAN == 0 && SOFTLY_REDUCTION_SUM == 1 && SOFTLY_REDUCTION_NONE == 2);
 PIN(SOFTLY_KL == 0 && SOFTLY_JS == 1);
 
@@ -264,6 +264,9 @@ int main(void) {
   FUNCTION(int64_t, softly_divergence_state_length, void);
   FUNCTION(softly_status, softly_verify_draft, const softly_array*, const softly_array*, const softly_array*,
            const softly_array*, const softly_array*, const softly_sampling*, const softly_target*);
+  FUNCTION(softly_status, softly_verify_draft_scratch_size, const softly_array*, const softly_array*,
+           const softly_array*, const softly_array*, const softly_array*, const softly_sampling*,
+           const softly_target*, size_t*);
   FUNCTION(softly_status, softly_explain_verify_draft, const softly_array*, const softly_array*,
            const softly_array*, const softly_array*, const softly_array*, const softly_sampling*,
            const softly_target*, const char**);

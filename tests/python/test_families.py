@@ -52,13 +52,8 @@ def test_a_back_end_that_lacks_a_family_says_so(name):
         call(name, backend="vulkan")
 
 
-def test_verifying_a_draft_is_explained_on_the_cpu_and_refused_elsewhere(backend):
-    arguments = {"operation": "verify_draft", "draft_tokens": IDS[:5], "backend": backend}
-    if backend == "cpu":
-        assert ");" in softly.explain(X, **arguments)
-    else:
-        with pytest.raises(RuntimeError, match="verifying a draft is unavailable"):
-            softly.explain(X, **arguments)
+def test_verifying_a_draft_is_explained(backend):
+    assert ");" in softly.explain(X, operation="verify_draft", draft_tokens=IDS[:5], backend=backend)
 
 
 def test_a_gradient_in_place_comes_back_from_the_back_end(backend):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import softly
-from bench.families.sampling import peers
+from bench.families.sampling import extras, peers
 from bench.families.sampling.reference import Filter, Reference
 from bench.families.sampling.suites import SAMPLERS, Sampling, logits_of
 from bench.harness.arrays import as_tensor
@@ -28,14 +28,18 @@ def prepare(work: Sampling, slots: Sequence[Slot]) -> Task:
     """Calls take turns at a copy of the workload's logits for each slot, and at rounds of uniform numbers."""
     x, out = slots[0]
     is_numpy = isinstance(x, np.ndarray)
-    logits, filters = x if is_numpy else x.cpu().numpy(), SAMPLERS[work.sampler]
+    logits, filters = x if is_numpy else x.float().cpu().numpy(), SAMPLERS[work.sampler]
     logits[...] = logits_of(work, logits)
     rounds = np.random.default_rng(1).random((-(-_LEAST_DRAWS // len(x)), len(x)), np.float32)
 
     def place(array: Any) -> Any:
         return array if is_numpy else as_tensor(array).to(x.device)
 
-    placed_logits, placed_rounds = [place(logits) for _ in slots], [place(uniforms) for uniforms in rounds]
+    placed_logits = [logits if is_numpy else place(logits).to(x.dtype) for _ in slots]
+    placed_rounds = [place(uniforms) for uniforms in rounds]
+    extra = {name: place(array) for name, array in extras.arrays_for(work).items()}
+    if work.extra or not is_numpy:
+        logits = extras.adjusted(as_tensor(placed_logits[0]), extra).cpu().numpy()
 
     def contender_of(make: Callable[[Any, Sequence[Filter]], peers.Sampler]) -> Contender:
         samplers = itertools.cycle([make(copy, filters) for copy in placed_logits])
@@ -44,6 +48,7 @@ def prepare(work: Sampling, slots: Sequence[Slot]) -> Task:
 
     def error(contender: Contender, is_peer: bool) -> float:
         drawn = [contender(x, out) for _ in rounds]
+        drawn = [each[0] if isinstance(each, tuple) else each for each in drawn]
         tokens = np.reshape(
             [each if isinstance(each, list) else each.tolist() for each in drawn], rounds.shape
         )
@@ -60,17 +65,27 @@ def prepare(work: Sampling, slots: Sequence[Slot]) -> Task:
         return contender_of(lambda copy, _filters: partial(draw, as_tensor(copy)))
 
     theirs: dict[str, Callable[[], Contender]] = (
-        {"numpy": partial(contender_of, peers.numpy)} if is_numpy else {}
+        {"numpy": partial(contender_of, peers.numpy)} if is_numpy and not work.extra else {}
     )
-    theirs["pytorch"] = lambda: in_pytorch(peers.pytorch(work, filters))
-    theirs["compiled"] = lambda: in_pytorch(compile_afresh(work, peers.pytorch(work, filters)))
-    return Task(contender_of(partial(softly_sampler, place)), theirs, error, chosen_by={"numpy": None})
+    theirs["pytorch"] = lambda: in_pytorch(extras.around(work, extra, peers.pytorch(work, filters)))
+    theirs["compiled"] = lambda: in_pytorch(
+        compile_afresh(work, extras.around(work, extra, peers.pytorch(work, filters)))
+    )
+    return Task(
+        contender_of(partial(softly_sampler, place, **extras.keywords(work, extra))),
+        theirs,
+        error,
+        chosen_by={"numpy": None},
+    )
 
 
-def softly_sampler(place: Callable[[Any], Any], x: Any, filters: Sequence[Filter]) -> peers.Sampler:
+def softly_sampler(
+    place: Callable[[Any], Any], x: Any, filters: Sequence[Filter], **more: Any
+) -> peers.Sampler:
     """`place` puts a host array where the workload runs."""
     settings: dict[str, Any] = filters[0]._asdict()
     if len(filters) > 1:
         columns = zip(Filter._fields, zip(*filters, strict=True), strict=True)
         settings = {name: place(np.resize(column, len(x))) for name, column in columns}
-    return lambda uniforms: softly.sample(x, uniform=uniforms, **settings)
+    draw = softly.sample_details if "top_n" in more else softly.sample
+    return lambda uniforms: draw(x, uniform=uniforms, **settings, **more)

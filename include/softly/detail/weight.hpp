@@ -53,6 +53,9 @@ class Weigher {
     return static_cast<uint64_t>(static_cast<int64_t>(unrounded<ScalarMath>(z)));
   }
 
+  /// log2(e) / temperature, up to a temperature of 2^64.
+  [[nodiscard]] SOFTLY_INLINE float rate() const { return rate_; }
+
   /// Whether the weight is 0, at a fraction of its cost.
   [[nodiscard]] SOFTLY_INLINE bool is_weightless(float z) const { return exponent_of<ScalarMath>(z) < -40; }
 

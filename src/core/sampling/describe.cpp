@@ -65,6 +65,9 @@ class Describer {
            " are allowed");
     }
     problem_.length = int32_t(length());
+    problem_.top_n = 0;
+    problem_.logprobs = Logprobs::raw;
+    problem_.positions = has_positions ? lifted_.extents[last_ - 1] : 1;
     give(Role::logits) = lifted_;
   }
 
@@ -78,8 +81,8 @@ class Describer {
     take(Role::presence_penalty, "presence_penalty", sampling.presence_penalty);
     if (sampling.bias) give(Role::bias) = check_each_token(arrays_.read("bias", sampling.bias));
     if (sampling.allowed) take_allowed(arrays_.read("allowed", sampling.allowed, Holds::flags_or_words));
-    if (sampling.prompt) take_ids(Role::prompt, "prompt", sampling.prompt);
-    if (sampling.history) take_ids(Role::history, "history", sampling.history);
+    if (sampling.prompt) take_ids(Role::prompt, arrays_.read("prompt", sampling.prompt, Holds::counts));
+    if (sampling.history) take_ids(Role::history, arrays_.read("history", sampling.history, Holds::counts));
     if (sampling.bias_ids || sampling.bias_values) take_sparse_bias(sampling);
     problem_.filters_apart = sampling.filter_temperature != nullptr;
     take(Role::filter_temperature, "filter_temperature",
@@ -125,7 +128,6 @@ class Describer {
            "; it must be a softly_logprobs: raw, tempered or filtered");
     }
     problem_.logprobs = Logprobs(details.logprobs);
-    problem_.top_n = 0;
     if (details.logprob)
       give(Role::logprob) = rows_.check_one_each(arrays_.written("logprob", details.logprob, Holds::f32));
     if (details.rank)
@@ -140,24 +142,26 @@ class Describer {
     }
   }
 
-  /// The target's problem must be complete. It leaves the draft's logits in place of the target's.
+  /// It comes last, and arranges both problems.
   void take_drafts(const DraftArguments& given, DraftProblem& drafts) {
     Layout shape = lifted_;
-    drafts.drafts = --shape.extents[last_ - 1];
-    drafts.requests = problem_.rows / (drafts.drafts + 1);
+    const int64_t k = --shape.extents[last_ - 1];
     const auto check_shape = [&](const Layout& array, std::span<const int64_t> wanted) {
       if (std::ranges::equal(array.shape(), wanted)) return array;
       refuse_shape(array, "for ", logits_.named_shape(), " it must have shape ", list_text(wanted));
     };
-    drafts.draft_tokens = check_shape(arrays_.read("draft_tokens", given.draft_tokens, Holds::counts),
-                                      shape.shape().first(last_));
-    drafts.count = requests_.check_one_each(arrays_.written("count", given.count, Holds::counts));
+    take_ids(Role::drafts, check_shape(arrays_.read("draft_tokens", given.draft_tokens, Holds::counts),
+                                       shape.shape().first(last_)));
+    give(Role::count) =
+        to_rows(requests_.check_one_each(arrays_.written("count", given.count, Holds::counts)));
+    arrange(problem_);
     drafts.has_draft_logits = given.draft_logits != nullptr;
     drafts.draft = problem_;
     if (!drafts.has_draft_logits) return;
     give(Role::logits) =
         check_shape(arrays_.read("draft_logits", given.draft_logits, Holds::logits), shape.shape());
-    drafts.draft.rows = drafts.requests * drafts.drafts;
+    drafts.draft.positions = k;
+    drafts.draft.rows = drafts.requests() * k;
     arrange(drafts.draft);
   }
 
@@ -167,6 +171,12 @@ class Describer {
       problem.lists[role] =
           array ? List{{array->data, array->dtype}, array->extents[last_], array->strides[last_]} : List{};
     }
+    const bool penalises = !problem.is_always(Role::repetition_penalty, 1) ||
+                           !problem.is_always(Role::frequency_penalty, 0) ||
+                           !problem.is_always(Role::presence_penalty, 0);
+    problem.penalised_ids = 0;
+    for (const Role role : {Role::prompt, Role::history, Role::drafts})
+      problem.penalised_ids += penalises ? problem.list(role).length : 0;
     problem.rank = 0;
     const auto& extents = find(Role::logits)->extents;
     for (int d = last_ - 1; d >= 0; --d) {
@@ -177,6 +187,8 @@ class Describer {
       append(problem, dim);
     }
     if (problem.rank == 0) append(problem, {1, {}});
+    problem.by_fastest = Reciprocal::of(problem.dims[0].extent);
+    problem.by_positions = Reciprocal::of(problem.positions);
   }
 
  private:
@@ -224,7 +236,7 @@ class Describer {
     }
     const Layout& ids = arrays_.read("bias_ids", sampling.bias_ids, Holds::counts);
     const Layout values = Rows{ids, {}}.check_same_shape(arrays_.read("bias_values", sampling.bias_values));
-    give(Role::bias_ids) = to_rows(requests_.check_table(ids));
+    take_ids(Role::bias_ids, ids);
     give(Role::bias_values) = to_rows(requests_.check_table(values));
   }
 
@@ -244,12 +256,11 @@ class Describer {
     give(Role::allowed) = rows_.check_table(allowed);
   }
 
-  void take_ids(Role role, const char* name, const softly_array* array) {
-    const Layout& table = give(role) =
-        to_rows(requests_.check_table(arrays_.read(name, array, Holds::counts)));
+  void take_ids(Role role, const Layout& ids) {
+    const Layout& table = give(role) = to_rows(requests_.check_table(ids));
     if (table.extents[last_] > kLongestTable) {
-      fail(SOFTLY_BAD_VALUE, name, " has lists of ", table.extents[last_], " ids; at most ", kLongestTable,
-           " are allowed");
+      fail(SOFTLY_BAD_VALUE, ids.name, " has lists of ", table.extents[last_], " ids; at most ",
+           kLongestTable, " are allowed");
     }
   }
 
@@ -328,9 +339,8 @@ std::optional<DraftProblem> describe_drafts(const DraftArguments& given, const s
   describer.take_tokens(given.tokens, sampling.invalid_token);
   describer.take_parameters(sampling);
   describer.take_draws(sampling);
-  describer.arrange(problem.target);
   describer.take_drafts(given, problem);
-  if (problem.requests == 0) return std::nullopt;
+  if (problem.target.rows == 0) return std::nullopt;
   return problem;
 }
 

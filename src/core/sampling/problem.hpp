@@ -33,11 +33,13 @@ enum class Role : uint8_t {
   allowed,
   prompt,
   history,
+  drafts,  // of the row's request. Those before the row's position follow its history
   bias_ids,
   bias_values,
   // Has no data: its offset is the row's index among those that share its seed.
   draw_index,
   // Written.
+  count,  // of a request's verified tokens
   tokens,
   logprob,
   rank,
@@ -72,16 +74,33 @@ struct List : Array {
   int64_t stride;
 };
 
+/// Lets a kernel divide a row's index, which is under 2^32, by a product. It cannot divide by 1.
+struct Reciprocal {
+  uint64_t times_2_64;
+
+  static Reciprocal of(int64_t divisor) { return {divisor > 1 ? UINT64_MAX / uint64_t(divisor) + 1 : 0}; }
+
+#ifdef __CUDACC__
+  [[nodiscard]] __device__ int64_t quotient(int64_t row) const {
+    return uint32_t(__umul64hi(uint32_t(row), times_2_64));
+  }
+#endif
+};
+
 struct SampleProblem {
   int32_t length;  // tokens in a row; may be 0
   int32_t top_n;
-  int64_t rows;  // at least 1, in row-major order
+  int64_t rows;           // at least 1, in row-major order
+  int64_t positions;      // the adjacent rows of one request, which take one step after another
+  int64_t penalised_ids;  // the most in a row's prompt and history; 0 if no row can have a penalty
   int64_t invalid_token;
   Draws draws;
   bool filters_apart;  // it has a filter_temperature
   Logprobs logprobs;
   float reals[kRealRoles];
   int64_t counts[kCountRoles];
+  Reciprocal by_fastest;  // of dims[0]'s extent
+  Reciprocal by_positions;
   List lists[kRoles];
   int rank;                                    // at least 1
   BasicDim<kRoles> dims[SOFTLY_MAX_RANK - 1];  // the leading axes, merged where they can be, fastest first
@@ -90,10 +109,24 @@ struct SampleProblem {
   [[nodiscard]] SOFTLY_INLINE bool has(Role role) const { return list(role).dtype != kAbsent; }
 
   [[nodiscard]] SOFTLY_INLINE int64_t row_offset(Role role, int64_t row) const {
-    int64_t sum = 0;
+    if (__builtin_expect(rank == 1, 1)) return row * dims[0].stride[int(role)];
 #ifdef __CUDA_ARCH__
-#pragma unroll 1
+    if (rank == 2) {
+      const int64_t outer = by_fastest.quotient(row);
+      return (row - outer * dims[0].extent) * dims[0].stride[int(role)] + outer * dims[1].stride[int(role)];
+    }
 #endif
+    return offset_by_division(role, row);
+  }
+
+  /// A kernel runs most of its code once, so what lies in its way costs time even if it is skipped.
+#ifdef __CUDACC__
+  __host__ __device__ __noinline__
+#else
+  SOFTLY_INLINE
+#endif
+      int64_t offset_by_division(Role role, int64_t row) const {
+    int64_t sum = 0;
     for (int d = 0; d < rank - 1; ++d) {
       sum += row % dims[d].extent * dims[d].stride[int(role)];
       row /= dims[d].extent;
@@ -112,6 +145,31 @@ struct SampleProblem {
     return row_start<T>(role, row) + position * list(role).stride;
   }
 
+  [[nodiscard]] SOFTLY_INLINE int64_t position(int64_t row) const {
+    if (positions == 1) return 0;
+#ifdef __CUDA_ARCH__
+    return row - by_positions.quotient(row) * positions;
+#else
+    return row % positions;
+#endif
+  }
+
+  /// A row's own list, which is empty if the call has none.
+  [[nodiscard]] SOFTLY_INLINE List table(Role role, int64_t row) const {
+    List own = list(role);
+    if (own.length == 0) return own;
+    own.data = static_cast<char*>(own.data) + row_offset(role, row) * size_of(own.dtype);
+    if (role == Role::drafts) own.length = position(row);
+    return own;
+  }
+
+  /// The draft that a row is to verify. It is negative if there is none.
+  [[nodiscard]] SOFTLY_INLINE int64_t drafted(int64_t row) const {
+    const List& drafts = list(Role::drafts);
+    const int64_t j = position(row);
+    return j < drafts.length ? read_count(drafts, row_offset(Role::drafts, row) + j * drafts.stride) : -1;
+  }
+
   // These two write an element of an output, and do nothing if it is absent.
 
   SOFTLY_INLINE void put_integer(Role role, int64_t row, int64_t position, int64_t value) const {
@@ -121,6 +179,10 @@ struct SampleProblem {
 
   SOFTLY_INLINE void put_real(Role role, int64_t row, int64_t position, float value) const {
     if (has(role)) *element<float>(role, row, position) = value;
+  }
+
+  [[nodiscard]] bool is_always(Role role, float value) const {
+    return !has(role) && reals[int(role)] == value;
   }
 
   /// A row's value of a parameter, from its array if it has one.
@@ -179,7 +241,8 @@ SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row
           {reals[int(Role::repetition_penalty)], reals[int(Role::frequency_penalty)],
            reals[int(Role::presence_penalty)]},
           {is_given, is_given ? detail::same_bits<uint32_t>(reals[int(Role::uniform)])
-                              : detail::random_bits(count(Role::seed), count(Role::step),
+                              : detail::random_bits(count(Role::seed),
+                                                    uint64_t(count(Role::step)) + problem.position(row),
                                                     problem.row_offset(Role::draw_index, row))}};
 }
 

@@ -82,11 +82,13 @@ class GroupTiles {
   /// The same for the tile that will be read next.
   [[nodiscard]] SOFTLY_INLINE Upcoming upcoming(Operand operand, const Tile& tile, int64_t r) const {
     const int64_t size = core::size_of(problem_.array[operand].dtype);
-    const int64_t ahead = tile.first + tile.count < problem_.length
-                              ? tile.count * problem_.dims[0].stride[operand]
-                              : tile.rows * group_.stride(operand) - tile.first * problem_.dims[0].stride[operand];
+    const int64_t ahead =
+        tile.first + tile.count < problem_.length
+            ? tile.count * problem_.dims[0].stride[operand]
+            : tile.rows * group_.stride(operand) - tile.first * problem_.dims[0].stride[operand];
     const Upcoming own = in_memory(operand, tile, r);
-    return {reinterpret_cast<const std::byte*>(reinterpret_cast<uintptr_t>(own.first) + ahead * size), own.step};
+    return {reinterpret_cast<const std::byte*>(reinterpret_cast<uintptr_t>(own.first) + ahead * size),
+            own.step};
   }
 
   /// In a staged tile, where the lane set that starts at row `r` lies, or an element of that row.

@@ -60,17 +60,16 @@ class Verifier {
 
   void run(int64_t request) {
     const core::SampleProblem& target = problem_.target;
-    const core::List drafts = problem_.list_of(problem_.draft_tokens, request);
-    const int64_t first_row = request * (problem_.drafts + 1);
+    const int64_t first_row = request * target.positions;
     int64_t count = 0;
     for (bool goes_on = true; goes_on; ++count) {
-      const Verdict verdict = verify(request, drafts, count);
+      const Verdict verdict = verify(first_row + count, first_row - request + count);
       target.put_integer(Role::tokens, first_row + count, 0,
                          verdict.token < 0 ? target.invalid_token : verdict.token);
       goes_on = verdict.is_accepted;
     }
-    for (int64_t j = count; j <= problem_.drafts; ++j) target.put_integer(Role::tokens, first_row + j, 0, -1);
-    problem_.put_count(request, count);
+    for (int64_t j = count; j < target.positions; ++j) target.put_integer(Role::tokens, first_row + j, 0, -1);
+    target.put_integer(Role::count, first_row, 0, count);
   }
 
  private:
@@ -79,25 +78,18 @@ class Verifier {
     bool is_accepted;
   };
 
-  Verdict verify(int64_t request, core::List drafts, int64_t position) {
+  Verdict verify(int64_t row, int64_t draft_row) {
     const core::SampleProblem& problem = problem_.target;
-    const int64_t drafted =
-        position < drafts.length ? core::read_count(drafts, position * drafts.stride) : -1;
+    const int64_t drafted = problem.drafted(row);
     if (drafted >= problem.length) return {-1, false};
-    drafts.length = position;
-    const int64_t row = request * (problem_.drafts + 1) + position;
-    const core::RowSettings settings = settings_of(problem, row, position);
-    const Draw drawn = draw(target_, row, settings, drafts);
+    const core::RowSettings settings = settings_of(problem, row);
+    const Draw drawn = draw(target_, row, settings);
     if (drawn.token < 0 || drafted < 0) return {drawn.token, false};
     if (!problem_.has_draft_logits) return {drawn.token, drawn.token == drafted};
 
-    const Draw of_draft = draw(draft_, request * problem_.drafts + position, settings, drafts);
+    const Draw of_draft = draw(draft_, draft_row, settings);
     if (of_draft.token < 0) return {-1, false};
-    const auto bits = [&](core::Stream stream) {
-      return detail::random_bits(problem.count(Role::seed, row),
-                                 uint64_t(problem.count(Role::step, row)) + position,
-                                 problem.row_offset(Role::draw_index, row) + (uint64_t(stream) << 32));
-    };
+    const auto bits = [&](core::Stream stream) { return core::random_bits(problem, row, stream); };
     const Chances p(target_, drawn, settings.temperature);
     const Chances q(draft_, of_draft, settings.temperature);
     const auto token = int32_t(drafted);

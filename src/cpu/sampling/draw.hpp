@@ -135,19 +135,18 @@ class Kept {
   bool summed_ = false;  // whether the row's sums are the kept weights
 };
 
-/// `steps` are added to the row's step.
-inline core::RowSettings settings_of(const core::SampleProblem& problem, int64_t row, uint64_t steps = 0) {
+inline core::RowSettings settings_of(const core::SampleProblem& problem, int64_t row) {
   return core::row_settings(
       problem, row, [&](Role role) { return problem.real(role, row); },
-      [&](Role role) { return int64_t(problem.count(role, row) + (role == Role::step ? steps : 0)); });
+      [&](Role role) { return problem.count(role, row); });
 }
 
 constexpr Draw kInvalidDraw{-1, 0, 0};
 
 /// Opens a row, and draws its token. It gives kInvalidDraw for an invalid row.
-inline Draw draw(Row& row, int64_t index, const core::RowSettings& settings, const core::List& drafts = {}) {
+inline Draw draw(Row& row, int64_t index, const core::RowSettings& settings) {
   if (!settings.valid || row.length() == 0) return kInvalidDraw;
-  row.open({index, false, settings.penalties, drafts});
+  row.open({index, false, settings.penalties});
   row.find_maxima();
   if (row.has_nan() || row.max() == kMinusInfinity) return kInvalidDraw;
   if (settings.temperature < detail::kLeastTemperature || row.max() == kInfinity<float>)

@@ -32,7 +32,7 @@ void run(const SampleJob& job) {
 
 template <>
 void run(const DraftJob& job) {
-  run_shares(sampling::workers_for_rows(job.target), job.problem.requests, [&](const Share& share) {
+  run_shares(sampling::workers_for_rows(job.target), job.problem.requests(), [&](const Share& share) {
     sampling::Verifier verifier(job, share.thread);
     for (int64_t request = share.first; request < share.end; ++request) verifier.run(request);
   });

@@ -33,10 +33,10 @@ struct Demands {
 Demands demands_of(const core::SampleProblem& problem) {
   constexpr std::array kAdjustments{Role::bias, Role::bias_ids, Role::allowed, Role::prompt, Role::history};
   const core::List& logits = problem.list(Role::logits);
-  return {
-      problem.length, problem.rows, problem.rows * problem.length * core::size_of(logits.dtype),
-      problem.list(Role::prompt).length + problem.list(Role::history).length,
-      logits.stride != 1 || std::ranges::any_of(kAdjustments, [&](Role role) { return problem.has(role); })};
+  return {problem.length, problem.rows, problem.rows * problem.length * core::size_of(logits.dtype),
+          problem.penalised_ids, logits.stride != 1 || std::ranges::any_of(kAdjustments, [&](Role role) {
+                                   return problem.has(role);
+                                 })};
 }
 
 void share_out(SamplePlan& plan, const Demands& problem, int64_t most_for_rows, int64_t most_for_parts) {
@@ -111,7 +111,7 @@ SamplePlan plan_sampling(const core::SampleProblem& problem, int threads) {
 
 SamplePlan plan_sampling(const core::DraftProblem& problem, int threads) {
   Demands demands = demands_of(problem.target);
-  demands.rows = problem.requests;
+  demands.rows = problem.requests();
   demands.keeps_staged |= problem.has_draft_logits && demands_of(problem.draft).keeps_staged;
   return plan_for(demands, threads);
 }

@@ -18,7 +18,6 @@ struct Reading {
   int64_t row;
   bool raw;  // the logits, without bias, penalties or mask
   detail::Penalties penalties;
-  core::List drafts = {};  // tokens that follow the history
 };
 
 /// The tokens with begin <= id < end.
@@ -42,8 +41,7 @@ class Reader {
     biased_ = uses(Role::bias);
     biased_by_ids_ = uses(Role::bias_ids);
     masked_ = uses(Role::allowed);
-    penalised_ =
-        (uses(Role::prompt) || uses(Role::history) || reading.drafts.length > 0) && !reading.penalties.idle();
+    penalised_ = !reading.raw && problem_->penalised_ids > 0 && !reading.penalties.idle();
     const bool direct = is_raw() && logits.dtype == Dtype::f32 && logits.stride == 1;
     direct_ = direct ? problem_->row_start<const float>(Role::logits, reading.row) : nullptr;
     staged_ = {0, 0};
@@ -75,7 +73,7 @@ class Reader {
       __builtin_memset(buffer_, 0, padded * sizeof(Tally));
       auto* const tallies = reinterpret_cast<Tally*>(buffer_);
       for_each_id(table_of(Role::prompt), staged_, [=](int64_t /*i*/, int32_t at) { tallies[at] |= 1; });
-      for (const core::List& table : {table_of(Role::history), reading_.drafts})
+      for (const core::List& table : {table_of(Role::history), table_of(Role::drafts)})
         for_each_id(table, staged_, [=](int64_t /*i*/, int32_t at) { tallies[at] += 2; });
     }
     for (int32_t first = begin; first < staged_.end; first += kTileLength) {
@@ -84,15 +82,7 @@ class Reader {
     for (int32_t i = staged_.count(); i < padded; ++i) buffer_[i] = kMinusInfinity;
   }
 
-  /// This row's list, which is empty if the call has none.
-  [[nodiscard]] core::List table_of(Role role) const {
-    core::List table = problem_->list(role);
-    if (table.length > 0) {
-      table.data = static_cast<std::byte*>(table.data) +
-                   problem_->row_offset(role, reading_.row) * core::size_of(table.dtype);
-    }
-    return table;
-  }
+  [[nodiscard]] core::List table_of(Role role) const { return problem_->table(role, reading_.row); }
 
   /// Calls visit(its index in the table, its place in the range) for each id in a range.
   template <class Visit>

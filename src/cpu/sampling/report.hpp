@@ -1,6 +1,8 @@
 // Writes a row's sampled token, and on request its log-probability, rank, top tokens and probabilities.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/sampling/chances.hpp"
 #include "cpu/sampling/log_probabilities.hpp"
 
@@ -37,7 +39,8 @@ class Report {
     // The top tokens, then the drawn one.
     const int32_t top_n = problem_.top_n;
     int32_t ids[SOFTLY_MAX_TOP_N + 1];
-    float values[SOFTLY_MAX_TOP_N + kWidth] = {};
+    float values[SOFTLY_MAX_TOP_N + kWidth];
+    store(values + top_n, Whole{}, Floats{});
     ids[top_n] = draw.token;
     values[top_n] = *row_.read(draw.token, 1);
     if (problem_.has(Role::rank)) {
@@ -62,11 +65,12 @@ class Report {
     const int32_t listed = top.size;
     top.size = 0;
     for (int32_t i = 0; i < listed; ++i) top.offer(top.z[i], top.ids[i], row_.from(cutoff.key));
-    for (int32_t i = 0; i < top.size; ++i) {
-      int32_t place = 0;
-      for (int32_t other = 0; other < top.size; ++other) place += top.key(other) > top.key(i);
-      ids[place] = top.ids[i];
-      values[place] = top.z[i];
+    const auto ranks_first = [&](int32_t a, int32_t b) { return top.key(a) > top.key(b); };
+    for (int32_t i = 0; i < top.size; ++i) ids[i] = i;
+    std::sort(ids, ids + top.size, ranks_first);
+    for (int32_t place = 0; place < top.size; ++place) {
+      values[place] = top.z[ids[place]];
+      ids[place] = top.ids[ids[place]];
     }
     // If too few are above -inf, the lowest ids of the others follow.
     for (int32_t id = 0, next = 0, place = top.size; place < problem_.top_n; ++id) {

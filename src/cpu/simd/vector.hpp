@@ -117,7 +117,8 @@ SOFTLY_INLINE V fold(V v, Join join) {
   }
 }
 
-/// Transposes as many vectors as each has lanes. A step swaps one bit of the two indices, as butterfly() does.
+/// Transposes as many vectors as each has lanes. A step swaps one bit of the two indices, as butterfly()
+/// does.
 template <int kStride = 1, class V>
 SOFTLY_INLINE void transpose(V* square) {
   constexpr int kCount = kLanes<LaneOf<V>>;

@@ -6,8 +6,11 @@ namespace softly::cuda {
 
 using namespace core::divergence;
 
-/// Two rows in registers leave room for few warps, and for one sum's terms at a time.
-constexpr int64_t kLongestHeldRow = 256;
+/// Two rows in registers leave room for few warps, but a staged row costs a warp a thousand instructions of
+/// its own. Staging 16-bit rows saves less, since they take the same instructions for half the bytes.
+constexpr int64_t longest_held_row(bool is_js, int element_size) {
+  return element_size == 2 ? (is_js ? 448 : 512) : 320;
+}
 
 /// It plans the two logits as the two streams of softmax's gradient. Without a gradient, p stands in for one.
 DivergencePlan plan_divergence(const DivergenceProblem& problem, const Limits& limits) {
@@ -20,7 +23,9 @@ DivergencePlan plan_divergence(const DivergenceProblem& problem, const Limits& l
                         .state_size = state_size,
                         .is_loss = true,
                         .merges = problem.is_js ? 2 : 1,
-                        .most_held = problem.known == Known::everything ? INT64_MAX : kLongestHeldRow};
+                        .most_held = problem.known == Known::everything
+                                         ? INT64_MAX
+                                         : longest_held_row(problem.is_js, element_size(rows))};
   DivergencePlan planned{plan_batch(problem), plan(rows, demands, limits), Normalising::at_hand, 0};
   if (problem.known == Known::everything) {
     leave_unmerged(planned.rows);

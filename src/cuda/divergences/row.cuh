@@ -87,7 +87,8 @@ class DivergenceRow : public Scores<Op> {
       unrolled<2>([&](int side) { ending.origin[side] = opaque(ending.origin[side]); });
       const W sum =
           held.sum([&](int i, W& partial) { partial += term(formulas_.terms(p[i], q[i], ending), k); });
-      if (!is_usual) state.at[kTotal + k] = sum + 0;  // -0 becomes 0, since its sign would depend on the layout
+      if (!is_usual)
+        state.at[kTotal + k] = sum + 0;  // -0 becomes 0, since its sign would depend on the layout
     });
     return state;
   }

@@ -160,4 +160,18 @@ SOFTLY_DEVICE void send([[maybe_unused]] int rank, [[maybe_unused]] Pack<uint32_
 }
 
 }  // namespace cluster
+
+/// Programmatic dependent launch (PDL), by which one of softly's kernels starts while the one before it runs.
+namespace overlap {
+
+/// A later kernel whose Grid `overlaps` may start once each block has called this, or has ended.
+SOFTLY_DEVICE void admit_later() { SOFTLY_SINCE_HOPPER(asm volatile("griddepcontrol.launch_dependents;");) }
+
+/// Waits until the earlier kernel has ended, and its writes can be seen. One thread at least must call it, or
+/// this kernel might end first.
+SOFTLY_DEVICE void await_earlier() {
+  SOFTLY_SINCE_HOPPER(asm volatile("griddepcontrol.wait;" :: : "memory");)
+}
+
+}  // namespace overlap
 }  // namespace softly::cuda

@@ -140,6 +140,7 @@ struct StagedRows {
   int parts_offset;
   AddressRange readable[kMostStreams];
   Copy copy;
+  bool admits_later;  // softly's next kernel overlaps this one
 };
 
 /// A strided axis, straight into registers. Threads go across adjacent rows, which lie side by side like the

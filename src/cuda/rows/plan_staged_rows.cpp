@@ -53,7 +53,8 @@ RowPlan plan_staged_rows(const RowProblem& problem, const Demands& demands, cons
       .part_bytes = part_length * size + kLineBytes,
       .parts_offset = round_up(states_offset + demands.merges * states * demands.state_size + 16, kLineBytes),
       .readable = {},
-      .copy = best_copy(limits)};
+      .copy = best_copy(limits),
+      .admits_later = problem.pass == core::Pass::log_total};
   for (int s = 0; s < stream_count(problem); ++s) shape.readable[s] = address_range(problem, stream(s));
   RowPlan plan{.strategy = shape,
                .reader = demands.reader,

@@ -45,6 +45,7 @@ __global__ void __launch_bounds__(tuning::kMostThreads, kStagedBlocks<Op>)
     staged_rows(const __grid_constant__ Op op, const __grid_constant__ StagedRows shape,
                 const __grid_constant__ Pieces pieces) {
   using T = typename Op::Element;
+  if (shape.admits_later) overlap::admit_later();
   const PartPlace<Op> place(op.problem, shape.parts, pieces, Team{kWarp});
   typename Op::Row row(op, place.row);
   core::Span kept{place.first, place.first + place.count};

@@ -16,6 +16,8 @@ void launch_kernel(const void* kernel, const Grid& grid, const Limits& limits, c
     raise_limits(kernel, limits.shared_bytes, grid.cluster > kPortableClusterSize);
   }
   ClusterLaunch launch(unsigned(grid.blocks), grid.threads, grid.shared_bytes, grid.cluster, stream);
+  if (grid.overlaps && limits.architecture >= 90)
+    launch.add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
   check(cudaLaunchKernelExC(&launch.config, kernel, arguments), "launching a kernel");
 }
 

@@ -22,6 +22,7 @@ struct Grid {
   int threads;
   int shared_bytes = 0;
   int cluster = 1;
+  bool overlaps = false;  // it may start beside the kernel before it, and calls overlap::await_earlier()
 };
 
 /// Kernels count blocks in an int, and need some room to round that count up.

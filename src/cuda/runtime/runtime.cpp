@@ -73,14 +73,18 @@ void raise_limits(const void* kernel, int shared_bytes, bool large_clusters) {
 
 ClusterLaunch::ClusterLaunch(unsigned blocks, int threads, int shared_bytes, int cluster_size,
                              cudaStream_t stream) {
-  attribute.id = cudaLaunchAttributeClusterDimension;
-  attribute.val.clusterDim = {unsigned(cluster_size), 1, 1};
   config = {.gridDim = dim3(blocks),
             .blockDim = dim3(threads),
             .dynamicSmemBytes = size_t(shared_bytes),
             .stream = stream,
-            .attrs = &attribute,
-            .numAttrs = cluster_size > 1 ? 1U : 0U};
+            .attrs = attributes,
+            .numAttrs = 0};
+  if (cluster_size > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {unsigned(cluster_size), 1, 1};
+}
+
+cudaLaunchAttributeValue& ClusterLaunch::add(cudaLaunchAttributeID id) {
+  attributes[config.numAttrs].id = id;
+  return attributes[config.numAttrs++].val;
 }
 
 }  // namespace softly::cuda

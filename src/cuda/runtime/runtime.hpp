@@ -50,10 +50,12 @@ void raise_limits(const void* kernel, int shared_bytes, bool large_clusters);
 
 struct ClusterLaunch {
   ClusterLaunch(unsigned blocks, int threads, int shared_bytes, int cluster_size, cudaStream_t stream);
-  ClusterLaunch(const ClusterLaunch&) = delete;  // config points at attribute
+  ClusterLaunch(const ClusterLaunch&) = delete;  // config points at attributes
   ClusterLaunch& operator=(const ClusterLaunch&) = delete;
 
-  cudaLaunchAttribute attribute{};
+  cudaLaunchAttributeValue& add(cudaLaunchAttributeID id);
+
+  cudaLaunchAttribute attributes[2]{};
   cudaLaunchConfig_t config{};
 };
 

@@ -41,14 +41,15 @@ SOFTLY_DEVICE T broadcast(bool is_source, const T& value) {
   return *place;
 }
 
-/// A rank sort: gives thread i the i-th greatest of `count` different words, or 0 past the last. `count` is
-/// from 1 to the block's threads. It overwrites `room`, which nobody may still be reading.
+/// A rank sort of `count` different words, at least one, into `room`, greatest first. Nobody may still be
+/// reading that. It gives thread i the i-th, or 0 past the last.
 SOFTLY_DEVICE uint64_t sort(const uint64_t* words, int count, uint64_t* room) {
   // A team finds one word's rank by counting the words that are greater.
-  const int shift = min(5, __clz(count - 1) - __clz(ThisBlock::size() - 1));
+  const int shift = max(0, min(5, __clz(count - 1) - __clz(ThisBlock::size() - 1)));
   const Team team{1 << shift};
-  if (warp() * kWarp >> shift < count) {
-    const int index = ThisBlock::rank() >> shift;
+#pragma unroll 1
+  for (int first = 0; first + (warp() * kWarp >> shift) < count; first += ThisBlock::size()) {
+    const int index = first + (ThisBlock::rank() >> shift);
     const uint64_t own = words[min(index, count - 1)];
     int greater = 0;
 #pragma unroll 4

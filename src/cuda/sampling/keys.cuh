@@ -4,12 +4,36 @@
 
 #include <softly/detail/weight.hpp>
 
-#include "cuda/sampling/tokens.cuh"
+#include "cuda/sampling/collectives.cuh"
 
 namespace softly::cuda::sampling {
 
+using core::Role;
+using core::SampleProblem;
 using detail::kLeastKey;
 using detail::RankKey;
+
+/// Four adjacent tokens' z.
+using Quad = Values<float, 4>;
+
+constexpr float kMinusInfinity = -kInfinity<float>;
+
+template <int N>
+SOFTLY_DEVICE Values<float, N> no_tokens() {
+  return generate<N>([](int) { return kMinusInfinity; });
+}
+
+/// What the first pass is to find beside the maxima.
+struct Questions {
+  bool bottom;        // of staged tokens
+  float temperature;  // at which streamed tokens estimate their weight, or 0
+};
+
+/// What one thread finds in the first pass.
+struct Survey {
+  Quad tops;     // the maxima of its four groups, or NaN
+  float bottom;  // the least finite z
+};
 
 /// The least key of a level.
 SOFTLY_DEVICE RankKey bottom_of(uint32_t level) { return RankKey{level} << detail::kIdBits; }
@@ -20,7 +44,8 @@ struct Levels {
   uint32_t high;
 };
 
-// A set says whether it `has` a token, and more cheaply whether it `may_have` one of a quad.
+// A set says whether it `has` a token, and more cheaply whether it `may_have` one of a quad. A pass may leave
+// out those below its floor().
 
 /// The tokens whose key is `least` or more. `least` is at least kLeastKey, which keeps the -inf of padding
 /// out.
@@ -28,8 +53,9 @@ class From {
  public:
   SOFTLY_DEVICE explicit From(RankKey least) : z_(detail::logit_in(least)), id_(detail::id_in(least)) {}
 
-  [[nodiscard]] SOFTLY_DEVICE bool has(float z, int id) const { return z > z_ || (z == z_ && id <= id_); }
+  [[nodiscard]] SOFTLY_DEVICE bool has(float z, int id) const { return (z > z_) | ((z == z_) & (id <= id_)); }
   [[nodiscard]] SOFTLY_DEVICE bool may_have(const Quad& z) const { return fold<1>(z, Larger{})[0] >= z_; }
+  [[nodiscard]] SOFTLY_DEVICE float floor() const { return z_; }
 
  private:
   float z_;
@@ -65,47 +91,31 @@ class Bins {
 struct InBin {
   Bins bins;
   uint32_t bin;
+  uint32_t lowest;  // of the bins' levels
 
   [[nodiscard]] SOFTLY_DEVICE bool has(float z, int /*id*/) const { return bins.of(z) == bin; }
+  [[nodiscard]] SOFTLY_DEVICE float floor() const { return detail::logit_at(lowest); }
   [[nodiscard]] SOFTLY_DEVICE bool may_have(const Quad& z) const {
     return fold<1>(generate<4>([&](int i) { return has(z[i], 0); }),
                    [](bool a, bool b) { return a || b; })[0];
   }
 };
 
-/// Calls `body(z, id)` with each of this thread's tokens in a set. Lanes first note in a bit mask which quads
-/// may have any, and then visit those few together, so the warp hardly diverges.
-template <class Set, class Body>
-SOFTLY_DEVICE void each_in(const StagedTokens& tokens, const Set& set, Body body) {
-  constexpr int kTurn = 4 * kWarp;
-  tokens.each_tile(tokens.part(), [&](const Tile& tile) {
+/// Calls `body(i)` for each item i whose z `passes(z, i)`, in a loop.
+template <int N, class Test, class Body>
+SOFTLY_DEVICE void each_passing(const Values<float, N>& z, Test passes, Body body) {
+  uint32_t found = 0;
+  unrolled<N>([&](int i) { found |= passes(z[i], i) ? 1U << i : 0; });
 #pragma unroll 1
-    for (int start = 4 * lane() - tokens.lead(); start < tile.count; start += 32 * kTurn) {
-      const int turns = min(32, core::ceil_div(tile.count - start, kTurn));
-      uint32_t noted = 0;
-#pragma unroll 4
-      for (int turn = 0; turn < turns; ++turn)
-        noted |= set.may_have(tile.quad(start + turn * kTurn)) ? 1U << turn : 0;
-#pragma unroll 1
-      for (; noted != 0; noted &= noted - 1) {
-        const int j = start + (__ffs(int(noted)) - 1) * kTurn;
-        const Quad z = tile.quad(j);
-        uint32_t found = 0;
-        unrolled<4>([&](int i) { found |= set.has(z[i], tile.first + j + i) ? 1U << i : 0; });
-#pragma unroll 1
-        for (; found != 0; found &= found - 1) {
-          const int token = j + __ffs(int(found)) - 1;
-          body(tile.z[token], tile.first + token);
-        }
-      }
-    }
-  });
+  for (; found != 0; found &= found - 1) body(__ffs(int(found)) - 1);
 }
 
-// A measure gives a token's amount from its z: what it adds to a sum. It gives 0 for -inf.
+// A measure gives a token's amount from its z: what it adds to a sum. It gives 0 for -inf, and below its
+// floor().
 
 struct Count {
   SOFTLY_DEVICE uint64_t operator()(float z) const { return z > kMinusInfinity ? 1 : 0; }
+  static SOFTLY_DEVICE float floor() { return kMinusInfinity; }
 };
 
 /// Counts the tokens of one level.
@@ -113,12 +123,20 @@ struct Ties {
   float level;
 
   SOFTLY_DEVICE uint64_t operator()(float z) const { return z == level ? 1 : 0; }
+  [[nodiscard]] SOFTLY_DEVICE float floor() const { return level; }
 };
 
 struct Weight {
   detail::Weigher weigher;
+  float weightless;  // 29 temperatures below the maximum, where a weight is under 2^-1.8
+
+  SOFTLY_DEVICE Weight(float max, float temperature) : weigher(max, temperature) {
+    weightless =
+        __fmaf_rd(temperature, -29, max);  // NOLINT(*-prefer-member-initializer): the host sees those
+  }
 
   SOFTLY_DEVICE uint64_t operator()(float z) const { return weigher.weight(z); }
+  [[nodiscard]] SOFTLY_DEVICE float floor() const { return weightless; }
 
   /// The least key that weighs `least` or more, where the level `top` has the full weight. A warp finds it by
   /// a 32-way search, in which each lane tries one level in each step.
@@ -136,6 +154,24 @@ struct Weight {
     }
     return bottom_of(open.high);
   }
+};
+
+/// Each token's share of the kept weight, which is exactly its chance of being drawn.
+class Chances {
+ public:
+  /// A greedy row has a `total` of 0.
+  SOFTLY_DEVICE Chances(float max, float temperature, RankKey least_kept, uint64_t total)
+      : weigher_(max, temperature), kept_(least_kept), unit_(total == 0 ? 0 : detail::chance_of_one(total)) {}
+
+  SOFTLY_DEVICE float operator()(float z, int id) const {
+    const float weighed = truncf(weigher_.unrounded<detail::ScalarMath>(z)) * unit_;
+    return !kept_.has(z, id) ? 0 : unit_ == 0 ? 1 : weighed;
+  }
+
+ private:
+  detail::Weigher weigher_;
+  From kept_;
+  float unit_;
 };
 
 }  // namespace softly::cuda::sampling

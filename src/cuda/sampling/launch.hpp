@@ -1,4 +1,4 @@
-// The sampler's kernel, as the host sees it.
+// The sampler's kernels, as the host sees them.
 #pragma once
 
 #include "cuda/runtime/launch.hpp"
@@ -6,8 +6,12 @@
 
 namespace softly::cuda {
 
-/// The kernel's argument is a SampleJob. The lean one writes only tokens, and takes only rows that stay in
-/// shared memory, so it needs fewer registers.
-const void* sample_kernel(bool lean);
+/// Their argument is a SampleJob. A lean one writes no details, and stages only rows that stay in shared
+/// memory, so it has less code and needs fewer registers.
+const void* staged_sampler(bool lean);
+const void* streamed_sampler(bool lean);
+
+/// Its argument is a VerdictJob.
+const void* verdict_kernel();
 
 }  // namespace softly::cuda

@@ -1,6 +1,18 @@
 // The passes that the sampler makes over a row: extremes, sums, histograms and gathers. Every thread of the
 // row's cluster calls each, and gets the same answer. They add only integers, so the number of blocks and
 // warps changes no result.
+//
+// They reach the tokens through StagedTokens or StreamedTokens, whose functions a whole block calls:
+//
+// - open(meanwhile) comes first, and calls meanwhile() while the logits are on their way.
+// - survey(questions) is the first pass.
+// - each(body) calls body(quad, first id) with the warp's part, if it is staged.
+// - each_from(floor, body) is the same, but may skip the quads that lie below `floor`.
+// - each_in(set, body) calls body(z, id) with the block's tokens in a set, in any thread.
+// - in_order(part, place, body) calls body(quad, first id) with a part from a place on, until it returns
+//   false. Each turn is in the order of the threads.
+// - visit(id, body) calls body(z) in one thread of the block that has the token.
+// - reopen_raw() makes later passes see the logits without the bias, the penalties and the mask.
 #pragma once
 
 #include "cuda/sampling/exchange.cuh"
@@ -17,6 +29,8 @@ struct Extremes {
   /// groups, since a tokenizer gives the likely tokens low ids.
   Values<uint32_t, 4> groups;
 
+  [[nodiscard]] SOFTLY_DEVICE float max() const { return detail::logit_at(levels.high); }
+
   /// A lower bound on the k-th token's key, which is usually close. If the maxima of k groups reach a level,
   /// at least k tokens do, and bisection finds such a level.
   [[nodiscard]] SOFTLY_DEVICE RankKey bound(uint32_t k) const {
@@ -30,12 +44,12 @@ struct Extremes {
       (reaching >= k ? open.low : open.high) = middle;
       if (reaching >= k) count = reaching;
     }
-    return max(bottom_of(open.low), kLeastKey);
+    return ::max(bottom_of(open.low), kLeastKey);
   }
 };
 
-/// What gather() has found of a set. If `count` is within the row's capacity, each block has its own tokens'
-/// keys in its workspace.
+/// What gather() has found of a set. If `count` is within the plan's most_keys, each block has its own
+/// tokens' keys in its workspace.
 struct Gathered {
   Levels levels;
   int count;
@@ -50,17 +64,27 @@ struct Goal {
   float share;
 };
 
-class Row {
- public:
-  SOFTLY_DEVICE Row(const SampleJob& job, bool holds_all)
-      : job(job),
-        index(blockIdx.x / job.plan.blocks),
-        block(int(blockIdx.x - unsigned(index) * job.plan.blocks)),
-        part(block * job.plan.warps() + warp()),
-        tokens(job, index, part, holds_all),
-        exchange(job.plan) {}
+/// Where a warp lies in the launch.
+struct Place {
+  int64_t index;  // of its cluster
+  int block;      // in the cluster
+  int part;
 
-  /// The most tokens that are ranked: one for each thread.
+  SOFTLY_DEVICE explicit Place(const SamplePlan& plan)
+      : index(blockIdx.x / plan.blocks),
+        block(int(blockIdx.x - unsigned(index) * plan.blocks)),
+        part(block * plan.warps() + warp()) {}
+};
+
+template <class Tokens>
+class Row : public Place {
+ public:
+  static constexpr bool kStreams = Tokens::kStreams;
+
+  SOFTLY_DEVICE Row(const SampleJob& job, const Place& place, const Tokens& tokens)
+      : Place(place), job(job), tokens(tokens), exchange(job.plan) {}
+
+  /// The most candidates of a draw or of a cut-off: one for each thread.
   [[nodiscard]] SOFTLY_DEVICE int capacity() const { return job.plan.threads; }
 
   /// Shared memory that each pass uses in its own way: for the blocks' maxima, for keys, or for a histogram.
@@ -68,23 +92,18 @@ class Row {
     return shared_memory<uint64_t>(job.plan.workspace_offset);
   }
 
-  /// The first pass. Without `finds_bottom`, the levels start at the lowest finite float.
-  SOFTLY_DEVICE Extremes extremes(bool finds_bottom) {
+  /// Where ranked() leaves all the keys.
+  [[nodiscard]] SOFTLY_DEVICE uint64_t* sorted() const { return workspace() + capacity(); }
+
+  /// The first pass. Unless it is asked for the bottom, the levels start at the lowest finite float.
+  SOFTLY_DEVICE Extremes extremes(const Questions& questions) {
+    const bool finds_bottom = !kStreams && questions.bottom;
     uint32_t* const block_maxima = header().group_maxima;
     if (warp() == 0) store_shared(block_maxima + 4 * lane(), repeat<4>(0U));
-    Quad tops = generate<4>([](int) { return kMinusInfinity; });
-    float bottom = kInfinity<float>;
-    with_flag(finds_bottom, [&](auto both) {
-      tokens.each<4>([&](const Quad& z, int) {
-        unrolled<4>([&](int i) { tops[i] = larger_or_nan(tops[i], z[i]); });
-        // An infinity turns into a NaN, which fminf() passes over.
-        if (both)
-          bottom = fminf(bottom, fold<1>(generate<4>([&](int i) { return fmaf(z[i], 0, z[i]); }), fminf)[0]);
-      });
-    });
+    const Survey own = tokens.survey(questions);
     __syncthreads();  // no thread may raise a maximum before it is cleared
-    unrolled<4>([&](int i) { atomicMax(block_maxima + i * kWarp + lane(), detail::level_of(tops[i])); });
-    if (finds_bottom) exchange.send(Team{kWarp}, part, warp_min(detail::level_of(bottom)));
+    unrolled<4>([&](int i) { atomicMax(block_maxima + i * kWarp + lane(), detail::level_of(own.tops[i])); });
+    if (finds_bottom) exchange.send(Team{kWarp}, part, warp_min(detail::level_of(own.bottom)));
     __syncthreads();  // no warp may send the maxima before all have raised them
 
     // They are too many for the exchange's buffer, and go to the workspace, which no pass uses yet.
@@ -116,28 +135,34 @@ class Row {
     return warp_max(key);
   }
 
-  /// Sums a measure over the tokens from `least` up. Thread i gets the interval of part i within that sum.
-  template <class Measure>
-  SOFTLY_DEVICE Interval measure(const Measure& measure, RankKey least) {
-    uint64_t sum = 0;
-    const From kept(least);
-    with_flag(least > kLeastKey, [&](auto filters) {
-      tokens.each([&](const Quad& z, int id) {
-        if (filters && !kept.may_have(z)) return;
-        unrolled<4>(
-            [&](int i) { sum += measure(!filters || kept.has(z[i], id + i) ? z[i] : kMinusInfinity); });
-      });
-    });
+  /// Adds up the threads' sums. Thread i gets the interval of part i within the whole.
+  SOFTLY_DEVICE Interval add_up(uint64_t sum) {
     exchange.send(Team{kWarp}, part, warp_sum(sum));
     const uint64_t* const received = exchange.receive(job.plan.parts());
     return block_scan(ThisBlock::rank() < job.plan.parts() ? received[threadIdx.x] : 0);
   }
 
-  /// The inverse CDF: finds the token at which the running sum, in the order of the ids, passes `point`.
-  /// `parts` is what measure() gave. One thread gets the token's key, and the others 0.
+  /// The same for a measure of the tokens from `least` up.
   template <class Measure>
-  SOFTLY_DEVICE RankKey locate(const Measure& measure, RankKey least, const Interval& parts,
-                               uint64_t point) const {
+  SOFTLY_DEVICE Interval measure(const Measure& measure, RankKey least) {
+    uint64_t sum = 0;
+    const From kept(least);
+    if (kStreams || least > kLeastKey) {
+      tokens.each_from(fmaxf(measure.floor(), kept.floor()), [&](const Quad& z, int id) {
+        unrolled<4>([&](int i) { sum += measure(opaque(kept.has(z[i], id + i) ? z[i] : kMinusInfinity)); });
+      });
+    } else if constexpr (!kStreams) {
+      tokens.each([&](const Quad& z, int) { unrolled<4>([&](int i) { sum += measure(z[i]); }); });
+    }
+    return add_up(sum);
+  }
+
+  /// The inverse CDF: finds the token at which the running sum, in the order of the ids, passes `point`.
+  /// `parts` is what measure() gave. One thread gets the token's key, and the others 0. If `parts` errs by up
+  /// to `margin` in all, no thread gets it unless the point lies that far inside the token.
+  template <class Measure>
+  SOFTLY_DEVICE RankKey locate(const Measure& measure, RankKey least, const Interval& parts, uint64_t point,
+                               uint64_t margin = 0) const {
     struct Landing {
       int part;
       uint64_t point;
@@ -149,21 +174,22 @@ class Row {
     const From kept(least);
     RankKey token = 0;
     point = landing.point;
-    tokens.each_tile(landing.part, [&](const Tile& tile) {
-#pragma unroll 1
-      for (int start = -tokens.lead(); start < tile.count && int64_t(point) >= 0; start += 4 * capacity()) {
-        const int j = start + 4 * ThisBlock::rank();
-        const Quad z = j < tile.count ? tile.quad(j) : generate<4>([](int) { return kMinusInfinity; });
-        const auto amounts = generate<4>(
-            [&](int i) { return measure(kept.has(z[i], tile.first + j + i) ? z[i] : kMinusInfinity); });
-        const Interval own = block_scan(fold<1>(amounts, Plus{})[0]);
-        uint64_t rest = point - own.begin;
-        unrolled<4>([&](int i) {
-          if (rest < amounts[i]) token = detail::rank_key(z[i], tile.first + j + i);
-          rest -= amounts[i];
-        });
-        point -= own.total;
-      }
+    int start = 0;
+    if constexpr (kStreams) {
+      if (margin > 0) start = tokens.estimate.narrow(landing.part, point);
+    }
+    tokens.in_order(landing.part, start, [&](const Quad& z, int id) {
+      const auto amounts =
+          generate<4>([&](int i) { return measure(kept.has(z[i], id + i) ? z[i] : kMinusInfinity); });
+      const Interval own = block_scan(fold<1>(amounts, Plus{})[0]);
+      uint64_t rest = point - own.begin;
+      unrolled<4>([&](int i) {
+        if (rest < amounts[i] && rest >= margin && rest + margin < amounts[i])
+          token = detail::rank_key(z[i], id + i);
+        rest -= amounts[i];
+      });
+      point -= own.total;
+      return int64_t(point) >= 0;
     });
     return token;
   }
@@ -175,9 +201,9 @@ class Row {
     if (threadIdx.x == 0) tally = {0, ~0U, 0};
     __syncthreads();  // no thread may count into an old tally, or overwrite a workspace that is still read
     Levels own{~0U, 0};
-    each_in(tokens, set, [&](float z, int id) {
+    tokens.each_in(set, [&](float z, int id) {
       const int place = atomicAdd(&tally.count, 1);
-      if (place < capacity()) workspace()[place] = detail::rank_key(z, id);
+      if (place < job.plan.most_keys) workspace()[place] = detail::rank_key(z, id);
       own = {min(own.low, detail::level_of(z)), max(own.high, detail::level_of(z))};
     });
     own = {warp_min(own.low), warp_max(own.high)};
@@ -215,8 +241,7 @@ class Row {
 
   /// Gives thread i the i-th of those keys in rank, or 0 past the last.
   SOFTLY_DEVICE RankKey ranked(const Gathered& gathered, int blocks) {
-    return sort(exchange.receive(gathered.count + (blocks == 1 ? 0 : blocks)), gathered.count,
-                workspace() + capacity());
+    return sort(exchange.receive(gathered.count + (blocks == 1 ? 0 : blocks)), gathered.count, sorted());
   }
 
   /// One step of the radix select. Builds a histogram of the measure over `levels`, and gives the bin in
@@ -234,7 +259,7 @@ class Row {
 #pragma unroll 1
     for (int i = ThisBlock::rank(); i < count + kWarp; i += capacity()) workspace()[i] = 0;
     __syncthreads();  // no thread may add to a bin before it is cleared
-    tokens.each([&](const Quad& z, int) {
+    const auto add = [&](const Quad& z, int) {
       const auto places = generate<4>([&](int i) { return min(bins.of(z[i]), uint32_t(count + lane())); });
       const auto amounts = generate<4>([&](int i) { return measure(z[i]); });
       const auto before =
@@ -243,7 +268,12 @@ class Row {
         if (const auto high = uint32_t((amounts[i] + before[i]) >> 32); high != 0)
           atomicAdd(highs + places[i], high);
       });
-    });
+    };
+    if constexpr (kStreams) {
+      tokens.each_from(detail::logit_at(levels.low), add);  // they only count, so the goal is no share
+    } else {
+      tokens.each(add);
+    }
     __syncthreads();  // no warp may sum bins that others still add to
 
     // The blocks exchange the histogram in two rounds: the sums of each kWarp bins, and then the bins of the
@@ -255,14 +285,11 @@ class Row {
     const int coarse = find_goal(sums, goal);
     const int fine = ThisBlock::rank() >> log2_of(job.plan.warps());
     exchange.send(Team{job.plan.warps()}, block * kWarp + fine, amount_in(coarse * kWarp + fine));
-    return {bins, uint32_t(coarse * kWarp + find_goal(kWarp, goal))};
+    return {bins, uint32_t(coarse * kWarp + find_goal(kWarp, goal)), levels.low};
   }
 
   const SampleJob& job;
-  int64_t index;
-  int block;  // in the cluster
-  int part;   // this warp's
-  StagedTokens tokens;
+  Tokens tokens;
   ClusterExchange exchange;
 
  private:

@@ -257,6 +257,7 @@ const std::vector<EntryPoint>& entry_points() {
       ENTRY(sample_details, tokens, details<true>, sampling, target),
       ENTRY(sample_scratch_size, tokens, details<false>, sampling, target, bytes),
       ENTRY(verify_draft, drafts, sampling, target),
+      ENTRY(verify_draft_scratch_size, drafts, sampling, target, bytes),
       ENTRY(explain_verify_draft, drafts, sampling, target, text),
       ENTRY(cross_entropy, loss, target),
       ENTRY(cross_entropy_scratch_size, loss, target, bytes),

@@ -146,7 +146,7 @@ TEST_F(BadSampling, DetailsOfTheWrongTypeOrShapeAreRefused) {
   refuse_details("probs has shape [2, 3, 39]; it must have logits's shape", {.probs = array(2, {2, 3, 39})});
   refuse_details("top_logprobs has shape [2, 3]", {.top_logprobs = array(2)});
   refuse_details("top_logprobs has shape [1, 3, 4]", {.top_logprobs = array(2, {1, 3, 4})});
-  refuse_details("an axis of top_n, which is at most 32", {.top_tokens = array(2, {2, 3, 33}, i32)});
+  refuse_details("an axis of top_n, which is at most 40", {.top_tokens = array(2, {2, 3, 41}, i32)});
   refuse_details("top_logprobs has 5 values a row; it must have top_tokens's 4",
                  {.top_tokens = array(2, {2, 3, 4}, i32), .top_logprobs = array(3, {2, 3, 5})});
   logits_ = array(0, {2, 3, 4});

@@ -55,6 +55,7 @@ struct SampleCall {
 
   Logprobs logprobs = Logprobs::filtered;
   int64_t top_n = 5;  // or the row's length, if that is less
+  bool has_probs = true;
   Dtype ids = Dtype::i64;
   int64_t output_step = 1;  // along each output's last axis
   int threads = 1;
@@ -63,6 +64,12 @@ struct SampleCall {
   [[nodiscard]] int64_t rows() const { return count_of(batch()); }
   [[nodiscard]] int64_t length() const { return logits.shape.back(); }
   [[nodiscard]] int64_t tops() const { return std::min(top_n, length()); }
+};
+
+/// The logits of the call are [requests, k + 1, tokens].
+struct Drafts {
+  Values tokens;
+  std::optional<Values> logits;
 };
 
 /// Each in row-major order.

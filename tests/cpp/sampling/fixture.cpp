@@ -47,12 +47,13 @@ class SampleRunner {
     };
     const View tokens = output(call.ids);
     if (with_details) {
-      const Details details{call.logprobs,
-                            output(Dtype::f32),
-                            output(call.ids),
-                            output(call.ids, call.tops()),
-                            output(Dtype::f32, call.tops()),
-                            output(Dtype::f32, call.length())};
+      Details details{call.logprobs,
+                      output(Dtype::f32),
+                      output(call.ids),
+                      output(call.ids, call.tops()),
+                      output(Dtype::f32, call.tops()),
+                      output(Dtype::f32, call.length())};
+      if (!call.has_probs) details.probs.reset();
       sample_details(logits, tokens, details, sampling, target_of(backend_));
     } else {
       sample(logits, tokens, sampling, target_of(backend_));
@@ -61,6 +62,21 @@ class SampleRunner {
     if (!with_details) return {fetch<int64_t>(0), {}, {}, {}, {}, {}};
     return {fetch<int64_t>(0), fetch<double>(1), fetch<int64_t>(2),
             fetch<int64_t>(3), fetch<double>(4), fetch<double>(5)};
+  }
+
+  std::vector<int64_t> verify(const SampleCall& call, const Drafts& drafts) {
+    inputs_ = 0;
+    outputs_.clear();
+    const Sampling sampling = stage_sampling(call);
+    verify_draft({.logits = input(call.logits),
+                  .draft_tokens = input(drafts.tokens),
+                  .draft_logits = drafts.logits ? std::optional(input(*drafts.logits)) : std::nullopt,
+                  .tokens = stage_output(call.ids, call.batch(), call.output_step),
+                  .count = stage_output(call.ids, {call.batch()[0]}, call.output_step)},
+                 sampling, target_of(backend_));
+    std::vector<int64_t> all = fetch<int64_t>(0);
+    for (const int64_t count : fetch<int64_t>(1)) all.push_back(count);
+    return all;
   }
 
  private:
@@ -167,21 +183,33 @@ std::vector<int64_t> Sampler::tokens(const SampleCall& call) {
 
 Samples Sampler::details(const SampleCall& call) { return runners->of(backend()).run(call, true); }
 
+std::vector<int64_t> Sampler::verified(const SampleCall& call, const Drafts& drafts, Backend on) {
+  return runners->of(on).verify(call, drafts);
+}
+
 void Sampler::check(const SampleCall& call) {
   if (HasFailure()) return;  // which keeps the report short
   SCOPED_TRACE(describe_array(call.logits.dtype, call.logits.shape, call.logits.arrangement));
   const Samples expected = reference_samples(call);
-  const Samples got = details(call);
   EXPECT_EQ(tokens(call), expected.tokens);
-  EXPECT_EQ(got.tokens, expected.tokens);
-  EXPECT_EQ(got.rank, expected.rank);
-  EXPECT_EQ(got.top_tokens, expected.top_tokens);
   const auto log_bound = [slack = 16 + 2 * std::log2(std::max<int64_t>(call.length(), 1))](double exact) {
     return (slack + 2 * std::abs(exact)) * FLT_EPSILON;
   };
-  expect_near("logprob", got.logprob, expected.logprob, log_bound);
-  expect_near("top_logprobs", got.top_logprobs, expected.top_logprobs, log_bound);
+  const auto check_details = [&](const Samples& got) {
+    EXPECT_EQ(got.tokens, expected.tokens);
+    EXPECT_EQ(got.rank, expected.rank);
+    EXPECT_EQ(got.top_tokens, expected.top_tokens);
+    expect_near("logprob", got.logprob, expected.logprob, log_bound);
+    expect_near("top_logprobs", got.top_logprobs, expected.top_logprobs, log_bound);
+  };
+  const Samples got = details(call);
+  check_details(got);
   expect_near("probs", got.probs, expected.probs, [](double exact) { return 1.01 * FLT_EPSILON * exact; });
+  if (backend() != Backend::cuda) return;
+  SCOPED_TRACE("without probs, so that its rows may be streamed");
+  SampleCall lighter = call;
+  lighter.has_probs = false;
+  check_details(details(lighter));
 }
 
 Row spread_row(Spread spread, int64_t length, uint64_t seed) {

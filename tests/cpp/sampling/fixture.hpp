@@ -12,6 +12,9 @@ class Sampler : public OnBackend {
   static std::vector<int64_t> tokens(const SampleCall& call);
   static Samples details(const SampleCall& call);
 
+  /// The tokens, and then each request's count.
+  static std::vector<int64_t> verified(const SampleCall& call, const Drafts& drafts, Backend on = backend());
+
   /// Holds both to the reference: ids, ranks and the kept set exactly, and the rest within the error bounds.
   static void check(const SampleCall& call);
 };

@@ -40,7 +40,10 @@ def test_a_right_step_is_timed_and_one_with_a_wrong_gradient_is_not(work, monkey
 
     def wrong(*arrays, **options):
         if torch.is_tensor(arrays[0]):  # and not explain's stand-in
-            arrays = [each + 0.001 * (each - each.detach()) if getattr(each, "requires_grad", False) else each for each in arrays]
+            arrays = [
+                each + 0.001 * (each - each.detach()) if getattr(each, "requires_grad", False) else each
+                for each in arrays
+            ]
         return right(*arrays, **options)
 
     monkeypatch.setattr(softly, work.operation, wrong)

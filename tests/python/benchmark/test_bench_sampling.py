@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import softly
 from bench.__main__ import main
 from bench.families.sampling import peers as sampling_peers
 from bench.families.sampling import task as sampling
 from bench.families.sampling.reference import Filter
-from bench.families.sampling.suites import cpu_sampling
+from bench.families.sampling.suites import cpu_sampling, cuda_serving
 from bench.harness.contest import admit
 from bench.harness.tables import report
 from bench.harness.verdicts import judge
@@ -47,6 +48,23 @@ def test_a_sampler_with_slightly_wrong_settings_is_never_timed(wrong, monkeypatc
     names, measurement = admitted(TOP_P)
     assert names == []
     assert measurement.failure.startswith("wrong result")
+
+
+SERVING = dict.fromkeys(
+    replace(work, device="cpu", dtype="f32", shape=(6, *work.shape[1:-1], 2000))
+    for work in (case.workload for case in cuda_serving())
+    if getattr(work, "extra", "drafts")
+)
+
+
+@pytest.mark.parametrize("work", SERVING, ids=lambda work: work.label)
+def test_a_whole_request_is_timed_unless_softly_gets_it_wrong(work, monkeypatch):
+    work = replace(work, threads=pytest.importorskip("torch").get_num_threads())
+    assert admitted(work, ["pytorch"])[0] == ["softly", "pytorch"]
+    for name in ("sample", "sample_details", "verify_draft"):
+        right = getattr(softly, name)
+        monkeypatch.setattr(softly, name, lambda x, *rest, right=right, **named: right(-x, *rest, **named))
+    assert admitted(work)[0] == []
 
 
 def test_an_invalid_token_fails_the_check(monkeypatch):

@@ -34,6 +34,9 @@ def adjustments(x):
         "bias": logits(x.shape[1], seed=1) / 8,
         "allowed": logits(*x.shape, seed=2) > -3,
         "history": np.int32(np.float32(x).argsort()[:, [-1, -2, -2, -5]]),
+        "bias_ids": np.int32([7, 3, 7, -1]),
+        "bias_values": np.float32([9, -np.inf, 2, 1]),
+        "filter_temperature": np.float32([1]),
         "repetition_penalty": np.float32([1.1]),
         "frequency_penalty": np.float32([0.3]),
     }
@@ -69,11 +72,50 @@ def test_tensors_get_the_tokens_of_the_cpu(shape, dtype):
     assert_as_on_the_cpu(x[:12], requests(x[:12]) | adjustments(x[:12]), to_tensor, from_tensor)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("batch", [130, 300])
+def test_a_large_batch_is_streamed_to_the_tokens_of_the_cpu(batch, dtype):
+    x = logits(batch, 128256 + batch % 3, dtype=dtype)
+    x[::2, :40] += 9  # a peak
+    tables = {name: array for name, array in adjustments(x[:1]).items() if name != "bias"}
+    for filters in ({}, {"top_p": 0.9}, {"top_k": 50, "top_p": 0.9}, {"min_p": 0.05}, requests(x)):
+        for more in ({}, tables):
+            settings = {"temperature": 0.7, "seed": 1, "step": 2, "top_n": 5} | filters | more
+            on_device = {k: to_tensor(v) if isinstance(v, np.ndarray) else v for k, v in settings.items()}
+            got, wanted = (
+                softly.sample_details(to_tensor(x), **on_device),
+                softly.sample_details(x, **settings),
+            )
+            for name in ("tokens", "rank", "top_tokens"):
+                assert np.array_equal(from_tensor(getattr(got, name)), getattr(wanted, name)), (name, filters)
+            assert np.allclose(from_tensor(got.logprob), wanted.logprob, rtol=1e-5, atol=1e-5)
+            del on_device["top_n"]
+            assert torch.equal(softly.sample(to_tensor(x), **on_device), got.tokens)
+
+
 def test_real_logits_get_the_tokens_of_the_cpu():
     if not has_real_logits():
         pytest.skip("needs transformers")
     x = np.tile(real_logits(), (7, 1))
     assert_as_on_the_cpu(x, requests(x), to_tensor, from_tensor)
+
+
+@pytest.mark.parametrize("batch", [1, 40])
+@pytest.mark.parametrize("filters", [{}, {"top_k": 50}, {"top_p": 0.9, "presence_penalty": 1}], ids=str)
+def test_a_graph_verifies_drafts_as_the_cpu_does(batch, filters):
+    x = logits(batch, 5, 50257)
+    draft = (x[:, :4] + logits(batch, 4, 50257, seed=1) / 6).astype(np.float16)
+    drafts = np.stack([softly.sample(draft[:, j], seed=1, step=j, **filters) for j in range(4)], 1)
+    arrays, step = list(map(to_tensor, (x, drafts, draft))), torch.zeros(1, dtype=torch.int64, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        verdicts = [softly.verify_draft(*arrays[:given], seed=1, step=step, **filters) for given in (2, 3)]
+        step += 1
+    for number in range(4):
+        graph.replay()
+        for got, draft_logits in zip(verdicts, (None, draft), strict=True):
+            wanted = softly.verify_draft(x, drafts, draft_logits, seed=1, step=number, **filters)
+            assert [each.tolist() for each in got] == [each.tolist() for each in wanted]
 
 
 def test_cupy_arrays_get_the_tokens_of_the_cpu():
@@ -83,6 +125,7 @@ def test_cupy_arrays_get_the_tokens_of_the_cpu():
         missing_gpu("CuPy is not installed")
     x = logits(20, 5000)
     assert_as_on_the_cpu(x, requests(x) | adjustments(x), cupy.asarray, cupy.asnumpy)
+    assert softly.sample(cupy.asarray(x), bias_ids=[5], bias_values=[99.0]).tolist() == [5] * 20
 
 
 def test_jax_arrays_get_the_tokens_of_the_cpu():

@@ -109,7 +109,12 @@ def test_a_bad_output_is_refused(function, out, error, message):
 @pytest.mark.parametrize(
     ("x", "options", "error", "message"),
     [
-        (X, {"top_n": 33}, ValueError, "top_n is 33; for rows of 40 it must be from 0 to 32"),
+        (
+            logits(2000),
+            {"top_n": 1025},
+            ValueError,
+            "top_n is 1025; for rows of 2000 it must be from 0 to 1024",
+        ),
         (X[:, :5], {"top_n": 6}, ValueError, "top_n is 6; for rows of 5 it must be from 0 to 5"),
         (X, {"top_n": -1}, ValueError, "top_n is -1"),
         (X, {"top_n": 1.0}, TypeError, "top_n is 1.0; it must be an integer"),
