@@ -7,6 +7,7 @@ option(SOFTLY_CPU_NATIVE "Build only the best instruction set of this processor,
 option(SOFTLY_PYTHON "Build the Python module" OFF)
 option(SOFTLY_TESTS "Build the C and C++ tests" OFF)
 option(SOFTLY_WERROR "Treat warnings as errors" OFF)
+set(SOFTLY_NOTICES "" CACHE PATH "A folder of the licences of what a release bundles, to install with it")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)

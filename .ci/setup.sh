@@ -90,19 +90,26 @@ find_nvcc() {
   return 1
 }
 
-need_nvcc() {
-  find_nvcc && return 0
+need_nvcc() { find_nvcc || need_pinned_nvcc; }
+
+need_pinned_nvcc() {
   need_python cuda
   # The packages lack two links that a toolkit has, and that nvcc and CMake look for.
   ln -sfn lib "$venv/cuda/nvidia/cu13/lib64"
   ln -sf libcudart.so.13 "$venv/cuda/nvidia/cu13/lib/libcudart.so"
+  CUDACXX=$venv/cuda/nvidia/cu13/bin/nvcc
   find_nvcc || die "the CUDA compiler in .venv/cuda does not run"
 }
 
-# Debian has neither.
-need_julia_and_zig() {
-  [[ ! -x $venv/bindings/bin/zig ]] || return 0
-  command -v micromamba >/dev/null || die "please install micromamba, which fetches Julia and Zig from conda-forge"
-  say "installing into .venv: julia zig"
-  micromamba create --yes --quiet --prefix "$venv/bindings" --channel conda-forge julia=1.12 zig=0.15 >&2
+# need_conda NAME PACKAGE...: installs from conda-forge what Debian lacks, into .venv/NAME.
+need_conda() {
+  local folder=$venv/$1
+  [[ ${*:2} != "$(cat "$folder.installed" 2>/dev/null)" ]] || return 0
+  command -v micromamba >/dev/null || die "please install micromamba, which fetches ${*:2} from conda-forge"
+  say "installing into .venv: ${*:2}"
+  rm -rf "$folder"
+  micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "${@:2}" >&2
+  echo "${*:2}" >"$folder.installed"
 }
+
+need_julia_and_zig() { need_conda bindings julia=1.12 zig=0.15; }

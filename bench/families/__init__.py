@@ -6,7 +6,7 @@ from itertools import chain
 
 from bench.harness.workload import Case, Layout, Suite
 
-FAMILIES = ("softmax", "sampling", "losses", "linear", "divergences", "segments")
+FAMILIES = ("softmax", "sampling", "losses", "linear", "divergences", "segments", "jitted")
 
 
 def _suites() -> list[Suite]:

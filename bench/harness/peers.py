@@ -14,6 +14,7 @@ PEERS = {
         "compiled": ["triton"],
         "liger": ["liger_kernel"],
         "triton": ["triton"],
+        "jax": ["jax"],
     },
     "cpu": {"pytorch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"], "jax": ["jax"]},
 }

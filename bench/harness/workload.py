@@ -104,7 +104,7 @@ class Workload:
 # cost:      the time as a multiple of PyTorch's
 # numpy:     how many times faster than NumPy
 # pyg:       how many times faster than PyTorch Geometric, uncompiled
-# usual:     how many times faster than softly itself on ordinary logits
+# usual:     how many times faster than softly itself on ordinary logits, or from PyTorch
 # neighbour: the share, over that of the case's neighbour
 # products:  the time as a multiple of that of the bare matrix products
 # us:        microseconds on an H200

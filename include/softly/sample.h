@@ -54,6 +54,9 @@ typedef struct softly_sampling {
   const softly_array* bias_values;
   /* >= 1e-30: the temperature of the weights that top_p and min_p see. Default NULL, for `temperature` */
   const softly_real_per_row* filter_temperature;
+  /* With `seed`, SOFTLY_I32 or SOFTLY_I64 per row: its number among the rows that share the seed, modulo
+   * 2^32. A part of a batch then draws what the whole would. Default NULL, which counts the rows from 0 */
+  const softly_array* row;
 } softly_sampling;
 
 /* What to report besides the tokens. Fill it with softly_default_details(), which makes the arrays NULL. Each
@@ -80,8 +83,7 @@ softly_status softly_sample_details(const softly_array* logits, const softly_arr
                                     const softly_details* details, const softly_sampling* sampling,
                                     const softly_target* target);
 
-/* The bytes of a target's scratch that such a call needs. Only raw log-probabilities of very long rows need
- * any, so `details` may be NULL. So may the arrays' `data`. */
+/* The bytes of a target's scratch that such a call needs. `details` and the arrays' `data` may be NULL. */
 softly_status softly_sample_scratch_size(const softly_array* logits, const softly_array* tokens,
                                          const softly_details* details, const softly_sampling* sampling,
                                          const softly_target* target, size_t* bytes);

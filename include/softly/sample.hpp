@@ -37,6 +37,7 @@ struct Sampling {
   std::optional<ConstView> bias_ids = std::nullopt;
   std::optional<ConstView> bias_values = std::nullopt;
   std::optional<PerRow<double>> filter_temperature = std::nullopt;
+  std::optional<ConstView> row = std::nullopt;
 };
 
 /// The arrays of verify_draft(); softly_verify_draft describes each.
@@ -61,7 +62,7 @@ struct Details {
 namespace detail {
 
 /// Turns one call's arguments into their C forms, which live as long as it does.
-class SampleArguments : public CArrays<24> {  // the logits, the tokens, 17 in Sampling and 5 in Details
+class SampleArguments : public CArrays<25> {  // the logits, the tokens, 18 in Sampling and 5 in Details
  public:
   const softly_sampling* sampling(const Sampling& given) {
     check(softly_default_sampling(&sampling_, sizeof sampling_));
@@ -84,6 +85,7 @@ class SampleArguments : public CArrays<24> {  // the logits, the tokens, 17 in S
     sampling_.bias_values = array(given.bias_values);
     if (given.filter_temperature)
       sampling_.filter_temperature = &(filter_temperature_ = per_row(*given.filter_temperature));
+    sampling_.row = array(given.row);
     return &sampling_;
   }
 

@@ -26,6 +26,7 @@ typedef struct softly_segments {
   const softly_array* order;   /* [items], each of them once; or NULL for 0, 1, 2... */
   const softly_array* index;   /* [items]: each one's segment, in any order */
   int64_t num_segments;        /* needed without `offsets`; with them, their number or -1 */
+  int64_t empty; /* a softly_empty: what a segment with nothing above -inf gives. The default is NaN */
 } softly_segments;
 
 softly_status softly_default_segments(softly_segments* segments, size_t size);

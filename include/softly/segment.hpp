@@ -13,6 +13,7 @@ struct Segments {
   std::optional<ConstView> order = std::nullopt;
   std::optional<ConstView> index = std::nullopt;
   int64_t num_segments = -1;
+  Empty empty = Empty::automatic;
 };
 
 namespace detail {
@@ -25,6 +26,7 @@ class SegmentArguments : public Arguments {
     segments_.order = array(given.order);
     segments_.index = array(given.index);
     segments_.num_segments = given.num_segments;
+    segments_.empty = static_cast<int64_t>(given.empty);
     return &segments_;
   }
 

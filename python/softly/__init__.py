@@ -53,6 +53,6 @@ __version__: str = _core.version
 
 def __getattr__(name: str) -> _ModuleType:
     """The modules for other libraries are imported when they are first used."""
-    if name in ("torch", "scipy", "distributed", "transformers"):
+    if name in ("torch", "jax", "scipy", "distributed", "transformers"):
         return _import_module(f"softly.{name}")
     raise AttributeError(f"module 'softly' has no attribute {name!r}")

@@ -18,6 +18,13 @@ def explain(op: Op, arguments: Call, /) -> str: ...
 def check(op: Op, arguments: Call, /) -> object:
     """Raises what `run` would for these shapes, types and numbers. Tensors need have no values."""
 
+def transcribe(op: Op, arguments: Call, /) -> tuple[bytes, list[Any], dict[str, Any], object, object]:
+    """Checks a call on JAX arrays, and gives what XLA needs to run it.
+
+    That is its numbers as words of 64 bits, the arrays that it reads, its results' outlines by name, and
+    the handlers for the CPU and for CUDA.
+    """
+
 def tensors_of(arguments: Call, /) -> Call: ...
 def is_intercepted(arguments: Call, /) -> bool: ...
 def loss_state_length(ids: int, /) -> int: ...

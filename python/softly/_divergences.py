@@ -38,7 +38,7 @@ def kl_divergence(
         backend: By default, where `p` is.
 
     Returns:
-        The value in float32, or in float64 for float64 logits. On PyTorch tensors, it is differentiable to
+        The value in float32, or in float64 for float64 logits. In PyTorch and JAX, it is differentiable to
         both logits.
     """
     values = (*_of_one_type(p, q), "kl", axis, 0.5, temperature, counted, reduction, divisor, backend)

@@ -5,7 +5,7 @@ from typing import Any
 
 import softly
 from softly import _core
-from softly._frameworks import Array, Axis
+from softly._frameworks import JAX_ATTRIBUTE, Array, Axis
 from softly._ops.op import Call, Op, Probe
 
 _NOT_ON_ARRAYS = ("backends", "explain", "get_num_threads", "set_num_threads")
@@ -33,7 +33,12 @@ def explain(
         arguments["axis"] = -1 if axis is ... else axis
 
     def stop(op: Op, call: Call) -> None:
-        raise _Explained(_core.explain(op, {**call, next(iter(call)): x}))
+        call = {**call, next(iter(call)): x}
+        if hasattr(x, JAX_ATTRIBUTE) and not op.compute:
+            from softly._jax.route import accepted
+
+            call = accepted(op, call)
+        raise _Explained(_core.explain(op, call))
 
     try:
         getattr(softly, operation)(Probe(stop, x), **arguments)

@@ -1,5 +1,6 @@
 """What the package knows of array frameworks without importing any."""
 
+import math
 import sys
 from typing import Any
 
@@ -13,6 +14,8 @@ Axis = int | tuple[int, ...] | None
 # Of these frameworks' arrays, only PyTorch's have it. Asking sys.modules instead would make torch.compile
 # walk through all of that, while imports change it.
 TENSOR_ATTRIBUTE = "is_leaf"
+# JAX's arrays and tracers have this one.
+JAX_ATTRIBUTE = "aval"
 
 
 def array_beside(other: Array, values: Any, are_real: bool) -> Array:
@@ -25,9 +28,33 @@ def array_beside(other: Array, values: Any, are_real: bool) -> Array:
     if type(other).__module__.startswith("cupy"):
         with other.device:
             return sys.modules["cupy"].asarray(values, dtype)
-    if hasattr(other, "sharding"):
-        return other.__array_namespace__().asarray(values, dtype, device=other.device)
-    return np.asarray(values, dtype)
+    return values.astype(dtype) if values is other else np.asarray(values, dtype)  # which serves JAX too
+
+
+def scaled(logits: Array, scale: Array) -> Array:
+    """The finite logits times an array of one element, in the working type, by the framework's operations."""
+    if math.prod(scale.shape) != 1:
+        raise ValueError(
+            f"scale has shape {list(scale.shape)}; it must be one number, or an array of one element"
+        )
+    is_tensor = hasattr(logits, TENSOR_ATTRIBUTE)
+    if is_tensor != hasattr(scale, TENSOR_ATTRIBUTE):
+        raise TypeError(f"scale is of type {type(scale).__name__}; it must be of the logits' framework")
+    if "float" not in str(getattr(logits, "dtype", None)):
+        raise TypeError("logits is no array of floats; beside an array as scale, it must be one")
+    if is_tensor:
+        import torch as xp
+
+        wide = logits.to(xp.promote_types(logits.dtype, xp.float32))
+        scale = scale.to(wide.dtype)
+    else:
+        xp = (
+            logits.__array_namespace__() if hasattr(logits, JAX_ATTRIBUTE) else np
+        )  # CuPy takes over NumPy's functions
+        wide = logits.astype(np.promote_types(logits.dtype, np.float32))
+        scale = scale.astype(wide.dtype)
+    is_finite = xp.isfinite(wide)
+    return xp.where(is_finite, xp.where(is_finite, wide, 0) * scale.reshape(()), wide)
 
 
 def holds_integers(array: Array) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from softly._backends import Backend
-from softly._frameworks import TENSOR_ATTRIBUTE, Array
+from softly._frameworks import TENSOR_ATTRIBUTE, Array, scaled
 from softly._ops.losses import CROSS_ENTROPY, TOKEN_STATS
 from softly._ops.op import run
 
@@ -34,7 +34,7 @@ def cross_entropy(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
-    scale: float = 1.0,
+    scale: float | Array = 1.0,
     softcap: float | None = None,
     divisor: float | Array | None = None,
     inplace_gradient: bool = False,
@@ -53,7 +53,7 @@ def cross_entropy(
         ignore_index: A row with this target is not read. Its loss and its gradient are 0.
         label_smoothing: The share of the target that is spread evenly over all classes.
         z_loss: Adds this times logsumexp(z) ** 2 to each counted row.
-        scale: Multiplies the finite logits.
+        scale: Multiplies the finite logits. An array of one element may be learned, and costs a copy.
         softcap: A positive c, which then gives c * tanh(z / c).
         divisor: Replaces the mean's own, as when gradients accumulate. A number, or an array of one element.
         inplace_gradient: Overwrites `logits` with their gradient, in the same read. Where autograd records
@@ -65,9 +65,13 @@ def cross_entropy(
         backend: As for `softmax`.
 
     Returns:
-        The loss in float32, or in float64 for float64 logits. On PyTorch tensors it is differentiable to
-        `logits`.
+        The loss in float32, or in float64 for float64 logits. In PyTorch and JAX it is differentiable to
+        `logits` and `scale`.
     """
+    if type(scale) is not float and hasattr(scale, "__len__") and hasattr(scale, "shape"):
+        if inplace_gradient:
+            raise ValueError("scale is an array; with inplace_gradient=True it must be a number")
+        logits, scale = scaled(logits, scale), 1.0
     options = (weight, ignore_index, label_smoothing, z_loss, scale, softcap, divisor)
     values = (logits, target, axis, reduction, backend, *options)
     if not is_in_place(inplace_gradient, gradient_scale):
@@ -102,7 +106,7 @@ def token_stats(
         backend: As for `softmax`.
 
     Returns:
-        A named tuple. On PyTorch tensors, each of its three arrays is differentiable to `logits`.
+        A named tuple. In PyTorch and JAX, each of its three arrays is differentiable to `logits`.
     """
     return TokenStats(*run(TOKEN_STATS, (logits, tokens, backend, temperature, softcap, ignore_index))[:3])
 

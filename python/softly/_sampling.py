@@ -36,6 +36,7 @@ class _Settings(TypedDict, total=False):
     uniform: float | Array | None
     seed: int | Array | None
     step: int | Array | None
+    row: Array | None
     invalid_token: int | None
     backend: Backend | None
 
@@ -124,10 +125,12 @@ def sample(logits: Array, *, out: Array | None = None, **settings: Unpack[_Setti
         filter_temperature: The temperature that `top_p` and `min_p` see, by default `temperature`. At 1
             the filters come before the temperature, as in llama.cpp.
         uniform: The caller's own random number in [0, 1].
-        seed: In place of `uniform`, an integer in [-2**63, 2**64). With neither, draws are fresh, and those
-            from PyTorch tensors follow `torch.manual_seed`.
+        seed: In place of `uniform`, an integer in [-2**63, 2**64), or a JAX key. With neither, draws are
+            fresh, and those from PyTorch tensors follow `torch.manual_seed`.
         step: Goes with `seed`, and has its range. Each step gives new draws. Under CUDA graph capture,
-            it or `uniform` must be an array.
+            it or `uniform` must be an array. Beside a JAX key it is 0 by default.
+        row: An array of each row's number among those that share its seed, so that a part of a batch draws
+            what the whole would. By default the rows are counted from 0.
         invalid_token: For a row with a NaN, nothing allowed, or a bad value in a per-row array. Default -1.
         backend: As for `softmax`.
 
@@ -166,7 +169,7 @@ def sample_details(
 def verify_draft(
     logits: Array, draft_tokens: Array, draft_logits: Array | None = None, **settings: Unpack[_Settings]
 ) -> VerifiedDraft:
-    """Accept the first few of each request's k draft tokens, and draw one more, on the CPU.
+    """Accept the first few of each request's k draft tokens, and draw one more.
 
     Args:
         logits: [requests..., k + 1, tokens], the target model's, before each draft and after the last.

@@ -8,7 +8,7 @@ from softly._frameworks import Array, Axis
 from softly._ops.op import run
 from softly._ops.softmax import SOFTMAX
 
-_Empty = Literal["nan", "zero"] | None
+Empty = Literal["nan", "zero"] | None
 
 
 def softmax(
@@ -27,7 +27,7 @@ def softmax(
     window: int | None = None,
     query_start: int | Array | None = None,
     sink: float | Array | None = None,
-    empty: _Empty = None,
+    empty: Empty = None,
     backend: Backend | None = None,
 ) -> Array:
     """exp(z) / sum(exp(z)) along each row, where z is `x` after the options.
@@ -56,8 +56,8 @@ def softmax(
 
     Returns:
         `out` if given, or else a new array of the same kind as `x` on the same device. For PyTorch and CuPy
-        arrays on a GPU, the work is enqueued on the framework's current stream. On PyTorch tensors, the
-        result is differentiable to `x`, `bias` and `sink`.
+        arrays on a GPU, the work is enqueued on the framework's current stream. In PyTorch and JAX, the
+        result is differentiable to `x`, `scale`, `bias` and `sink`.
     """
     values = (x, "softmax", axis, out, dtype, backend, scale, softcap, bias, bias_scale, where,
               lengths, causal, window, query_start, sink, empty)  # fmt: skip
@@ -80,7 +80,7 @@ def log_softmax(
     window: int | None = None,
     query_start: int | Array | None = None,
     sink: float | Array | None = None,
-    empty: _Empty = None,
+    empty: Empty = None,
     backend: Backend | None = None,
 ) -> Array:
     """z - log(sum(exp(z))) along each row, where z is `x` after the options.
@@ -109,7 +109,7 @@ def logsumexp(
     window: int | None = None,
     query_start: int | Array | None = None,
     sink: float | Array | None = None,
-    empty: _Empty = None,
+    empty: Empty = None,
     backend: Backend | None = None,
 ) -> Array:
     """log(sum(exp(z))) of each row, where z is `x` after the options.

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import softly
 from softly._frameworks import Axis
+from softly._signed import sign_of_sum, signed_logsumexp
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
@@ -28,19 +29,17 @@ def logsumexp(
     keepdims: bool = False,
     return_sign: bool = False,
 ) -> Any:
-    """As `scipy.special.logsumexp`: log(sum(b * exp(a))), for weights `b` that are not negative.
+    """As `scipy.special.logsumexp`: log(sum(b * exp(a))).
 
-    `a` and `b` broadcast together. A weight of 0 drops its element, whatever that holds.
+    `a` and `b` broadcast together. A weight of 0 drops its element, whatever that holds. A negative sum gives
+    NaN, unless `return_sign` asks for the logarithm of its magnitude and for its sign.
     """
-    if return_sign:
-        raise ValueError(f"return_sign is {return_sign!r}; it must be False, since no weight may be negative")
     values = np.atleast_1d(_real("a", a))
-    if b is None:
+    if b is None and not return_sign:
         return softly.logsumexp(values, axis, keepdims=bool(keepdims))
 
+    b = 1 if b is None else b
     weights = _real("b", b)
-    if (weights < 0).any():
-        raise ValueError(f"b holds {np.nanmin(weights)}; weights must not be negative")
     try:
         shape = np.broadcast_shapes(values.shape, weights.shape)
     except ValueError:
@@ -50,10 +49,14 @@ def logsumexp(
         a if type(a) in (int, float) else values, b if type(b) in (int, float) else weights
     )
     dtype = np.dtype(np.float64) if dtype.kind in "biu" else dtype
-    with np.errstate(divide="ignore"):
+    x, kept = np.broadcast_to(values.astype(dtype, copy=False), shape), weights != 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if (weights < 0).any():
+            value, sign = signed_logsumexp(np, x, weights, axis, bool(keepdims), kept)
+            return (value, sign) if return_sign else np.where(sign < 0, np.nan, value).astype(dtype)[()]
         bias = np.log(weights, dtype=np.result_type(weights, dtype, np.float32))
-    x = np.broadcast_to(values.astype(dtype, copy=False), shape)
-    return softly.logsumexp(x, axis, keepdims=bool(keepdims), bias=bias, where=weights != 0)
+    value = softly.logsumexp(x, axis, keepdims=bool(keepdims), bias=bias, where=kept)
+    return (value, sign_of_sum(np, value)) if return_sign else value
 
 
 def _logits(x: ArrayLike, axis: Axis) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import torch
 
 import softly
 import softly._torch  # which registers the operators that a saved or exported program needs
+from softly._torch.drop_in import NUMPY_NAMES, replaces
 
 __all__ = [
     "CrossEntropyLoss",
@@ -20,6 +21,7 @@ __all__ = [
 ]
 
 
+@replaces(torch.softmax, NUMPY_NAMES)
 def softmax(
     input: torch.Tensor, dim: int, dtype: torch.dtype | None = None, *, out: torch.Tensor | None = None
 ) -> torch.Tensor:
@@ -27,6 +29,7 @@ def softmax(
     return _normalise(softly.softmax, input, dim, dtype, out)
 
 
+@replaces(torch.log_softmax, NUMPY_NAMES)
 def log_softmax(
     input: torch.Tensor, dim: int, dtype: torch.dtype | None = None, *, out: torch.Tensor | None = None
 ) -> torch.Tensor:
@@ -34,6 +37,7 @@ def log_softmax(
     return _normalise(softly.log_softmax, input, dim, dtype, out)
 
 
+@replaces(torch.logsumexp, NUMPY_NAMES)
 def logsumexp(
     input: torch.Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: torch.Tensor | None = None
 ) -> torch.Tensor:
@@ -45,6 +49,12 @@ def logsumexp(
     return result.contiguous() if out is None else result
 
 
+def _stock_cross_entropy(input: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
+    loss = torch.nn.functional.cross_entropy(input, *arguments, **keywords)
+    return loss.to(torch.promote_types(loss.dtype, torch.float32))
+
+
+@replaces(_stock_cross_entropy)
 def cross_entropy(
     input: torch.Tensor,
     target: torch.Tensor,
@@ -69,6 +79,13 @@ def cross_entropy(
     return _cross_entropy_of_probabilities(input, target, axis, **options)
 
 
+def _stock_segment_softmax(*arguments: Any, **keywords: Any) -> torch.Tensor:
+    import torch_geometric.utils
+
+    return torch_geometric.utils.softmax(*arguments, **keywords)
+
+
+@replaces(_stock_segment_softmax)
 def segment_softmax(
     src: torch.Tensor,
     index: torch.Tensor | None = None,
@@ -149,11 +166,7 @@ def _softmax_by_ptr(items: torch.Tensor, ptr: torch.Tensor) -> torch.Tensor:
     if ptr.is_cuda:
         # A GPU cannot refuse a ptr that misses items. With all segments empty, every item gets NaN instead.
         ptr = ptr * ((ptr[0] == 0) & (ptr[-1] == len(items)))
-    excluded = items.isneginf()
-    if not items.requires_grad:
-        return softly.segment_softmax(items, offsets=ptr).masked_fill_(excluded, 0)
-    items = items.masked_fill(excluded, -torch.inf)  # changes no value, but stops the gradient there
-    return softly.segment_softmax(items, offsets=ptr).masked_fill(excluded, 0)
+    return softly.segment_softmax(items, offsets=ptr, empty="zero")
 
 
 def _cross_entropy_of_probabilities(
@@ -186,6 +199,7 @@ def _cross_entropy_of_probabilities(
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
 
 
+@replaces(None)
 def _module_dim(dim: int | None, input: torch.Tensor) -> int:
     """Without a dim, PyTorch's modules guess one from the rank."""
     if dim is None:

@@ -78,6 +78,12 @@ double parse_softcap(nb::handle softcap, const char* name) {
   return softcap.is_none() ? 0 : positive(name, parse_real(name, softcap));
 }
 
+softly_empty parse_empty(nb::handle empty) {
+  if (empty.is_none()) return SOFTLY_EMPTY_DEFAULT;
+  return parse_choice<softly_empty>("empty", empty, "'nan', 'zero' or None",
+                                    {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
+}
+
 int32_t parse_reduction(nb::handle reduction) {
   return int32_t(parse_choice<Reduction>(
       "reduction", reduction, "'mean', 'sum' or 'none'",

@@ -44,6 +44,8 @@ double parse_real(const char* name, nb::handle value);
 /// None gives 0, as in C.
 double parse_softcap(nb::handle softcap, const char* name = "softcap");
 
+softly_empty parse_empty(nb::handle empty);
+
 /// A softly_reduction.
 int32_t parse_reduction(nb::handle reduction);
 bool parse_flag(const char* name, nb::handle value);

@@ -14,7 +14,7 @@ nb::object scaled_tuple(std::span<const int64_t> values, int64_t unit) {
   nb::object tuple = nb::steal(PyTuple_New(std::ssize(values)));
   if (!tuple) nb::raise_python_error();
   for (Py_ssize_t i = 0; i < std::ssize(values); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(values[i] * unit).release().ptr());
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i] * unit).release().ptr());
   }
   return tuple;
 }
@@ -128,9 +128,11 @@ std::string repr_of(nb::handle object) {
   return start == whole.c_str() ? start : start + "...";
 }
 
-std::string type_of(nb::handle object) {
-  const std::string module = str_of(object.type().attr("__module__"));
-  return (module == "builtins" ? "" : module + ".") + str_of(object.type().attr("__name__"));
+std::string name_of(nb::handle type) {
+  const std::string module = str_of(type.attr("__module__"));
+  return (module == "builtins" ? "" : module + ".") + str_of(type.attr("__name__"));
 }
+
+std::string type_of(nb::handle object) { return name_of(object.type()); }
 
 }  // namespace softly::python

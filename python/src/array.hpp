@@ -17,6 +17,8 @@ namespace softly::python {
 namespace nb = nanobind;
 using core::fail;
 
+constexpr int kCurrentDevice = -1;
+
 struct Device {
   Backend backend = Backend::cpu;
   int32_t ordinal = 0;
@@ -80,9 +82,10 @@ void check(softly_status status, std::span<const Renaming> names = {});
 /// The characters of a Python string, for as long as that lives.
 std::string_view view_of(nb::handle string);
 
-/// For messages: `str(object)`, `repr(object)` cut to a line, and the name of the object's type.
+/// For messages: `str(object)`, `repr(object)` cut to a line, and the full name of a type or an object's.
 std::string str_of(nb::handle object);
 std::string repr_of(nb::handle object);
+std::string name_of(nb::handle type);
 std::string type_of(nb::handle object);
 
 }  // namespace softly::python

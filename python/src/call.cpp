@@ -52,8 +52,8 @@ void Call::refuse_unknown_arguments(const char* hint) const {
 
 const Call::Slot& Call::take(const char* name, nb::handle object, Access access) {
   return slots_.emplace_back(name, access == Access::write ? Role::written : Role::read, object,
-                             mode_ == Mode::check ? framework_->outline(name, object, access)
-                                                  : framework_->borrow(name, object, access));
+                             needs_only_outlines() ? framework_->outline(name, object, access)
+                                                   : framework_->borrow(name, object, access));
 }
 
 const softly_array* Call::input(const char* name, Access access) {
@@ -63,7 +63,7 @@ const softly_array* Call::input(const char* name, Access access) {
   const Device device = slot.array.device;
   const nb::handle backend = (*this)["backend"];
   backend_ = backend.is_none() ? device.backend : parse_backend(backend);
-  if (mode_ == Mode::check) backend_ = device.backend;
+  if (needs_only_outlines()) backend_ = device.backend;
   if (is_staged() && device.backend != Backend::cpu) {
     fail(SOFTLY_BAD_VALUE, "backend is ", repr_of(backend), "; ", name, " is on ", device.name(),
          ", so it must be 'cuda' or None");
@@ -136,9 +136,10 @@ const softly_array* Call::add_result(const Slot* slot) {
 }
 
 const softly_array* Call::make(const char* name, const Array& like, const Format& format) {
-  return add_result(&slots_.emplace_back(
-      name, Role::made, nb::handle(),
-      mode_ == Mode::run ? framework_->allocate(like, format) : Array{format, {}, {}, nullptr, like.device}));
+  return add_result(&slots_.emplace_back(name, Role::made, nb::handle(),
+                                         runs() || mode_ == Mode::transcribe
+                                             ? framework_->allocate(like, format)
+                                             : Array{format, {}, {}, nullptr, like.device}));
 }
 
 const softly_array* Call::result(const char* name, bool wanted) {
@@ -161,6 +162,28 @@ const softly_array* Call::result_like_input(const char* name, Dtype dtype) {
 
 const softly_array* Call::result_in(const char* argument, Access access) {
   return array(argument, access) ? add_result(&slots_.back()) : nullptr;
+}
+
+std::vector<const softly_array*> Call::arrays_for_xla() const {
+  std::vector<const softly_array*> arrays;
+  for (const Role role : {Role::read, Role::made}) {
+    for (const Slot& slot : slots_) {
+      if (slot.role == role) arrays.push_back(&slot.view);
+    }
+  }
+  return arrays;
+}
+
+nb::object Call::transcript(std::span<const int64_t> words, xla::Handler* on_cpu, xla::Handler* on_cuda) {
+  nb::list operands;
+  const nb::dict results;
+  for (const Slot& slot : slots_) {
+    if (slot.role == Role::read) operands.append(slot.given);
+    if (slot.role == Role::made) results[slot.name] = slot.array.object;
+  }
+  const auto capsule = [](xla::Handler* handler) { return nb::capsule(reinterpret_cast<void*>(handler)); };
+  return nb::make_tuple(nb::bytes(words.data(), words.size_bytes()), operands, results, capsule(on_cpu),
+                        capsule(on_cuda));
 }
 
 softly_target Call::prepare_plan() {
@@ -255,7 +278,7 @@ nb::object Call::deliver() {
     nb::object result = !slot                      ? nb::none()
                         : slot->role == Role::made ? framework_->deliver(slot->array)
                                                    : nb::borrow(slot->given);
-    PyTuple_SET_ITEM(tuple.ptr(), Py_ssize_t(i), result.release().ptr());
+    PyTuple_SetItem(tuple.ptr(), Py_ssize_t(i), result.release().ptr());
   }
   return tuple;
 }

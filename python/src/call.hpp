@@ -12,11 +12,13 @@
 #include "cuda/runtime/scratch_source.hpp"
 #include "frameworks/framework.hpp"
 #include "named.hpp"
+#include "xla/handler.hpp"
 
 namespace softly::python {
 
 /// Only `run` touches an array's elements. `check` also takes tensors that have none, such as vmap's.
-enum class Mode : uint8_t { run, explain, check };
+/// `transcribe` checks likewise, and gives what XLA needs to run the call later.
+enum class Mode : uint8_t { run, explain, check, transcribe };
 
 class Call final : cuda::ScratchSource {
  public:
@@ -72,14 +74,20 @@ class Call final : cuda::ScratchSource {
   /// The format in which the op declares a result.
   [[nodiscard]] Format declared_format(const char* name);
 
-  /// Calls the C function `run(arguments..., target)`, or `explain` likewise. Gives the results, or the text.
-  nb::object finish(auto run, auto explain, auto... arguments) {
+  /// Calls the C function `kRun(arguments..., target)`, or `kExplain` likewise. Gives the results, or the
+  /// text.
+  template <auto kRun, auto kExplain, class... Arguments>
+  nb::object finish(const Arguments... arguments) {
     const char* text = nullptr;
-    const auto plan = [&](const softly_target& target) { return explain(arguments..., &target, &text); };
-    const auto start = [&](const softly_target& target) { return run(arguments..., &target); };
+    const auto plan = [&](const softly_target& target) { return kExplain(arguments..., &target, &text); };
+    const auto start = [&](const softly_target& target) { return kRun(arguments..., &target); };
     if (mode_ != Mode::run) {
       check_status(plan(prepare_plan()));
-      return nb::str(text);
+      if (mode_ != Mode::transcribe) return nb::str(text);
+      xla::Writer writer(arrays_for_xla());
+      (writer.write(as_read(arguments)), ...);
+      return transcript(writer.words, xla::handler<Backend::cpu, kRun, decltype(as_read(arguments))...>,
+                        xla::handler<Backend::cuda, kRun, decltype(as_read(arguments))...>);
     }
     is_staged() ? launch_staged(std::cref(start), std::cref(plan)) : check_status(launch(std::cref(start)));
     return deliver();
@@ -89,7 +97,7 @@ class Call final : cuda::ScratchSource {
   std::array<Renaming, 2> renamings{};
 
  private:
-  static constexpr size_t kMostArrays = 24;
+  static constexpr size_t kMostArrays = 25;
   static constexpr size_t kMostResults = 8;
 
   enum class Role : uint8_t { read, written, made };
@@ -116,6 +124,19 @@ class Call final : cuda::ScratchSource {
   const softly_array* add_result(const Slot* slot);
   const softly_array* make(const char* name, const Array& like, const Format& format);
   [[nodiscard]] bool is_staged() const { return backend_ != input().device.backend; }
+
+  [[nodiscard]] bool needs_only_outlines() const { return mode_ == Mode::check || mode_ == Mode::transcribe; }
+
+  static int32_t as_read(int32_t number) { return number; }
+  template <class Struct>
+  static const Struct* as_read(const Struct* pointer) {
+    return pointer;
+  }
+
+  /// Those that are read, and then the results.
+  [[nodiscard]] std::vector<const softly_array*> arrays_for_xla() const;
+  [[nodiscard]] nb::object transcript(std::span<const int64_t> words, xla::Handler* on_cpu,
+                                      xla::Handler* on_cuda);
 
   [[nodiscard]] softly_target prepare_plan();
   [[nodiscard]] softly_status launch(const Launch& run);

@@ -98,8 +98,10 @@ nb::object call(const nb::tuple& given, const nb::tuple& values, const nb::dict&
   if (!probe) probe = nb::object(nb::module_::import_("softly._ops.op").attr("Probe")).release();
   const nb::handle first = values[0];
   if (first.type().is(probe)) return first.attr("receive")(given, arguments.as_dict());
-  return framework_of(first).is_torch() ? run_or_route(op, arguments, Origin::user)
-                                        : op(arguments, Mode::run);
+  const Framework& framework = framework_of(first);
+  if (framework.is_torch()) return run_or_route(op, arguments, Origin::user);
+  const nb::handle router = framework.router();
+  return router.is_valid() && op.entry ? router(given, arguments.as_dict()) : op(arguments, Mode::run);
 }
 
 std::string backend_info(nb::handle backend) {
@@ -126,8 +128,10 @@ NB_MODULE(_core, module) {
   module.def("run_into", [](const nb::tuple& op, const nb::dict& call, const nb::dict& blanks) {
     return enter(op, call, Mode::run, blanks);
   });
-  for (const auto& [name, mode] :
-       {std::pair{"run", Mode::run}, {"explain", Mode::explain}, {"check", Mode::check}}) {
+  for (const auto& [name, mode] : {std::pair{"run", Mode::run},
+                                   {"explain", Mode::explain},
+                                   {"check", Mode::check},
+                                   {"transcribe", Mode::transcribe}}) {
     module.def(name,
                [mode = mode](const nb::tuple& op, const nb::dict& call) { return enter(op, call, mode); });
   }

@@ -9,10 +9,10 @@ NamedArguments::NamedArguments(std::span<const Named> parameters, const nb::tupl
   if (values.size() > parameters.size()) fail(SOFTLY_FAILURE, "the op has fewer parameters than the call");
   for (size_t i = 0; i < values.size(); ++i) {
     Named argument = parameters[i];
-    PyObject* const value = PyTuple_GET_ITEM(values.ptr(), i);
+    PyObject* const value = values[i].ptr();
     PyObject* const usual = std::exchange(argument.value, value);
     const bool are_floats = usual && PyFloat_CheckExact(usual) && PyFloat_CheckExact(value);
-    if (are_floats ? PyFloat_AS_DOUBLE(value) != PyFloat_AS_DOUBLE(usual) : value != usual) add(argument);
+    if (are_floats ? PyFloat_AsDouble(value) != PyFloat_AsDouble(usual) : value != usual) add(argument);
   }
   if (!more.empty()) add(more);
 }

@@ -9,8 +9,6 @@
 
 namespace softly::python {
 
-constexpr int kCurrentDevice = -1;
-
 /// How `host` lies on the device: dense but for the axes that only repeat it, and as yet at no address.
 Array staged_format(const Array& host, Backend backend);
 

@@ -24,7 +24,8 @@ constexpr Growing<softly_sampling> kSampling{.name = "sampling",
                                                           .invalid_token = -1,
                                                           .bias_ids = nullptr,
                                                           .bias_values = nullptr,
-                                                          .filter_temperature = nullptr}};
+                                                          .filter_temperature = nullptr,
+                                                          .row = nullptr}};
 
 constexpr Growing<softly_details> kDetails{
     .name = "details",

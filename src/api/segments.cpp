@@ -6,7 +6,8 @@ namespace softly::api {
 namespace {
 
 constexpr Growing<softly_segments> kSegments{
-    .name = "segments", .defaults = {sizeof(softly_segments), nullptr, nullptr, nullptr, -1}};
+    .name = "segments",
+    .defaults = {sizeof(softly_segments), nullptr, nullptr, nullptr, -1, SOFTLY_EMPTY_DEFAULT}};
 
 softly_status forward(Operation operation, const softly_array* x, const softly_array* out,
                       const softly_segments* segments, const softly_target* target) {

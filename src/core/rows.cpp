@@ -42,6 +42,13 @@ std::string suggest_shapes(std::span<const int64_t> given, std::span<const int64
 
 }  // namespace
 
+bool check_empty_is_zero(int64_t empty, bool by_default) {
+  if (empty < SOFTLY_EMPTY_DEFAULT || empty > SOFTLY_EMPTY_ZERO) {
+    fail(SOFTLY_BAD_VALUE, "empty is ", empty, "; it must be a softly_empty: default, nan or zero");
+  }
+  return empty == SOFTLY_EMPTY_DEFAULT ? by_default : empty == SOFTLY_EMPTY_ZERO;
+}
+
 Layout with_axes(const Layout& array, const Axes& axes, int rank) {
   Layout result = array;
   result.rank = rank;

@@ -16,6 +16,9 @@ int check_axis(int32_t axis, const char* name, int rank);
 /// The axes that a row spans.
 Axes check_axes(const softly_options& options, int rank);
 
+/// Whether a softly_empty asks for zeros.
+bool check_empty_is_zero(int64_t empty, bool by_default);
+
 /// `array` at rank `rank`, with a new axis of extent 1 at each of `axes`.
 Layout with_axes(const Layout& array, const Axes& axes, int rank);
 

@@ -90,6 +90,7 @@ FIELD(softly_sampling, invalid_token, 176, 8);
 FIELD(softly_sampling, bias_ids, 184, 8);
 FIELD(softly_sampling, bias_values, 192, 8);
 FIELD(softly_sampling, filter_temperature, 200, 8);
+FIELD(softly_sampling, row, 208, 8);
 
 FIELD(softly_details, size, 0, 8);
 FIELD(softly_details, logprobs, 8, 8);
@@ -146,6 +147,7 @@ FIELD(softly_segments, offsets, 8, 8);
 FIELD(softly_segments, order, 16, 8);
 FIELD(softly_segments, index, 24, 8);
 FIELD(softly_segments, num_segments, 32, 8);
+FIELD(softly_segments, empty, 40, 8);
 
 FIELD(softly_vulkan_data, buffer, 0, 8);
 FIELD(softly_vulkan_data, buffer_size, 8, 8);

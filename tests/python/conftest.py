@@ -9,9 +9,9 @@ import pytest
 import softly
 from support import missing_gpu
 
-# JAX must leave the GPU's memory to the other frameworks, and have two CPU devices to shard over.
+# JAX must leave the GPU's memory to the other frameworks, and have four CPU devices to shard over.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")
@@ -44,3 +44,20 @@ def set_jax_x64():
 def torch_has_the_gpu(request):
     if request.node.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         missing_gpu("this build of PyTorch cannot use the GPU")
+
+
+@pytest.fixture
+def jax_device(backend):
+    """It is also JAX's default device during the test."""
+    jax = pytest.importorskip("jax")
+    try:
+        found = jax.devices(backend)[-1]
+    except RuntimeError:
+        missing_gpu("this build of JAX cannot use the GPU")
+    with jax.default_device(found):
+        yield found
+
+
+@pytest.fixture
+def x64(set_jax_x64):
+    set_jax_x64(True)

@@ -115,3 +115,13 @@ def test_graph_attention_fails_if_only_the_gradient_is_wrong(graph_attention, mo
     right = softly.segment_softmax
     monkeypatch.setattr(softly, "segment_softmax", lambda x, **groups: right(x.detach(), **groups))
     assert graph_attention(["--nodes", "100", "--steps", "2"]) == 1
+
+
+def test_a_flax_model_trains_to_the_same_loss_and_learns_its_task(backend, jax_device, monkeypatch):
+    pytest.importorskip("flax")
+    pytest.importorskip("jax", "0.8")
+    monkeypatch.setenv("JAX_PLATFORMS", backend)
+    process = python(ROOT / "examples" / "flax_transformer.py")
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert "the losses agree" in process.stdout
+    assert int(re.findall(r"(\d+)% of the drawn", process.stdout)[0]) > 90

@@ -1,5 +1,6 @@
 """The package as a whole: importing it, its back ends, its threads and what it exports."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -54,6 +55,18 @@ def test_a_back_end_works_if_it_is_listed_and_says_why_if_not():
         for x in ([0, 0], []):
             with pytest.raises(RuntimeError, match=r"cuda back end is unavailable: \w"):
                 softly.softmax(x, backend="cuda")
+
+
+def test_a_driver_that_is_too_old_is_named_as_the_reason(tmp_path, monkeypatch):
+    if "built without" in softly._backends.describe("cuda")[1]:
+        pytest.skip("softly was built without CUDA")
+    source = "int cuDriverGetVersion(int* v) { *v = 11040; return 0; } int cuInit(unsigned f) { return f; }"
+    subprocess.run(
+        ["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=source, text=True, check=True
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    printed = assert_runs("import softly; print(softly._backends.describe('cuda')[1])").stdout
+    assert re.search(r"too old, as it runs only CUDA 11\.4; .* needs driver 5\d\d or later", printed)
 
 
 def test_the_thread_count_can_be_set_and_restored():

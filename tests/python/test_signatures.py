@@ -11,7 +11,14 @@ import softly
 torch = pytest.importorskip("torch")
 
 LINES = Path(__file__).with_name("signatures.txt").read_text().splitlines()
-MODULES = ["softly", "softly.scipy", "softly.torch", "softly.distributed", "softly.transformers"]
+MODULES = [
+    "softly",
+    "softly.scipy",
+    "softly.jax",
+    "softly.torch",
+    "softly.distributed",
+    "softly.transformers",
+]
 
 
 def signatures(module):

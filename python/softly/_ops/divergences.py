@@ -9,6 +9,8 @@ from softly import _core
 from softly._ops.op import Call, Op, Result, shape_of
 
 STATE_LENGTH = _core.divergence_state_length()
+# The logarithm of a probability that is 0 in every type.
+DEEPEST_LOG = -2000
 
 _ARGUMENTS = (
     "Tensor p, Tensor q, str kind, int axis, float beta, Tensor? temperature, Scalar? temperature_number, "

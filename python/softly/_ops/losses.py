@@ -64,7 +64,7 @@ def _stats_results(call: Call) -> dict[str, Result | None]:
 
 def _state(call: Call, rows: tuple[int, ...], classes: int, ids: int) -> Result | None:
     length = _STATE_FIELDS + ids
-    most = MOST_CLASSES_WITHOUT_STATE[call["logits"].is_cuda]
+    most = MOST_CLASSES_WITHOUT_STATE[getattr(call["logits"], "is_cuda", False)]
     if most and call.get("vocab_size") is None:
         # This is int(classes > most). A comparison would tie an exported program to one side of the limit.
         length *= 2 * classes // (classes + most + 1)

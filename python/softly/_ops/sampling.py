@@ -3,18 +3,29 @@
 from softly._ops.op import Call, Op, Result, shape_of
 
 _TABLES = ("bias", "bias_ids", "bias_values", "allowed", "prompt", "history")
-_PER_ROW = (
+PER_ROW = (
     *("temperature", "top_k", "top_p", "min_p", "filter_temperature"),
     *("repetition_penalty", "frequency_penalty", "presence_penalty", "uniform", "seed", "step"),
 )
-SETTINGS = (*_TABLES, *_PER_ROW, "invalid_token", "backend")
+SETTINGS = (*_TABLES, *PER_ROW, "row", "invalid_token", "backend")
 _ARGUMENTS = ", ".join(
     [
         *(f"Tensor? {name}" for name in _TABLES),
-        *(f"Tensor? {name}, Scalar? {name}_number" for name in _PER_ROW),
-        "int? invalid_token",
+        *(f"Tensor? {name}, Scalar? {name}_number" for name in PER_ROW),
+        "int? invalid_token, Tensor? row",
     ]
 )
+
+
+def is_fresh(call: Call) -> bool:
+    """Whether the call leaves its random numbers to the system or the framework."""
+    return all(call.get(name) is None for name in ("seed", "step", "uniform", "row"))
+
+
+def is_greedy(call: Call) -> bool:
+    """Whether the call's numbers alone show that its tokens do not depend on the random ones."""
+    settings = (call.get("temperature"), 0), (call.get("top_k"), 1)
+    return any(not hasattr(given, "shape") and given == greedy for given, greedy in settings)
 
 
 def _results(call: Call) -> dict[str, Result | None]:

@@ -29,16 +29,16 @@ def _grouping_results(call: Call) -> dict[str, Result | None]:
 SEGMENT = Op(
     "segment",
     _results,
-    "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream",
-    ("x", "operation", "offsets", "order", "upstream", "backend"),
+    "str operation, Tensor x, Tensor offsets, Tensor? order, Tensor? upstream, str? empty=None",
+    ("x", "operation", "offsets", "order", "upstream", "backend", "empty"),
 )
 # The same by an index. It groups the items itself, unless it is given their grouping too.
 SEGMENT_BY_INDEX = Op(
     "segment_by_index",
     _results,
     "str operation, Tensor x, Tensor index, SymInt num_segments, "
-    "Tensor? offsets, Tensor? order, Tensor? upstream",
-    ("x", "operation", "index", "num_segments", "offsets", "order", "upstream", "backend"),
+    "Tensor? offsets, Tensor? order, Tensor? upstream, str? empty=None",
+    ("x", "operation", "index", "num_segments", "offsets", "order", "upstream", "backend", "empty"),
 )
 GROUP_SEGMENTS = Op(
     "group_segments",

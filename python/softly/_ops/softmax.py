@@ -11,6 +11,11 @@ _OPTIONS = (
     "SymInt? query_start_number, float? softcap, bool causal, SymInt? window"
 )
 
+MASKS = ("where", "lengths", "causal", "window", "query_start")
+# The options that form the logits.
+LOGITS = ("scale", "softcap", "bias", "bias_scale", *MASKS)
+PER_ROW = ("scale", "bias_scale", "lengths", "query_start", "sink")
+
 _DEFAULTS: Call = {
     "scale": 1.0,
     "softcap": None,

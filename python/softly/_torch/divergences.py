@@ -7,14 +7,11 @@ from typing import Any, ClassVar
 import torch
 
 import softly
-from softly._ops.divergences import DIVERGENCE, DIVERGENCE_GRADIENT
+from softly._ops.divergences import DEEPEST_LOG, DIVERGENCE, DIVERGENCE_GRADIENT
 from softly._ops.op import Call
 from softly._torch.reductions import given_divisors, is_well_reduced, sums_of
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
-
-# The logarithm of a probability that is 0 in every type.
-_DEEPEST = -2000
 
 
 class _Divergence(Rules):
@@ -42,11 +39,6 @@ class _Divergence(Rules):
 class _Gradient(GradientRules):
     differentiable = ("p", "q", "value_gradient")
     differentiable_results = 2
-
-    def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        """The operator gives an empty tensor for a result that it did not make."""
-        made = [each if saved[f"of_{side}"] else None for side, each in zip("pq", upstreams, strict=True)]
-        return super().gradients(saved, tuple(made), wanted)
 
     def batched(self, batch: Batch) -> Results | None:
         call = _unreduced(batch)
@@ -76,13 +68,13 @@ class _Gradient(GradientRules):
             gradients = _centred(p, (logs[0] - logs[1].where(p > 0, 0)).where(p > 0, 0)), q - p
         else:
             shares = call["beta"], 1 - call["beta"]
-            logs = [each.clamp(_DEEPEST) for each in logs]
+            logs = [each.clamp(DEEPEST_LOG) for each in logs]
             mixture = torch.logaddexp(logs[0] + math.log(shares[0]), logs[1] + math.log(shares[1]))
             gradients = shares[0] * _centred(p, logs[0] - mixture), shares[1] * _centred(q, logs[1] - mixture)
 
         upstream = call["value_gradient"].to(working)
         if call["reduction"] == "none":
-            upstream = upstream.reshape(counted.shape)
+            upstream = _on_rows(upstream, call).unsqueeze(-1)
         else:
             upstream = upstream / divisors_of(call, counted[None])[0].to(working)
         factor = upstream.where(counted, 0) * inverse

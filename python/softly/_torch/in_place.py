@@ -51,9 +51,7 @@ def cross_entropy(call: Call, gradient_scale: Any) -> Results:
     at_once = {**call, "gradient_scale": 1.0 if gradient_scale is None else gradient_scale}
     tensors = route.tensors_of(at_once)
     is_intercepted = _core.is_intercepted(tensors)
-    if is_intercepted:
-        route.refuse_tangents(tensors)
-    if route.is_recorded(_IN_FORWARD, tensors):
+    if route.is_recorded(_IN_FORWARD, tensors) or (is_intercepted and route.has_tangents(tensors)):
         if not is_intercepted and private.is_needed_by_no_node(logits):
             # Without its loss scale, most of a float16 gradient would round to 0.
             if logits.dtype == torch.float16 and gradient_scale is None:

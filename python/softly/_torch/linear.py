@@ -152,6 +152,9 @@ class _Forward(Rules):
         run = route.eager if "shard" in saved else route.route
         return dict(zip(self.differentiable, run(self.gradient_op, saved), strict=True))
 
+    def tangents(self, call: Call, results: Results, moving: Call) -> Results:
+        raise route.no_tangent(next(iter(moving)))
+
 
 class _Gradient(Rules):
     def __init__(self, op: Op, kind: type[Scorer]) -> None:

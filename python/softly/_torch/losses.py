@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import torch
 
 import softly
+from softly._frameworks import scaled
 from softly._ops.losses import CROSS_ENTROPY, CROSS_ENTROPY_GRADIENT, TOKEN_STATS, TOKEN_STATS_GRADIENT
 from softly._ops.op import Call, Result
 from softly._torch.reductions import given_divisors, is_well_reduced, sums_of
-from softly._torch.route import register, route
+from softly._torch.route import as_changing, register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 from softly._torch.softmax import softcap_slope
 
@@ -39,6 +40,11 @@ class _Loss(Rules):
 
 class CrossEntropy(_Loss):
     differentiable_results = 1
+
+    def prepared(self, call: Call) -> Call:
+        if torch.compiler.is_dynamo_compiling() and torch.is_tensor(scale := as_changing(call, "scale")):
+            return call | {"logits": scaled(call["logits"], scale), "scale": 1.0}
+        return call
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
         saved["loss_gradient"] = upstreams[0]

@@ -1,5 +1,6 @@
 """An op as an operator of PyTorch's dispatcher, which is what compilers and tracers record."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,7 +31,9 @@ class Operator:
     def __init__(self, rules: Rules, name: str, returns: str) -> None:
         self._rules = rules
         pairs = [argument.split() for argument in rules.op.arguments.split(", ")]
-        self._kinds, self.names = [kind for kind, _ in pairs], [name for _, name in pairs]
+        self._kinds, self.names = [kind for kind, _ in pairs], [name.partition("=")[0] for _, name in pairs]
+        # The arguments that are an array or a number.
+        self.paired = [name.removesuffix(_NUMBER) for name in self.names if name.endswith(_NUMBER)]
         _library.define(f"{name}({rules.op.arguments}) -> {returns}", tags=torch.Tag.pt2_compliant_tag)
         self.overload = getattr(torch.ops.softly, name).default
 
@@ -66,8 +69,9 @@ class Operator:
         return arguments
 
     def call_of(self, arguments: Sequence[Any]) -> Call:
+        """The dispatcher leaves out the last arguments if they have their default, which is None."""
         call = dict(self._rules.for_gradient)
-        for name, value in zip(self.names, arguments, strict=True):
+        for name, value in itertools.zip_longest(self.names, arguments):
             if call.get(name := name.removesuffix(_NUMBER)) is None:
                 call[name] = tuple(value) if isinstance(value, list) else value
         return call

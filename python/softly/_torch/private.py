@@ -87,6 +87,11 @@ def is_exporting() -> bool:
     return bool(getattr(torch.compiler, "_is_exporting_flag", torch.compiler.is_exporting()))
 
 
+def compiles_every_float_as_changing() -> bool:
+    """As torch.compile does with `dynamic=True`."""
+    return not getattr(torch._dynamo.config, "assume_static_by_default", True)
+
+
 def hooks_saved_tensors() -> bool:
     """Whether checkpointing, offloading or the like takes over the tensors that autograd saves now."""
     try:

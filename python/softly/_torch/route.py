@@ -31,7 +31,7 @@ def register(rules: Rules, operator: str, returns: str = "Tensor") -> None:
         )
 
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
-        dims = dict(zip(made.names, in_dims, strict=True))
+        dims = dict(zip(made.names, in_dims, strict=False))
         results, out_dims = _map(rules, made, made.call_of(inputs), info.batch_size, dims)
         return made.output_of(results), out_dims if len(results) > 1 else out_dims[0]
 
@@ -51,7 +51,8 @@ def enter(op: Op, call: Call) -> Results:
 
 def dispatch(op: Op, call: Call, tensors: Call) -> Results:
     """For any other call that is intercepted."""
-    return _dispatch(_RULES[op.name], op.with_defaults(call), tensors, private.is_transforming())
+    is_transformed = private.is_transforming() or has_tangents(tensors)
+    return _dispatch(_RULES[op.name], op.with_defaults(call), tensors, is_transformed)
 
 
 def record(op: Op, call: Call, tensors: Call, rules: Rules | None = None) -> Results:
@@ -74,10 +75,33 @@ def compiled(op: Op, call: Call) -> Results:
     """A user's call as torch.compile traces it. One that no operator can hold ends the graph."""
     rules = _RULES[op.name]
     if rules.operator.has_tensors(call):
-        prepared = rules.prepared(call)
+        prepared = rules.prepared(
+            call | {name: as_changing(call, name) for name in rules.operator.paired if name in call}
+        )
         if rules.operator.takes(rules.for_operator(prepared)):
-            return _dispatch(rules, prepared, tensors_of(prepared), False)
+            tensors = tensors_of(prepared)
+            if not (private.is_transforming() or has_tangents(tensors)):
+                return _dispatch(rules, prepared, tensors, False)
+            from softly._torch.in_graph import transformed
+
+            return transformed(op.name, **rules.for_operator(prepared))  # type: ignore[no-any-return]
     return tuple(uncompiled(enter)(op, call))
+
+
+def as_changing(call: Call, name: str) -> Any:
+    """A float that torch.compile has seen change becomes a tensor, or each value would get its own graph."""
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    value = call[name]
+    if not isinstance(value, float) or has_static_value(value):
+        return value
+    if private.compiles_every_float_as_changing() and value == 1:  # as the defaults are
+        return 1.0
+    return torch.ones((), dtype=torch.float64, device=next(iter(call.values())).device) * value
+
+
+def dispatch_transformed(op: str, call: Call) -> Results:
+    return _dispatch(_RULES[op], call, tensors_of(call), True)
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -88,7 +112,9 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def eager(op: Op, call: Call) -> Results:
     """Runs a call that no operator can hold, where `needs_operator` is false."""
     tensors = tensors_of(call)
-    refuse_tangents(tensors)
+    for name, tensor in tensors.items():
+        if has_tangents({name: tensor}):
+            raise no_tangent(name)
     return record(op, call, tensors)
 
 
@@ -115,10 +141,8 @@ def is_recorded(rules: Rules, tensors: Call) -> bool:
     return found
 
 
-def refuse_tangents(tensors: Call) -> None:
-    for name, tensor in tensors.items():
-        if forward_ad.unpack_dual(tensor).tangent is not None:
-            raise _no_tangent(name)
+def has_tangents(tensors: Call) -> bool:
+    return any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors.values())
 
 
 def needs_operator(tensors: Call) -> bool:
@@ -144,8 +168,6 @@ def check(op: Op, call: Call) -> None:
 def _dispatch(rules: Rules, call: Call, tensors: Call, transforming: bool) -> Results:
     """Runs a call in the sight of transforms, tracers and tensor subclasses."""
     is_recorded(rules, tensors)
-    if rules.differentiable:
-        refuse_tangents(tensors)
     _refuse_other_backend(call, tensors)
     call = rules.for_operator(call)
     out = None if "out" in rules.differentiable else tensors.get("out")
@@ -175,8 +197,8 @@ def _no_gradient(rules: Rules, name: str) -> ValueError:
     return ValueError(f"{name} requires grad, and there are gradients only for {names}; pass {name}.detach()")
 
 
-def _no_tangent(name: str) -> ValueError:
-    return ValueError(f"{name} has a forward-mode tangent; softly differentiates only in reverse mode")
+def no_tangent(name: str) -> ValueError:
+    return ValueError(f"{name} has a forward-mode tangent; this call differentiates only in reverse mode")
 
 
 def _save(ctx: Any, rules: Rules, call: Call, inputs: Sequence[str], results: Results) -> None:
@@ -259,7 +281,9 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:
         pending, *tensors = inputs
         _save(ctx, pending.rules, pending.call_with(tensors), ("", *pending.names), output)
-        ctx.result_count = len(output)
+        ctx.save_for_forward(*tensors, *output)
+        ctx.set_materialize_grads(False)
+        ctx.pending = pending
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], pending: _Pending, *tensors: Any) -> Any:
@@ -268,11 +292,19 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
         return _map(pending.rules, run, pending.call_with(tensors), info.batch_size, dims)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Results:
-        rules, inputs, *_ = ctx.softly
-        if rules.differentiable:
-            raise _no_tangent(next(name for name, t in zip(inputs, tangents, strict=True) if t is not None))
-        return (None,) * int(ctx.result_count)
+    def jvp(ctx: Any, _: None, *tangents: Any) -> Results:
+        rules, names = ctx.pending.rules, ctx.pending.names
+        # There is one level, of which a compiled graph does not tell `forward_ad`.
+        primals = [forward_ad.unpack_dual(tensor, level=0).primal for tensor in ctx.saved_tensors]
+        call, results = ctx.pending.call_with(primals[: len(names)]), tuple(primals[len(names) :])
+        moving = {name: each for name, each in zip(names, tangents, strict=True) if each is not None}
+        for name in moving if rules.differentiable else ():
+            if name not in rules.differentiable:
+                raise _no_gradient(rules, name)
+        # PyTorch has turned forward mode off here, which would give an outer jvp zeros. This turns it on.
+        is_recording = torch.is_grad_enabled()
+        with torch.inference_mode(False), torch.set_grad_enabled(is_recording):
+            return rules.tangents(call, results, moving)
 
     backward = staticmethod(_backward)
 

@@ -89,6 +89,20 @@ class Rules:
         """
         return {}
 
+    def tangents(self, call: Call, results: Results, moving: Call) -> Results:
+        """Forward mode: the results' tangents, from the `moving` arguments'. It transposes `gradients`."""
+        count = self.differentiable_results
+        if count == 0:
+            return (None,) * len(results)
+
+        def gradients(*upstreams: Any) -> Results:
+            found = self.gradients(self.saved(call | {"keeps_all": True}, results), upstreams, list(moving))
+            return tuple(found[name] for name in moving)
+
+        zeros = [torch.zeros_like(result) for result in results[:count]]
+        found = _vjp(gradients, zeros, list(moving.values()))
+        return (*found, *[None] * (len(results) - count))
+
     def batched(self, batch: Batch) -> Results | None:
         """The results of all samples from one call, along a first axis. None runs them one by one."""
         return None
@@ -107,7 +121,9 @@ class GradientRules(Rules):
         return self.op.with_defaults(call)
 
     def gradients(self, saved: Call, upstreams: Results, wanted: Collection[str]) -> Call:
-        used = [place for place, upstream in enumerate(upstreams) if upstream is not None]
+        # The operator gives an empty tensor for a result that it did not make.
+        made = list(self.op.results(saved).values())
+        used = [place for place, upstream in enumerate(upstreams) if upstream is not None and made[place]]
 
         def formula(*tensors: Any) -> Results:
             results = self.composed({**saved, **dict(zip(wanted, tensors, strict=True))})

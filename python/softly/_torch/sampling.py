@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from softly._ops.op import Call
-from softly._ops.sampling import SAMPLE, SAMPLE_DETAILS, SETTINGS, VERIFY_DRAFT
+from softly._ops.sampling import SAMPLE, SAMPLE_DETAILS, SETTINGS, VERIFY_DRAFT, is_fresh, is_greedy
 from softly._torch import private
 from softly._torch.route import is_traced, register
 from softly._torch.rules import Rules
@@ -19,10 +19,10 @@ class _Sample(Rules):
         is_compiled = torch.compiler.is_dynamo_compiling()
         if not (is_compiled or is_traced()):
             return call
-        if _is_fresh(call) and not private.is_transforming():
+        if is_fresh(call) and not private.is_transforming():
             return {**call, "seed": 0, "step": torch.randint(2**63 - 1, (), device=call["logits"].device)}
         is_guarded = is_compiled and not private.is_exporting()
-        if not (is_guarded or _is_fresh(call) or _can_vary(call) or _is_greedy(call)):
+        if not (is_guarded or is_fresh(call) or _can_vary(call) or is_greedy(call)):
             raise TypeError(
                 "logits is being traced, and every run would repeat one draw; make step or uniform a tensor"
             )
@@ -35,7 +35,7 @@ class _Sample(Rules):
                     f"unexpected keyword argument {name!r}; help(softly.sample) lists the settings"
                 )
         # vmap runs a call once if none of its tensors is mapped, which would give every sample one draw.
-        if _is_fresh(call) and private.is_transforming():
+        if is_fresh(call) and private.is_transforming():
             raise ValueError("seed is None; inside torch.func and vmap, give seed and step, or uniform")
         if torch.is_tensor(out := call.get("out")):
             _check_out(out, call)
@@ -45,17 +45,8 @@ class _Sample(Rules):
         return out.copy_(result.reshape(out.shape))
 
 
-def _is_fresh(call: Call) -> bool:
-    return all(call.get(name) is None for name in ("seed", "step", "uniform"))
-
-
 def _can_vary(call: Call) -> bool:
     return any(torch.is_tensor(call.get(name)) for name in ("step", "uniform"))
-
-
-def _is_greedy(call: Call) -> bool:
-    settings = (call.get("temperature"), 0), (call.get("top_k"), 1)
-    return any(not torch.is_tensor(given) and given == greedy for given, greedy in settings)
 
 
 def _signed(bits: Any) -> Any:

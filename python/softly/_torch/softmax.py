@@ -1,5 +1,6 @@
 """PyTorch's rules for softmax, log_softmax and logsumexp."""
 
+import functools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -8,16 +9,13 @@ import torch
 
 import softly
 from softly._ops.op import Call
-from softly._ops.softmax import SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
+from softly._ops.softmax import LOGITS, MASKS, PER_ROW, SOFTMAX, SOFTMAX_GRADIENT, listed_axes, row_axes
 from softly._torch.route import register, route
 from softly._torch.rules import Batch, GradientRules, Results, Rules
 
-_MASKS = ("where", "lengths", "causal", "window", "query_start")
-_LOGITS = ("scale", "softcap", "bias", "bias_scale", *_MASKS)
-
 
 class _Softmax(Rules):
-    differentiable = ("x", "bias", "sink")
+    differentiable = ("x", "bias", "sink", "scale")
     differentiable_results = 1
 
     def prepared(self, call: Call) -> Call:
@@ -35,12 +33,12 @@ class _Softmax(Rules):
 
     def saved(self, call: Call, results: Results) -> Call:
         """Only what the gradient reads. The result holds all that the bias and the sink did."""
-        x, bias, sink = call["x"], call.get("bias"), call.get("sink")
-        saved = {**call, "out": results[0], "x_dtype": x.dtype}
+        bias = call.get("bias")
+        saved = {**call, "out": results[0], "x_dtype": call["x"].dtype}
         if call["operation"] == "logsumexp":
             saved["out"] = None
-        elif not getattr(sink, "requires_grad", False):
-            if call.get("softcap") is None:
+        elif not (getattr(call.get("sink"), "requires_grad", False) or "keeps_all" in call):
+            if call.get("softcap") is None and not getattr(call.get("scale"), "requires_grad", False):
                 saved["x"] = None
             if bias is not None:
                 saved["bias"], saved["bias_format"] = None, (bias.shape, bias.dtype)
@@ -57,7 +55,8 @@ class _Softmax(Rules):
             shape, dtype = call.pop("bias_format")
             call["bias"] = torch.empty((), dtype=dtype, device=upstream.device).expand(shape)
         of_x, of_bias, of_sink = route(SOFTMAX_GRADIENT, call)
-        return {"x": of_x, "bias": of_bias, "sink": of_sink}
+        of_scale = _scale_gradient(SOFTMAX_GRADIENT.with_defaults(call)) if "scale" in wanted else None
+        return {"x": of_x, "bias": of_bias, "sink": of_sink, "scale": of_scale}
 
     def batched(self, batch: Batch) -> Results | None:
         call = _batched(batch, batch.rank("x"))
@@ -65,7 +64,7 @@ class _Softmax(Rules):
 
 
 class _Gradient(GradientRules):
-    differentiable = ("upstream", "out", "x", "bias", "sink")
+    differentiable = ("upstream", "out", "x", "bias", "sink", "scale")
     differentiable_results = 3
 
     def for_operator(self, call: Call) -> Call:
@@ -87,18 +86,13 @@ class _Gradient(GradientRules):
         wide = torch.promote_types(like.dtype, torch.float32)
         axes = tuple(row_axes(call["axis"], like.dim()))
         per_row_shape = [1 if d in axes else extent for d, extent in enumerate(like.shape)]
-        logits = {name: call[name] for name in _LOGITS}
+        logits = {name: call[name] for name in LOGITS}
 
-        def per_row(value: Any) -> Any:
-            if not isinstance(value, torch.Tensor):
-                return value
-            for axis in sorted(axes) if 0 < value.dim() < like.dim() else ():
-                value = value.unsqueeze(axis)
-            return value.to(wide)
+        per_row = functools.partial(_on_rows, call)
 
         # The softmax of zeros is positive just where the masks keep an element.
         zeros = torch.zeros((), dtype=torch.float32, device=like.device).expand(like.shape)
-        kept = softly.softmax(zeros, axes, **{name: call[name] for name in _MASKS}) > 0
+        kept = softly.softmax(zeros, axes, **{name: call[name] for name in MASKS}) > 0
 
         # Each operation gives the logits `direct - p * total`, and so the sink `-p * total` with its own p.
         if call["operation"] == "logsumexp":
@@ -128,6 +122,32 @@ class _Gradient(GradientRules):
         return of_x.to(call["x_dtype"]), of_bias, of_sink
 
 
+def _on_rows(call: Call, value: Any) -> Any:
+    """A per-row option, as it broadcasts against x in the working type."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    like = _like_x(call)
+    for axis in sorted(row_axes(call["axis"], like.dim())) if 0 < value.dim() < like.dim() else ():
+        value = value.unsqueeze(axis)
+    return value.to(torch.promote_types(like.dtype, torch.float32))
+
+
+def _scale_gradient(call: Call) -> Any:
+    """The sum of dz * x * the cap's slope. x's own gradient has the scale in it, which may be 0."""
+    x, scale = call["x"], _on_rows(call, call["scale"])
+    if call["operation"] == "logsumexp":
+        options = {name: call[name] for name in (*LOGITS, "sink", "empty")}
+        axes = tuple(row_axes(call["axis"], x.dim()))
+        of_logits = softly.softmax(x, axes, dtype=scale.dtype, **options) * _on_rows(call, call["upstream"])
+    else:
+        plain = {"scale": 1.0, "softcap": None, "x": None, "wants_bias": False, "wants_sink": False}
+        of_logits = route(SOFTMAX_GRADIENT, call | plain | {"x_dtype": call["out"].dtype})[0]
+    finite = x.nan_to_num(0, 0, 0).to(scale.dtype)
+    if call["softcap"] is not None:
+        finite = finite * softcap_slope(finite, scale, call["softcap"])
+    return (of_logits * finite).sum_to_size(scale.shape).reshape(call["scale"].shape).to(call["scale"].dtype)
+
+
 def softcap_slope(x: Any, scale: Any, softcap: float) -> Any:
     """The derivative of c * tanh(z / c) at z = x * scale. It is 0 at infinities, and so is its own."""
     finite = ~x.isinf()
@@ -149,10 +169,7 @@ def _batched(batch: Batch, rank: int) -> Call | None:
         **call,
         **{name: batch.each(name) for name in ("x", "out", "upstream") if name in call},
         **{name: batch.lined_up(name, rank) for name in ("bias", "where") if call[name] is not None},
-        **{
-            name: batch.per_row(name, rank)
-            for name in ("scale", "bias_scale", "lengths", "query_start", "sink")
-        },
+        **{name: batch.per_row(name, rank) for name in PER_ROW},
         "axis": tuple(axis + 1 for axis in row_axes(call["axis"], rank)),
     }
 

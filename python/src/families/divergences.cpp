@@ -1,12 +1,14 @@
 // The KL and JS divergences, and their gradients.
 #include <softly/divergence.h>
 
-#include <functional>
-
 #include "families/families.hpp"
 
 namespace softly::python {
 namespace {
+
+constexpr auto kRun = [](int32_t kind, auto... arguments) {
+  return (kind == SOFTLY_KL ? softly_kl_divergence : softly_js_divergence)(arguments...);
+};
 
 /// A side's gradient goes to the caller's array, or else to a new one if the call wants it.
 const softly_array* gradient(Call& call, const char* out, const char* name) {
@@ -50,8 +52,7 @@ nb::object divergence(Call& call) {
       kIsGradient ? gradient(call, "p_out", "p_gradient") : call.array("p_out", Access::write_reals);
   arrays.q_gradient =
       kIsGradient ? gradient(call, "q_out", "q_gradient") : call.array("q_out", Access::write_reals);
-  return call.finish(kind == SOFTLY_KL ? softly_kl_divergence : softly_js_divergence,
-                     std::bind_front(softly_explain_divergence, kind), &arrays, &options);
+  return call.finish<kRun, softly_explain_divergence>(kind, &arrays, &options);
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ nb::object cross_entropy(Call& call) {
   }
   call.renamings = {
       {{"logits_gradient", "logits"}, {"loss_gradient", in_place ? "gradient_scale" : "loss_gradient"}}};
-  return call.finish(softly_cross_entropy, softly_explain_cross_entropy, &arrays, &options);
+  return call.finish<softly_cross_entropy, softly_explain_cross_entropy>(&arrays, &options);
 }
 
 template <bool kIsGradient>
@@ -98,13 +98,13 @@ nb::object token_stats(Call& call) {
     arrays.logsumexp = call.result("logsumexp");
     arrays.to_state = unless_empty(call.result("state"));
   }
-  return call.finish(softly_token_stats, softly_explain_token_stats, &arrays, &options);
+  return call.finish<softly_token_stats, softly_explain_token_stats>(&arrays, &options);
 }
 
 nb::object merge_states(Call& call) {
   const softly_array* states = call.input("states", Access::read_reals);
   const softly_array* merged = call.result("merged");
-  return call.finish(softly_merge_loss_states, kNoPlan, states, merged);
+  return call.finish<softly_merge_loss_states, kNoPlan>(states, merged);
 }
 
 nb::object rescale_gradient(Call& call) {
@@ -114,15 +114,15 @@ nb::object rescale_gradient(Call& call) {
   softly_real_per_row actual{};
   call.per_row("gradient_scale", assumed);
   call.per_row("loss_gradient", actual);
-  return call.finish(softly_rescale_loss_gradient, kNoPlan, gradient, axis, &assumed, &actual);
+  return call.finish<softly_rescale_loss_gradient, kNoPlan>(gradient, axis, &assumed, &actual);
 }
 
 nb::object round_gradient(Call& call) {
   const softly_array* sums = call.input("sums", Access::read_reals);
   softly_real_per_row factor{};
   call.per_row("factor", factor);
-  return call.finish(softly_round_gradient, kNoPlan, sums, &factor,
-                     call.result_in("out", Access::write_reals));
+  return call.finish<softly_round_gradient, kNoPlan>(sums, &factor,
+                                                     call.result_in("out", Access::write_reals));
 }
 
 }  // namespace

@@ -50,13 +50,16 @@ struct Settings : softly_sampling {
     uniform = per_row("uniform", own_uniform);
     seed = per_row("seed", own_seed, parse_bits);
     step = per_row("step", own_step, parse_bits);
+    row = call.array("row", Access::read_counts);
   }
   Settings(const Settings&) = delete;
   Settings& operator=(const Settings&) = delete;
 
+  [[nodiscard]] const softly_sampling* in_c() const { return this; }
+
   /// Fresh draws follow the framework's generator, if it has one.
   void follow(const Framework& framework) {
-    if (uniform || seed || step) return;
+    if (uniform || seed || step || row) return;
     if (const auto drawn = framework.draw_seed()) {
       own_seed.value = *drawn;
       seed = &own_seed;
@@ -106,7 +109,7 @@ nb::object sample(Call& call) {
   }
   if (call.runs()) settings.follow(call.framework());
   call.renamings = {{{"tokens ", "out "}}};
-  return call.finish(softly_sample_details, softly_explain_sample, logits, tokens, &details, &settings);
+  return call.finish<softly_sample_details, softly_explain_sample>(logits, tokens, &details, settings.in_c());
 }
 
 nb::object verify_draft(Call& call) {
@@ -118,8 +121,8 @@ nb::object verify_draft(Call& call) {
   const softly_array* tokens = call.result("tokens");
   const softly_array* count = call.result("count");
   if (call.runs()) settings.follow(call.framework());
-  return call.finish(softly_verify_draft, softly_explain_verify_draft, logits, draft_tokens, draft_logits,
-                     tokens, count, &settings);
+  return call.finish<softly_verify_draft, softly_explain_verify_draft>(logits, draft_tokens, draft_logits,
+                                                                       tokens, count, settings.in_c());
 }
 
 }  // namespace

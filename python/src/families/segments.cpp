@@ -6,11 +6,21 @@
 namespace softly::python {
 namespace {
 
-// In the order of softly_operation.
-constexpr std::array kOperations{softly_segment_softmax, softly_segment_log_softmax,
-                                 softly_segment_logsumexp};
-constexpr std::array kGradients{softly_segment_softmax_gradient, softly_segment_log_softmax_gradient,
-                                softly_segment_logsumexp_gradient};
+/// An operation reads `gradient`'s x and writes its x_gradient, unless there is an out_gradient.
+softly_status run(int32_t operation, const softly_gradient* gradient, const softly_segments* segments,
+                  const softly_target* target) {
+  // In the order of softly_operation.
+  constexpr std::array kOperations{softly_segment_softmax, softly_segment_log_softmax,
+                                   softly_segment_logsumexp};
+  constexpr std::array kGradients{softly_segment_softmax_gradient, softly_segment_log_softmax_gradient,
+                                  softly_segment_logsumexp_gradient};
+  return gradient->out_gradient ? kGradients[operation](gradient, segments, target)
+                                : kOperations[operation](gradient->x, gradient->x_gradient, segments, target);
+}
+
+constexpr auto kExplain = [](int32_t /*operation*/, const softly_gradient* gradient, auto... others) {
+  return softly_explain_segments(gradient->x, others...);
+};
 
 int32_t parse_num_segments(Call& call) {
   const int32_t count = parse_integer("num_segments", call["num_segments"], "an integer");
@@ -26,19 +36,12 @@ nb::object segment(Call& call) {
   if (segments.index) segments.num_segments = parse_num_segments(call);
   segments.offsets = call.array("offsets", Access::read_counts);
   segments.order = call.array("order", Access::read_counts);
+  segments.empty = parse_empty(call["empty"]);
   softly_gradient gradient = defaults(softly_default_gradient);
   gradient.out_gradient = call.array("upstream", Access::read_reals);
-  const softly_array* out = call.result("out");
-  (operation == Operation::logsumexp ? gradient.x : gradient.out) = x;
-  gradient.x_gradient = out;
-  return call.finish(
-      [&](const softly_target* on) {
-        return gradient.out_gradient ? kGradients[size_t(operation)](&gradient, &segments, on)
-                                     : kOperations[size_t(operation)](x, out, &segments, on);
-      },
-      [&](const softly_target* on, const char** text) {
-        return softly_explain_segments(x, &segments, on, text);
-      });
+  gradient.x = gradient.out = x;
+  gradient.x_gradient = call.result("out");
+  return call.finish<run, kExplain>(int32_t(operation), &gradient, &segments);
 }
 
 nb::object group_segments(Call& call) {
@@ -46,7 +49,7 @@ nb::object group_segments(Call& call) {
   const softly_array* index = call.input("index", Access::read_counts);
   const softly_array* offsets = call.result("offsets");
   const softly_array* order = call.result("order");
-  return call.finish(softly_group_segments, softly_explain_group_segments, index, offsets, order);
+  return call.finish<softly_group_segments, softly_explain_group_segments>(index, offsets, order);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 // softmax, log_softmax and logsumexp, and their gradients. The library checks shapes and combinations.
 #include <algorithm>
-#include <functional>
 #include <limits>
 
 #include "core/problem.hpp"
@@ -10,10 +9,15 @@
 namespace softly::python {
 namespace {
 
-// In the order of softly_operation.
-constexpr std::array kOperations{softly_softmax, softly_log_softmax, softly_logsumexp};
-constexpr std::array kGradients{softly_softmax_gradient, softly_log_softmax_gradient,
-                                softly_logsumexp_gradient};
+// Both list the functions in the order of softly_operation.
+constexpr auto kRun = [](int32_t operation, auto... arguments) {
+  return std::array{softly_softmax, softly_log_softmax, softly_logsumexp}[operation](arguments...);
+};
+
+constexpr auto kRunGradient = [](int32_t operation, auto... arguments) {
+  return std::array{softly_softmax_gradient, softly_log_softmax_gradient,
+                    softly_logsumexp_gradient}[operation](arguments...);
+};
 
 /// In C, the ends of the range stand for none.
 int64_t parse_position(const char* name, nb::handle value) {
@@ -31,10 +35,7 @@ softly_options parse_options(Call& call, const Axes& axes) {
   softly_options options = defaults(softly_default_options);
   options.axes = axes.listed.data();
   options.axis_count = axes.count;
-  if (!call["empty"].is_none()) {
-    options.empty = parse_choice<softly_empty>("empty", call["empty"], "'nan', 'zero' or None",
-                                               {{"nan", SOFTLY_EMPTY_NAN}, {"zero", SOFTLY_EMPTY_ZERO}});
-  }
+  options.empty = parse_empty(call["empty"]);
   call.per_row("scale", options.scale);
   options.softcap = parse_softcap(call["softcap"]);
   options.bias = call.array("bias", Access::read_reals);
@@ -90,8 +91,7 @@ nb::object softmax(Call& call) {
     if (out) check_kept_axes(call, *out, keepdims);
     if (!out) out = call.result("out");
   }
-  return call.finish(kOperations[size_t(operation)], std::bind_front(softly_explain, int32_t(operation)), x,
-                     out, &options);
+  return call.finish<kRun, softly_explain>(int32_t(operation), x, out, &options);
 }
 
 nb::object gradient(Call& call) {
@@ -111,8 +111,7 @@ nb::object gradient(Call& call) {
   arrays.x_gradient = call.result_like_input("x_gradient", dtype);
   arrays.bias_gradient = call.result("bias_gradient", is_set(call, "wants_bias"));
   arrays.sink_gradient = call.result("sink_gradient", is_set(call, "wants_sink"));
-  return call.finish(kGradients[size_t(operation)],
-                     std::bind_front(softly_explain_gradient, int32_t(operation)), &arrays, &options);
+  return call.finish<kRunGradient, softly_explain_gradient>(int32_t(operation), &arrays, &options);
 }
 
 }  // namespace

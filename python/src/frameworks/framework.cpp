@@ -50,6 +50,15 @@ const Framework& framework_of(nb::handle object) {
   return candidates.front().get();
 }
 
+Array outline_of(const char* name, nb::handle object, std::optional<Dtype> known, Access access) {
+  Array array;
+  array.object = nb::borrow(object);
+  array.dtype = check_dtype(name, object, known, access);
+  array.set_shape(name, object.attr("shape"));
+  array.strides = array.dense().strides;
+  return array;
+}
+
 nb::object result_dtype(const Array& like, const Format& format, nb::handle float32) {
   static const nb::handle dtype = interned("dtype").release();
   static const nb::handle int64 = interned("int64").release();

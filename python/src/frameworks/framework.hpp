@@ -36,6 +36,9 @@ class Framework {
 
   [[nodiscard]] virtual bool is_torch() const { return false; }
 
+  /// The Python function that takes an op and a user's call, if the framework runs every call itself.
+  [[nodiscard]] virtual nb::handle router() const { return {}; }
+
   /// A seed from the framework's global generator, if fresh draws should follow it.
   [[nodiscard]] virtual std::optional<int64_t> draw_seed() const { return std::nullopt; }
 
@@ -48,6 +51,9 @@ class Framework {
 
 /// Whatever is no other framework's array is NumPy's to convert. No framework is imported to find out.
 const Framework& framework_of(nb::handle object);
+
+/// A dense array of `object`'s shape, at no address. Its type is `known`, if softly has it.
+Array outline_of(const char* name, nb::handle object, std::optional<Dtype> known, Access access);
 
 /// NumPy's dtypes, which CuPy and JAX use too. The byte order is not looked at.
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype);

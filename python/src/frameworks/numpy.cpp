@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <string_view>
+#include <vector>
 
 #include "core/problem.hpp"
 #include "frameworks/framework.hpp"
@@ -14,7 +15,7 @@ namespace {
 /// they are the same in NumPy 1 and 2.
 struct DtypeFields {
   PyObject head;
-  PyTypeObject* scalar_type;
+  PyObject* scalar_type;
   char kind;
   char code;
   char byte_order;
@@ -51,16 +52,26 @@ void* const* functions_of(nb::handle numpy) {
        "; this version of softly reads only those of NumPy 1 and 2");
 }
 
-std::optional<Dtype> from_scalar_type(const PyTypeObject& scalar) {
-  const std::string_view name = scalar.tp_name;
+std::optional<Dtype> from_type_name(std::string_view name) {
   if (name == "numpy.float32") return Dtype::f32;
   if (name == "numpy.float64") return Dtype::f64;
   if (name == "numpy.float16") return Dtype::f16;
-  if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Dtype::bf16;
+  if (name.ends_with("bfloat16")) return Dtype::bf16;
   if (name == "numpy.bool" || name == "numpy.bool_") return Dtype::boolean;
   if (name == "numpy.int32") return Dtype::i32;
   if (name == "numpy.int64" || name == "numpy.longlong") return Dtype::i64;
   return std::nullopt;
+}
+
+/// Asking a type for its name takes a microsecond, so those that softly has are kept. The GIL guards them.
+std::optional<Dtype> from_scalar_type(nb::handle scalar) {
+  static auto& known = *new std::vector<std::pair<nb::object, Dtype>>;
+  for (const auto& [type, dtype] : known) {
+    if (type.is(scalar)) return dtype;
+  }
+  const auto dtype = from_type_name(name_of(scalar));
+  if (dtype) known.emplace_back(nb::borrow(scalar), *dtype);
+  return dtype;
 }
 
 class Numpy final : public Framework {
@@ -79,7 +90,7 @@ class Numpy final : public Framework {
     array.object = object.type().is(ndarray_) ? nb::borrow(object) : as_plain_array(name, object, access);
     const auto& fields = *reinterpret_cast<const ArrayFields*>(array.object.ptr());
     const nb::object dtype = nb::borrow(&fields.dtype->head);
-    const auto known = from_scalar_type(*fields.dtype->scalar_type);
+    const auto known = from_scalar_type(fields.dtype->scalar_type);
     if (access == Access::read && !accepts(access, known) && is_integer_or_boolean(dtype)) {
       return borrow(name, array.object.attr("astype")("float64"), access);
     }
@@ -165,10 +176,10 @@ class Numpy final : public Framework {
 const Framework* make_numpy(nb::handle numpy) { return new Numpy(numpy); }
 
 std::optional<Dtype> from_numpy_dtype(nb::handle dtype) {
-  // The name of the scalar type is at hand, while `dtype.name` takes microseconds to compute.
+  // The scalar type is at hand, while `dtype.name` takes microseconds to compute.
   static const nb::handle attribute = interned("type").release();
   const nb::object scalar = dtype.attr(attribute);
-  return scalar.is_type() ? from_scalar_type(*reinterpret_cast<PyTypeObject*>(scalar.ptr())) : std::nullopt;
+  return scalar.is_type() ? from_scalar_type(scalar) : std::nullopt;
 }
 
 std::optional<Dtype> Framework::parse_dtype(nb::handle dtype) const {

@@ -50,12 +50,7 @@ class Torch final : public Framework {
   }
 
   [[nodiscard]] Array outline(const char* name, nb::handle object, Access access) const override {
-    Array array;
-    array.object = nb::borrow(object);
-    array.dtype = check_dtype(name, object, parse_dtype(object.attr("dtype")), access);
-    array.set_shape(name, object.attr("shape"));
-    array.strides = array.dense().strides;
-    return array;
+    return outline_of(name, object, parse_dtype(object.attr("dtype")), access);
   }
 
   [[nodiscard]] Array allocate(const Array& like, const Format& format) const override {

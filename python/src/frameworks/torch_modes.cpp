@@ -30,10 +30,10 @@ struct Questions {
   nb::object is_meta = interned("is_meta");
 
   [[nodiscard]] bool is_tensor(nb::handle object) const {
-    const PyTypeObject* const type = Py_TYPE(object.ptr());
+    PyTypeObject* const type = Py_TYPE(object.ptr());
     if (type == reinterpret_cast<PyTypeObject*>(tensor.ptr())) return true;
     // A subclass is made at run time, and None, numbers and strings are not.
-    return (type->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0 &&
+    return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 &&
            PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor.ptr()));
   }
 };

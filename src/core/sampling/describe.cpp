@@ -109,7 +109,11 @@ class Describer {
     }
     take(Role::seed, "seed", sampling.seed ? *sampling.seed : softly_count_per_row{nullptr, fresh[0]});
     take(Role::step, "step", sampling.step ? *sampling.step : softly_count_per_row{nullptr, fresh[1]});
-    number_the_draws();
+    if (!sampling.row) return number_the_draws();
+    if (!sampling.seed)
+      fail(SOFTLY_BAD_VALUE, "row is given without seed; it tells apart rows that share one");
+    give(Role::draw_index) =
+        to_rows(requests_.check_per_row(arrays_.read("row", sampling.row, Holds::counts)));
   }
 
   void take_tokens(const softly_array* tokens, int64_t invalid_token) {

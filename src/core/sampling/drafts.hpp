@@ -20,7 +20,7 @@ struct DraftProblem {
 SOFTLY_INLINE uint64_t random_bits(const SampleProblem& target, int64_t row, Stream stream) {
   return detail::random_bits(target.count(Role::seed, row),
                              uint64_t(target.count(Role::step, row)) + target.position(row),
-                             target.row_offset(Role::draw_index, row) + (uint64_t(stream) << 32));
+                             target.draw_index(row) + (uint64_t(stream) << 32));
 }
 
 /// Rejection sampling compares the models' shares of a token: its probability times this, rounded down.

@@ -36,7 +36,7 @@ enum class Role : uint8_t {
   drafts,  // of the row's request. Those before the row's position follow its history
   bias_ids,
   bias_values,
-  // Has no data: its offset is the row's index among those that share its seed.
+  // The row's index among those that share its seed. Without data, its offset is that index.
   draw_index,
   // Written.
   count,  // of a request's verified tokens
@@ -192,6 +192,11 @@ struct SampleProblem {
   [[nodiscard]] SOFTLY_INLINE int64_t count(Role role, int64_t row) const {
     return has(role) ? read_count(list(role), row_offset(role, row)) : counts[int(role) - kRealRoles];
   }
+
+  [[nodiscard]] SOFTLY_INLINE uint64_t draw_index(int64_t row) const {
+    const int64_t offset = row_offset(Role::draw_index, row);
+    return has(Role::draw_index) ? uint32_t(read_count(list(Role::draw_index), offset)) : uint64_t(offset);
+  }
 };
 
 /// The uniform number u from which a row's token is drawn.
@@ -243,7 +248,7 @@ SOFTLY_INLINE RowSettings row_settings(const SampleProblem& problem, int64_t row
           {is_given, is_given ? detail::same_bits<uint32_t>(reals[int(Role::uniform)])
                               : detail::random_bits(count(Role::seed),
                                                     uint64_t(count(Role::step)) + problem.position(row),
-                                                    problem.row_offset(Role::draw_index, row))}};
+                                                    problem.draw_index(row))}};
 }
 
 }  // namespace softly::core

@@ -55,7 +55,9 @@ Segments check_segments(const Layout& input, const softly_segments& given, Array
 class Describer {
  public:
   Describer(const Layout& input, const softly_segments& segments, Arrays& arrays)
-      : input_(input), segments_(check_segments(input, segments, arrays)) {
+      : input_(input),
+        segments_(check_segments(input, segments, arrays)),
+        empty_is_zero_(check_empty_is_zero(segments.empty, false)) {
     operands_[kInput] = &input_;
   }
   Describer(const Describer&) = delete;
@@ -74,7 +76,8 @@ class Describer {
     if (!per_item) per_segment_ = operand;
   }
 
-  [[nodiscard]] SegmentProblem finish(const Settings& settings) const {
+  [[nodiscard]] SegmentProblem finish(Settings settings) const {
+    settings.empty_is_zero = empty_is_zero_;
     SegmentProblem problem;
     problem.segments = segments_;
     RowProblem& pass = problem.pass;
@@ -103,6 +106,7 @@ class Describer {
  private:
   Layout input_;
   Segments segments_;
+  bool empty_is_zero_;
   Operands operands_{};
   Operand per_segment_ = kOperandCount;
 };

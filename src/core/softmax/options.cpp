@@ -37,12 +37,8 @@ CheckedOptions::CheckedOptions(Operation operation, const softly_options& option
   settings_.operation = operation;
   take_logit_options(options, rows);
   take_exclusions(options, rows);
-  if (options.empty < SOFTLY_EMPTY_DEFAULT || options.empty > SOFTLY_EMPTY_ZERO) {
-    fail(SOFTLY_BAD_VALUE, "empty is ", options.empty, "; it must be a softly_empty: default, nan or zero");
-  }
   const bool masks = options.bias || options.where || gives_lengths(options) || settings_.causal;
-  settings_.empty_is_zero =
-      options.empty == SOFTLY_EMPTY_DEFAULT ? masks : options.empty == SOFTLY_EMPTY_ZERO;
+  settings_.empty_is_zero = check_empty_is_zero(options.empty, masks);
 }
 
 void CheckedOptions::take_logit_options(const softly_options& options, const Rows& rows) {

@@ -31,7 +31,14 @@ static int ask_device_count() {
   cudaGetLastError();
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  core::fail(SOFTLY_UNAVAILABLE, "the cuda back end is unavailable: ",
+  constexpr const char* kUnavailable = "the cuda back end is unavailable: ";
+  if (driver > 0 && driver / 1000 < CUDART_VERSION / 1000) {
+    constexpr int kLeastDriver = CUDART_VERSION >= 13000 ? 580 : 525;
+    core::fail(SOFTLY_UNAVAILABLE, kUnavailable, "the NVIDIA driver is too old, as it runs only CUDA ",
+               driver / 1000, ".", driver % 1000 / 10, "; this build has CUDA ", CUDART_VERSION / 1000,
+               ", which needs driver ", kLeastDriver, " or later");
+  }
+  core::fail(SOFTLY_UNAVAILABLE, kUnavailable,
              driver == 0 ? "no NVIDIA driver was found" : cudaGetErrorString(result));
 }
 

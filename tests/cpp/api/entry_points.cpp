@@ -91,6 +91,7 @@ auto sampling(Spoiler& s) {
   s.array(o->bias, given, kReal, {5});
   s.array(o->allowed, given, SOFTLY_BOOL, {5});
   s.array(o->history, given, kCount, {3, 4}, {1, 1, 9, -1});
+  s.array(o->row, given, kCount, kRows);
   o->seed = o->step = &s.keep(softly_count_per_row{nullptr, 7});
   return std::tie(o);
 }
@@ -201,6 +202,7 @@ auto segments(Spoiler& s) {
   s.array(groups->order, given, kCount, {5}, {3, 1, 0, 2, 4});
   s.array(groups->index, given, kCount, {5}, {2, 0, 2, 0, 2});
   s.refuses(groups->num_segments, {-2, INT64_MIN, INT64_MAX}, {0, 3});
+  s.refuses(groups->empty, {-1, 3, INT64_MAX}, {1, 2});
   return std::tie(groups);
 }
 auto items(Spoiler& s) { return std::tie(s.array(fixed, kReal, kItems)); }

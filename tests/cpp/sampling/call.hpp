@@ -52,6 +52,7 @@ struct SampleCall {
   std::optional<Values> bias_ids = {};
   std::optional<Values> bias_values = {};
   std::optional<Values> filter_temperature = {};
+  std::optional<Values> row = {};
 
   Logprobs logprobs = Logprobs::filtered;
   int64_t top_n = 5;  // or the row's length, if that is less

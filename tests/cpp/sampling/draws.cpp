@@ -126,6 +126,16 @@ TEST_P(Sampler, RowsThatShareASeedAreNumberedByItsShape) {
   EXPECT_EQ(drawn, Tokens(6, drawn[0]));
 }
 
+TEST_P(Sampler, APartOfABatchDrawsWhatTheWholeWouldIfItsRowsAreNumbered) {
+  const Tokens whole = tokens({.logits = repeated(Row(3000, 0), 6)});
+  for (const Dtype dtype : {i32, i64}) {
+    EXPECT_EQ(tokens({.logits = repeated(Row(3000, 0), 3), .row = integers({5, 2, 3}, dtype)}),
+              (Tokens{whole[5], whole[2], whole[3]}));
+  }
+  EXPECT_EQ(tokens({.logits = repeated(Row(3000, 0), 2), .row = integers({(1LL << 32) + 4}, i64, Shape{})}),
+            Tokens(2, whole[4]));
+}
+
 TEST_P(Sampler, DrawsWithoutASeedDifferFromCallToCallAndRowToRow) {
   const SampleCall call{.logits = repeated(Row(256, 0), 64), .seed = {}, .step = {}};
   const Tokens first = tokens(call);

@@ -125,6 +125,7 @@ class SampleRunner {
     sampling.bias_ids = list(call.bias_ids);
     sampling.bias_values = list(call.bias_values);
     if (call.filter_temperature) sampling.filter_temperature = real(*call.filter_temperature);
+    sampling.row = list(call.row);
     return sampling;
   }
 

@@ -100,7 +100,7 @@ Rows Segmented::results(const SegmentCall& call, Operation operation) {
   } else {
     offsets.set(starts);
   }
-  Segments segments;
+  Segments segments{.empty = call.empty};
   if (call.by != By::index) segments.offsets = offsets.view();
   if (call.by != By::index && call.shuffled) segments.order = order.view();
   if (call.by != By::grouping) segments.index = index.view();

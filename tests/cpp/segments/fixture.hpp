@@ -24,6 +24,8 @@ struct SegmentCall {
   By by = By::grouping;
   bool in_place = false;
   int threads = 1;
+
+  Empty empty = Empty::automatic;
 };
 
 class Segmented : public OnBackend {

@@ -118,6 +118,23 @@ TEST_P(Segmented, FollowTheRulesForSpecialValuesAndSpareEachOther) {
   }
 }
 
+TEST_P(Segmented, WithNothingAboveMinusInfinityGiveZerosIfAsked) {
+  for (const int64_t length : {3, 200, 2100, 40000}) {
+    const Rows rows{random_row(length, 0), Row(length, -kInf)};
+    const SegmentCall one_head{{length, length}, {}, rows};
+    for (const SegmentCall& plain :
+         {one_head, shuffled_by_index(one_head), SegmentCall{{length}, {2}, rows}}) {
+      SegmentCall call = plain;
+      call.empty = Empty::zero;
+      EXPECT_EQ(results(call, Operation::softmax)[1], Row(2 * length, 0));
+      EXPECT_EQ(results(call, Operation::logsumexp)[1], with(Row(length + 1, 0), 0, -kInf));
+      const Row logs = results(call, Operation::log_softmax)[1];
+      EXPECT_EQ(Row(logs.begin(), logs.begin() + length), rows[1]);
+      EXPECT_EQ(results(call, Operation::softmax)[0], results(plain, Operation::softmax)[0]);
+    }
+  }
+}
+
 TEST_P(Segmented, EachHasItsOwnMaximum) {
   const Rows got = results({{2, 2}, {}, {{1, -1}, {-kInf, 50}}}, Operation::softmax);
   EXPECT_NEAR(got[0][0], 0.880797, format_of(dtype()).bytes == 2 ? 2e-3 : 1e-6);

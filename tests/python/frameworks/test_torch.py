@@ -85,18 +85,6 @@ def test_out_is_refused_where_a_gradient_is_needed():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_forward_differentiation_is_refused():
-    x = tensor(3, 4)
-    with (
-        torch.autograd.forward_ad.dual_level(),
-        pytest.raises(ValueError, match="x has a forward-mode tangent"),
-    ):
-        softly.softmax(torch.autograd.forward_ad.make_dual(x, x + 1))
-    with pytest.raises(ValueError, match="x has a forward-mode tangent"):
-        torch.func.jvp(softly.softmax, (x,), (x,))
-
-
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -40,11 +40,8 @@ def check(path):
         close(torch.autograd.grad(loss(x), x)[0], wanted)
         close(torch.func.grad(loss)(x), wanted)
     with torch.autograd.forward_ad.dual_level():
-        try:
-            softly.softmax(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()))
-        except ValueError:
-            return
-    raise AssertionError("a tangent was lost")
+        dual = torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
+        close(*map(torch.autograd.forward_ad.unpack_dual, (softly.softmax(dual), dual.softmax(-1))))
 
 for path in {paths}:
     if os.fork() == 0:

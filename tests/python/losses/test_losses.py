@@ -99,7 +99,9 @@ def test_jax_arrays_give_jax_arrays_and_are_never_written():
         arrays = jax.numpy.asarray(x), jax.numpy.asarray(TARGET)
     loss, stats = softly.cross_entropy(*arrays), softly.token_stats(*arrays)
     assert all(isinstance(result, jax.Array) for result in (loss, *stats))
-    assert loss == softly.cross_entropy(x, TARGET)
+    each_row = softly.cross_entropy(x, TARGET, reduction="none")
+    np.testing.assert_array_equal(softly.cross_entropy(*arrays, reduction="none"), each_row)
+    assert loss == jax.numpy.sum(each_row) / np.sum(np.not_equal(TARGET, -100))  # JAX takes the mean
     np.testing.assert_array_equal(stats, softly.token_stats(x, TARGET))
     with pytest.raises(TypeError, match="logits is a JAX array, which cannot be changed"):
         softly.cross_entropy(*arrays, inplace_gradient=True)

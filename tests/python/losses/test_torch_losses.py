@@ -133,8 +133,8 @@ def test_a_derivative_that_would_be_lost_is_refused():
     with pytest.raises(ValueError, match="weight requires grad"):
         softly.cross_entropy(x, TARGET, weight=learned.expand(7))
     forward_ad = torch.autograd.forward_ad
-    with forward_ad.dual_level(), pytest.raises(ValueError, match="logits has a forward-mode tangent"):
-        softly.cross_entropy(forward_ad.make_dual(x.detach(), x.detach()), TARGET)
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="weight requires grad"):
+        softly.cross_entropy(x, TARGET, weight=forward_ad.make_dual(torch.ones(7), torch.ones(7)))
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])

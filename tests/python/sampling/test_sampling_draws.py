@@ -78,3 +78,16 @@ def test_a_given_draw_leaves_pytorchs_generator_alone(draw):
     before = torch.get_rng_state()
     softly.sample(torch.from_numpy(FLAT), **draw)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_part_of_a_batch_draws_what_the_whole_would_if_its_rows_are_numbered(backend):
+    x = np.zeros((6, 3, 5000), np.float32)
+    drafts, settings = np.zeros((6, 2), np.int64), {"seed": 3, "step": 1, "backend": backend}
+    whole = softly.sample(x[:, 0], **settings)
+    assert softly.sample(x[4:, 0], row=[4, 5], **settings).tolist() == whole[4:].tolist()
+    other = x[:, :2] + np.eye(1, 5000, dtype=np.float32) * 9
+    whole = softly.verify_draft(x, drafts, other, **settings).tokens
+    part = softly.verify_draft(x[4:], drafts[4:], other[4:], row=[4, 5], **settings).tokens
+    assert part.tolist() == whole[4:].tolist() != whole[:2].tolist()
+    with pytest.raises(ValueError, match="row is given without seed"):
+        softly.sample(x[4:, 0], row=[4, 5])

@@ -117,10 +117,8 @@ def test_jax_arrays_give_jax_arrays_with_its_own_integers(x64, dtype, set_jax_x6
     assert (details.tokens.dtype, details.tokens.device) == (np.int64 if x64 else np.int32, device)
 
 
-def test_jax_tracers_and_outputs_are_refused():
+def test_a_jax_output_is_refused():
     jax = pytest.importorskip("jax")
     x, out = jax.device_put((X, np.zeros((4, 3), np.int32)), jax.devices("cpu")[0])
-    with pytest.raises(TypeError, match="logits is a JAX tracer"):
-        jax.jit(softly.sample)(x)
     with pytest.raises(TypeError, match="out is a JAX array, which cannot be changed"):
         softly.sample(x, out=out)

@@ -155,13 +155,24 @@ def test_the_operators_pass_opcheck(operation):
     torch.library.opcheck(torch.ops.softly.group_segments, (INDEX, 4))
 
 
-def test_forward_mode_is_refused():
-    def total(x):
-        return softly.segment_softmax(x, offsets=OFFSETS).sin().sum()
+def test_a_segment_of_minus_infinity_gives_zeros_if_asked(backend):
+    x = torch.tensor([-torch.inf, -torch.inf, 0, 0], device=backend, requires_grad=True)
+    by_index = {"index": torch.tensor([0, 0, 1, 1], device=backend), "num_segments": 2}
+    for segments in (by_index, {"offsets": torch.tensor([0, 2, 4], device=backend)}):
+        for function in (softly.segment_softmax, torch.compile(softly.segment_softmax, backend="aot_eager")):
+            assert function(x, **segments, empty="zero").tolist() == [0, 0, 0.5, 0.5]
+        [gradient] = torch.autograd.grad(softly.segment_logsumexp(x, **segments, empty="zero").sum(), x)
+        assert gradient.tolist() == [0, 0, 0.5, 0.5]
+    with pytest.raises(ValueError, match="empty is 'none'"):
+        softly.segment_softmax(x, **by_index, empty="none")
 
-    x = tensor(6).detach()
-    with pytest.raises(ValueError, match="forward-mode"):
-        torch.func.jvp(total, (x,), (x,))
+
+def test_the_operator_runs_without_its_last_argument():
+    x = tensor(6)
+    result = torch.ops.softly.segment("softmax", x, OFFSETS, None, None)
+    assert torch.equal(result, softly.segment_softmax(x, offsets=OFFSETS))
+    result[0].sum().backward()
+    assert x.grad.any()
 
 
 def test_arrays_of_another_kind_or_device_are_refused():

@@ -48,8 +48,8 @@ def test_options_are_arrays_of_the_framework_of_x(framework, device):
     for operation in OPERATIONS:
         result = back(getattr(softly, operation)(there(x), -1, **options))
         np.testing.assert_allclose(result, expected(operation, x, CASES["all"]), rtol=1e-5, atol=1e-6)
-    with pytest.raises(TypeError, match=r"bias is of type numpy\.ndarray; like x, it must be a"):
-        softly.softmax(there(x), bias=x)
+    with pytest.raises(TypeError, match="bias is of type list; like x, it must be a"):
+        softly.softmax(there(x), bias=x.tolist())
     with pytest.raises(TypeError, match=r"where has dtype .*float32; it must be bool"):
         softly.softmax(there(x), where=there(x))
     with pytest.raises(TypeError, match=r"x has dtype .*bool; it must be float16"):

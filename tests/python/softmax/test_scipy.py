@@ -52,6 +52,33 @@ def test_logsumexp_weighs_and_broadcasts_as_scipy_does(a, options):
     assert_as_scipy("logsumexp", a, **options)
 
 
+@pytest.mark.parametrize("return_sign", [False, True])
+@pytest.mark.parametrize(
+    ("a", "options"),
+    [
+        (A, {"b": np.cos(5 * A), "axis": 1}),
+        (A.astype(np.float32), {"b": np.float32(-2), "axis": (0, 1), "keepdims": True}),
+        (A, {"axis": 0}),
+        ([1, 2], {"b": [3, -4]}),
+        ([1, 1], {"b": [1, -1]}),
+        ([1, 2], {"b": [0, 0]}),
+        ([1, np.nan], {"b": [-1, 0]}),
+        ([1, np.nan], {"b": [-1, 1]}),
+        ([1, np.inf], {"b": [5, -1]}),
+        ([1, np.inf], {"b": [-5, 1]}),
+        ([np.inf, np.inf], {"b": [2, -1]}),
+        ([-np.inf, -np.inf], {"b": [2, -1]}),
+    ],
+)
+def test_logsumexp_takes_negative_weights_and_gives_the_sign(a, options, return_sign):
+    with np.errstate(all="ignore"):
+        expected = scipy.special.logsumexp(a, return_sign=return_sign, **options)
+    found = softly.scipy.logsumexp(a, return_sign=return_sign, **options)
+    for ours, theirs in zip(found, expected, strict=True) if return_sign else [(found, expected)]:
+        assert (type(ours), ours.dtype) == (type(theirs), theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, 1e-5 if ours.dtype == np.float32 else 1e-12, strict=True)
+
+
 @pytest.mark.parametrize("operation", ["softmax", "log_softmax"])
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_integers_that_float64_cannot_tell_apart_keep_their_gaps(operation, axis):
@@ -74,12 +101,10 @@ def test_a_python_number_as_weight_takes_the_type_of_the_array():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"b": [1, -2.5]}, ValueError, "b holds -2.5; weights must not be negative"),
         ({"b": [1, 2, 3]}, ValueError, r"b has shape \(3,\); it must broadcast with a's, \(2,\)"),
         ({"b": [1, 1j]}, TypeError, "b has dtype complex128"),
         ({"a": [1, 1j]}, TypeError, "a has dtype complex128"),
         ({"a": np.ma.masked_less([1, 2], 2)}, TypeError, "a is a masked array"),
-        ({"return_sign": True}, ValueError, "return_sign is True"),
     ],
 )
 def test_what_softly_cannot_do_is_refused(options, error, message):

@@ -110,10 +110,10 @@ def test_only_what_the_gradient_reads_is_saved(operation, option, wanted):
 
 def test_a_gradient_that_would_be_lost_is_refused():
     x, learned = torch.ones(2, 3), torch.ones(2, requires_grad=True)
-    with pytest.raises(ValueError, match="scale requires grad"):
-        softly.softmax(x, scale=learned)
-    with pytest.raises(ValueError, match="scale requires grad"):
-        torch.vmap(lambda row, scale: softly.softmax(row, scale=scale))(x, learned).sum().backward()
+    with pytest.raises(ValueError, match="bias_scale requires grad"):
+        torch.vmap(lambda row, scale: softly.softmax(row, bias=row, bias_scale=scale))(
+            x, learned
+        ).sum().backward()
     with pytest.raises(ValueError, match="bias_scale requires grad"):
         softly.softmax(x, bias=x, bias_scale=learned)
     with pytest.raises(ValueError, match="sink requires grad, and a call with out="):

@@ -1,0 +1,1 @@
+"""Calls from JAX, inside a compiled program."""
