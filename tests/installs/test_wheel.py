@@ -1,4 +1,4 @@
-"""The wheel of ./dev release is small, says what it bundles, and runs on two Pythons that have no compiler."""
+"""The wheel of ./dev release is small, says what it bundles, and runs on two Pythons with no compiler."""
 
 import re
 import zipfile

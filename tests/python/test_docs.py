@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import ROOT, assert_runs
+from support import ROOT, assert_runs, pytorch_geometric
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 USES_GPU = re.compile(r"""["']cuda["':]|\.cuda\b|\bcupy\b""")
@@ -24,4 +24,6 @@ def programs():
 
 @pytest.mark.parametrize("blocks", list(programs()))
 def test_the_examples_run(blocks, tmp_path):
+    if "import torch_geometric" in "".join(blocks):
+        pytorch_geometric()
     assert_runs("\n".join(blocks), cwd=tmp_path)

@@ -41,7 +41,8 @@ class Scratch final : cuda::ScratchSource {
 
  private:
   void* lend(size_t bytes) override {
-    AllocateRequest request{{}, frame_.context, bytes, 256, nullptr};
+    constexpr size_t kAlignment = 16;  // the most that XLA promises
+    AllocateRequest request{{}, frame_.context, bytes, kAlignment, nullptr};
     failure = frame_.api->allocate(&request);
     if (failure) fail(SOFTLY_OUT_OF_MEMORY, "XLA gave no scratch");
     blocks_.push_back({{}, frame_.context, bytes, request.data});

@@ -12,7 +12,7 @@ class ScratchSource {
   ScratchSource& operator=(const ScratchSource&) = delete;
   virtual ~ScratchSource() = default;
 
-  /// Memory on the call's device, aligned as cudaMalloc's is. The source keeps it for the work that the call
+  /// Memory on the call's device, aligned to 16 bytes. The source keeps it for the work that the call
   /// enqueues. It may throw.
   virtual void* lend(size_t bytes) = 0;
 };
