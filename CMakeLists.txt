@@ -3,6 +3,7 @@ project(softly VERSION 0.1.0 DESCRIPTION "Softmax at the speed of a memory copy"
 
 set(SOFTLY_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (when nvcc is found)")
 set(SOFTLY_VULKAN AUTO CACHE STRING "Build the Vulkan back end: ON, OFF, or AUTO (when its headers and glslc are found)")
+option(SOFTLY_OPENMP "Let a CPU call use several threads, which come from OpenMP" ON)
 option(SOFTLY_CPU_NATIVE "Build only the best instruction set of this processor, which is quicker" OFF)
 option(SOFTLY_PYTHON "Build the Python module" OFF)
 option(SOFTLY_TESTS "Build the C and C++ tests" OFF)
@@ -22,7 +23,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;$<$<BOOL:${SOFTLY
 # All of the library, with its private headers. The shared library, the Python module and the tests link it.
 file(GLOB_RECURSE front_end CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp)
 add_library(softly_internal STATIC ${front_end})
-target_include_directories(softly_internal PUBLIC include src)
+target_include_directories(softly_internal PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")
+target_link_libraries(softly_internal PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(softly_internal PRIVATE SOFTLY_VERSION="${PROJECT_VERSION}")
 include(src/cpu/build.cmake)
 include(src/cuda/build.cmake)

@@ -4,6 +4,7 @@
 #include <softly/vulkan.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <random>
@@ -31,17 +32,23 @@ struct Case {
   int target;  // the share of a copy's speed, in percent
 };
 
-constexpr std::array<Case, 11> kCases{{{32, 1, 85},
-                                       {128, 1, 85},
-                                       {197, 1, 85},
-                                       {1024, 1, 85},
-                                       {4096, 1, 85},
-                                       {8192, 1, 85},
-                                       {16384, 1, 55},
-                                       {50257, 1, 55},
-                                       {131072, 1, 55},
-                                       {262144, 1, 55},
-                                       {21, 512 * 512, 60}}};
+constexpr auto kCases = std::to_array<Case>({{32, 1, 85},
+                                             {77, 1, 75},
+                                             {128, 1, 85},
+                                             {197, 1, 75},
+                                             {577, 1, 75},
+                                             {1024, 1, 85},
+                                             {1500, 1, 75},
+                                             {4096, 1, 85},
+                                             {8192, 1, 85},
+                                             {16384, 1, 80},
+                                             {21841, 1, 80},
+                                             {32768, 1, 80},
+                                             {50257, 1, 62},
+                                             {131072, 1, 62},
+                                             {262144, 1, 62},
+                                             {21, 512 * 512, 75},
+                                             {150, 128 * 128, 75}});
 
 class Bench {
  public:
@@ -61,18 +68,21 @@ class Bench {
     std::puts("|---|---|---|---|---|---|");
   }
 
+  /// A GPU lowers its clock while it waits for a pipeline to compile, and raises it only under load.
+  void warm_up(Dtype dtype) {
+    for (const Case& shape : kCases) device_.run(recorder(dtype, shape));
+    device_.run(recorder(dtype, kCases[0]));
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+    while (std::chrono::steady_clock::now() < end) device_.repeat();
+  }
+
   void run(Dtype dtype) {
     fill(dtype);
+    warm_up(dtype);
     for (const Case& shape : kCases) {
-      const int64_t outer = elements_ / (shape.length * shape.inner);
+      const int64_t outer = outer_of(shape);
       if (outer == 0) continue;
-      VulkanData x = x_.at(0);
-      VulkanData out = out_.at(0);
-      const Extents extents{outer, shape.length, shape.inner};
-      const double ours = microseconds([&](VkCommandBuffer commands) {
-        softmax(View(&x, dtype, extents), View(&out, dtype, extents), {.axis = 1},
-                Vulkan{device_.recording(), commands});
-      });
+      const double ours = microseconds(recorder(dtype, shape));
       for (const int64_t row : {int64_t{0}, outer * shape.inner - 1}) check_row(dtype, shape, row);
       const double copy = copy_microseconds(outer * shape.length * shape.inner * core::size_of(dtype));
       std::printf("| %s | [%ld, %ld, %ld] | %.1f | %.1f | %.0f%% | %d%% |\n", core::name_of(dtype), outer,
@@ -84,6 +94,18 @@ class Bench {
   template <class Function>
   [[nodiscard]] Function find(const char* name) const {
     return reinterpret_cast<Function>(instance_.vk().GetDeviceProcAddr(device_.handles().device, name));
+  }
+
+  [[nodiscard]] int64_t outer_of(const Case& shape) const { return elements_ / (shape.length * shape.inner); }
+
+  std::function<void(VkCommandBuffer)> recorder(Dtype dtype, const Case& shape) {
+    return [=, this](VkCommandBuffer commands) {
+      VulkanData x = x_.at(0);
+      VulkanData out = out_.at(0);
+      const Extents extents{outer_of(shape), shape.length, shape.inner};
+      softmax(View(&x, dtype, extents), View(&out, dtype, extents), {.axis = 1},
+              Vulkan{device_.recording(), commands});
+    };
   }
 
   void transfer(const Buffer& to, const Buffer& from, const std::vector<VkBufferCopy>& regions) {
@@ -203,7 +225,8 @@ int main(int argc, char** argv) try {
     return 77;
   }
   softly::bench::Bench bench(int64_t{1} << log2_elements, int(repeats));
-  for (const softly::Dtype dtype : {softly::Dtype::f32, softly::Dtype::f16}) bench.run(dtype);
+  for (const softly::Dtype dtype : {softly::Dtype::f32, softly::Dtype::f16, softly::Dtype::bf16})
+    bench.run(dtype);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "softly_vulkan_bench: %s\n", error.what());
   return 1;

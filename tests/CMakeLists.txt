@@ -12,6 +12,7 @@ else()
 endif()
 add_executable(softly_tests ${sources})
 target_include_directories(softly_tests PRIVATE cpp)
+set_property(SOURCE cpp/api/cpp_header.cpp PROPERTY COMPILE_DEFINITIONS SOFTLY_HAS_OPENMP=$<BOOL:${SOFTLY_OPENMP}>)
 target_link_libraries(softly_tests PRIVATE softly_internal GTest::gtest)
 if(SOFTLY_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED)
@@ -52,6 +53,20 @@ foreach(program softly_c_test softly_cpp17_test softly_abi_test)
   target_compile_options(${program} PRIVATE -pedantic-errors)
   target_link_libraries(${program} PRIVATE softly::softly m)
 endforeach()
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)  # where a program can count its threads, and a library's allocations
+  softly_add_program(engine_test c/engine.cpp)
+  target_compile_options(softly_engine_test PRIVATE -fno-exceptions -Wno-missing-field-initializers)
+  target_link_libraries(softly_engine_test PRIVATE softly::softly)
+endif()
+
+softly_add_program(call_bench ${PROJECT_SOURCE_DIR}/bench/call.cpp)
+target_link_libraries(softly_call_bench PRIVATE softly::softly)
+
+# A type that a view cannot take gets a message for people.
+file(CONFIGURE OUTPUT odd_type.cpp CONTENT "#include <softly/view.hpp>\nauto x = softly::view((uint16_t*)nullptr, {1});")
+add_test(NAME odd_type COMMAND ${CMAKE_CXX_COMPILER} -std=c++17 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include odd_type.cpp)
+set_tests_properties(odd_type PROPERTIES PASS_REGULAR_EXPRESSION "softly has no element type for this C.. type")
 
 if(SOFTLY_HAS_CUDA)
   softly_add_program(columns_example ${PROJECT_SOURCE_DIR}/examples/class_columns.cpp)

@@ -12,6 +12,9 @@ softly_add_shader(softly_tests uneven_subgroups ${PROJECT_SOURCE_DIR}/src/vulkan
 target_include_directories(softly_tests PRIVATE ${PROJECT_BINARY_DIR}/shaders)
 
 # The example is built as an engine would build it: C++17, with the shared library and its own link to the loader.
+if(CMAKE_CROSSCOMPILING)  # there is then no loader to link, and no validation layer
+  return()
+endif()
 find_package(Vulkan REQUIRED)
 softly_add_program(vulkan_example ${PROJECT_SOURCE_DIR}/examples/vulkan_tensor.cpp)
 set_target_properties(softly_vulkan_example PROPERTIES CXX_STANDARD 17)

@@ -76,6 +76,14 @@ typedef struct softly_target {
   size_t scratch_size; /* its size in bytes, at least what the call's _scratch_size function gives */
 
   softly_vulkan_recording* recording; /* Vulkan: holds what the recorded commands refer to */
+
+  /* The most threads for this call. 1 keeps it on the calling thread. Default 0, for the process's setting */
+  int64_t threads;
+
+  /* CPU: memory of any alignment, with which the call allocates nothing. It overlaps no array, and serves one
+   * call at a time. Default NULL, for memory that the call allocates and frees. */
+  void* host_scratch;
+  size_t host_scratch_size; /* its size in bytes, at least what the call's _scratch_size function gives */
 } softly_target;
 
 /* Here and in every softly_default_ function, `size` is the sizeof of the caller's struct. Structs only grow

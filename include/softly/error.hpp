@@ -3,6 +3,8 @@
 
 #include <softly/base.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
@@ -20,8 +22,18 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
+/// Without exceptions a failure ends the program, as the standard library's do. The C functions never do.
+[[noreturn]] inline void raise(softly_status status, const std::string& message) {
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+  throw Error(status, message);
+#else
+  std::fprintf(stderr, "softly: %s (status %d)\n", message.c_str(), static_cast<int>(status));
+  std::abort();
+#endif
+}
+
 inline void check(softly_status status) {
-  if (status != SOFTLY_OK) throw Error(status, softly_last_error());
+  if (status != SOFTLY_OK) raise(status, softly_last_error());
 }
 
 }  // namespace detail

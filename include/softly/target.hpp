@@ -14,8 +14,12 @@ namespace softly {
 
 enum class Backend : int32_t { cpu = SOFTLY_CPU, cuda = SOFTLY_CUDA, vulkan = SOFTLY_VULKAN };
 
-/// Compute on host memory, and return when done.
-struct Cpu {};
+/// Compute on host memory, and return when done; softly_target describes each field.
+struct Cpu {
+  int64_t threads = 0;
+  void* host_scratch = nullptr;
+  size_t host_scratch_size = 0;
+};
 
 /// Enqueue on a CUDA stream; softly_target describes each field.
 struct Cuda {
@@ -36,7 +40,12 @@ struct Vulkan {
 /// Where to compute. Pass a Cpu, a Cuda or a Vulkan.
 class Target {
  public:
-  Target(Cpu /*unused*/ = {}) { detail::check(softly_default_target(&target_, sizeof target_)); }
+  Target(const Cpu& cpu = {}) {
+    detail::check(softly_default_target(&target_, sizeof target_));
+    target_.threads = cpu.threads;
+    target_.host_scratch = cpu.host_scratch;
+    target_.host_scratch_size = cpu.host_scratch_size;
+  }
   Target(const Cuda& cuda) : Target() {
     target_.backend = SOFTLY_CUDA;
     target_.device = cuda.device;

@@ -27,23 +27,38 @@ enum class Dtype : int32_t {
   i64 = SOFTLY_I64
 };
 
-/// The element type that a C++ type stores. Specialise it for your own 16-bit types.
+namespace detail {
+
 template <class T>
-struct DtypeOf;
-template <>
-struct DtypeOf<__half> : std::integral_constant<Dtype, Dtype::f16> {};
-template <>
-struct DtypeOf<__nv_bfloat16> : std::integral_constant<Dtype, Dtype::bf16> {};
-template <>
-struct DtypeOf<float> : std::integral_constant<Dtype, Dtype::f32> {};
-template <>
-struct DtypeOf<double> : std::integral_constant<Dtype, Dtype::f64> {};
-template <>
-struct DtypeOf<bool> : std::integral_constant<Dtype, Dtype::boolean> {};
-template <>
-struct DtypeOf<int32_t> : std::integral_constant<Dtype, Dtype::i32> {};
-template <>
-struct DtypeOf<int64_t> : std::integral_constant<Dtype, Dtype::i64> {};
+constexpr Dtype dtype_of() {
+  constexpr bool kIsInteger = std::is_integral_v<T> || std::is_same_v<T, std::byte>;
+#ifdef __FLT16_MANT_DIG__
+  __extension__ typedef _Float16 Float16;  // NOLINT(modernize-use-using): -pedantic takes only this form
+#else
+  using Float16 = __half;
+#endif
+  if constexpr (std::is_same_v<T, __half> || std::is_same_v<T, Float16>) {
+    return Dtype::f16;
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    return Dtype::bf16;
+  } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    return sizeof(T) == 4 ? Dtype::f32 : Dtype::f64;
+  } else {
+    static_assert(
+        kIsInteger && (sizeof(T) == 1 || sizeof(T) == 4 || sizeof(T) == 8),
+        "softly has no element type for this C++ type. A view takes float, double, _Float16, __half, "
+        "__nv_bfloat16, bytes as masks, and integers of 32 or 64 bits. For floats that are stored as "
+        "uint16_t, write softly::View(data, softly::Dtype::f16, shape), or specialise softly::DtypeOf");
+    return sizeof(T) == 1 ? Dtype::boolean : sizeof(T) == 4 ? Dtype::i32 : Dtype::i64;
+  }
+}
+
+}  // namespace detail
+
+/// The element type that a C++ type stores. Any byte is a flag, and an unsigned integer has the bits of a
+/// signed one. Specialise it for your own 16-bit types.
+template <class T>
+struct DtypeOf : std::integral_constant<Dtype, detail::dtype_of<T>()> {};
 
 /// A shape, its strides or a set of axes: a braced list of integers of any types, or a container of them.
 class Extents {
@@ -54,8 +69,8 @@ class Extents {
   template <class Range, class = decltype(std::begin(std::declval<const Range&>()))>
   Extents(const Range& values) : size_(static_cast<int32_t>(std::size(values))) {
     if (std::size(values) > values_.size()) {
-      throw Error(SOFTLY_BAD_VALUE,
-                  "a view has " + std::to_string(std::size(values)) + " axes; at most 16 are allowed");
+      detail::raise(SOFTLY_BAD_VALUE,
+                    "a view has " + std::to_string(std::size(values)) + " axes; at most 16 are allowed");
     }
     std::copy(std::begin(values), std::end(values), values_.begin());
   }
@@ -77,8 +92,8 @@ class ConstView {
   ConstView(const void* data, Dtype dtype, const Extents& shape, const Extents& strides = {})
       : data_(data), dtype_(dtype), shape_(shape), strides_(strides) {
     if (strides.size() != 0 && strides.size() != shape.size()) {
-      throw Error(SOFTLY_BAD_VALUE, "a view has " + std::to_string(shape.size()) + " axes but " +
-                                        std::to_string(strides.size()) + " strides");
+      detail::raise(SOFTLY_BAD_VALUE, "a view has " + std::to_string(shape.size()) + " axes but " +
+                                          std::to_string(strides.size()) + " strides");
     }
   }
 
@@ -106,6 +121,32 @@ template <class T>
 auto view(T* data, const Extents& shape, const Extents& strides = {}) {
   using Result = std::conditional_t<std::is_const_v<T>, ConstView, View>;
   return Result(data, DtypeOf<std::remove_const_t<T>>::value, shape, strides);
+}
+
+/// The same of a std::span, or anything else with data() and size(). The shape must stay within it.
+template <class Span, class = decltype(std::declval<Span&>().data() + std::declval<Span&>().size())>
+auto view(Span&& span, const Extents& shape, const Extents& strides = {}) {
+  auto result = view(span.data(), shape, strides);
+  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return result;
+  double reach = 0;  // a double cannot overflow, and is exact for any size that memory has
+  double dense = 1;
+  bool runs_backwards = false;
+  for (int32_t d = shape.size(); d-- > 0; dense *= static_cast<double>(shape.data()[d])) {
+    const double stride = strides.size() != 0 ? static_cast<double>(strides.data()[d]) : dense;
+    reach += stride * (static_cast<double>(shape.data()[d]) - 1);
+    runs_backwards = runs_backwards || (stride < 0 && shape.data()[d] > 1);
+  }
+  if (runs_backwards || reach >= static_cast<double>(span.size())) {
+    detail::raise(SOFTLY_BAD_VALUE, "a view's shape and strides reach outside its span of " +
+                                        std::to_string(span.size()) + " elements");
+  }
+  return result;
+}
+
+/// A span as an array of one axis.
+template <class Span, class = decltype(std::declval<Span&>().data() + std::declval<Span&>().size())>
+auto view(Span&& span) {
+  return view(span.data(), {span.size()});
 }
 
 /// One number for all rows, or an array with one for each; softly_real_per_row says how it broadcasts.

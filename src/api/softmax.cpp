@@ -53,7 +53,6 @@ auto backward(int32_t operation, const softly_gradient* gradient, const softly_o
 
 using namespace softly::api;
 using softly::table::kSoftmax;
-using softly::table::kSoftmaxGradient;
 
 softly_status softly_default_options(softly_options* options, size_t size) {
   return guarded([&] { kOptions.fill(options, size); });
@@ -80,17 +79,17 @@ softly_status softly_logsumexp(const softly_array* x, const softly_array* out, c
 
 softly_status softly_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
                                       const softly_target* target) {
-  return run(kSoftmaxGradient, target, backward(SOFTLY_SOFTMAX, gradient, options));
+  return run(kSoftmax, target, backward(SOFTLY_SOFTMAX, gradient, options));
 }
 
 softly_status softly_log_softmax_gradient(const softly_gradient* gradient, const softly_options* options,
                                           const softly_target* target) {
-  return run(kSoftmaxGradient, target, backward(SOFTLY_LOG_SOFTMAX, gradient, options));
+  return run(kSoftmax, target, backward(SOFTLY_LOG_SOFTMAX, gradient, options));
 }
 
 softly_status softly_logsumexp_gradient(const softly_gradient* gradient, const softly_options* options,
                                         const softly_target* target) {
-  return run(kSoftmaxGradient, target, backward(SOFTLY_LOGSUMEXP, gradient, options));
+  return run(kSoftmax, target, backward(SOFTLY_LOGSUMEXP, gradient, options));
 }
 
 softly_status softly_explain(int32_t operation, const softly_array* x, const softly_array* out,
@@ -106,11 +105,11 @@ softly_status softly_scratch_size(int32_t operation, const softly_array* x, cons
 softly_status softly_explain_gradient(int32_t operation, const softly_gradient* gradient,
                                       const softly_options* options, const softly_target* target,
                                       const char** text) {
-  return explain(kSoftmaxGradient, target, text, backward(operation, gradient, options));
+  return explain(kSoftmax, target, text, backward(operation, gradient, options));
 }
 
 softly_status softly_gradient_scratch_size(int32_t operation, const softly_gradient* gradient,
                                            const softly_options* options, const softly_target* target,
                                            size_t* bytes) {
-  return scratch_size(kSoftmaxGradient, target, bytes, backward(operation, gradient, options));
+  return scratch_size(kSoftmax, target, bytes, backward(operation, gradient, options));
 }

@@ -12,7 +12,10 @@ constexpr Growing<softly_target> kTarget{.name = "target",
                                                       .stream = nullptr,
                                                       .scratch = nullptr,
                                                       .scratch_size = 0,
-                                                      .recording = nullptr}};
+                                                      .recording = nullptr,
+                                                      .threads = 0,
+                                                      .host_scratch = nullptr,
+                                                      .host_scratch_size = 0}};
 
 int32_t check_backend(int32_t backend) {
   if (backend >= 0 && backend < std::ssize(table::kBackends)) return backend;
@@ -25,6 +28,14 @@ int32_t check_backend(int32_t backend) {
 softly_target read_target(const softly_target* target) {
   const softly_target settings = kTarget.read(target);
   check_backend(settings.backend);
+  if (settings.threads < 0) {
+    core::fail(SOFTLY_BAD_VALUE, "target.threads is ", settings.threads,
+               "; it must be positive, or 0 for the process's setting");
+  }
+  if (settings.host_scratch && settings.backend != SOFTLY_CPU) {
+    core::fail(SOFTLY_BAD_VALUE, "target.host_scratch is given; it serves only the cpu back end, so on ",
+               table::kNames[settings.backend], " it must be NULL");
+  }
   return settings;
 }
 

@@ -54,8 +54,10 @@ class SortedDims {
     for (int d = 0; d < x.rank; ++d) {
       if (picked[d] && x.extents[d] != 1) order[count_++] = d;
     }
-    std::ranges::sort(order.begin(), order.begin() + count_, {},
-                      [&](int d) { return std::tuple(x.strides[d] == 0, std::abs(x.strides[d]), -d); });
+    if (count_ > 1) {
+      std::ranges::sort(order.begin(), order.begin() + count_, {},
+                        [&](int d) { return std::tuple(x.strides[d] == 0, std::abs(x.strides[d]), -d); });
+    }
     for (int i = 0; i < count_; ++i) {
       dims_[i].extent = x.extents[order[i]];
       for (int o = 0; o < N; ++o) dims_[i].stride[o] = operands[o] ? operands[o]->strides[order[i]] : 0;
@@ -87,9 +89,9 @@ class SortedDims {
 /// Fills in all of `layout`, for rows along `axes`.
 template <int N>
 void arrange(RowLayout<N>& layout, const Layouts<size_t{N}>& operands, const Axes& axes) {
+  std::ranges::fill(layout.array, Array{});
   for (int o = 0; o < N; ++o) {
-    layout.array[o] =
-        operands[o] ? Array{operands[o]->data, operands[o]->dtype, operands[o]->temporary} : Array{};
+    if (operands[o]) layout.array[o] = {operands[o]->data, operands[o]->dtype, operands[o]->temporary};
   }
 
   layout.rank = 0;

@@ -103,7 +103,6 @@ constexpr core::TableRow<Problem> row(const char* what, const core::Cell<Problem
 }
 
 inline constexpr auto kSoftmax = row("softmax", &cpu::kSoftmax, &cuda::kSoftmax, &vulkan::kSoftmax);
-inline constexpr auto kSoftmaxGradient = row("a gradient", &cpu::kSoftmax, &cuda::kSoftmax);
 inline constexpr auto kLosses = row("a loss", &cpu::kLosses, &cuda::kLosses);
 inline constexpr auto kDivergences = row("a divergence", &cpu::kDivergences, &cuda::kDivergences);
 inline constexpr auto kSampling = row("sampling", &cpu::kSampling, &cuda::kSampling);

@@ -97,8 +97,8 @@ Layout Rows::dropped() const {
   return result;
 }
 
-Layout Rows::check_same_shape(const Layout& array) const {
-  if (std::ranges::equal(x.shape(), array.shape())) return array;
+void Rows::require_same_shape(const Layout& array) const {
+  if (std::ranges::equal(x.shape(), array.shape())) return;
   refuse_shape(array, "it must have ", x.name, "'s shape ", list_text(x.shape()));
 }
 

@@ -28,7 +28,10 @@ struct Rows {
   Axes axes;
 
   /// An element for each of x's.
-  [[nodiscard]] Layout check_same_shape(const Layout& array) const;
+  void require_same_shape(const Layout& array) const;
+  [[nodiscard]] Layout check_same_shape(const Layout& array) const {
+    return require_same_shape(array), array;
+  }
 
   /// A value for each row.
   [[nodiscard]] Layout check_one_each(const Layout& array) const;

@@ -14,7 +14,14 @@ std::string info() {
 
 void check_target(const softly_target& /*target*/) { current_instruction_set(); }
 
-void check_memory(core::Arrays& arrays, const softly_target& /*target*/) { arrays.check_addresses(); }
+void check_memory(core::Arrays& arrays, const softly_target& target) {
+  if (target.host_scratch) {
+    const auto size = int64_t(target.host_scratch_size);
+    const softly_array bytes{target.host_scratch, SOFTLY_BOOL, 1, &size, nullptr};
+    arrays.written("target.host_scratch", &bytes, core::Holds::anything);
+  }
+  arrays.check_addresses();
+}
 
 }  // namespace
 

@@ -1,13 +1,18 @@
 # Adds the CPU back end to softly_internal.
 include(CheckCXXSymbolExists)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # Each kernels.cpp is compiled once for each instruction set, and the other files once.
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 file(GLOB_RECURSE cpu_kernels CONFIGURE_DEPENDS src/cpu/kernels.cpp)
 list(REMOVE_ITEM cpu_sources ${cpu_kernels})
 target_sources(softly_internal PRIVATE ${cpu_sources})
-target_link_libraries(softly_internal PRIVATE OpenMP::OpenMP_CXX)
+if(SOFTLY_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+  if(NOT OpenMP_FOUND)
+    message(FATAL_ERROR "softly: the compiler has no OpenMP. Install it, or set SOFTLY_OPENMP=OFF for one thread a call")
+  endif()
+  target_link_libraries(softly_internal PRIVATE OpenMP::OpenMP_CXX)
+endif()
 
 # Compiles the kernels for one instruction set, with the compiler flags that follow the vector's size.
 function(softly_add_instruction_set name vector_bytes)
@@ -23,6 +28,9 @@ function(softly_add_instruction_set name vector_bytes)
   target_compile_options(${target} PRIVATE ${ARGN} -fno-fast-math -ffp-contract=off $<$<CONFIG:Release>:-O2>)
   # GCC otherwise emits the exponentials of a loop one after another on x86, which costs up to a quarter.
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # which spills wide vectors to a stack that it has not aligned
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
   target_sources(softly_internal PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

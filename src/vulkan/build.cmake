@@ -43,5 +43,4 @@ set_property(SOURCE src/vulkan/runtime/context.cpp PROPERTY INCLUDE_DIRECTORIES 
 file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS src/vulkan/*.cpp)
 list(FILTER vulkan_sources EXCLUDE REGEX "/absent.cpp$")
 target_sources(softly_internal PRIVATE ${vulkan_sources})
-target_include_directories(softly_internal SYSTEM PUBLIC ${SOFTLY_VULKAN_HEADERS})
-target_link_libraries(softly_internal PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(softly_internal SYSTEM PUBLIC $<BUILD_INTERFACE:${SOFTLY_VULKAN_HEADERS}>)

@@ -46,6 +46,9 @@ FIELD(softly_target, stream, 16, 8);
 FIELD(softly_target, scratch, 24, 8);
 FIELD(softly_target, scratch_size, 32, 8);
 FIELD(softly_target, recording, 40, 8);
+FIELD(softly_target, threads, 48, 8);
+FIELD(softly_target, host_scratch, 56, 8);
+FIELD(softly_target, host_scratch_size, 64, 8);
 
 FIELD(softly_options, size, 0, 8);
 FIELD(softly_options, axis, 8, 4);

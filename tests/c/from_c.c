@@ -72,8 +72,8 @@ static void attend_and_differentiate(void) {
 
   gradient.bias_gradient = NULL;
   expect(softly_gradient_scratch_size(SOFTLY_SOFTMAX, &gradient, &options, NULL, &bytes) == SOFTLY_OK &&
-             bytes == 0,
-         "x's gradient asks for no scratch memory on the CPU");
+             bytes > 0 && bytes < 4096,
+         "x's gradient asks for a little scratch memory on the CPU");
   upstream[1][1] = 0;
   expect(softly_log_softmax(&x, &out, &options, NULL) == SOFTLY_OK &&
              softly_log_softmax_gradient(&gradient, &options, NULL) == SOFTLY_OK &&
@@ -200,8 +200,9 @@ int main(void) {
          "log_softmax takes an axis and a scale, in place");
   expect(softly_explain(SOFTLY_SOFTMAX, &x, &out, &options, &target, &text) == SOFTLY_OK && strchr(text, ';'),
          "explain gives a strategy and its sizes");
-  expect(softly_scratch_size(SOFTLY_SOFTMAX, &x, &out, &options, &target, &bytes) == SOFTLY_OK && bytes == 0,
-         "the CPU asks for no scratch memory");
+  expect(softly_scratch_size(SOFTLY_SOFTMAX, &x, &out, &options, &target, &bytes) == SOFTLY_OK && bytes > 0 &&
+             bytes < 65536,
+         "the CPU asks for a little scratch memory");
 
   options.axis = 2;
   expect(softly_softmax(&x, &out, &options, NULL) == SOFTLY_BAD_VALUE &&

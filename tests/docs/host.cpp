@@ -56,6 +56,35 @@ TEST_F(Manual, CppCalls) {
   expect_all(each_row, 0);
 }
 
+TEST_F(Manual, AWorkersRows) {
+  float* scores = ones.data();
+  const int64_t first = 1, count = 1, keys = 2;
+#include "engines_1.inc"
+  EXPECT_EQ(ones, (Floats{1, 1, 0.5, 0.5}));
+}
+
+TEST_F(Manual, FromGgml) {
+  const int64_t heads = 4, mask_heads = 2, queries = 3, padded_queries = 4, keys = 5;
+  const float scale = 0.5, slopes[] = {1, 0.5, 0.25, 0.125}, sinks[] = {-1, 0, 1, 2};
+  Floats logits(heads * queries * keys), biases(mask_heads * padded_queries * keys);
+  for (size_t i = 0; i < logits.size(); ++i) logits[i] = std::sin(float(i));
+  for (size_t i = 0; i < biases.size(); ++i) biases[i] = i % 7 == 0 ? -INFINITY : std::cos(float(i));
+  Floats weights = logits;
+  float* scores = weights.data();
+  const float* mask = biases.data();
+#include "engines_2.inc"
+  for (int64_t row = 0; row < heads * queries; ++row) {
+    const int64_t head = row / queries;
+    const float* own = mask + (head % mask_heads * padded_queries + row % queries) * keys;
+    const auto weight = [&](int64_t key) {
+      return std::exp(scale * logits[row * keys + key] + slopes[head] * own[key]);
+    };
+    float total = std::exp(sinks[head]);
+    for (int64_t key = 0; key < keys; ++key) total += weight(key);
+    for (int64_t key = 0; key < keys; ++key) EXPECT_NEAR(scores[row * keys + key], weight(key) / total, 1e-6);
+  }
+}
+
 TEST_F(Manual, Losses) {
   float mean = NAN;
   const auto logits = view(zeros.data(), {2, 2});

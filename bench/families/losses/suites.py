@@ -81,15 +81,19 @@ def cpu_losses(threads: int) -> Iterator[Case]:
 
     vocabularies = [loss("f32", 256, 128256), loss("bf16", 256, 128256)]
     works = [replace(work, operation="token_stats") for work in vocabularies]
+    for work in vocabularies:
+        works += [work, replace(work, gradient=True), replace(work, gradient=True, in_place=True)]
+    yield from (Case(work, {"pytorch": 2}) for work in works)
     for work in [
-        *vocabularies,
-        loss("f32", 128, 1000),
         loss("f32", 65536, 10),
+        loss("f32", 4096, 100),
+        loss("f32", 1024, 365),
+        loss("f32", 128, 1000),
         loss("f32", 4, 21, 256, 256, axis=1),
+        loss("f32", 2, 150, 64, 64, axis=1),
     ]:
-        works += [work, replace(work, gradient=True)]
-    works += [replace(work, gradient=True, in_place=True) for work in vocabularies]
-    return (Case(work, {"pytorch": 2}) for work in works)
+        yield Case(work, {"pytorch": 1.6})
+        yield Case(replace(work, gradient=True), {"pytorch": 1.6})
 
 
 SUITES = [

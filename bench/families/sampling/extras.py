@@ -28,7 +28,8 @@ def arrays_for(work: Sampling) -> dict[str, NDArray[Any]]:
 
 def keywords(work: Sampling, arrays: Mapping[str, Any]) -> dict[str, Any]:
     penalties = {"repetition_penalty": _REPETITION, "frequency_penalty": _FREQUENCY}
-    return {**arrays, **{PENALTIES: penalties, LOGPROBS: {"top_n": _TOP_N}}.get(work.extra, {})}
+    numbers: dict[str, Mapping[str, Any]] = {PENALTIES: penalties, LOGPROBS: {"top_n": _TOP_N}}
+    return {**arrays, **numbers.get(work.extra, {})}
 
 
 def adjusted(logits: Any, arrays: Mapping[str, Any]) -> Any:

@@ -82,7 +82,7 @@ def _padded(real: NDArray[Any], normal: NDArray[Any]) -> NDArray[Any]:
     """Any further tokens are noise below the median. Such rows lie near 0, as 16 bits need."""
     if normal.shape[1] <= VOCABULARY:
         return real[:, : normal.shape[1]]
-    return np.c_[real - np.median(real, 1, keepdims=True), normal[:, VOCABULARY:] / 3 - 2]
+    return np.hstack([real - np.median(real, 1, keepdims=True), normal[:, VOCABULARY:] / 3 - 2])
 
 
 def _awkward(mixed: Sampling) -> Iterator[Sampling]:

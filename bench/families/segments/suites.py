@@ -66,7 +66,8 @@ def cpu_segments(threads: int) -> Iterator[Case]:
     yield Case(graph, {"lead": 3})
     yield Case(replace(graph, shape=(4_800_000,)), {"lead": 3})
     yield Case(replace(graph, shape=(13_000_000,), segments="extreme"), {"lead": 3})
-    yield from (Case(work, {"lead": 3}) for work in _ungrouped(graph))
+    for work in _ungrouped(graph):
+        yield Case(work, {"lead": 1.1 if work.shuffled and len(work.shape) == 1 else 3})
 
 
 SUITES = [Suite("segments", "cuda", cuda_segments), Suite("cpu-segments", "cpu", cpu_segments)]

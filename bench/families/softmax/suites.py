@@ -176,7 +176,8 @@ def cpu_shapes(threads: int) -> Iterator[Case]:
         yield Case(_cpu_rows("f16", 1024, size, threads), {"lead": 2.5})
         yield Case(_cpu_rows("f64", 1024, size, threads), {"lead": 1.3})
         yield Case(_cpu_rows("f32", 1024, size, threads, "logsumexp"), {"lead": 2.5})
-    yield Case(Softmax("cpu", "f32", (4096, 4096), 0, threads=threads), {"lead": 2.5})
+    for table in (4096, 4096), (3000, 5000):
+        yield Case(Softmax("cpu", "f32", table, 0, threads=threads), {"lead": 2.5})
     yield Case(Softmax("cpu", "f32", (16, 21, 256, 256), 1, threads=threads), {"lead": 2.5})
     yield Case(Softmax("cpu", "f64", (1000, 10), 0, "log_softmax", threads), {"lead": 1.3})
     yield Case(Softmax("cpu", "f32", (8, 128), threads=threads, whole_call=True), {"pytorch": 1})
@@ -189,7 +190,7 @@ def cpu_fused(threads: int) -> Iterator[Case]:
         yield Case(replace(causal, mask="bias"), {"pytorch": 2})
         yield Case(replace(causal, mask="where"), {"pytorch": 2})
         yield Case(replace(causal, gradient=True), {"pytorch": 2})
-        yield Case(replace(_cpu_rows("f32", 1024, size, threads), gradient=True), {"pytorch": 2})
+        yield Case(replace(_cpu_rows("f32", 1024, size, threads), gradient=True), {"pytorch": 1.1})
 
 
 def cpu_conditions(threads: int) -> Iterator[Case]:

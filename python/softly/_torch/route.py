@@ -293,7 +293,8 @@ class SoftlyTransformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> Results:
-        rules, names = ctx.pending.rules, ctx.pending.names
+        rules: Rules = ctx.pending.rules
+        names = ctx.pending.names
         # There is one level, of which a compiled graph does not tell `forward_ad`.
         primals = [forward_ad.unpack_dual(tensor, level=0).primal for tensor in ctx.saved_tensors]
         call, results = ctx.pending.call_with(primals[: len(names)]), tuple(primals[len(names) :])

@@ -1,17 +1,14 @@
 // Checks the sampler's arguments, and lines its arrays up with the rows of the logits.
 #include "core/sampling/describe.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <iomanip>
-#include <system_error>
 #include <utility>
 
 #include "core/arrange.hpp"
 #include "core/error.hpp"
 #include "core/rows.hpp"
+#include "core/system.hpp"
 
 namespace softly::core {
 namespace {
@@ -102,11 +99,8 @@ class Describer {
     problem_.draws = sampling.uniform ? Draws::uniform : sampling.seed ? Draws::seeded : Draws::fresh;
     take(Role::uniform, "uniform", sampling.uniform ? *sampling.uniform : softly_real_per_row{});
 
-    // Asking the system each time leaves no state for a forked child to share with its parent.
     std::array<int64_t, 2> fresh{};
-    if (problem_.draws == Draws::fresh && getentropy(fresh.data(), sizeof fresh) != 0) {
-      throw std::system_error(errno, std::generic_category(), "asking the system for a fresh seed");
-    }
+    if (problem_.draws == Draws::fresh) system::fill_with_random_bits(fresh);
     take(Role::seed, "seed", sampling.seed ? *sampling.seed : softly_count_per_row{nullptr, fresh[0]});
     take(Role::step, "step", sampling.step ? *sampling.step : softly_count_per_row{nullptr, fresh[1]});
     if (!sampling.row) return number_the_draws();

@@ -22,7 +22,11 @@ std::optional<RowProblem> describe(Operation operation, const softly_array* x, c
   const CheckedOptions checked(operation, options, rows, arrays);
   Layout& output = written;
   check_output_type(input, output);
-  output = operation == Operation::logsumexp ? rows.check_one_each(output) : rows.check_same_shape(output);
+  if (operation == Operation::logsumexp) {
+    output = rows.check_one_each(output);
+  } else {
+    rows.require_same_shape(output);
+  }
 
   Operands operands = checked.operands();
   operands[kInput] = &input;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "core/arrays.hpp"
 #include "core/softmax/problem.hpp"
+#include "core/softmax/slabs.hpp"
 
 namespace softly::core {
 
@@ -13,9 +13,19 @@ namespace softly::core {
 std::optional<RowProblem> describe(Operation operation, const softly_array* x, const softly_array* out,
                                    const softly_options& options, Arrays& arrays);
 
-/// The passes of a gradient, in order.
+/// The passes of a gradient, in order. They lie inside it, so that a call needs no allocation.
 struct GradientPasses {
-  std::vector<RowProblem> passes;
+  /// Two for each slab and for a short one after them, a sum of their sums, x's, and two for the sink.
+  static constexpr size_t kMost = 2 * (kMostSlabs + 1) + 4;
+
+  GradientPasses() {}  // NOLINT(modernize-use-equals-default): setting them all would slow a small call
+
+  [[nodiscard]] std::span<RowProblem> passes() { return std::span(room).first(count); }
+
+  union {
+    std::array<RowProblem, kMost> room;
+  };
+  size_t count = 0;
   size_t temporary_bytes = 0;
   size_t main = 0;  // the pass that writes x_gradient, if that has elements
 };
@@ -30,8 +40,8 @@ inline std::optional<SoftmaxProblem> problem_in(std::optional<RowProblem>& pass)
 }
 
 inline std::optional<SoftmaxProblem> problem_in(GradientPasses& made) {
-  if (made.passes.empty()) return std::nullopt;
-  return SoftmaxProblem{made.passes, made.main, made.temporary_bytes};
+  if (made.count == 0) return std::nullopt;
+  return SoftmaxProblem{made.passes(), made.main, made.temporary_bytes};
 }
 
 /// Fails unless an operation on `x` may give `out` its type.

@@ -18,8 +18,10 @@ const Layout& require(const Layout* array, const char* name, const char* reason)
 
 class Describer {
  public:
-  Describer(Operation operation, const softly_gradient& given, const softly_options& options, Arrays& arrays)
-      : from_result_(operation != Operation::logsumexp),
+  Describer(Operation operation, const softly_gradient& given, const softly_options& options, Arrays& arrays,
+            GradientPasses& result)
+      : result_(result),
+        from_result_(operation != Operation::logsumexp),
         x_(given.x ? &arrays.read("x", given.x) : nullptr),
         out_(given.out ? &arrays.read("out", given.out) : nullptr),
         input_(from_result_ ? require(out_, "out", "by softmax and log_softmax")
@@ -47,7 +49,7 @@ class Describer {
   }
 
   /// x's pass may overwrite any input, so it comes after all that read one.
-  GradientPasses passes() {
+  void add_passes() {
     const bool reuses = bias_gradient_ && x_gradient_can_be_summed();
     if (bias_gradient_ && !reuses) add_bias_gradient(false);
     if (!sink_gradient_) {
@@ -64,7 +66,6 @@ class Describer {
       add_sum(share, &total, -1, *sink_gradient_);
     }
     if (reuses) add_bias_gradient(true);
-    return std::move(result_);
   }
 
  private:
@@ -94,7 +95,8 @@ class Describer {
   }
 
   void add(const Settings& settings, const Operands& operands, const Axes& axes) {
-    if (operands[kOutput]->count > 0) arrange(result_.passes.emplace_back(), settings, operands, axes);
+    if (operands[kOutput]->count == 0) return;
+    arrange(*new (&result_.room.at(result_.count++)) RowProblem, settings, operands, axes);
   }
 
   /// Whether the bias's gradient is dz itself, in a type that a pass can write.
@@ -178,7 +180,7 @@ class Describer {
       if (operands[o]) operands[o] = &(parts[o] = slab->of(*operands[o]));
     }
     operands[kOutput] = &output;
-    if (pass == Pass::gradient && output.count > 0) result_.main = result_.passes.size();
+    if (pass == Pass::gradient && output.count > 0) result_.main = result_.count;
     add(settings, operands, rows_.axes);
   }
 
@@ -203,6 +205,7 @@ class Describer {
     add({.operation = Operation::logsumexp, .pass = Pass::sum, .scale = scale}, operands, axes);
   }
 
+  GradientPasses& result_;
   bool from_result_;
   const Entry* x_;
   const Entry* out_;
@@ -213,14 +216,15 @@ class Describer {
   Entry& x_gradient_;
   std::optional<Layout> bias_gradient_;
   std::optional<Layout> sink_gradient_;
-  GradientPasses result_;
 };
 
 }  // namespace
 
 GradientPasses describe_gradient(Operation operation, const softly_gradient& gradient,
                                  const softly_options& options, Arrays& arrays) {
-  return Describer(operation, gradient, options, arrays).passes();
+  GradientPasses result;
+  Describer(operation, gradient, options, arrays, result).add_passes();
+  return result;
 }
 
 }  // namespace softly::core

@@ -14,7 +14,6 @@ namespace {
 
 /// A slab costs two launches on a GPU, which take about as long as moving this many elements does.
 constexpr int64_t kLeastSlabElements = 1 << 21;
-constexpr int64_t kMostSlabs = 16;
 
 /// Partial sums of this many terms are a small share of the memory, and are enough of them to fill a GPU.
 constexpr int64_t kTermsPerPartialSum = 256;

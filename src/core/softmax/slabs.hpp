@@ -8,6 +8,8 @@
 
 namespace softly::core {
 
+constexpr int64_t kMostSlabs = 16;
+
 /// A range of indices along one axis.
 struct Slab {
   int axis;

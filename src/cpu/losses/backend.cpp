@@ -4,10 +4,10 @@
 
 #include "core/backend.hpp"
 #include "core/error.hpp"
-#include "cpu/backend.hpp"
 #include "cpu/losses/job.hpp"
 #include "cpu/rows/batch.hpp"
 #include "cpu/rows/tuning.hpp"
+#include "cpu/runtime/counts.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/runtime/scratch.hpp"
 
@@ -20,33 +20,62 @@ int64_t id_of(const LossProblem& problem, int64_t row, int64_t item) {
   return core::read_count(problem.array[kIds], problem.item_offset(kIds, row, item));
 }
 
-/// Fails on an id that is out of range. Returns how many ids are not ignored.
-int64_t check_ids(const LossProblem& problem) {
-  const char* const name = problem.task == Task::cross_entropy ? "target" : "tokens";
-  int64_t total = 0;
-  for (int64_t row = 0; row < problem.rows; ++row) {
-    int64_t counted = 0;
-    for (int64_t item = 0; item < problem.ids; ++item) {
-      const int64_t id = id_of(problem, row, item);
-      const bool counts = id != problem.ignore_index;
-      counted += int{counts};
-      if (uint64_t(id) >= uint64_t(problem.vocab_size) && counts) {
-        core::fail(SOFTLY_BAD_VALUE, name, " holds ", id, "; with ", problem.vocab_size,
-                   " classes, each must be from 0 to ", problem.vocab_size - 1, ", or ignore_index, ",
-                   problem.ignore_index);
-      }
-    }
-    total += counted;
-    if (!problem.has(kFromState)) continue;
-    const double held =
-        core::read_real(problem.array[kFromState], problem.item_offset(kFromState, row, kStateHeld));
-    if (held != double(counted)) {
-      core::fail(SOFTLY_BAD_VALUE, "from_state has met a row's ", name, " ", held, " times, and not ",
-                 counted,
-                 "; by their vocab_start the shards must hold each class once, and all need the same ", name);
-    }
+const char* name_of_ids(const LossProblem& problem) {
+  return problem.task == Task::cross_entropy ? "target" : "tokens";
+}
+
+/// Checks `count` ids that lie `step` apart, and returns how many are not ignored.
+template <class Id>
+int64_t check_run(const LossProblem& problem, const Id* ids, int64_t count, int64_t step) {
+  const int64_t ignored = problem.ignore_index;
+  const auto is_bad = [&, size = uint64_t(problem.vocab_size)](int64_t id) {
+    return (uint64_t(id) >= size) & (id != ignored);
+  };
+  int64_t counted = 0;
+  bool any_is_bad = false;
+  for (int64_t i = 0; i < count; ++i) {
+    counted += int{ids[i * step] != ignored};
+    any_is_bad |= is_bad(ids[i * step]);
   }
-  return total;
+  if (!any_is_bad) return counted;
+  while (!is_bad(*ids)) ids += step;
+  core::fail(SOFTLY_BAD_VALUE, name_of_ids(problem), " holds ", *ids, "; with ", problem.vocab_size,
+             " classes, each must be from 0 to ", problem.vocab_size - 1, ", or ignore_index, ", ignored);
+}
+
+/// Fails unless each row of a table has met all of its ids in `from_state`.
+template <class W, class Id>
+void check_held(const LossProblem& problem, const Id* ids, int64_t table) {
+  const auto rows = problem.dims[1];
+  const int64_t items = problem.ids, step = problem.step[kIds], ignored = problem.ignore_index;
+  const W* held = static_cast<const W*>(problem.array[kFromState].data) +
+                  problem.table_offset(kFromState, table) + kStateHeld * problem.step[kFromState];
+  for (int64_t row = 0; row < rows.extent; ++row, ids += rows.stride[kIds], held += rows.stride[kFromState]) {
+    int64_t counted = items > 0 && *ids != ignored ? 1 : 0;
+    for (int64_t item = 1; item < items; ++item) counted += int{ids[item * step] != ignored};
+    if (*held == W(counted)) continue;
+    core::fail(SOFTLY_BAD_VALUE, "from_state has met a row's ", name_of_ids(problem), " ", double{*held},
+               " times, and not ", counted,
+               "; by their vocab_start the shards must hold each class once, and all need the same ",
+               name_of_ids(problem));
+  }
+}
+
+/// Fails on an id that is out of range. Returns how many ids are not ignored.
+template <class W>
+int64_t check_ids(const LossProblem& problem) {
+  return with_counts(problem.array[kIds], [&](const auto* all) {
+    const auto& rows = problem.dims[1];
+    int64_t counted = 0;
+    for (int64_t table = 0; table * rows.extent < problem.rows; ++table) {
+      const auto* const ids = all + problem.table_offset(kIds, table);
+      if (problem.ids == 1) counted += check_run(problem, ids, rows.extent, rows.stride[kIds]);
+      for (int64_t row = 0; problem.ids > 1 && row < rows.extent; ++row)
+        counted += check_run(problem, ids + row * rows.stride[kIds], problem.ids, problem.step[kIds]);
+      if (problem.has(kFromState)) check_held<W>(problem, ids, table);
+    }
+    return counted;
+  });
 }
 
 double divisor_of(const LossProblem& problem, int64_t counted) {
@@ -59,7 +88,7 @@ double divisor_of(const LossProblem& problem, int64_t counted) {
   });
 }
 
-GroupPlan plan_loss(const LossProblem& problem, const InstructionSet& set) {
+GroupPlan plan_loss(const LossProblem& problem, const softly_target& target) {
   // A rescaling adds nothing up, so it may follow the memory whichever the axis is.
   const bool may_go_across = !problem.along_last_axis || problem.task == Task::rescale;
   return plan_groups(problem,
@@ -70,24 +99,44 @@ GroupPlan plan_loss(const LossProblem& problem, const InstructionSet& set) {
                       .table_rows = problem.dims[1].extent,
                       .staged_tiles = 2,
                       .state_vectors = kStatePicked},
-                     {set.vector_bytes, get_num_threads()});
+                     machine_for(target));
+}
+
+/// The threads' scratch is followed by the weights of the smoothing, and by the rows' losses if there is a
+/// total.
+struct Memory {
+  Memory(const LossProblem& problem, const GroupPlan& plan)
+      : weights_vary(problem.label_smoothing > 0 && problem.weight.dtype != core::kAbsent),
+        weights(weights_vary ? problem.classes : std::min(problem.classes, plan.piece_length)),
+        losses(problem.total.dtype == core::kAbsent ? 0 : problem.rows),
+        thread_bytes(plan.threads * plan.thread_bytes),
+        bytes(thread_bytes + (weights + losses) * (problem.array[kLogits].dtype == Dtype::f64 ? 8 : 4)) {}
+
+  bool weights_vary;
+  int64_t weights;
+  int64_t losses;
+  size_t thread_bytes;
+  size_t bytes;
+};
+
+size_t scratch_size(const LossProblem& problem, const softly_target& target) {
+  return problem.rows > 0 ? Scratch::size_for(Memory(problem, plan_loss(problem, target)).bytes) : 0;
 }
 
 /// Returns the sum of the rows' losses, if the problem has a total. W is the working type.
 template <class W>
-double run_rows(const LossProblem& problem, double divisor) {
+double run_rows(const LossProblem& problem, double divisor, const softly_target& target) {
   const InstructionSet& set = current_instruction_set();
-  const GroupPlan plan = plan_loss(problem, set);
-  const bool weights_vary = problem.label_smoothing > 0 && problem.weight.dtype != core::kAbsent;
-  const int64_t weights = weights_vary ? problem.classes : std::min(problem.classes, plan.piece_length);
-  const int64_t losses = problem.total.dtype == core::kAbsent ? 0 : problem.rows;
+  const GroupPlan plan = plan_loss(problem, target);
+  const Memory needed(problem, plan);
+  const bool weights_vary = needed.weights_vary;
+  const int64_t weights = needed.weights;
 
-  // The one allocation, and so the last thing that can throw.
-  const size_t scratch_bytes = plan.threads * plan.thread_bytes;
-  const Scratch memory(scratch_bytes + (weights + losses) * sizeof(W));
+  // This is the last thing that can throw.
+  const Scratch memory(needed.bytes, target);
   std::byte* const scratch = memory.data();
 
-  auto* const smoothing = reinterpret_cast<W*>(scratch + scratch_bytes);
+  auto* const smoothing = reinterpret_cast<W*>(scratch + needed.thread_bytes);
   W* const row_losses = smoothing + weights;
   if (weights_vary) {
     for (int64_t i = 0; i < weights; ++i) smoothing[i] = W(problem.weight_of(problem.vocab_start + i));
@@ -101,29 +150,30 @@ double run_rows(const LossProblem& problem, double divisor) {
     run_kernels(set,
                 LossJob{{problem, plan, workers, divisor, scratch, row_losses}, smoothing, weights_vary});
   }
-  return sum_rows(0, losses, [&](int64_t row) { return double{row_losses[row]}; });
+  return sum_rows(0, needed.losses, [&](int64_t row) { return double{row_losses[row]}; });
 }
 
 template <class W>
-void run_in(const LossProblem& problem) {
-  const double divisor = divisor_of(problem, problem.has(kIds) ? check_ids(problem) : 0);
-  const double sum = problem.rows > 0 ? run_rows<W>(problem, divisor) : 0;
+void run_in(const LossProblem& problem, const softly_target& target) {
+  const double divisor = divisor_of(problem, problem.has(kIds) ? check_ids<W>(problem) : 0);
+  const double sum = problem.rows > 0 ? run_rows<W>(problem, divisor, target) : 0;
   if (problem.total.dtype != core::kAbsent) *static_cast<W*>(problem.total.data) = W(sum / divisor);
 }
 
 /// Checks the ids before it writes anything.
-void run(const LossProblem& problem, const softly_target& /*target*/) {
-  problem.array[kLogits].dtype == Dtype::f64 ? run_in<double>(problem) : run_in<float>(problem);
+void run(const LossProblem& problem, const softly_target& target) {
+  problem.array[kLogits].dtype == Dtype::f64 ? run_in<double>(problem, target)
+                                             : run_in<float>(problem, target);
 }
 
-std::string explain_call(const LossProblem& problem, const softly_target& /*target*/) {
+std::string explain_call(const LossProblem& problem, const softly_target& target) {
   if (problem.rows == 0) return "nothing; there are no rows";
   const InstructionSet& set = current_instruction_set();
-  return cpu::explain(plan_loss(problem, set), "losses", set.name);
+  return cpu::explain(plan_loss(problem, target), "losses", set.name);
 }
 
 }  // namespace
 
-const core::Cell<LossProblem> kLosses{run, explain_call};
+const core::Cell<LossProblem> kLosses{run, explain_call, scratch_size};
 
 }  // namespace softly::cpu

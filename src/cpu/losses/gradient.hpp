@@ -39,8 +39,9 @@ template <class W, bool kAcross>
                                                          const Numbers<W>& live) {
   using LaneSet = LaneSet<W, kAcross>;
   const Lines<W> u = tiles.read(tile);
+  const Lines<W> room = tiles.room(tile);
   for (int64_t r = tile.row; r < tile.row + tile.rows; r += LaneSet::kRows) {
-    W* const to = tiles.place(tiles.work(), tile, r, tile.first);
+    W* const to = tiles.place(room, tile, r, tile.first);
     if (tiles.skips(r)) {
       __builtin_memset(to, 0, tile.count * sizeof(W));
       continue;
@@ -57,7 +58,7 @@ template <class W, bool kAcross>
   }
 }
 
-/// `add_id_terms(tile)` adds the terms at the ids to the tile's work(), before that is rounded.
+/// `add_id_terms(tile)` adds the terms at the ids to the tile's room(), before that is rounded.
 template <class W, bool kAcross, class AddIdTerms>
 void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const States<W>& states,
                     const Coefficients<W>& coefficients, const Numbers<W>& live, AddIdTerms add_id_terms) {
@@ -69,7 +70,7 @@ void write_gradient(const LossJob& job, const Tiles<W, kAcross>& tiles, const St
         return shaping.through_cap(work.get(i, Whole{}), raw.get(i, Whole{}));
       });
     }
-    tiles.write(tile);
+    if (!tiles.writes_directly()) tiles.write(tile);
   });
   if (job.problem.classes == job.problem.length) return;
   __builtin_memset(tiles.work().data, 0, job.plan.tile_bytes);

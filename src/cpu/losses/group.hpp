@@ -3,6 +3,7 @@
 
 #include "cpu/losses/job.hpp"
 #include "cpu/rows/group.hpp"
+#include "cpu/runtime/counts.hpp"
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
@@ -24,11 +25,13 @@ struct Ids {
     const core::Array array = problem.array[kIds];
     const int64_t ignored = problem.ignore_index;
     const int64_t start = problem.vocab_start;
-    group.for_each_row(kIds, item, [&](int64_t r, int64_t offset) {
-      const int64_t id = core::read_count(array, offset);
-      counted.at[r] = W(id != ignored);
-      positions[r] = id != ignored ? id - start : kIgnored;
+    with_counts(array, [&](const auto* ids) {
+      group.for_each_row(kIds, item, [&](int64_t r, int64_t offset) { positions[r] = ids[offset]; });
     });
+    for (int64_t r = 0, rows = group.rows(); r < rows; ++r) {
+      counted.at[r] = positions[r] != ignored ? 1 : 0;
+      positions[r] = positions[r] != ignored ? positions[r] - start : kIgnored;
+    }
   }
 
   /// Whether row `r`'s is one of the `count` classes from position `first` on.

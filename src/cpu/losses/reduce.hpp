@@ -8,6 +8,8 @@
 
 namespace softly::cpu::SOFTLY_ISA::losses {
 
+constexpr int64_t kFewestRowsThatShareFolds = 4;
+
 template <bool kWithMoment, class W, bool kAcross>
 SOFTLY_INLINE LossState<W> reduce_lane_set(const LaneSet<W, kAcross>& set, W rate, bool smooths,
                                            LogitPrefetcher prefetcher) {
@@ -61,6 +63,49 @@ template <bool kWithMoment, class W, bool kAcross>
   }
 }
 
+/// The same for several rows of one piece, without label smoothing. As softmax's ShortRows do, a lane set of
+/// them shares each fold, for which a row alone would wait.
+template <bool kWithMoment, class W>
+[[gnu::flatten, gnu::noinline]] void reduce_short_rows(const Tiles<W, false>& tiles, const Tile tile,
+                                                       States<W>& states) {
+  using Op = Weights<W, kWithMoment>;
+  const Lines<W> u = tiles.read(tile);
+  for (int64_t first = tile.row, end = tile.row + tile.rows; first < end; first += kLanes<W>) {
+    const First rows{int(smaller<int64_t>(kLanes<W>, end - first))};
+    const auto is_read = [&](int lane) { return lane < rows.count && !tiles.skips(first + lane); };
+    const auto row = [&](int lane) { return u.at(first + lane - tile.row); };
+    Vec<W> maxima[kLanes<W>];
+    for (int lane = 0; lane < kLanes<W>; ++lane)
+      maxima[lane] =
+          is_read(lane) ? find_max<Op>(Along<W>{}, row(lane), tile.count) : splat(Format<W>::kLowest);
+    Numbers<W>& max = states.field[kStateMax];
+    max.set_first(first, rows, fold_each<W>([&](int lane) { return maxima[lane]; }, Larger{}));
+
+    typename Op::Sums sums[kLanes<W>];
+    for (int lane = 0; lane < kLanes<W>; ++lane) {
+      sums[lane] = {};
+      if (!is_read(lane)) continue;
+      auto sum = sum_of_terms(Op(states.field[kStateRate].at[first + lane]), Along<W>{}, row(lane),
+                              tile.count, splat(max.at[first + lane]), Nowhere{});
+      sweep(Along<W>{}, sum, tiles.prefetcher(tile, first + lane));
+      sums[lane] = sum.sums;
+    }
+    const auto totals = Op::Sums::totals(sums);
+    for_each_index<kWithMoment ? 3 : 2>(
+        [&](int i) { states.field[kStateWeights + i].set_first(first, rows, totals.at[i]); });
+  }
+}
+
+template <bool kWithMoment, class W, bool kAcross>
+void reduce_any_tile(const LossJob& job, const Tiles<W, kAcross>& tiles, const Tile& tile,
+                     States<W>& states) {
+  if constexpr (!kAcross) {
+    if (tile.rows >= kFewestRowsThatShareFolds && job.plan.levels == 0 && job.problem.label_smoothing == 0)
+      return reduce_short_rows<kWithMoment>(tiles, tile, states);
+  }
+  reduce_tile<kWithMoment>(job, tiles, tile, states);
+}
+
 /// A row that is not read, or has no classes, is left with an empty state.
 template <class W, bool kAcross>
 void reduce(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers<W>& rates,
@@ -74,9 +119,9 @@ void reduce(const Group<W>& group, const Tiles<W, kAcross>& tiles, const Numbers
   const LossJob& job = group.job();
   tiles.for_each(0, job.problem.classes, [&](const Tile& tile) {
     if constexpr (!kAcross) {  // token_stats runs along the last axis
-      if (job.problem.task == Task::token_stats) return reduce_tile<true>(job, tiles, tile, states);
+      if (job.problem.task == Task::token_stats) return reduce_any_tile<true>(job, tiles, tile, states);
     }
-    reduce_tile<false>(job, tiles, tile, states);
+    reduce_any_tile<false>(job, tiles, tile, states);
   });
 }
 

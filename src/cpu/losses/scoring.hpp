@@ -201,9 +201,9 @@ class Scoring {
   /// Calls visit(r, its element of the gradient) for each of `ids_` that lies in the tile.
   template <class Visit>
   SOFTLY_INLINE void for_each_id(const Tile& tile, Visit visit) const {
+    const Lines<W> room = tiles_.room(tile);
     for (int64_t r = tile.row; r < tile.row + tile.rows; ++r) {
-      if (ids_.among(r, tile.first, tile.count))
-        visit(r, *tiles_.place(tiles_.work(), tile, r, ids_.positions[r]));
+      if (ids_.among(r, tile.first, tile.count)) visit(r, *tiles_.place(room, tile, r, ids_.positions[r]));
     }
   }
 

@@ -110,12 +110,10 @@ struct States {
   }
 
   void read(const Group<W>& group, Operand operand, int64_t shift = 0) {
-    for (int i = 0; i < kStatePicked; ++i) group.read(operand, i, field[i], 0, shift);
+    group.read_lists(operand, field, shift);
   }
 
-  void write(const Group<W>& group) const {
-    for (int i = 0; i < kStatePicked; ++i) group.write(kToState, i, field[i]);
-  }
+  void write(const Group<W>& group) { group.write_lists(kToState, field); }
 };
 
 /// The distribution that a state describes, with a row in each lane.

@@ -102,7 +102,10 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
         shaping_(problem_),
         element_bytes_(core::size_of(problem_.array[kLogits].dtype)),
         direct_(!kAcross && problem_.contiguous_rows(kLogits) && element_bytes_ == sizeof(W) &&
-                shaping_.changes_nothing()) {}
+                shaping_.changes_nothing()),
+        writes_directly_(direct_ && !job_.plan.stream && problem_.has(kGradient) &&
+                         problem_.contiguous_rows(kGradient) &&
+                         core::size_of(problem_.array[kGradient].dtype) == sizeof(W)) {}
 
   [[nodiscard]] const Shaping<W>& shaping() const { return shaping_; }
 
@@ -118,6 +121,15 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
     this->update(tile, [&](int64_t i, int64_t /*r*/) { return shaping(raw.get(i, Whole{})); });
     return this->work();
   }
+
+  /// Where a tile's gradient is formed: in its own place if that needs nothing more, and else in work().
+  [[nodiscard]] SOFTLY_INLINE Lines<W> room(const Tile& tile) const {
+    if (!writes_directly_) return this->work();
+    return {static_cast<W*>(problem_.array[kGradient].data) + offset(kGradient, tile.row, tile.first),
+            group_.stride(kGradient)};
+  }
+
+  [[nodiscard]] bool writes_directly() const { return writes_directly_; }
 
   /// The logits of the last tile that was read, if they were capped.
   [[nodiscard]] Lines<W> raw() const { return this->staged(1); }
@@ -144,6 +156,7 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
   Shaping<W> shaping_;
   int64_t element_bytes_;
   bool direct_;
+  bool writes_directly_;
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA::losses

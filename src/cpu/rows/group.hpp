@@ -19,6 +19,9 @@ struct alignas(kCacheLine) Numbers {
   /// The rows from `r` on, one in each lane.
   [[nodiscard]] SOFTLY_INLINE Vec<W> lanes(int64_t r) const { return load(at + r, Whole{}); }
   SOFTLY_INLINE void set_lanes(int64_t r, Vec<W> v) { store(at + r, Whole{}, v); }
+  SOFTLY_INLINE void set_first(int64_t r, First rows, Vec<W> v) {
+    rows.count == kLanes<W> ? set_lanes(r, v) : store(at + r, rows, v);
+  }
 };
 
 template <class W, class Job>
@@ -78,8 +81,8 @@ class RowGroup {
   // These two move all the items of each row's list, which has the working type.
 
   template <int kItems>
-  void read_lists(Operand operand, Numbers<W> (&to)[kItems]) const {
-    gather_rect(lists_in(operand), lists_rect(operand, kItems), {to[0].at, kGroupRows});
+  void read_lists(Operand operand, Numbers<W> (&to)[kItems], int64_t shift = 0) const {
+    gather_rect(lists_in(operand) + shift, lists_rect(operand, kItems), {to[0].at, kGroupRows});
   }
 
   template <int kItems>
@@ -111,17 +114,26 @@ class RowGroup {
   int64_t starts_[Problem::kOperands] = {};
 };
 
-/// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result.
+/// Each thread runs a Worker on the groups that it claims. Which ones those are changes no result. It starts
+/// with a range of its own, which its cache may still hold from the call before, and then helps the others.
 template <class Worker, class Job>
 void share_groups(const Job& job) {
   const GroupPlan& plan = job.plan;
-  int64_t next = 0;
-  run_shares(job.workers, job.workers.threads, [&](const Share& share) {
+  const int ranges = job.workers.threads;
+  const auto start_of = [&](int range) { return plan.groups * range / ranges; };
+  struct alignas(kCacheLine) {
+    int64_t group;
+  } next[kMostThreads];
+  for (int range = 0; range < ranges; ++range) next[range].group = start_of(range);
+  run_shares(job.workers, ranges, [&](const Share& share) {
     Worker worker(job, share.thread);
-    for (int64_t first = 0;
-         (first = __atomic_fetch_add(&next, plan.claim, __ATOMIC_RELAXED)) < plan.groups;) {
-      for (int64_t group = first; group < smaller(first + plan.claim, plan.groups); ++group)
-        worker.run(group);
+    for (int turn = 0; turn < ranges; ++turn) {
+      const int range = (share.thread + turn) % ranges;
+      const int64_t end = start_of(range + 1);
+      while (__atomic_load_n(&next[range].group, __ATOMIC_RELAXED) < end) {
+        const int64_t first = __atomic_fetch_add(&next[range].group, plan.claim, __ATOMIC_RELAXED);
+        for (int64_t group = first; group < smaller(first + plan.claim, end); ++group) worker.run(group);
+      }
     }
   });
 }

@@ -11,8 +11,9 @@ namespace softly::cpu {
 
 // <cfenv> cannot ask for flushing, and would spend longer on the x87's state than a small call takes.
 FloatMode::FloatMode(Subnormals subnormals) : saved_(_mm_getcsr()) {
-  _mm_setcsr((saved_ & _MM_EXCEPT_MASK) | _MM_MASK_MASK |
-             (subnormals == Subnormals::flush ? _MM_FLUSH_ZERO_ON : 0));
+  const unsigned wanted =
+      (saved_ & _MM_EXCEPT_MASK) | _MM_MASK_MASK | (subnormals == Subnormals::flush ? _MM_FLUSH_ZERO_ON : 0);
+  if (wanted != saved_) _mm_setcsr(wanted);
 }
 
 FloatMode::~FloatMode() { _mm_setcsr(saved_); }

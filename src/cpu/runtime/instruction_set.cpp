@@ -1,60 +1,65 @@
 // Finds the instruction sets that this processor has, and remembers the chosen one.
 #include "cpu/runtime/instruction_set.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 
 #include "core/error.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/runtime/threads.hpp"
 
 namespace softly::cpu {
 namespace {
 
-constexpr std::array<InstructionSet, 4> kSets{{{InstructionSet::kPortable, "portable", 16},
+/// Best first. The vectors' sizes match those in build.cmake.
+constexpr std::array<InstructionSet, 4> kSets{{{InstructionSet::kAvx512, "avx512", 64},
                                                {InstructionSet::kAvx2, "avx2", 32},
-                                               {InstructionSet::kAvx512, "avx512", 64},
-                                               {InstructionSet::kNeon, "neon", 16}}};
+                                               {InstructionSet::kNeon, "neon", 16},
+                                               {InstructionSet::kPortable, "portable", 16}}};
 
 std::atomic<const InstructionSet*> chosen{nullptr};
 
-/// Best first. The features asked for, and the vectors' sizes, match those in build.cmake.
-std::vector<const InstructionSet*> available() {
-  std::vector<const InstructionSet*> sets;
+/// Whether the set is built, and this processor has it. The features asked for match those in build.cmake.
+bool is_available([[maybe_unused]] const InstructionSet& set) {
 #ifdef __x86_64__
   __builtin_cpu_init();
   // Clang cannot ask about F16C, which every processor with these two has.
   [[maybe_unused]] const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #endif
 #ifdef SOFTLY_HAS_avx512
-  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-    sets.push_back(&kSets[InstructionSet::kAvx512]);
+  if (set.kind == InstructionSet::kAvx512) {
+    return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   }
 #endif
 #ifdef SOFTLY_HAS_avx2
-  if (has_avx2) sets.push_back(&kSets[InstructionSet::kAvx2]);
+  if (set.kind == InstructionSet::kAvx2) return has_avx2;
 #endif
 #ifdef SOFTLY_HAS_neon
-  sets.push_back(&kSets[InstructionSet::kNeon]);
+  if (set.kind == InstructionSet::kNeon) return true;
 #endif
 #ifdef SOFTLY_HAS_portable
-  sets.push_back(&kSets[InstructionSet::kPortable]);
+  if (set.kind == InstructionSet::kPortable) return true;
 #endif
-  if (sets.empty()) {
-    core::fail(
-        SOFTLY_UNAVAILABLE,
-        "the cpu back end is unavailable: softly was built with SOFTLY_CPU_NATIVE for another processor");
-  }
-  return sets;
+  return false;
+}
+
+const InstructionSet* best() {
+  const auto* const found = std::ranges::find_if(kSets, is_available);
+  if (found != kSets.end()) return found;
+  core::fail(
+      SOFTLY_UNAVAILABLE,
+      "the cpu back end is unavailable: softly was built with SOFTLY_CPU_NATIVE for another processor");
 }
 
 const InstructionSet* find(const char* argument, std::string_view name, softly_status if_missing) {
-  std::string names;
-  for (const InstructionSet* set : available()) {
-    if (set->name == name) return set;
-    names += core::text(names.empty() ? "" : ", ", set->name);
+  for (const InstructionSet& set : kSets) {
+    if (set.name == name && is_available(set)) return &set;
   }
+  std::string names;
+  for (const std::string& each : instruction_sets()) names += (names.empty() ? "" : ", ") + each;
   core::fail(if_missing, argument, " is \"", name, "\"; on this processor it must be one of: ", names);
 }
 
@@ -65,15 +70,21 @@ const InstructionSet& current_instruction_set() {
   if (!set) {
     const char* name = std::getenv("SOFTLY_CPU_ISA");
     // A failed exchange means that another thread has chosen meanwhile.
-    chosen.compare_exchange_strong(
-        set, name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : available().front());
+    chosen.compare_exchange_strong(set,
+                                   name && *name ? find("SOFTLY_CPU_ISA", name, SOFTLY_UNAVAILABLE) : best());
   }
   return *chosen;
 }
 
+Machine machine_for(const softly_target& target) {
+  return {current_instruction_set().vector_bytes, threads_for(target.threads)};
+}
+
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
-  for (const InstructionSet* set : available()) names.emplace_back(set->name);
+  for (const InstructionSet& set : kSets) {
+    if (is_available(set)) names.emplace_back(set.name);
+  }
   return names;
 }
 

@@ -1,7 +1,11 @@
 // The instruction sets that the kernels are compiled for, and the choice among them.
 #pragma once
 
+#include <softly/base.h>
+
 #include <cstdint>
+
+#include "cpu/runtime/machine.hpp"
 
 namespace softly::cpu {
 
@@ -15,6 +19,9 @@ struct InstructionSet {
 
 /// The one that use_instruction_set() named, else the one that SOFTLY_CPU_ISA names, else the best.
 const InstructionSet& current_instruction_set();
+
+/// What a call on `target` has to plan for.
+Machine machine_for(const softly_target& target);
 
 // A family's kernels.cpp is compiled once for each instruction set, and specialises `run` for its own job.
 // clang-format off

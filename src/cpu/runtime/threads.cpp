@@ -1,19 +1,18 @@
 // Keeps the number of threads, and opens the CPU's one parallel region.
 #include "cpu/runtime/threads.hpp"
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
 
+#include "core/system.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/runtime/fork.hpp"
 
 namespace softly::cpu {
 namespace {
-
-// OpenMP ends the process when it cannot start a thread, so a wild request must not reach it.
-constexpr int kMostThreads = 256;
 
 std::atomic<int> requested_threads{0};
 
@@ -28,10 +27,18 @@ void run_share(const Share& share, ShareFunction work, const void* context) {
 
 void set_num_threads(int count) { requested_threads = count; }
 
-int get_num_threads() {
-  if (pool_may_lack_threads()) return 1;
-  const int requested = requested_threads;
-  return std::min(requested > 0 ? requested : omp_get_max_threads(), kMostThreads);
+int get_num_threads() { return threads_for(0); }
+
+#ifdef _OPENMP
+
+/// A forked child inherits OpenMP's pool without its threads, and a parallel region would wait for them for
+/// ever. The pool may be any library's doing, and OpenMP cannot be asked for it.
+const core::system::ForkWatch kWatch(omp_get_max_threads);
+
+int threads_for(int64_t asked) {
+  if (core::system::ForkWatch::has_seen_a_fork) return 1;
+  if (asked == 0) asked = requested_threads;
+  return int(std::min(asked > 0 ? asked : omp_get_max_threads(), kMostThreads));
 }
 
 void run_shares(const Workers& workers, int64_t tasks, ShareFunction work, const void* context) {
@@ -45,5 +52,15 @@ void run_shares(const Workers& workers, int64_t tasks, ShareFunction work, const
     run_share({thread, start(thread), start(thread + 1)}, work, context);
   }
 }
+
+#else
+
+int threads_for(int64_t /*asked*/) { return 1; }
+
+void run_shares(const Workers& /*workers*/, int64_t tasks, ShareFunction work, const void* context) {
+  run_share({0, 0, tasks}, work, context);
+}
+
+#endif
 
 }  // namespace softly::cpu

@@ -7,6 +7,9 @@
 
 namespace softly::cpu {
 
+/// OpenMP ends the process when it cannot start a thread, so a wild request must not reach it.
+constexpr int64_t kMostThreads = 256;
+
 /// One thread's tasks: first <= task < end.
 struct Share {
   int thread;
@@ -19,6 +22,9 @@ struct Workers {
   int threads;  // the most to use; 1 stays on the calling thread
   Subnormals subnormals;
 };
+
+/// The most threads for a call whose target has `asked` for so many, or for 0.
+int threads_for(int64_t asked);
 
 using ShareFunction = void (*)(const void* context, const Share& share) noexcept;
 

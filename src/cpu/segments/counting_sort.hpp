@@ -3,54 +3,84 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <span>
 #include <utility>
-#include <vector>
 
 #include "core/error.hpp"
 #include "core/segments/problem.hpp"
+#include "cpu/runtime/counts.hpp"
+#include "cpu/segments/memory.hpp"
 
 namespace softly::cpu {
 
 class CountingSort {
  public:
+  static SegmentMemory::Bytes bytes_for(const core::Segments& segments) {
+    SegmentMemory::Bytes bytes{};
+    bytes[SegmentMemory::kOffsets] = bytes[SegmentMemory::kNextPlaces] =
+        (segments.count + 1) * int64_t{sizeof(int32_t)};
+    return bytes;
+  }
+
   /// Checks the index, and counts each segment's items.
-  explicit CountingSort(const core::Segments& segments)
-      : index_(segments.index), items_(segments.items), offsets_(segments.count + 1), next_(segments.count) {
-    const core::Counts index = index_;
-    const int64_t count = segments.count;
-    bool sorted = true;
-    for (int64_t item = 0, before = 0; item < items_; ++item) {
-      const int64_t segment = index[item];
-      if (segment < 0 || segment >= count) {
-        core::fail(SOFTLY_BAD_VALUE, "index[", item, "] is ", segment,
-                   "; it must be at least 0, and under the number of segments, ", count);
+  CountingSort(const core::Segments& segments, const SegmentMemory& memory)
+      : index_(segments.index),
+        items_(segments.items),
+        offsets_(memory.list<int32_t>(SegmentMemory::kOffsets), segments.count + 1),
+        next_(memory.list<int32_t>(SegmentMemory::kNextPlaces), segments.count) {
+    std::ranges::fill(offsets_, 0);
+    int32_t* const counts = offsets_.data() + 1;
+    moves_items_ = with_counts(index_.array, [counts, items = items_, step = index_.stride,
+                                              count = segments.count](const auto* index) {
+      bool moves = false;
+      for (int64_t item = 0, before = 0; item < items; ++item) {
+        const int64_t segment = index[item * step];
+        if (uint64_t(segment) >= uint64_t(count)) refuse(item, segment, count);
+        moves |= std::exchange(before, segment) > segment;
+        ++counts[segment];
       }
-      sorted &= std::exchange(before, segment) <= segment;
-      ++offsets_[segment + 1];
-    }
+      return moves;
+    });
     std::partial_sum(offsets_.begin(), offsets_.end(), offsets_.begin());
-    moves_items_ = !sorted;
   }
 
   [[nodiscard]] bool moves_items() const { return moves_items_; }
   [[nodiscard]] core::Counts offsets() { return {{offsets_.data(), Dtype::i32}, 1}; }
 
-  /// Calls `visit(item, position)` for each item in turn, with its position among the sorted ones.
-  void each(auto visit) {
+  /// Calls `visit(item, position)` for each item in turn, with its position among the sorted ones. A
+  /// position's entry in `sorted` is prefetched, since the items reach them all over.
+  template <class Entry>
+  void each(const Entry* sorted, auto visit) {
+    constexpr int kAhead = 32;
+    if (!moves_items_) {
+      for (int64_t item = 0; item < items_; ++item) visit(item, item);
+      return;
+    }
     std::copy_n(offsets_.begin(), next_.size(), next_.begin());
-    const core::Counts index = index_;
-    const bool moves = moves_items_;
-    int32_t* const next = next_.data();
-    for (int64_t item = 0, items = items_; item < items; ++item)
-      visit(item, moves ? next[index[item]]++ : item);
+    with_counts(index_.array, [&, next = next_.data(), items = items_, step = index_.stride](auto* index) {
+      std::array<int32_t, kAhead> positions{};
+      for (int64_t item = 0; item < items + kAhead; ++item) {
+        int32_t& position = positions[uint64_t(item) % kAhead];
+        if (item >= kAhead) visit(item - kAhead, position);
+        if (item >= items) continue;
+        position = next[index[item * step]]++;
+        if (sorted) __builtin_prefetch(sorted + position);
+      }
+    });
   }
 
  private:
+  [[noreturn]] static void refuse(int64_t item, int64_t segment, int64_t count) {
+    core::fail(SOFTLY_BAD_VALUE, "index[", item, "] is ", segment,
+               "; it must be at least 0, and under the number of segments, ", count);
+  }
+
   core::Counts index_;
   int64_t items_;
-  std::vector<int32_t> offsets_;
-  std::vector<int32_t> next_;  // each segment's first free position
+  std::span<int32_t> offsets_;
+  std::span<int32_t> next_;  // each segment's first free position
   bool moves_items_;
 };
 

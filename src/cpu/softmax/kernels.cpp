@@ -3,6 +3,7 @@
 #include "cpu/rows/operations.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 #include "cpu/softmax/columns.hpp"
+#include "cpu/softmax/lone_row.hpp"
 #include "cpu/softmax/long_rows.hpp"
 #include "cpu/softmax/short_rows.hpp"
 #include "cpu/softmax/split.hpp"
@@ -26,6 +27,9 @@ void run_strategy(const SoftmaxJob& job) {
     run_shares(job.workers, job.plan.groups, [&](const Share& share) { kernel(job, share); });
   };
   const Strategy strategy = job.plan.strategy;
+  if constexpr (Op::kNeedsMax && !Op::kOneResult && !Op::kPerRow) {
+    if (strategy == Strategy::lone_row) return run_lone_row<Op, In, Out>(job.problem);
+  }
   if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);
   if (strategy == Strategy::long_rows) {
     constexpr bool kMayBeStaged = std::is_same_v<In, typename Op::W>;

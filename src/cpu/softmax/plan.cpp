@@ -85,7 +85,8 @@ class Planner {
   void choose_short_rows() {
     plan_.strategy = Strategy::short_rows;
     plan_.pitch = round_up(std::max<int64_t>(problem_.length, 1), lanes_);
-    const int64_t fitting = kGroupBytes / (plan_.pitch * work_bytes_);
+    const int64_t fitting =
+        (core::has_options(problem_) ? kGroupBytesWithOptions : kGroupBytes) / (plan_.pitch * work_bytes_);
     const int64_t unit = fitting >= lanes_ ? lanes_ : batch_rows();
     plan_.group_rows = std::min(std::max(round_down(fitting, unit), unit), problem_.rows);
     plan_.slot_size = plan_.group_rows * plan_.pitch;
@@ -199,8 +200,18 @@ class Planner {
   SoftmaxPlan plan_{};
 };
 
+/// Whether the call is one row of one piece, which is read and written where it lies.
+bool is_lone_row(const core::RowProblem& problem, const Machine& machine) {
+  const int64_t work_bytes = std::max(core::size_of(problem.array[kInput].dtype), 4);
+  return problem.rows == 1 && problem.pass == core::Pass::forward && !problem.reduces() &&
+         problem.length * work_bytes <= tuning::kPieceVectors * machine.vector_bytes &&
+         problem.contiguous_rows(kInput) && problem.contiguous_rows(kOutput) && is_ordinary(problem.scale) &&
+         !core::has_options(problem);
+}
+
 const char* name_of(Strategy strategy) {
   switch (strategy) {
+    case Strategy::lone_row: return "lone row";
     case Strategy::short_rows: return "short rows";
     case Strategy::long_rows: return "long rows";
     case Strategy::split_rows: return "split rows";
@@ -213,7 +224,14 @@ const char* name_of(Strategy strategy) {
 }  // namespace
 
 SoftmaxPlan make_plan(const core::RowProblem& problem, const Machine& machine) {
-  return Planner(problem, machine).plan();
+  static constexpr SoftmaxPlan kLoneRow = [] {
+    SoftmaxPlan plan{};
+    plan.strategy = Strategy::lone_row;
+    plan.direct_input = plan.direct_output = true;
+    plan.pieces = plan.group_rows = plan.parts = plan.threads = 1;
+    return plan;
+  }();
+  return is_lone_row(problem, machine) ? kLoneRow : Planner(problem, machine).plan();
 }
 
 std::string explain(const SoftmaxPlan& plan) {

@@ -23,6 +23,9 @@ constexpr int kBatchRows = 4;
 /// L1.
 constexpr int64_t kGroupBytes = 4 * kKiB;
 
+/// Options have a cost for each group, which twice as many rows repay: by 12% for a bias on rows of 128.
+constexpr int64_t kGroupBytesWithOptions = 8 * kKiB;
+
 /// From this size on, a row's weights are kept in the output: a further array this big would crowd L2.
 constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
 
@@ -37,8 +40,9 @@ constexpr int64_t kLongestTileLineBytes = 4 * kKiB;
 /// Columns whose tile would need lines shorter than this are read twice instead, in wide tiles.
 constexpr int64_t kShortestTileLineBytes = 512;
 
-/// Even a tile that spills from L2 beats reading memory twice: by 15% on [4096, 4096].
-constexpr int64_t kTileBytes = 2 * kMiB;
+/// Even a tile that spills from L2 beats reading memory twice: by 15% on [4096, 4096]. Once it does, long
+/// lines are what counts: on [3000, 5000], those of 1 KiB take 0.8 of the time of those of 512 bytes.
+constexpr int64_t kTileBytes = 3 * kMiB;
 
 /// 4K aliasing: a non-temporal store stalls a loop whose loads lie this near it within a page, as those of
 /// two large arrays often do; on Zen 2, to half its speed. The stores then get a head start. The gradients

@@ -131,11 +131,6 @@ class TiledTokens {
  public:
   static constexpr bool kStreams = false;
 
-  /// `holds_all` says that a tile is its whole part. Where that is a compile-time true, the passes contain no
-  /// call to staging::stage(), which would cost them registers.
-  SOFTLY_DEVICE TiledTokens(const SamplePlan& plan, int part, bool holds_all)
-      : plan_(plan), part_(part), holds_all_(holds_all) {}
-
   /// Calls `body(tile)` with each tile of a part of this block, in order.
   template <class Body>
   SOFTLY_DEVICE void each_tile(int part, Body body) const {
@@ -195,6 +190,14 @@ class TiledTokens {
   const SamplePlan& plan_;
   int part_;
   bool holds_all_;
+
+ private:
+  friend Self;
+
+  /// `holds_all` says that a tile is its whole part. Where that is a compile-time true, the passes contain no
+  /// call to staging::stage(), which would cost them registers.
+  SOFTLY_DEVICE TiledTokens(const SamplePlan& plan, int part, bool holds_all)
+      : plan_(plan), part_(part), holds_all_(holds_all) {}
 };
 
 class StagedTokens : public TiledTokens<StagedTokens> {

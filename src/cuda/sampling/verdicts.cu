@@ -25,6 +25,7 @@ class Excess : public TiledTokens<Excess> {
     Tile draft;
     const Excess& excess;
 
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the passes are templates over the tile
     [[nodiscard]] SOFTLY_DEVICE Quad quad(int j) const {
       const Quad z = Tile::quad(j);
       return generate<4>([&](int i) {

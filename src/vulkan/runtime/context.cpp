@@ -17,6 +17,9 @@ constexpr uint32_t kFloat16Code[] = {
 #include "softmax_float16.inc"
 };
 
+/// x's type, which is a gradient's output.
+Dtype narrower(Dtype input, Dtype output) { return input == Dtype::f32 ? output : input; }
+
 Properties usable_properties(const InstanceFunctions& instance, VkPhysicalDevice device) {
   Properties properties(instance, device);
   if (properties.lack.empty()) return properties;
@@ -61,8 +64,8 @@ void Context::check_types(Dtype input, Dtype output) const {
   if (input == Dtype::f64 || output == Dtype::f64) {
     core::fail(SOFTLY_BAD_TYPE, "x has type f64; on the vulkan back end it must be f16, bf16 or f32");
   }
-  if (input != Dtype::f32 && !has_16_bit_storage_) {
-    core::fail(SOFTLY_UNAVAILABLE, "x has type ", core::name_of(input),
+  if (const Dtype x = narrower(input, output); x != Dtype::f32 && !has_16_bit_storage_) {
+    core::fail(SOFTLY_UNAVAILABLE, "x has type ", core::name_of(x),
                ", which needs the vulkan feature storageBuffer16BitAccess; ",
                properties_.has_16_bit_storage ? "enable it, and set storage_buffer_16bit_access"
                                               : "this device lacks it, so x must be f32");
@@ -76,18 +79,18 @@ VkPipeline Context::pipeline(const Kernel& kernel) {
 
   const bool on_cpu = properties_.general.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   // In the order of their ids in shaders/parameters.glsl.
-  const std::array<int32_t, 7> constants{kernel.threads, int32_t(kernel.input), int32_t(kernel.output),
-                                         kernel.packs,   int32_t(kernel.form),  int32_t(kernel.access),
-                                         on_cpu};
+  const std::array<int32_t, 8> constants{
+      kernel.threads,       int32_t(kernel.input),  int32_t(kernel.output), kernel.packs,
+      int32_t(kernel.form), int32_t(kernel.access), int32_t(kernel.fill),   on_cpu};
   std::array<VkSpecializationMapEntry, constants.size()> entries{};
   for (uint32_t i = 0; i < entries.size(); ++i)
     entries[i] = {i, i * uint32_t{sizeof(int32_t)}, sizeof(int32_t)};
   const VkSpecializationInfo specialization{entries.size(), entries.data(), sizeof constants,
                                             constants.data()};
   using Code = std::span<const uint32_t>;
-  const Code halves =
-      kernel.input == Dtype::f16 && !float16_code_.empty() ? Code(float16_code_) : Code(k16BitCode);
-  create_pipeline(pipeline, kernel.input == Dtype::f32 ? Code(kF32Code) : halves, &specialization);
+  const Dtype x = narrower(kernel.input, kernel.output);
+  const Code halves = x == Dtype::f16 && !float16_code_.empty() ? Code(float16_code_) : Code(k16BitCode);
+  create_pipeline(pipeline, x == Dtype::f32 ? Code(kF32Code) : halves, &specialization);
   return pipeline;
 }
 

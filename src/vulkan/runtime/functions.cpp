@@ -1,8 +1,7 @@
 #include "vulkan/runtime/functions.hpp"
 
-#include <dlfcn.h>
-
 #include "core/error.hpp"
+#include "core/system.hpp"
 
 namespace softly::vulkan {
 namespace {
@@ -19,13 +18,7 @@ void set_function(Function& function, PFN_vkVoidFunction found, const char* name
 }  // namespace
 
 PFN_vkGetInstanceProcAddr system_loader() {
-  void* const library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  void* const entry = library ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
-  if (!entry) {
-    core::fail(SOFTLY_UNAVAILABLE, "the vulkan back end is unavailable: there is no Vulkan loader (",
-               dlerror(), ")");
-  }
-  return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  return reinterpret_cast<PFN_vkGetInstanceProcAddr>(core::system::vulkan_entry_point());
 }
 
 InstanceFunctions::InstanceFunctions(PFN_vkGetInstanceProcAddr loader, VkInstance instance) {

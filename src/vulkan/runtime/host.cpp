@@ -1,7 +1,5 @@
 #include "vulkan/runtime/host.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -9,6 +7,7 @@
 #include <softly/target.hpp>
 
 #include "core/error.hpp"
+#include "core/system.hpp"
 #include "vulkan/runtime/own_device.hpp"
 
 namespace softly::vulkan {
@@ -23,8 +22,8 @@ struct OpenDevice {
 };
 
 OwnDevice& own_device() {
-  static const pid_t first_user = getpid();
-  if (getpid() != first_user) {
+  static const int64_t first_user = core::system::process_id();
+  if (core::system::process_id() != first_user) {
     core::fail(SOFTLY_UNAVAILABLE,
                "the vulkan back end is unavailable: this process was forked from one that had used it");
   }

@@ -68,7 +68,7 @@ Properties::Properties(const InstanceFunctions& vk, VkPhysicalDevice device) {
 
 Limits Properties::limits() const {
   const VkPhysicalDeviceLimits& given = general.limits;
-  const uint32_t threads = std::min({uint32_t{tuning::kManyThreads}, given.maxComputeWorkGroupInvocations,
+  const uint32_t threads = std::min({uint32_t{tuning::kMostThreads}, given.maxComputeWorkGroupInvocations,
                                      given.maxComputeWorkGroupSize[0]});
   return {.threads = int(std::bit_floor(threads)),
           .groups_across = given.maxComputeWorkGroupCount[0],

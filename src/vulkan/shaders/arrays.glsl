@@ -15,7 +15,8 @@ layout(binding = 6) readonly buffer BiasScaleWords { uint bias_scale_words[]; };
 layout(binding = 7) readonly buffer LengthsWords { uint lengths_words[]; };
 layout(binding = 8) readonly buffer QueryStartWords { uint query_start_words[]; };
 layout(binding = 9) readonly buffer SinkWords { uint sink_words[]; };
-layout(binding = 10) buffer States { uvec2 states[]; };
+layout(binding = 10) readonly buffer SourceWords { uint source_words[]; };
+layout(binding = 11) buffer States { uvec2 states[]; };
 
 // A 16-bit element may share its word with another tensor's, so it takes a 16-bit store. Only a device with
 // that feature may be given a module that has one.
@@ -23,7 +24,7 @@ layout(binding = 10) buffer States { uvec2 states[]; };
 layout(binding = 1) readonly buffer XHalves { uint16_t x_halves[]; };
 layout(binding = 2) writeonly buffer OutHalves { uint16_t out_halves[]; };
 
-uint load_x(uint offset) { return uint(x_halves[offset]); }
+uint load_x(uint offset) { return kInputType == kF32 ? x_words[offset] : uint(x_halves[offset]); }
 
 void store_out(uint offset, uint element) {
   if (kOutputType == kF32) {
@@ -38,6 +39,7 @@ void store_out(uint offset, uint element) { out_words[offset] = element; }
 #endif
 
 const uint kStoredMinusInfinity = kInputType == kF32 ? kMinusInfinity : kInputType == kF16 ? 0xfc00u : 0xff80u;
+const uint kWordOfMinusInfinity = kStoredMinusInfinity * (kInputType == kF32 ? 1 : 0x10001);
 
 // Four 16-bit elements come in the first two words.
 uvec4 load_x_pack(uint offset) {
@@ -47,8 +49,9 @@ uvec4 load_x_pack(uint offset) {
 
 // The packs of four that lie side by side in 16 bytes of x.
 const uint kJoined = kInputType == kF32 ? 1 : 2;
+const uint kWideLength = 4 * kJoined;
 
-uvec4 load_x_wide(uint offset) { return x_quads[offset / (4 * kJoined)]; }
+uvec4 load_x_wide(uint offset) { return x_quads[offset / kWideLength]; }
 
 uvec4 decode_wide(uvec4 words, uint pack) {
   return kInputType == kF32 ? words : decode_pack(kInputType, pack == 0 ? words.xy : words.zw);
@@ -62,11 +65,6 @@ void store_out_pack(uint offset, uvec4 results) {
   }
 }
 
-// For 16 bits.
-void store_out_wide(uint offset, uvec4 first, uvec4 second) {
-  out_quads[offset / 8] = uvec4(encode_pack(kOutputType, first), encode_pack(kOutputType, second));
-}
-
 bool has(uint slot) { return kGeneral && at(p.type, slot) != kAbsent; }
 
 uint load_word(uint slot, uint index) {
@@ -76,6 +74,7 @@ uint load_word(uint slot, uint index) {
     case kBiasScale: return bias_scale_words[index];
     case kLengths: return lengths_words[index];
     case kQueryStart: return query_start_words[index];
+    case kSource: return source_words[index];
     default: return sink_words[index];
   }
 }

@@ -6,15 +6,19 @@ layout(constant_id = 2) const uint kOutputType = 3;
 layout(constant_id = 3) const uint kPacks = 4;
 layout(constant_id = 4) const uint kForm = 0;
 layout(constant_id = 5) const uint kAccess = 0;
-layout(constant_id = 6) const uint kOnCpu = 0;
+layout(constant_id = 6) const uint kFill = 0;
+layout(constant_id = 7) const uint kOnCpu = 0;
 
-const bool kPlainSoftmax = kForm == 0, kGeneral = kForm == 2;
-const uint kWide = 0, kStrided = 1, kScattered = 2;
+const bool kPlainSoftmax = kForm <= 1, kWeighsTwice = kForm == 1, kGeneral = kForm >= 3, kFromResult = kForm == 4,
+           kFromLogits = kForm == 5;
+const uint kWide = 0, kStrided = 1, kScattered = 2, kShifted = 3, kPaired = 4;
+const bool kMovesPacks = kAccess == kWide || kAccess == kShifted;
+const bool kFits = kFill == 1, kOneTeam = kFill == 2;
 
 const uint kAbsent = 0, kF16 = 1, kBf16 = 2, kF32 = 3, kF64 = 4, kI64 = 7;
 const uint kSoftmax = 0, kLogSoftmax = 1, kLogsumexp = 2;
 const uint kX = 0, kOut = 1, kBias = 2, kWhere = 3, kScale = 4, kBiasScale = 5, kLengths = 6, kQueryStart = 7,
-           kSink = 8, kQuery = 9;
+           kSink = 8, kSource = 9, kQuery = 10;
 const uint kNowhere = ~0u;
 
 // A number for each of the slots above. The first four, which have an element for each of x's, share a vector.
@@ -50,6 +54,8 @@ struct Parameters {
   uint lane_bits;
   uint lane_shift;
   bool interleaved;
+  uint piece_length;
+  bool sums_exactly;
 
   uint first_state;
   uint states_per_row;
@@ -71,6 +77,7 @@ struct Parameters {
   float cap;
   uint sink;
   float rate;
+  float widest_half_gap;
 
   Dim dims[18];
 };

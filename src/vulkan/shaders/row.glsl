@@ -7,7 +7,8 @@ const int kHeadroom = 24;
 
 struct Row {
   uvec4 start;  // in each stream
-  uint begin;   // the span: the positions that lengths, causal and window keep
+  uint source;  // where a gradient's x starts, or for logsumexp's its upstream
+  uint begin;   // the positions of the piece that lengths, causal and window keep
   uint end;
   Wide scale;
   Wide bias_scale;
@@ -72,8 +73,9 @@ Row read_row(Team team) {
   const PerSlot offsets = walk(p.origin, team.row, p.axis_rank, p.rank);
   Row row;
   row.start = offsets.streams;
+  row.source = at(offsets, kSource);
   row.begin = 0;
-  row.end = team.busy ? p.row_length : 0;
+  row.end = team.busy ? team.end : 0;
   row.scale = Wide(p.scale_fraction, p.scale_exponent);
   row.bias_scale = Wide(p.bias_scale_fraction, p.bias_scale_exponent);
   row.extra = kMinusInfinity;

@@ -1,5 +1,5 @@
-// The shader for softmax, log_softmax and logsumexp, which all follow from online softmax's mergeable (max,
-// sum) state. A team takes a piece of a row into registers, finds the state of that piece or merges those of
+// The shader for softmax, log_softmax, logsumexp and their gradients, which follow from online softmax's mergeable
+// (max, sum) state. A team takes a piece of a row into registers, finds the state of that piece or merges those of
 // the whole row, and then saves the state or writes results. Every strategy is a choice of teams and of these
 // steps.
 #version 450
@@ -22,15 +22,20 @@
 #include "row.glsl"
 #include "logits.glsl"
 #include "piece.glsl"
+#include "plain.glsl"
+#include "shifted.glsl"
+#include "paired.glsl"
+#include "gradient.glsl"
 
 // What some of a row's elements add up to: their sum of exp(z - max) is 1 + rest. Leaving one copy of the
 // maximum out keeps a small rest exact enough for log1p. `rest` means nothing unless `top` is finite.
+// For a gradient from a result, `rest` is the total, and `top` is 0 unless one of its terms is not finite.
 struct State {
   uint top;
   float rest;
 };
 
-bool logarithmic() { return kGeneral ? p.operation != kSoftmax : !kPlainSoftmax; }
+bool logarithmic() { return kGeneral ? p.operation != kSoftmax && !kFromLogits : !kPlainSoftmax; }
 
 uint state_index(Team team, uint piece) { return p.first_state + team.row * p.states_per_row + piece; }
 
@@ -42,6 +47,7 @@ State load_state(Team team, uint piece) {
 // What one state adds to a row whose maximum is `top`: its prescaled weight, and its copies of the maximum.
 // Those are counted apart, so that leaving one out of `rest` depends on no position.
 vec2 terms_of(Row row, uint top, State one) {
+  if (kFromResult) return vec2(one.rest, one.top != 0);
   const uint gap = gap_of(row, top, one.top, has_ordinary_slope(row));
   precise float weight = gap == 0 ? one.rest * kPrescale : (1 + one.rest) * weight_of(gap);
   return vec2(weight, gap == 0);
@@ -51,7 +57,7 @@ vec2 terms_of(Row row, uint top, State one) {
 vec2 weigh_states(Team team, Row row, uint top) {
   precise vec2 sum = vec2(0);
   precise vec2 lost = vec2(0);
-  for (uint piece = team.lane; piece < p.merged_states; piece += 1u << p.lane_bits) {
+  for (uint piece = team.lane; piece < p.merged_states; piece += 1u << team.lane_bits) {
     precise vec2 terms = terms_of(row, top, load_state(team, piece)) - lost;
     precise vec2 next = sum + terms;
     lost = (next - sum) - terms;
@@ -80,57 +86,53 @@ vec2 weigh_piece(Team team, Row row, uint top) {
   return terms;
 }
 
-// Not precise, so that a driver may clamp as it multiplies.
-float share_of_binades(float half_gap) { return clamp(fma(half_gap, p.rate, 0), 0, 1); }
-
-// weigh_piece() in half the instructions, for a softmax with one ordinary scale. That needs no accurate rest,
-// so the copies of the maximum are summed with the others. -inf is read as the lowest finite number, which
-// weighs 0 too.
-float weigh_plainly(Team team, uint top) {
-  [[dont_flatten]] if (top == kLowest) {  // then -inf would weigh as much as the maxima, so they move to 0
-    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
-      held[pack] = mix(held[pack], uvec4(0), equal(held[pack], uvec4(top)));
-    }
-  }
-  precise float half_top = 0.5 * float_of(is_finite(top) && top != kLowest ? top : 0);
-  precise vec4 sums = vec4(0);
-  [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
-    if (!is_used(team, pack)) break;
-    [[unroll]] for (int i = 0; i < 4; ++i) {
-      precise float half_gap = fma(float_of(min(held[pack][i], kLowest)), -0.5, half_top);
-      const float weight = prescaled_power(share_of_binades(half_gap), -kBinades);
-      sums[i] += weight;
-      held[pack][i] = bits_of(weight);
-    }
-  }
-  precise float sum = (sums.x + sums.y) + (sums.z + sums.w);
-  return sum;
+State state_of(uint top, vec2 total) {
+  precise float rest = total.x * (1 / kPrescale) + (total.y - 1);
+  return State(top, rest);
 }
 
-// The state of the team's piece. In a dispatch that merges a row's saved states, or follows that merge, it is
-// the whole row's.
-State find_state(Team team, Row row) {
-  load_piece(team, row);
-  State state;
-  [[dont_flatten]] if (p.whole_at != kNowhere) {
-    state = load_state(team, p.whole_at);
-  } else {
-    state.top = larger(largest_held(team), row.extra);
-    for (uint piece = team.lane; piece < p.merged_states; piece += 1u << p.lane_bits) {
-      state.top = larger(state.top, load_state(team, piece).top);
-    }
-    state.top = team_max(team, state.top);
+// The whole row's state, from those that its pieces have saved.
+State merge_states(Team team, Row row) {
+  uint top = kMinusInfinity;
+  for (uint piece = team.lane; !kFromResult && piece < p.merged_states; piece += 1u << team.lane_bits) {
+    top = larger(top, load_state(team, piece).top);
   }
-  precise vec2 own = kPlainSoftmax ? vec2(weigh_plainly(team, state.top), 0) : weigh_piece(team, row, state.top);
-  [[dont_flatten]] if (p.whole_at != kNowhere) return state;
+  top = team_max(team, larger(top, row.extra));
+  const vec2 total = team_sum(team, weigh_states(team, row, top));
+  return kFromResult ? State(total.y > 0 ? 1 : 0, total.x) : state_of(top, total);
+}
 
-  [[dont_flatten]] if (p.merged_states > 0) {
-    own = weigh_states(team, row, state.top);
-    if (kPlainSoftmax) own.x += own.y * kPrescale;
+// The state of a plain softmax's piece, which stays as it is.
+State sum_piece(Team team) {
+  const uint top = team_max(team, largest_held(team));
+  sum_plainly(team, half_of(top));
+  return state_of(top, vec2(total_plainly(team), 0));
+}
+
+// The state of the piece that the team has loaded. In a dispatch that follows the merge, it is the whole row's.
+State find_state(Team team, Row row) {
+  const bool is_known = knows_state();
+  State state;
+  [[dont_flatten]] if (is_known) state = load_state(team, p.whole_at);
+  if (kFromResult) {
+    vec2 total = load_pairs_of_gradient(team, row);
+    [[dont_flatten]] if (is_known) return state;
+    total = team_sum(team, total);
+    return State(total.y > 0 ? 1 : 0, total.x);
   }
-  const vec2 total = kPlainSoftmax ? vec2(team_sum(team, vec2(own.x, 0)).x, 0) : team_sum(team, own);
-  precise float rest = total.x * (1 / kPrescale) + (total.y - 1);
-  return State(state.top, rest);
+  if (kWeighsTwice) {
+    [[dont_flatten]] if (is_known) return state;
+    return sum_piece(team);
+  }
+  [[dont_flatten]] if (!is_known) state.top = team_max(team, larger(largest_held(team), row.extra));
+  if (kPlainSoftmax) {
+    weigh_plainly(team, half_of(state.top));
+    [[dont_flatten]] if (is_known) return state;
+    return state_of(state.top, vec2(total_plainly(team), 0));
+  }
+  const vec2 own = weigh_piece(team, row, state.top);
+  [[dont_flatten]] if (is_known) return state;
+  return state_of(state.top, team_sum(team, own));
 }
 
 uint logsumexp(Row row, State state) {
@@ -140,35 +142,110 @@ uint logsumexp(Row row, State state) {
   return is_finite(max) ? bits_of(sum) : max;
 }
 
+// What each of a row's results is if its maximum is not finite.
+uint special_result(State state) {
+  return state.top != kMinusInfinity || !p.empty_is_zero ? kNan : logarithmic() ? kMinusInfinity : 0;
+}
+
+float share_of_weight(State state) {
+  precise float share = 1 / (1 + state.rest) * (1 / kPrescale);
+  return share;
+}
+
 // Turns what `held` has into the results.
-void finish_piece(State state) {
-  const uint nothing = logarithmic() ? kMinusInfinity : 0;
-  precise float factor = logarithmic() ? log_one_plus(state.rest) : 1 / (1 + state.rest) * (1 / kPrescale);
+void finish_piece(Team team, State state) {
+  if (kHoldsWords) {
+    const bool is_usual = is_finite(state.top);
+    ending = Ending(half_of(state.top), is_usual ? share_of_weight(state) : 0, is_usual ? 0 : special_result(state));
+    return;
+  }
+  if (kWeighsTwice) weigh_plainly(team, half_of(state.top));
+  precise float factor = logarithmic() ? log_one_plus(state.rest) : share_of_weight(state);
   [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
+    if (!is_used(team, pack)) break;
     [[unroll]] for (int i = 0; i < 4; ++i) {
       const uint gap_or_weight = held[pack][i];
       precise float result = logarithmic() ? (0 - factor) - float_of(gap_or_weight) : float_of(gap_or_weight) * factor;
-      held[pack][i] = logarithmic() && gap_or_weight == kInfinity ? nothing : bits_of(result);
+      held[pack][i] = logarithmic() && gap_or_weight == kInfinity ? kMinusInfinity : bits_of(result);
     }
   }
   [[dont_flatten]] if (!is_finite(state.top)) {
-    const uint special = state.top == kMinusInfinity && p.empty_is_zero ? nothing : kNan;
-    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) held[pack] = uvec4(special);
+    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) held[pack] = uvec4(special_result(state));
   }
+}
+
+// Saves a state, or writes logsumexp, if that is what the dispatch is for.
+bool report(Team team, Row row, State state) {
+  const bool leads = team.busy && team.lane == 0;
+  const bool reduces = !kPlainSoftmax && !kFromLogits && p.operation == kLogsumexp;
+  if (saves_state()) {
+    if (leads) states[state_index(team, p.saves_at + team.piece)] = uvec2(state.top, bits_of(state.rest));
+  } else if (reduces && leads) {
+    store_out(row.start[kOut], encode(kOutputType, logsumexp(row, state)));
+  }
+  return saves_state() || reduces;
+}
+
+// A row of one piece is split only because its output outgrows a binding, and must have the bits that it has when
+// it is held. So it is weighed in earnest.
+const bool kMaySplitOnePiece = kAccess == kStrided || kAccess == kScattered;
+bool only_sums() { return saves_state() && !(kMaySplitOnePiece && p.states_per_row == 2); }
+
+// The first reading of a plain softmax that is split.
+void save_sum(Team team, Row row, uint column) {
+  if (kAccess == kPaired) take_column(column);
+  report(column_of(team, column), row, sum_piece(team));
+}
+
+// Reports the state, or else gives true and makes the results.
+bool conclude(Team pair, Row row, uint column) {
+  if (kAccess == kPaired) take_column(column);
+  const Team team = column_of(pair, column);
+  const State state = find_state(team, row);
+  if ((!kPlainSoftmax || kWeighsTwice || kMaySplitOnePiece) && report(team, row, state)) return false;
+  if (kFromResult) {
+    finish_from_result(team, row, state.rest, state.top != 0);
+  } else {
+    finish_piece(team, state);
+  }
+  if (kFromLogits) finish_from_logits(team, row);
+  return team.busy;
 }
 
 void main() {
   if (launched_group() >= p.row_groups * p.pieces) return;
-  const Team team = find_team();
+  [[dont_flatten]] if (!kFits && p.merged_states > 0) {
+    const Team team = find_team(p.lane_bits);
+    const Row row = read_row(team);
+    for (uint column = 0; column < kColumns; ++column) {
+      report(column_of(team, column), row, merge_states(column_of(team, column), row));
+    }
+    return;
+  }
+
+  const Team team = find_team(kOneTeam ? findLSB(gl_WorkGroupSize.x) : p.lane_bits);
   const Row row = read_row(team);
-  const State state = find_state(team, row);
-  const bool leads = team.busy && team.lane == 0;
-  if (p.saves_at != kNowhere) {
-    if (leads) states[state_index(team, p.saves_at + team.piece)] = uvec2(state.top, bits_of(state.rest));
-  } else if (!kPlainSoftmax && p.operation == kLogsumexp) {
-    if (leads) store_out(row.start[kOut], encode(kOutputType, logsumexp(row, state)));
-  } else if (team.busy) {
-    finish_piece(state);
+  if (kAccess == kPaired) {
+    load_pairs(team, row);
+  } else if (kAccess == kShifted) {
+    load_shifted(team, row);
+  } else if (!kFromResult) {
+    load_piece(team, row);
+  }
+  [[dont_flatten]] if (kPlainSoftmax && !kWeighsTwice && only_sums()) {
+    save_sum(team, row, 0);
+    if (kAccess == kPaired) save_sum(team, row, 1);
+    return;
+  }
+  // A loop over a pair's columns would not be unrolled.
+  const bool has_results = conclude(team, row, 0);
+  if (kAccess == kPaired) conclude(team, row, 1);
+  if (!has_results) return;
+  if (kAccess == kPaired) {
+    store_pairs(team, row);
+  } else if (kAccess == kShifted) {
+    store_shifted(team, row);
+  } else {
     store_results(team, row);
   }
 }

@@ -10,10 +10,11 @@ namespace {
 using core::fail;
 using core::RowProblem;
 
-SoftmaxPlan plan_for(const RowProblem& problem, const softly_target& target, uint64_t offsets = 0) {
+SoftmaxPlan plan_for(const RowProblem& problem, const softly_target& target,
+                     const Placement& placement = {}) {
   const Context& context = target.recording->context();
   context.check_types(problem.array[core::kInput].dtype, problem.array[core::kOutput].dtype);
-  return make_plan(problem, context.properties().limits(), offsets);
+  return make_plan(problem, context.properties().limits(), placement);
 }
 
 softly_vulkan_data find_scratch(const SoftmaxPlan& plan, const softly_target& target) {
@@ -33,15 +34,22 @@ softly_vulkan_data find_scratch(const SoftmaxPlan& plan, const softly_target& ta
   return given;
 }
 
-// The table gives this back end no gradients, so every call is one pass.
+RowProblem only_pass(const core::SoftmaxProblem& call) {
+  const core::Pass first = call.passes.front().pass;
+  if (call.passes.size() > 1 || (first != core::Pass::forward && first != core::Pass::gradient)) {
+    fail(SOFTLY_UNAVAILABLE,
+         "the gradient of a bias or a sink is unavailable on the vulkan back end, which has only x's");
+  }
+  return for_the_shader(call.passes.front());
+}
 
 void run(const core::SoftmaxProblem& call, const softly_target& target) {
   if (!target.stream) {
     fail(SOFTLY_BAD_VALUE,
          "target.stream is NULL; on vulkan it must be a VkCommandBuffer that is being recorded");
   }
-  const RowProblem& problem = call.passes.front();
-  const SoftmaxPlan plan = plan_for(problem, target, offsets_of(problem));
+  const RowProblem problem = only_pass(call);
+  const SoftmaxPlan plan = plan_for(problem, target, placement_of(problem));
   check_bounds(problem);
   Context& context = target.recording->context();
   const auto dispatches =
@@ -51,11 +59,12 @@ void run(const core::SoftmaxProblem& call, const softly_target& target) {
 }
 
 std::string explain_call(const core::SoftmaxProblem& call, const softly_target& target) {
-  return explain(plan_for(call.passes.front(), target), call.passes.front());
+  const RowProblem problem = only_pass(call);
+  return explain(plan_for(problem, target), problem);
 }
 
 size_t scratch_size(const core::SoftmaxProblem& call, const softly_target& target) {
-  return plan_for(call.passes.front(), target).scratch_bytes;
+  return plan_for(only_pass(call), target).scratch_bytes;
 }
 
 }  // namespace

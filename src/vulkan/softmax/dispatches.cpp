@@ -14,8 +14,16 @@ using core::ceil_div;
 using core::Operand;
 using core::RowProblem;
 
-constexpr std::array<const char*, kArrayCount> kNames{
-    "x", "out", "bias", "where", "scale", "bias_scale", "lengths", "query_start", "sink"};
+const char* name_of(const RowProblem& problem, size_t slot) {
+  constexpr std::array<const char*, kArrayCount> kNames{
+      "x", "out", "bias", "where", "scale", "bias_scale", "lengths", "query_start", "sink", "out_gradient"};
+  if (kSlots[slot] == core::kOutput && problem.is_gradient()) return "x_gradient";
+  if (!problem.from_result()) return kNames[slot];
+  return kSlots[slot] == core::kInput    ? "out"
+         : kSlots[slot] == core::kBias   ? "out_gradient"
+         : kSlots[slot] == core::kSource ? "x"
+                                         : kNames[slot];
+}
 
 /// kHeadroom in shaders/row.glsl.
 constexpr int kHeadroom = 24;
@@ -60,6 +68,8 @@ Parameters shared_parameters(const RowProblem& problem, const SoftmaxPlan& plan)
   Parameters p{};
   p.axis_rank = problem.axis_rank;
   p.interleaved = plan.teams.interleaved;
+  p.piece_length = plan.piece_length;
+  p.sums_exactly = plan.sums_exactly;
   p.states_per_row = plan.states_per_row();
   p.whole_at = Parameters::kNowhere;
   p.operation = uint32_t(problem.operation);
@@ -67,8 +77,10 @@ Parameters shared_parameters(const RowProblem& problem, const SoftmaxPlan& plan)
   p.caps = problem.softcap > 0;
   p.rounds = rounds_logits(problem);
   p.scale = widen(problem.scale);
-  if (plan.kernel.form != Form::general)
-    p.rate = float(problem.scale * 2 * std::numbers::log2e / kWeightBinades);
+  if (plan.kernel.form < Form::general) {
+    p.rate = float(problem.scale * -2 * std::numbers::log2e);
+    p.widest_half_gap = float(kWeightBinades / -p.rate);
+  }
   p.bias_scale = widen(problem.bias_scale);
   if (p.caps) {
     int exponent = 0;
@@ -139,6 +151,11 @@ class Builder {
         dim.stride[slot] = problem_.dims[d].stride[kSlots[slot]];
     }
     if (p.rank == p.axis_rank) p.dims[p.rank++].extent = 1;
+    if (plan_.kernel.access != Access::paired) return;
+    Parameters::Dim& columns = p.dims[p.axis_rank];
+    p.rows /= 2;
+    columns.extent /= 2;
+    for (uint32_t& stride : columns.stride) stride *= 2;
   }
 
   /// Only a row along one dim has positions that matter.
@@ -176,7 +193,9 @@ class Builder {
   void bind_array(Dispatch& dispatch, size_t slot, const Box& box) const {
     Parameters& p = dispatch.parameters;
     const Dtype dtype = problem_.array[kSlots[slot]].dtype;
-    const Bytes bytes = bytes_of(problem_, kSlots[slot], box);
+    Bytes bytes = bytes_of(problem_, kSlots[slot], box);
+    if (plan_.kernel.access == Access::shifted && kSlots[slot] == core::kInput)
+      bytes.end = core::round_up<int64_t>(bytes.end, 16);
     dispatch.bindings[slot] = binding_for(data_of(problem_, kSlots[slot]).buffer, bytes.begin, bytes.end);
     p.type[slot] = uint32_t(dtype);
     p.origin[slot] = (bytes.origin - dispatch.bindings[slot].offset) / core::size_of(dtype);
@@ -202,9 +221,12 @@ class Builder {
 
 }  // namespace
 
-uint64_t offsets_of(const RowProblem& problem) {
-  const uint64_t input = problem.length > 0 ? data_of(problem, core::kInput).offset : 0;
-  return problem.reduces() ? input : input | data_of(problem, core::kOutput).offset;
+Placement placement_of(const RowProblem& problem) {
+  if (problem.length == 0) return {};
+  const softly_vulkan_data& x = data_of(problem, core::kInput);
+  const auto end = uint64_t(bytes_of(problem, core::kInput, whole_box(problem)).end);
+  return {x.offset, problem.reduces() ? 0 : data_of(problem, core::kOutput).offset,
+          core::round_up<uint64_t>(end, 16) <= x.buffer_size};
 }
 
 void check_bounds(const RowProblem& problem) {
@@ -213,7 +235,7 @@ void check_bounds(const RowProblem& problem) {
     const Bytes bytes = bytes_of(problem, kSlots[slot], whole_box(problem));
     const uint64_t size = data_of(problem, kSlots[slot]).buffer_size;
     if (bytes.begin >= 0 && uint64_t(bytes.end) <= size) continue;
-    core::fail(SOFTLY_BAD_VALUE, kNames[slot], " needs bytes ", bytes.begin, " to ", bytes.end,
+    core::fail(SOFTLY_BAD_VALUE, name_of(problem, slot), " needs bytes ", bytes.begin, " to ", bytes.end,
                slot >= 2 ? ", in whole words of 4 bytes," : "", " of a buffer whose buffer_size is ", size,
                "; it must lie inside its buffer");
   }

@@ -23,8 +23,7 @@ struct Dispatch {
   std::array<uint32_t, 2> groups;
 };
 
-/// As make_plan() takes them.
-uint64_t offsets_of(const core::RowProblem& problem);
+Placement placement_of(const core::RowProblem& problem);
 
 /// Each of the problem's arrays has a softly_vulkan_data as its `data`. Fails if one leaves its buffer.
 void check_bounds(const core::RowProblem& problem);

@@ -11,9 +11,9 @@ namespace softly::vulkan {
 
 /// The operands in the shader's order. The first kStreamCount have an element for each of x's, and all but
 /// the last have memory.
-constexpr auto kSlots = std::to_array<core::Operand>({core::kInput, core::kOutput, core::kBias, core::kWhere,
-                                                      core::kScale, core::kBiasScale, core::kLengths,
-                                                      core::kQueryStart, core::kSink, core::kQuery});
+constexpr auto kSlots = std::to_array<core::Operand>(
+    {core::kInput, core::kOutput, core::kBias, core::kWhere, core::kScale, core::kBiasScale, core::kLengths,
+     core::kQueryStart, core::kSink, core::kSource, core::kQuery});
 constexpr size_t kStreamCount = 4;
 constexpr size_t kArrayCount = kSlots.size() - 1;
 
@@ -61,6 +61,8 @@ struct Parameters {
   uint32_t lane_bits;   // log2 of a team's lanes
   uint32_t lane_shift;  // log2 of the threads from one lane to the next
   uint32_t interleaved;
+  uint32_t piece_length;
+  uint32_t sums_exactly;  // see exact_team_sum() in shaders/team.glsl
 
   uint32_t first_state;  // of the first row, from the binding's start
   uint32_t states_per_row;
@@ -78,11 +80,12 @@ struct Parameters {
   Wide inverse_cap;
   float cap;  // as a held logit
   float sink;
-  float rate;  // from half of a difference of x to its share of kWeightBinades
+  float rate;             // from half of max - x to the base-2 logarithm of a weight
+  float widest_half_gap;  // at which that is -kWeightBinades
 
   std::array<Dim, SOFTLY_MAX_RANK + 2> dims;  // the box's
 };
 
-static_assert(offsetof(Parameters, dims) == 272 && sizeof(Parameters::Dim) == 64, "as std140 lays them out");
+static_assert(offsetof(Parameters, dims) == 288 && sizeof(Parameters::Dim) == 64, "as std140 lays them out");
 
 }  // namespace softly::vulkan

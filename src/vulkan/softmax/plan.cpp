@@ -1,6 +1,7 @@
 #include "vulkan/softmax/plan.hpp"
 
-#include <bit>
+#include <functional>
+#include <utility>
 
 #include "core/error.hpp"
 #include "vulkan/softmax/parameters.hpp"
@@ -17,99 +18,58 @@ constexpr int64_t kMostInDispatch = 1 << 30;
 
 constexpr auto kReadStreams = std::to_array<core::Operand>({core::kInput, core::kBias, core::kWhere});
 
-/// The least power of two from `wanted` up, or `most`.
-int lanes_for(int64_t wanted, int most) {
-  return int(std::bit_ceil(uint64_t(std::min<int64_t>(wanted, most))));
+/// The plain forms take the scales that has_ordinary_slope() in logits.glsl would pass.
+Form form_of(const RowProblem& problem) {
+  if (problem.is_gradient())
+    return problem.from_result() ? Form::gradient_from_result : Form::gradient_from_logits;
+  if (core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59) return Form::general;
+  return problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
 }
 
-/// The plain kernel takes the scales that has_ordinary_slope() in logits.glsl would pass.
-bool is_general(const RowProblem& problem) {
-  return core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59;
-}
-
-int size_in(const RowProblem& problem, core::Operand operand) {
-  return core::size_of(problem.array[operand].dtype);
-}
-
-/// The most that a lane holds.
-int packs_of(const RowProblem& problem) {
-  return is_general(problem) ? tuning::kFewPacks : tuning::kManyPacks;
-}
-
-/// For ranges of `length`.
-Teams choose_teams(const RowProblem& problem, int64_t length, const Limits& limits) {
-  const int64_t packs = ceil_div<int64_t>(length, 4);
-  const int64_t wanted = ceil_div<int64_t>(packs, packs_of(problem));
-  if (problem.inner > 1) {
-    const int most = limits.threads / lanes_for(problem.inner, tuning::kLeastColumnsAcross);
-    return {.lanes = lanes_for(wanted, most), .across = true, .interleaved = true};
+/// Whether the arrays lie as an access needs them to.
+bool suits(Access access, const RowProblem& problem, const SoftmaxPlan& plan, const Placement& placement) {
+  const int size = core::size_of(problem.array[core::kInput].dtype);
+  const int out_size = problem.reduces() ? 0 : core::size_of(problem.array[core::kOutput].dtype);
+  // Whether combine(x's bytes, out's) is a multiple of `unit`, for their starts and all strides but one
+  // dim's.
+  const auto keeps_to = [&](uint64_t unit, int but_dim, auto combine) {
+    uint64_t bytes = combine(placement.x_offset, placement.out_offset);
+    for (int d = 0; d < problem.rank; ++d) {
+      const auto& stride = problem.dims[d].stride;
+      if (d != but_dim) bytes |= combine(stride[core::kInput] * size, stride[core::kOutput] * out_size);
+    }
+    return bytes % unit == 0;
+  };
+  if (access == Access::paired) {
+    const core::Dim& columns = problem.dims[1];
+    return !problem.reduces() && columns.stride[core::kInput] == 1 && columns.stride[core::kOutput] == 1 &&
+           (columns.extent | plan.read[1]) % 2 == 0 && keeps_to(4, 1, std::bit_or());
   }
-  // Rows that are not whole packs cannot all be aligned. Single elements coalesce best when they are
-  // interleaved, and leave the registers for few packs.
-  const int size = size_in(problem, core::kInput);
-  const bool interleaved = length * (is_general(problem) ? 4 : size) % 16 != 0;
-  const int least =
-      interleaved ? lanes_for(ceil_div<int64_t>(packs, tuning::kFewPacks), tuning::kFewThreads) : 1;
-  const bool splits_finely = wanted > limits.threads && problem.length <= tuning::kLongestFineSplit;
-  return {.lanes = std::max({lanes_for(wanted, splits_finely ? tuning::kFewThreads : limits.threads), least,
-                             lanes_for(packs * size / 4, tuning::least_row_lanes(size))}),
-          .across = false,
-          .interleaved = interleaved};
-}
-
-/// Whether the rows of an array are contiguous and in whole packs of 16 bytes, given that the first starts
-/// with one.
-bool in_wide_packs(const RowProblem& problem, core::Operand operand) {
-  int64_t strides = 0;
-  for (int d = problem.axis_rank; d < problem.rank; ++d) strides |= problem.dims[d].stride[operand];
-  return problem.contiguous_rows(operand) && strides * size_in(problem, operand) % 16 == 0;
-}
-
-/// The quickest kernel for those teams. `aligned` says that bindings hold whole rows, and that x and out
-/// start at multiples of 16 bytes.
-Kernel choose_kernel(const RowProblem& problem, const Teams& teams, const Limits& limits, bool aligned) {
-  const Form plain = problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
-  Kernel kernel{problem.array[core::kInput].dtype,
-                problem.array[core::kOutput].dtype,
-                limits.threads,
-                packs_of(problem),
-                is_general(problem) ? Form::general : plain,
-                problem.axis_rank > 1 ? Access::scattered : Access::strided};
-  if (kernel.form == Form::general || kernel.access == Access::scattered || teams.across) return kernel;
-  if (aligned && !teams.interleaved && in_wide_packs(problem, core::kInput) &&
-      (problem.reduces() || in_wide_packs(problem, core::kOutput))) {
-    kernel.access = Access::wide;
-  }
-  if (teams.lanes > tuning::kFewThreads) return kernel;
-  if (problem.length <= int64_t{4} * tuning::kFewPacks * teams.lanes) kernel.packs = tuning::kFewPacks;
-  if (kernel.access == Access::wide || kernel.packs == tuning::kFewPacks)
-    kernel.threads = tuning::kFewThreads;
-  return kernel;
+  if (!problem.contiguous_rows(core::kInput) ||
+      !(problem.reduces() || problem.contiguous_rows(core::kOutput)))
+    return false;
+  if (access == Access::shifted) return placement.x_has_whole_packs && keeps_to(16, 0, std::minus());
+  return keeps_to(16, 0, std::bit_or());
 }
 
 }  // namespace
 
-std::vector<Kernel> kernels_for(Dtype input, Dtype output, const Limits& limits) {
-  using namespace tuning;
-  std::vector<Kernel> kernels;
-  const auto add = [&](Form form, int threads, int packs, std::initializer_list<Access> accesses) {
-    for (const Access access : accesses) kernels.push_back({input, output, threads, packs, form, access});
-  };
-  for (const Form form : {Form::plain_softmax, Form::plain_logarithm}) {
-    add(form, kFewThreads, kFewPacks, {Access::wide, Access::strided});
-    add(form, kFewThreads, kManyPacks, {Access::wide});
-    add(form, limits.threads, kManyPacks, {Access::wide, Access::strided, Access::scattered});
-  }
-  add(Form::general, limits.threads, kFewPacks, {Access::strided, Access::scattered});
-  return kernels;
+RowProblem for_the_shader(const RowProblem& pass) {
+  RowProblem problem = pass;
+  if (!pass.is_gradient()) return problem;
+  const core::Operand home = pass.from_result() ? core::kBias : core::kSource;
+  problem.array[home] = std::exchange(problem.array[core::kUpstream], {});
+  for (core::Dim& dim : std::span(problem.dims).first(problem.rank))
+    dim.stride[home] = dim.stride[core::kUpstream];
+  return problem;
 }
 
-SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t offsets) {
+SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, const Placement& placement) {
   const Dims row = row_dims(problem);
   const Dims batch = batch_dims(problem);
   const Box whole = whole_box(problem);
-  // A binding starts at an aligned byte before the box, and ends with a whole word.
-  const int64_t room = limits.binding_bytes - limits.binding_alignment - 4;
+  // A binding starts at an aligned byte before the box, and ends with a whole pack.
+  const int64_t room = limits.binding_bytes - limits.binding_alignment - 16;
 
   // A range leaves half of a binding to the batch. The output has no say in the first reading, so its
   // layout cannot change a sum.
@@ -121,8 +81,11 @@ SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t 
   fit_bytes(written, row, problem, kSlots, room / 2);
 
   SoftmaxPlan plan{};  // NOLINT(bugprone-invalid-enum-default-initialization): the kernel is chosen below
-  plan.teams = choose_teams(problem, read.count(row), limits);
-  plan.kernel.packs = packs_of(problem);
+  const Rows rows(problem.length, problem.inner, problem.array[core::kInput].dtype,
+                  problem.array[core::kOutput].dtype, form_of(problem), limits);
+  plan.teams = rows.teams(read.count(row));
+  plan.sums_exactly = rows.slack() > 0;
+  plan.piece_length = rows.piece_length(plan.teams);
   each_box(whole, row, read.extent, [&](const Box& box) { plan.pieces += plan.pieces_in(box.count(row)); });
   plan.split = plan.pieces > 1 || written.extent != read.extent;
   plan.merging_lanes = lanes_for(ceil_div<int64_t>(plan.pieces, tuning::kStatesPerLane), tuning::kFewThreads);
@@ -143,23 +106,27 @@ SoftmaxPlan make_plan(const RowProblem& problem, const Limits& limits, uint64_t 
     core::fail(SOFTLY_BAD_VALUE, "x has rows of ", problem.length, " elements in ", plan.pieces,
                " pieces; this vulkan device can merge at most ", room / SoftmaxPlan::kStateBytes);
   }
-  plan.kernel =
-      choose_kernel(problem, plan.teams, limits, offsets % 16 == 0 && written.count(row) == problem.length);
   plan.read = read.extent;
   plan.written = written.extent;
+  const bool may_be_best =
+      written.count(row) == problem.length && suits(rows.best_access(), problem, plan, placement);
+  const Access access = problem.axis_rank > 1 ? Access::scattered
+                        : may_be_best         ? rows.best_access()
+                                              : Access::strided;
+  plan.kernel = rows.kernel(plan.teams, access, plan.split);
   plan.scratch_bytes = core::round_up<size_t>(row_bytes * written.count(batch), 16);
   return plan;
 }
 
 std::string explain(const SoftmaxPlan& plan, const RowProblem& problem) {
-  constexpr std::array kAccessNames{"wide", "strided", "scattered"};
+  constexpr std::array kAccessNames{"wide", "strided", "scattered", "shifted", "paired"};
   int64_t rounds = 1;
   for (int d = problem.axis_rank; d < problem.rank; ++d)
     rounds *= ceil_div(problem.dims[d].extent, plan.read[d]);
   return core::text(plan.split ? "split " : "held ", plan.teams.across ? "columns" : "rows", " (teams of ",
                     plan.teams.lanes, " with ", plan.kernel.packs, " packs a lane",
                     plan.teams.interleaved ? ", interleaved" : "",
-                    plan.kernel.form == Form::general ? ", general" : "", ", ",
+                    plan.kernel.form >= Form::general ? ", general" : "", ", ",
                     kAccessNames[size_t(plan.kernel.access)], "); pieces a row: ", plan.pieces,
                     ", rounds: ", rounds, ", bytes of scratch: ", plan.scratch_bytes);
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -75,6 +76,18 @@ TEST(CppHeader, ABadViewThrowsWhenItIsMade) {
   expect_throw(SOFTLY_BAD_VALUE, "2 axes but 1 strides", [&] { view(&data, {1, 1}, {1}); });
 }
 
+TEST(CppHeader, AViewOfASpanStaysWithinIt) {
+  std::array<float, 6> data{};
+  const std::span span(data);
+  EXPECT_EQ(view(span).c_array().shape[0], 6);
+  EXPECT_EQ(view(span, {2, 2}, {4, 1}).c_array().data, data.data());
+  EXPECT_EQ(view(span.first(0), {0, 9}).c_array().rank, 2);
+  static_assert(std::is_same_v<decltype(view(std::span<const float>(data))), ConstView>);
+  expect_throw(SOFTLY_BAD_VALUE, "outside its span of 6", [&] { view(span, {7}); });
+  expect_throw(SOFTLY_BAD_VALUE, "outside its span of 6", [&] { view(span, {2, 2}, {5, 1}); });
+  expect_throw(SOFTLY_BAD_VALUE, "outside its span of 6", [&] { view(span, {2}, {-1}); });
+}
+
 TEST(CppHeader, AFailedCallThrowsItsStatusAndMessage) {
   float single = 0;
   double wide = 0;
@@ -107,7 +120,7 @@ TEST(CppHeader, TheCpuIsAlwaysAvailableAndZeroRestoresItsThreadCount) {
   EXPECT_TRUE(available(Backend::cpu));
   const int32_t usual = get_num_threads();
   set_num_threads(usual + 3);
-  EXPECT_EQ(get_num_threads(), usual + 3);
+  EXPECT_EQ(get_num_threads(), SOFTLY_HAS_OPENMP ? usual + 3 : 1);
   set_num_threads(0);
   EXPECT_EQ(get_num_threads(), usual);
 }

@@ -25,6 +25,7 @@ const std::vector<int64_t> kOddCounts{0, 1, -1, 4, INT64_MIN, INT64_MIN + 1, INT
 auto target(Spoiler& s) {
   softly_target*& where = s.sized(softly_default_target, false);
   s.refuses(where->backend, {-1, 3, INT32_MAX, SOFTLY_VULKAN});  // the last lacks a recording
+  s.refuses(where->threads, {-1, INT64_MIN}, {1, 3, INT64_MAX});
   return std::tie(where);
 }
 

@@ -1,34 +1,13 @@
 // The CPU back end neither depends on nor disturbs the state of the calling process.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cfenv>
 #include <cmath>
-#include <cstdio>
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 #include "harness/conformance.hpp"
+#include "harness/float_register.hpp"
+#include "harness/system.hpp"
 
 namespace softly::test {
 namespace {
-
-// The register that holds the floating-point mode, and its bits that flush subnormal numbers to zero.
-#ifdef __x86_64__
-constexpr uint64_t kFlush = 0x8040;
-uint64_t read_mode() { return _mm_getcsr() & ~0x3fU; }  // without the exception flags
-void write_mode(uint64_t mode) { _mm_setcsr(unsigned(mode)); }
-#else
-constexpr uint64_t kFlush = 1 << 24 | 1 << 19;
-uint64_t read_mode() {
-  uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void write_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-#endif
 
 class CpuProcess : public OnBackend {
  protected:
@@ -50,7 +29,7 @@ class CpuProcess : public OnBackend {
       const uint64_t before = read_mode();
       invoke(arguments...);
       const uint64_t after = read_mode();
-      std::fesetenv(FE_DFL_ENV);
+      reset_mode();
       if (after != before) throw std::runtime_error("the call changed the floating-point mode");
     });
     for (Call call : threaded_calls()) {
@@ -79,25 +58,17 @@ TEST_P(CpuProcess, TheCallersFlushingOfSubnormalsChangesNoResultAndIsKept) {
   check_in_mode([] { write_mode(read_mode() | kFlush); });
 }
 
-TEST_P(CpuProcess, TheCallersTrapsDoNotFireAndAreKept) {
-  check_in_mode([] { feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW); });
-}
+TEST_P(CpuProcess, TheCallersTrapsDoNotFireAndAreKept) { check_in_mode(trap); }
 
 TEST_P(CpuProcess, AChildForkedAfterThreadedCallsCanCall) {
   const Call call{.dtype = dtype(), .shape = {256, 1024}, .threads = 2};
   check(call);
-  std::fflush(stdout);
-  const pid_t child = fork();
-  ASSERT_NE(child, -1);
-  if (child == 0) {
-    alarm(60);  // ends a child that waits for threads it does not have
+  const std::optional<bool> has_passed = in_a_forked_child([&] {
     check(call);
-    std::fflush(stdout);
-    _exit(HasFailure());
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
+    return !HasFailure();
+  });
+  if (!has_passed) GTEST_SKIP() << "the system cannot fork";
+  EXPECT_TRUE(*has_passed);
   check(call);
 }
 

@@ -44,7 +44,7 @@ struct Table {
     if (gradient) {
       const softly_gradient arrays{sizeof arrays, nullptr, &c_out, &c_out, &c_x, nullptr, nullptr};
       return core::describe_gradient(Operation::softmax, arrays, options, *std::make_unique<core::Arrays>())
-          .passes.at(0);
+          .room[0];
     }
     return core::describe(Operation::softmax, &c_x, &c_out, options, *std::make_unique<core::Arrays>())
         .value();

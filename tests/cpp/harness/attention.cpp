@@ -11,11 +11,12 @@ auto* const checkers = Checkers<ScenarioChecker>::add();
 
 }  // namespace
 
-std::vector<Setting> gradient_settings(Dtype dtype) {
-  std::vector<Setting> all = settings(dtype);
+std::vector<Setting> for_gradients(std::vector<Setting> all) {
   for (Setting& setting : all) setting.gradient = true;
   return all;
 }
+
+std::vector<Setting> gradient_settings(Dtype dtype) { return for_gradients(softmax_settings(dtype)); }
 
 Field like_x(const Scenario& scenario, Dtype dtype, Values values, std::vector<int> shared) {
   return {dtype, std::move(values), std::move(shared), {.order = scenario.call.x.order}};
@@ -63,6 +64,7 @@ Scenario Attention::scenario_of(const Call& call, const Recipe& recipe) {
   Scenario scenario{.call = call, .gradient = GetParam().gradient};
   scenario.backward.out_gradient.order = scenario.backward.x_gradient.order = call.x.order;
   if (recipe) recipe(scenario);
+  if (backend() == Backend::vulkan) scenario.backward.to_options = false;  // it has only x's gradient
   return scenario;
 }
 
@@ -141,10 +143,10 @@ void Attention::check_everywhere(const Recipe& recipe, int64_t most) {
   for (const Geometry geometry : strategies(recipe, most)) check(scenario_of(geometry, recipe));
 }
 
-SOFTLY_INSTANTIATE(Options_f16, Attention, forward_settings(Dtype::f16));
-SOFTLY_INSTANTIATE(Options_bf16, Attention, forward_settings(Dtype::bf16));
-SOFTLY_INSTANTIATE(Options_f32, Attention, forward_settings(Dtype::f32));
-SOFTLY_INSTANTIATE(Options_f64, Attention, forward_settings(Dtype::f64));
+SOFTLY_INSTANTIATE(Options_f16, Attention, softmax_settings(Dtype::f16));
+SOFTLY_INSTANTIATE(Options_bf16, Attention, softmax_settings(Dtype::bf16));
+SOFTLY_INSTANTIATE(Options_f32, Attention, softmax_settings(Dtype::f32));
+SOFTLY_INSTANTIATE(Options_f64, Attention, softmax_settings(Dtype::f64));
 SOFTLY_INSTANTIATE(Gradient_f16, Attention, gradient_settings(Dtype::f16));
 SOFTLY_INSTANTIATE(Gradient_bf16, Attention, gradient_settings(Dtype::bf16));
 SOFTLY_INSTANTIATE(Gradient_f32, Attention, gradient_settings(Dtype::f32));

@@ -21,7 +21,8 @@ Values diagonals(const Scenario& scenario, Values wanted);
 /// A field that lies in x's order.
 Field like_x(const Scenario& scenario, Dtype dtype, Values values, std::vector<int> shared = {});
 
-/// settings(), for a suite of gradients.
+/// The same settings, for a suite of gradients.
+std::vector<Setting> for_gradients(std::vector<Setting> all);
 std::vector<Setting> gradient_settings(Dtype dtype);
 
 /// Its tests run twice: for the operations, as Options_type/Attention, and as Gradient_type/Attention.

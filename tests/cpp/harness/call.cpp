@@ -110,15 +110,14 @@ std::string Call::describe(Result result) const {
 void invoke(Operation operation, const ConstView& x, const View& out, const Options& options,
             const Target& target) {
   constexpr std::array kFunctions{softmax, log_softmax, logsumexp};
-  if (target.c_target()->backend == SOFTLY_VULKAN && !target.c_target()->stream) {
-    return invoke_on_vulkan(operation, x, out, options);
-  }
+  if (needs_commands(target)) return invoke_on_vulkan(operation, x, out, options);
   kFunctions[size_t(operation)](x, out, options, target);
 }
 
 void invoke_gradient(Operation operation, const Gradient& gradient, const Options& options,
                      const Target& target) {
   constexpr std::array kFunctions{softmax_gradient, log_softmax_gradient, logsumexp_gradient};
+  if (needs_commands(target)) return invoke_on_vulkan(operation, gradient, options);
   kFunctions[size_t(operation)](gradient, options, target);
 }
 

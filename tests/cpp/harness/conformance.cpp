@@ -48,7 +48,7 @@ std::vector<Setting> settings(Dtype dtype) {
   return all;
 }
 
-std::vector<Setting> forward_settings(Dtype dtype) {
+std::vector<Setting> softmax_settings(Dtype dtype) {
   std::vector<Setting> all = settings(dtype);
   if (dtype != Dtype::f64) all.push_back({"vulkan", Backend::vulkan, [] {}, dtype});
   return all;
@@ -97,7 +97,7 @@ void OnBackend::check_everywhere(const std::function<Rows(int64_t)>& make_rows, 
   }
 }
 
-SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Conformance, forward_settings);
-SOFTLY_INSTANTIATE(any, ConformanceOnce, forward_settings(Dtype::f32));
+SOFTLY_INSTANTIATE_FOR_EACH_TYPE(Conformance, softmax_settings);
+SOFTLY_INSTANTIATE(any, ConformanceOnce, softmax_settings(Dtype::f32));
 
 }  // namespace softly::test

@@ -46,8 +46,8 @@ std::vector<Setting> settings(Dtype dtype);
 std::vector<Setting> cpu_settings(Dtype dtype);
 std::vector<Setting> cuda_settings(Dtype dtype);
 
-/// settings(), and Vulkan if it has the type: for the suites that need only the three operations.
-std::vector<Setting> forward_settings(Dtype dtype);
+/// settings(), and Vulkan if it has the type: for the suites of softmax's family.
+std::vector<Setting> softmax_settings(Dtype dtype);
 
 inline std::ostream& operator<<(std::ostream& stream, const Setting& setting) {
   return stream << setting.name;

@@ -1,14 +1,11 @@
 // Runs the tests, and tells CTest when none of them could run.
 #include <gtest/gtest.h>
-#include <malloc.h>
 
-#include <climits>
+#include "harness/system.hpp"
 
 int main(int argc, char** argv) {
   constexpr int kAllSkipped = 77;
-  // Freed memory is kept: faulting in fresh pages for each case would take longer than checking it.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, INT_MAX);
+  softly::test::keep_freed_memory();
   testing::InitGoogleTest(&argc, argv);
   const int status = RUN_ALL_TESTS();
   const testing::UnitTest& tests = *testing::UnitTest::GetInstance();

@@ -1,18 +1,14 @@
 #include "harness/memory.hpp"
 
-#include <sys/mman.h>
-
-#include <cerrno>
 #include <cstring>
-#include <system_error>
 
 #include "cuda/runtime/memory.hpp"
+#include "harness/system.hpp"
 #include "harness/vulkan.hpp"
 
 namespace softly::test {
 namespace {
 
-constexpr size_t kFence = 64 << 10;  // a whole number of pages on every processor
 constexpr int kCurrentDevice = -1;
 
 }  // namespace
@@ -26,23 +22,14 @@ Allocation::Allocation(Backend backend, size_t size) : backend_(backend) {
     vulkan_buffer_ = allocate_on_vulkan(size, bytes_);
     return;
   }
-  size = (size + kFence - 1) / kFence * kFence;
-  void* mapping =
-      mmap(nullptr, size + 2 * kFence, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  bytes_ = {static_cast<std::byte*>(mapping) + kFence, size};
-  if (mprotect(bytes_.data(), size, PROT_READ | PROT_WRITE) != 0) {
-    throw std::system_error(errno, std::generic_category(), "mprotect");
-  }
-  madvise(bytes_.data(), size,
-          MADV_HUGEPAGE);  // only a hint: it spares the huge tests millions of page faults
+  bytes_ = map_fenced(size);
 }
 
 Allocation::~Allocation() {
   if (backend_ == Backend::cuda) {
     cuda::release(kCurrentDevice, bytes_.data());
   } else if (backend_ == Backend::cpu) {
-    munmap(bytes_.data() - kFence, bytes_.size() + 2 * kFence);
+    unmap_fenced(bytes_);
   }
 }
 

@@ -16,5 +16,8 @@ void invoke_on_vulkan(Operation /*operation*/, const ConstView& /*x*/, const Vie
                       const Options& /*options*/) {
   not_built();
 }
+void invoke_on_vulkan(Operation /*operation*/, const Gradient& /*gradient*/, const Options& /*options*/) {
+  not_built();
+}
 
 }  // namespace softly::test

@@ -100,7 +100,6 @@ TEST_P(LossesOnCuda, ATotalTakesTheCallersScratchAndRowsAloneNeedNone) {
   const Operand target(backend(), Dtype::i32, {100}, Row(100, 1));
   Operand loss(backend(), working, {});
   const LossArrays arrays{logits.view(), target.view(), loss.view()};
-  EXPECT_EQ(cross_entropy_scratch_size(arrays), 0);
   const StatsArrays planned{
       {nullptr, dtype(), {100, 2}}, {nullptr, Dtype::i32, {100}}, View(nullptr, working, {100})};
   EXPECT_EQ(token_stats_scratch_size(planned, {}, Cuda{}), 0);

@@ -1,14 +1,18 @@
 // What is the CPU sampler's own: its plans, its recovery from bad guesses, and its manners towards the
 // process.
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <cfenv>
 #include <cfloat>
 
+#include <filesystem>
+#include <fstream>
+#include <random>
 #include "cpu/runtime/float_mode.hpp"
 #include "cpu/sampling/plan.hpp"
 #include "cpu/sampling/tuning.hpp"
+
+#include "harness/float_register.hpp"
+#include "harness/system.hpp"
 #include "sampling/fixture.hpp"
 
 namespace softly::test {
@@ -94,11 +98,13 @@ TEST_P(CpuSampler, TheCallersFloatingPointModeChangesNothingAndIsKept) {
 
   std::feclearexcept(FE_ALL_EXCEPT);
   std::fesetround(FE_UPWARD);
-  const int traps = feenableexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) == -1 ? 0 : fegetexcept();
+  trap();
+  const uint64_t mode_before = read_mode();
   const auto upward = run();
   const volatile float one = 1;
-  const bool kept = fegetexcept() == traps && std::fetestexcept(FE_ALL_EXCEPT) == 0 && one + FLT_MIN > one;
-  std::fesetenv(FE_DFL_ENV);
+  const bool kept =
+      read_mode() == mode_before && std::fetestexcept(FE_ALL_EXCEPT) == 0 && one + FLT_MIN > one;
+  reset_mode();
   EXPECT_TRUE(kept);
   EXPECT_TRUE(upward == expected);
 
@@ -112,20 +118,16 @@ TEST_P(CpuSampler, TheCallersFloatingPointModeChangesNothingAndIsKept) {
 TEST_P(CpuSampler, AForkedChildDrawsAfreshWithoutItsParentsThreads) {
   const SampleCall call{.logits = repeated(Row(4096, 0), 16), .seed = {}, .step = {}, .threads = 2};
   tokens(call);
-  int ends[2] = {};
-  ASSERT_EQ(pipe(ends), 0);
-  const pid_t child = fork();
-  ASSERT_NE(child, -1);
-  if (child == 0) alarm(60);  // ends a child that waits for threads it does not have
-  const std::vector<int64_t> own = tokens(call);
-  const auto bytes = ssize_t(own.size() * sizeof(int64_t));
-  if (child == 0) _exit(write(ends[1], own.data(), bytes) != bytes);
-  close(ends[1]);
-  std::vector<int64_t> childs(own.size());
-  EXPECT_EQ(read(ends[0], childs.data(), bytes), bytes);
-  close(ends[0]);
-  EXPECT_EQ(waitpid(child, nullptr, 0), child);
-  EXPECT_NE(own, childs);
+  const std::filesystem::path file =
+      std::filesystem::path(testing::TempDir()) / std::to_string(std::random_device()());
+  const auto drawn = [&] { return testing::PrintToString(tokens(call)); };
+  const std::optional<bool> has_drawn =
+      in_a_forked_child([&] { return bool(std::ofstream(file) << drawn()); });
+  if (!has_drawn) GTEST_SKIP() << "the system cannot fork";
+  std::string childs;
+  ASSERT_TRUE(*has_drawn && std::getline(std::ifstream(file), childs));
+  std::filesystem::remove(file);
+  EXPECT_NE(drawn(), childs);
 }
 
 }  // namespace

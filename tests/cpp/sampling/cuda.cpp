@@ -227,7 +227,6 @@ TEST_P(SamplerOnCuda, OnlyRawLogProbabilitiesOfHugeRowsNeedScratch) {
   const Details raw{.logprob = View(base + 32, f32, {})};
   EXPECT_EQ(sample_scratch_size(logits, token, {}, {}, Cuda{}), 0);
   EXPECT_EQ(sample_scratch_size(ConstView(nullptr, f32, {1000}), token, raw, {}, Cuda{}), 0);
-  EXPECT_EQ(sample_scratch_size(logits, token, raw), 0);
 
   const size_t bytes = sample_scratch_size(logits, token, raw, {}, Cuda{});
   const Allocation scratch(Backend::cuda, bytes);

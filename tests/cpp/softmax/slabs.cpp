@@ -84,9 +84,9 @@ TEST_P(Slabs, RowsMayBeStridedOrSpanAxesAndTheRankMayBeFull) {
   }
 }
 
-SOFTLY_INSTANTIATE(bf16, Slabs, gradient_settings(Dtype::bf16));
-SOFTLY_INSTANTIATE(f32, Slabs, gradient_settings(Dtype::f32));
-SOFTLY_INSTANTIATE(f64, Slabs, gradient_settings(Dtype::f64));
+SOFTLY_INSTANTIATE(bf16, Slabs, for_gradients(settings(Dtype::bf16)));
+SOFTLY_INSTANTIATE(f32, Slabs, for_gradients(settings(Dtype::f32)));
+SOFTLY_INSTANTIATE(f64, Slabs, for_gradients(settings(Dtype::f64)));
 
 /// The passes that every back end runs for a causal call on dense arrays.
 core::GradientPasses passes_for(Operation operation, Dtype dtype, const Shape& shape,
@@ -119,12 +119,11 @@ TEST(SlabSizes, ABroadcastBiasTakesASmallShareOfXAndHasShortSums) {
   for (const Operation operation : {Operation::softmax, Operation::log_softmax, Operation::logsumexp}) {
     for (const auto& [shape, bias] : cases) {
       SCOPED_TRACE(core::list_text(bias));
-      const core::GradientPasses made = passes_for(operation, Dtype::bf16, shape, bias);
+      core::GradientPasses made = passes_for(operation, Dtype::bf16, shape, bias);
       EXPECT_LE(made.temporary_bytes, count_of(shape) * sizeof(float) / 14);
-      EXPECT_LE(made.passes.size(), 36);
+      EXPECT_LE(made.count, 36);
       // The last sum is of partial ones, and the last pass is x's.
-      for (const core::RowProblem& pass : std::span(made.passes).first(made.passes.size() - 2))
-        EXPECT_LE(pass.length, 512);
+      for (const core::RowProblem& pass : made.passes().first(made.count - 2)) EXPECT_LE(pass.length, 512);
     }
   }
 }
@@ -136,7 +135,7 @@ TEST(SlabSizes, ThereIsNoTemporaryWhereAResultIsTheLogitsGradient) {
 }
 
 TEST(SlabSizes, ASmallCallIsNotCut) {
-  EXPECT_EQ(passes_for(Operation::softmax, Dtype::bf16, {8, 12, 128, 128}, {12, 128, 128}).passes.size(), 3);
+  EXPECT_EQ(passes_for(Operation::softmax, Dtype::bf16, {8, 12, 128, 128}, {12, 128, 128}).count, 3);
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ TEST_F(VulkanArguments, ArraysMustLieInsideTheirBuffersAndApart) {
   expect_refusal(SOFTLY_BAD_VALUE, "x has 4 elements but its data is NULL", View(nullptr, f32, {4}), x);
 }
 
-TEST_F(VulkanArguments, F64GradientsAndSamplingAreRefused) {
+TEST_F(VulkanArguments, F64ASinksGradientAndSamplingAreRefused) {
   const MappedBuffer<double> buffer(4);
   VulkanData data = buffer.at(0);
   const View wide(&data, f64, {4});
@@ -53,8 +53,10 @@ TEST_F(VulkanArguments, F64GradientsAndSamplingAreRefused) {
   expect_failure(SOFTLY_BAD_TYPE, "x has dtype i32", [] { shared_context().prepare(i32, f32); });
   const View x(&data, f32, {4});
   submit([&](const Vulkan& target) {
-    expect_failure(SOFTLY_UNAVAILABLE, "a gradient is unavailable on the vulkan back end",
-                   [&] { softmax_gradient({.out = x, .out_gradient = x, .x_gradient = x}, {}, target); });
+    VulkanData apart = buffer.at(3);
+    expect_failure(
+        SOFTLY_UNAVAILABLE, "the gradient of a bias or a sink is unavailable on the vulkan back end",
+        [&] { softmax_gradient({x, x, x, x, std::nullopt, View(&apart, f32, {})}, {.sink = 1}, target); });
     expect_failure(SOFTLY_UNAVAILABLE, "sampling is unavailable on the vulkan back end",
                    [&] { sample(x, View(&data, i32, {}), {}, target); });
   });
@@ -87,7 +89,7 @@ TEST_F(VulkanArguments, ADeviceThatLacksSomethingIsRefusedWithIt) {
   spy().edit = [](VkPhysicalDeviceProperties& properties) {
     properties.limits.maxPerStageDescriptorStorageBuffers = 4;
   };
-  expect_failure(SOFTLY_UNAVAILABLE, "it lacks 10 storage buffers", open);
+  expect_failure(SOFTLY_UNAVAILABLE, "it lacks 11 storage buffers", open);
   spy().hidden_subgroup_operations = VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   expect_failure(SOFTLY_UNAVAILABLE, "it lacks subgroup shuffles", open);
 }

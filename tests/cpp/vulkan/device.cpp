@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "harness/call.hpp"
+#include "harness/system.hpp"
 #include "harness/vulkan.hpp"
 
 namespace softly::test {
@@ -50,6 +51,7 @@ class ValidatedInstance : public vulkan::Instance {
     static constexpr auto kSynchronisation = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
     static constexpr VkValidationFeaturesEXT kFeatures{
         VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT, nullptr, 1, &kSynchronisation, 0, nullptr};
+    if (!kHasVulkanLayers) return {{}, nullptr, 0, nullptr, 0, nullptr, 1, kExtensions.data()};
     return {
         {}, &kFeatures, 0, nullptr, kLayers.size(), kLayers.data(), kExtensions.size(), kExtensions.data()};
   }
@@ -119,6 +121,39 @@ auto* const environment = static_cast<Environment*>(testing::AddGlobalTestEnviro
 
 Shared& shared() { return *environment->shared(); }
 
+/// Turns views of mapped addresses into views of buffers, which last as long as it does.
+class InBuffers {
+ public:
+  View operator()(const ConstView& view) {
+    const softly_array array = view.c_array();
+    return {&places_.emplace_back(shared().locate(array.data)), Dtype{array.dtype},
+            std::span(array.shape, array.rank), std::span(array.strides, array.strides ? array.rank : 0)};
+  }
+
+  Options operator()(Options options) {
+    move(options.scale.array, options.bias, options.bias_scale.array, options.where);
+    if (options.lengths) move(options.lengths->array);
+    if (options.query_start) move(options.query_start->array);
+    if (options.sink) move(options.sink->array);
+    return options;
+  }
+
+  template <class... Views>
+  void move(std::optional<Views>&... views) {
+    ((views ? void(views = (*this)(*views)) : void()), ...);
+  }
+
+ private:
+  std::deque<VulkanData> places_;
+};
+
+void submit_one(const std::function<void(const Target&)>& record) {
+  shared().device.run([&](VkCommandBuffer commands) {
+    shared().recording().reset();
+    record(Vulkan{shared().recording(), commands});
+  });
+}
+
 }  // namespace
 
 vulkan::OwnDevice& test_device() { return shared().device; }
@@ -151,24 +186,18 @@ std::shared_ptr<void> allocate_on_vulkan(size_t size, std::span<std::byte>& byte
 Target vulkan_target() { return Vulkan{shared().recording()}; }
 
 void invoke_on_vulkan(Operation operation, const ConstView& x, const View& out, const Options& options) {
-  std::deque<VulkanData> places;
-  const auto in_buffer = [&](const ConstView& view) {
-    const softly_array array = view.c_array();
-    return View(&places.emplace_back(shared().locate(array.data)), Dtype{array.dtype},
-                std::span(array.shape, array.rank), std::span(array.strides, array.strides ? array.rank : 0));
-  };
-  Options moved = options;
-  std::vector arrays{&moved.scale.array, &moved.bias, &moved.bias_scale.array, &moved.where};
-  if (moved.lengths) arrays.push_back(&moved.lengths->array);
-  if (moved.query_start) arrays.push_back(&moved.query_start->array);
-  if (moved.sink) arrays.push_back(&moved.sink->array);
-  for (std::optional<ConstView>* array : arrays) {
-    if (*array) *array = in_buffer(**array);
-  }
-  test_device().run([&](VkCommandBuffer commands) {
-    shared().recording().reset();
-    invoke(operation, in_buffer(x), in_buffer(out), moved, Vulkan{shared().recording(), commands});
+  InBuffers in_buffers;
+  submit_one([&](const Target& target) {
+    invoke(operation, in_buffers(x), in_buffers(out), in_buffers(options), target);
   });
+}
+
+void invoke_on_vulkan(Operation operation, const Gradient& gradient, const Options& options) {
+  InBuffers in_buffers;
+  Gradient moved = gradient;
+  in_buffers.move(moved.x, moved.out, moved.out_gradient, moved.x_gradient, moved.bias_gradient,
+                  moved.sink_gradient);
+  submit_one([&](const Target& target) { invoke_gradient(operation, moved, in_buffers(options), target); });
 }
 
 }  // namespace softly::test

@@ -1,16 +1,17 @@
 // What an engine relies on: many calls in one submission, shared buffers, steady memory and early pipelines.
 #include <gtest/gtest-spi.h>
-#include <malloc.h>
 
 #include "harness/reference.hpp"
+#include "harness/system.hpp"
 #include "vulkan/fixture.hpp"
+#include "vulkan/softmax/kernels.hpp"
 
 namespace softly::test {
 namespace {
 
 using enum Dtype;
 
-constexpr int64_t kSplitLength = 20000;
+constexpr int64_t kSplitLength = 40000;
 
 class VulkanEngine : public VulkanCaller {};
 
@@ -38,7 +39,7 @@ void record_barrier(const Vulkan& target) {
 /// memory.
 TEST_F(VulkanEngine, ManyCallsShareASubmissionThatCanBeRepeated) {
   constexpr int kCalls = 150;
-  constexpr int64_t kSlot = 20480;
+  constexpr int64_t kSlot = kSplitLength + 960;
   const auto length_of = [](int call) { return call % 50 == 7 ? kSplitLength : 1 + call; };
   const auto operation_of = [](int call) { return Operation(call % 3); };
   const MappedBuffer<uint32_t> x(kCalls * kSlot);
@@ -95,6 +96,7 @@ TEST_F(VulkanEngine, TheLayersNoticeAMissingBarrierAndAcceptTheDocumentedOne) {
       log_softmax(x, x, {}, target);
     });
   };
+  if (!kHasVulkanLayers) GTEST_SKIP() << "there are no validation layers";
   testing::TestPartResultArray messages;
   {
     const testing::ScopedFakeTestPartResultReporter catcher(&messages);
@@ -123,13 +125,14 @@ TEST_F(VulkanEngine, ARecordingThatIsResetEachFrameStopsAllocating) {
   };
   frame();
   const auto after_one = allocations();
-  const size_t heap = mallinfo2().uordblks;
+  const std::optional<size_t> heap = heap_in_use();
   for (int i = 0; i < 5; ++i) {
     recording().reset();
     frame();
   }
   EXPECT_EQ(allocations(), after_one);
-  EXPECT_LT(mallinfo2().uordblks, heap + (16 << 20)) << "the driver keeps something of each dispatch";
+  if (!heap) GTEST_SKIP() << "the system does not tell how much of its heap is in use";
+  EXPECT_LT(heap_in_use(), *heap + (16 << 20)) << "the driver keeps something of each dispatch";
   frame();
   EXPECT_GT(allocations(), after_one) << "without a reset, the earlier calls keep what they hold";
 }
@@ -165,6 +168,28 @@ TEST_F(VulkanEngine, TheCallersScratchMemoryIsUsedAndNotExceeded) {
   EXPECT_LT(std::ranges::count(spare.elements(), 0x7b), std::ssize(spare.elements()));
 }
 
+TEST(VulkanKernels, ThoseThatArePreparedServeEveryLength) {
+  using namespace vulkan;
+  for (const int threads : {128, 256, 512}) {
+    for (const auto& [input, output] : {std::pair{f16, f16}, {bf16, f32}, {f32, f32}}) {
+      const Limits limits{threads, 65535, 1 << 27, 16};
+      const std::set<Kernel> prepared = kernels_for(input, output, limits);
+      for (int64_t length = 0; length < 1 << 29; length += 1 + length / 5000) {
+        for (const int64_t inner : {1, 3, 8, 100}) {
+          for (const Form form : {Form::plain_softmax, Form::plain_logarithm, Form::general}) {
+            const vulkan::Rows rows(length, inner, input, output, form, limits);
+            const Teams teams = rows.teams(length);
+            for (const Access access : {rows.best_access(), Access::strided, Access::scattered}) {
+              ASSERT_TRUE(prepared.contains(rows.kernel(teams, access, length > rows.piece_length(teams))))
+                  << length << " by " << inner << ", " << threads << " threads, access " << int(access);
+            }
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST_F(VulkanEngine, PreparedPipelinesGoThroughTheCallersCacheAndServeEveryCall) {
   const vulkan::DeviceFunctions& vk = test_device().context().vk();
   const auto find = [](const char* name) { return vulkan::system_loader()(spied_device().instance, name); };
@@ -186,11 +211,14 @@ TEST_F(VulkanEngine, PreparedPipelinesGoThroughTheCallersCacheAndServeEveryCall)
   VulkanData data = buffer.at(0);
   const VulkanRecording own(context);
   const auto record_all = [&](const Vulkan& target) {
-    for (const int64_t length : {int64_t{5}, kSplitLength}) {
+    for (const int64_t length : {int64_t{5}, int64_t{2000}, int64_t{3001}, int64_t{16001}, kSplitLength}) {
       for (const Options& options :
            {Options{}, {.axis = 0}, {.axes = {{0, 1}}}, {.causal = true}, {.axes = {{0, 1}}, .sink = 1}}) {
         const View x(&data, f32, {2, length}, {length + 1, 1});
         softmax(x, x, options, Vulkan{own, target.commands});
+        record_barrier(target);
+        log_softmax_gradient({.out = x, .out_gradient = x, .x_gradient = x}, options,
+                             Vulkan{own, target.commands});
         record_barrier(target);
       }
     }

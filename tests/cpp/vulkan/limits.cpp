@@ -43,13 +43,16 @@ TEST_P(VulkanTiny, EveryCallIsCutToFitTheDevice) {
     check(scenario_of(geometry, with_everything));
   }
   Scenario queries = scenario_of({dtype(), {3, 150, 136}}, with_everything);
-  check_same_bits(variants(queries, [](Scenario& s) { s.call.out.order = {2, 0, 1}; }));
+  check_same_bits(variants(queries, [](Scenario& s) {
+    (s.gradient ? s.backward.x_gradient.order : s.call.out.order) = {2, 0, 1};
+  }));
   EXPECT_LE(spy().largest_binding, kTinyBinding);
   EXPECT_GT(spy().largest_binding, kTinyBinding / 2);
   EXPECT_EQ(spy().most_groups_across, kFewGroups);
 }
 
-SOFTLY_INSTANTIATE(f32, VulkanTiny, std::vector{forward_settings(Dtype::f32).back()});
+SOFTLY_INSTANTIATE(f32, VulkanTiny, std::vector{softmax_settings(Dtype::f32).back()});
+SOFTLY_INSTANTIATE(Gradient_f32, VulkanTiny, std::vector{gradient_settings(Dtype::f32).back()});
 
 class VulkanLimits : public VulkanCaller {};
 
