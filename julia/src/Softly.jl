@@ -1,58 +1,42 @@
-"Softmax at the speed of a memory copy, for strided arrays on the CPU and on CUDA."
+"Softmax at the speed of a memory copy, for any array on the CPU and for strided ones on CUDA."
 module Softly
 
 export softmax, softmax!, logsoftmax, logsoftmax!, logsumexp, logsumexp!
 export ∇softmax, ∇softmax!, ∇logsoftmax, ∇logsoftmax!, ∇logsumexp, ∇logsumexp!
 export SoftlyError
 
+include("options.jl")
 include("c_interface.jl")
 include("conversion.jl")
+include("operations.jl")
+include("pullback.jl")
 
-for (name, symbol, default) in
-    ((:softmax, "softly_softmax", 1), (:logsoftmax, "softly_log_softmax", 1), (:logsumexp, "softly_logsumexp", :))
+for (name, default) in ((:softmax, 1), (:logsoftmax, 1), (:logsumexp, :))
     into, gradient, gradient_into = Symbol(name, :!), Symbol(:∇, name), Symbol(:∇, name, :!)
-    saved = name == :logsumexp ? :x : :y
+    operation, saved = Val(name), name == :logsumexp ? :x : :y
     @eval begin
-        @doc "    $($(string(into)))(out, x; dims = $($(repr(default))), stream)\n\nWrites `$($(string(name)))(x)` to `out`."
-        function $into(out::AbstractArray, x::AbstractArray; dims = $default, stream = nothing)
-            call_converted(out, (x,), dims, stream) do array, options, target
-                ccall(($symbol, library()), Cint, (Ptr{CArray}, Ptr{CArray}, Ref{COptions}, Ref{CTarget}),
-                      array(2), array(1), options, target)
-            end
-            return out
-        end
+        @doc "    $($(string(into)))(out, x; dims = $($(repr(default))), stream, options...)\n\nWrites `$($(string(name)))(x)` to `out`."
+        $into(out::AbstractArray, x::AbstractArray; dims = $default, options...) =
+            forward!($operation, out, x, Options(; dims, options...))
 
-        function $gradient_into(dx::AbstractArray, dy::AbstractArray, $saved::AbstractArray;
-                                dims = $default, stream = nothing)
-            call_converted(dx, (dy, $saved), dims, stream) do array, options, target
-                x, y = $(saved == :x) ? (array(3), C_NULL) : (C_NULL, array(3))
-                ccall(($(symbol * "_gradient"), library()), Cint, (Ref{CGradient}, Ref{COptions}, Ref{CTarget}),
-                      CGradient(sizeof(CGradient), x, y, array(2), array(1)), options, target)
-            end
-            return dx
-        end
+        $gradient_into(dx::AbstractArray, dy::AbstractArray, saved::AbstractArray; dims = $default, x = nothing, options...) =
+            backward!($operation, dx, dy, saved, x, Options(; dims, options...))
 
-        @doc "    $($(string(gradient)))(dy, $($(string(saved))); dims, stream)\n\nThe gradient of x, from that of the result y."
-        $gradient(dy, $saved::AbstractArray; options...) = $gradient_into(result($saved), dy, $saved; options...)
+        @doc "    $($(string(gradient)))(dy, $($(string(saved))); dims, stream, options...)\n\nThe gradient of x, from that of the result y."
+        $gradient(dy, saved::AbstractArray; options...) = $gradient_into(result(saved), dy, saved; options...)
     end
 end
 
-result(x::AbstractArray, shape::Dims = size(x)) = similar(x, float(eltype(x)), shape)
-
-"    softmax(x; dims = 1, stream)\n\n`exp.(x) ./ sum(exp.(x); dims)`. A device array needs its `stream`."
-softmax(x::AbstractArray; options...) = softmax!(result(x), x; options...)
+"    softmax(x; dims = 1, stream, options...)\n\n`exp.(x) ./ sum(exp.(x); dims)`. A device array needs its `stream`."
+softmax(x::AbstractArray; dims = 1, options...) = apply(Val(:softmax), x; dims, options...)
 softmax!(x::AbstractArray; options...) = softmax!(x, x; options...)
 
-"    logsoftmax(x; dims = 1, stream)\n\n`x .- log.(sum(exp.(x); dims))`."
-logsoftmax(x::AbstractArray; options...) = logsoftmax!(result(x), x; options...)
+"    logsoftmax(x; dims = 1, stream, options...)\n\n`x .- log.(sum(exp.(x); dims))`."
+logsoftmax(x::AbstractArray; dims = 1, options...) = apply(Val(:logsoftmax), x; dims, options...)
 logsoftmax!(x::AbstractArray; options...) = logsoftmax!(x, x; options...)
 
-"    logsumexp(x; dims = :, stream)\n\n`log.(sum(exp.(x); dims))`, which for `dims = :` is a number."
-function logsumexp(x::AbstractArray; dims = :, options...)
-    axes = row_axes(dims, ndims(x))
-    out = logsumexp!(result(x, ntuple(dim -> dim - 1 in axes ? 1 : size(x, dim), ndims(x))), x; dims, options...)
-    return dims isa Colon ? only(Array(out)) : out
-end
+"    logsumexp(x; dims = :, stream, options...)\n\n`log.(sum(exp.(x); dims))`, which for `dims = :` is a number."
+logsumexp(x::AbstractArray; dims = :, options...) = apply(Val(:logsumexp), x; dims, options...)
 
 ∇logsumexp!(dx::AbstractArray, dy::Real, x::AbstractArray; options...) =
     ∇logsumexp!(dx, fill!(result(x, ()), dy), x; options...)

@@ -57,7 +57,7 @@ end
     @test_throws "device arrays need `stream`" softmax!(x)
     HAS_GPU || @test_throws "cuda back end is unavailable" softmax!(x; stream = C_NULL)
     @test host == [1, 2]
-    target = Softly.target((x,), (; handle = Ptr{Int}(8)))
+    target = Softly.target([x], (; handle = Ptr{Int}(8)))
     @test (target.backend, target.stream) == (Softly.CUDA, Ptr{Cvoid}(8))
 end
 

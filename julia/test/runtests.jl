@@ -1,4 +1,5 @@
-using Softly, Test
+using LinearAlgebra: Diagonal, Symmetric
+using Softly, SparseArrays, Test
 
 logits(T, shape...) = reshape(T.(5 .* sin.((1:prod(shape)) .^ 2)), shape)
 # Of both signs: were it nearly constant along a row, the softmax's gradient would cancel to rounding noise.
@@ -76,12 +77,25 @@ end
     @test close(f!(zeros(Float16, size(expected)), large; dims = 1), expected)
 end
 
+@testset "$f converts whatever is not strided, or has another type" for (f, f!, _, exact) in OPERATIONS
+    square = logits(Float32, 3, 3)
+    for x in (view(square, [3, 1], :), Diagonal(square), Symmetric(square), sparse(square), vec(view(square, 1:2, :)),
+              [1//2, 3//4], big.(square), Real[1, 2.5], Any[1, 2.5])
+        y = f(x; dims = 1)
+        @test y isa Array{eltype(x) == Float32 ? Float32 : Float64} && close(y, exact(collect(x); dims = 1))
+    end
+    y = f(square; dims = 1)
+    scattered = view(zeros(Float32, 4, 3), [4, 1, 2][1:size(y, 1)], :)
+    @test f!(scattered, square; dims = 1) == y == f!(zeros(size(y)), square; dims = 1)
+    @test f!(zeros(Float16, size(y)), square; dims = 1) == Float16.(y)
+end
+
 @testset "$gradient converts dy to the type of the other array" for (f, _, gradient, _) in OPERATIONS
     for T in (Float16, Float32, Float64)
         x = logits(T, 3, 4)
         y = f(x; dims = 1)
         saved, counts = f === logsumexp ? x : y, 1:length(y)
-        for dy in (ones(Int, size(y)), reshape(counts, size(y)), reshape(counts ./ 2, size(y)))
+        for dy in (ones(Int, size(y)), reshape(counts, size(y)), reshape(counts ./ 2, size(y)), view(ones(3, 4), [1, 1, 1][1:size(y, 1)], :))
             dx = gradient(dy, saved; dims = 1)
             @test eltype(dx) == T && dx == gradient(T.(dy), saved; dims = 1)
         end
@@ -99,21 +113,20 @@ end
     @test_throws "dims is 0" softmax(x; dims = 0)
     @test_throws "ComplexF32" softmax(complex(x))
     @test_throws "out has shape [3, 4]" softmax!(zeros(Float32, 3, 4), x)
-    @test_throws "out has type f64" softmax!(zeros(4, 3), x)
     @test_throws "out has shape [3, 1]" softmax!(zeros(Float32, 3, 1), [1, 2, 3])
-    @test_throws "an array holds Int64" softmax!([1, 2, 3])
+    @test_throws "the output holds Int64" softmax!([1, 2, 3])
     @test_throws "the output is a range" softmax!(1.0:3.0)
     @test_throws "ComplexF64" ∇softmax([1.0im, 2], [0, 1])
     @test_throws "overlap" softmax!(view(x, 2:4, :), view(x, 1:3, :))
-    @test_throws "strides" softmax(view(x, [1, 3], :))
     @test_throws "host arrays take none" softmax(x; stream = C_NULL)
 end
 
+include("attention.jl")
 include("device.jl")
 
 @testset "the manual's code runs" begin
     page = read(joinpath(@__DIR__, "../../docs/julia-and-zig.md"), String)
-    blocks = [found[1] for found in eachmatch(r"^```julia\n(.*?)^```"ms, page) if !occursin("CUDA", found[1])]
+    blocks = [found[1] for found in eachmatch(r"^```julia\n(.*?)^```"ms, page) if !occursin(r"using (CUDA|Flux)", found[1])]
     @test !isempty(blocks)
     include_string(Module(), join(blocks))
 end

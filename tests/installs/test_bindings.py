@@ -15,10 +15,10 @@ def julia_output(library):
     return run(*JULIA, ROOT / "julia/test/runtests.jl", SOFTLY_LIBRARY=library)
 
 
-@pytest.mark.parametrize("place", ["host memory", "device memory"])
-def test_the_julia_package_passes_its_tests(place, julia_output):
-    if f"{place}: skipped" in julia_output:
-        pytest.skip("needs a GPU")
+@pytest.mark.parametrize("part", ["host memory", "device memory", "ChainRulesCore"])
+def test_the_julia_package_passes_its_tests(part, julia_output):
+    if f"{part}: skipped" in julia_output:
+        pytest.skip(f"needs {part}")
     assert "Test Summary" in julia_output
 
 
