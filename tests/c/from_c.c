@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifndef SOFTLY_HAS_OPENMP
+#define SOFTLY_HAS_OPENMP 1
+#endif
+
 static int failures = 0;
 
 static void expect(int holds, const char* promise) {
@@ -210,7 +214,8 @@ int main(void) {
          "a bad argument gives a status and a message");
 
   expect(softly_backend_info(SOFTLY_CPU, &text) == SOFTLY_OK && text[0] != '\0', "the CPU describes itself");
-  expect(softly_set_num_threads(3) == SOFTLY_OK && softly_get_num_threads() == 3, "the thread count is kept");
+  expect(softly_set_num_threads(3) == SOFTLY_OK && softly_get_num_threads() == (SOFTLY_HAS_OPENMP ? 3 : 1),
+         "the thread count is kept");
   expect(strchr(softly_version(), '.') != NULL, "the version is dotted");
   refuse_vulkan_without_a_device();
   attend_and_differentiate();

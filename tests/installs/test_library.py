@@ -50,7 +50,9 @@ def test_a_program_takes_only_the_families_that_it_calls_from_the_static_library
     run("cmake", "--install", build, "--prefix", prefix)
     [library] = prefix.glob("lib*/**/libsoftly.*")
     assert library.name == "libsoftly.a"
-    build_and_run_consumer(f"-DCMAKE_PREFIX_PATH={prefix}")
+    build_and_run_consumer(
+        f"-DCMAKE_PREFIX_PATH={prefix}", CFLAGS=f"-DSOFTLY_HAS_OPENMP={int(openmp == 'ON')}"
+    )
 
     flags = shlex.split(
         run("pkg-config", "--cflags", "--libs", "softly", PKG_CONFIG_PATH=library.parent / "pkgconfig")
