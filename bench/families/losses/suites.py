@@ -94,6 +94,7 @@ def cpu_losses(threads: int) -> Iterator[Case]:
     ]:
         yield Case(work, {"pytorch": 1.6})
         yield Case(replace(work, gradient=True), {"pytorch": 1.6})
+    yield Case(replace(loss("f32", 16, 2, 128, 128, axis=1), gradient=True), {"pytorch": 1})
 
 
 SUITES = [

@@ -11,6 +11,7 @@ import softly
 from bench.families.softmax.reference import error_against, exact_gradient
 from bench.families.softmax.workload import Softmax
 from bench.harness.accuracy import sampled_rows, steps_of
+from bench.harness.arrays import as_tensor
 from bench.harness.contest import Contender, Slot, Task
 from bench.harness.peers import compile_afresh, pytorch_for
 from softly import _core
@@ -34,9 +35,11 @@ class Fused:
     """A contender's x is the logits, or else the upstream gradient if the work starts from a saved result."""
 
     def __init__(self, work: Softmax, slots: Sequence[Slot]) -> None:
-        x = torch.as_tensor(slots[0][0])
+        # The CPU's arrays become tensors here, so that no timed call pays for that.
+        self.tensors = {id(array): as_tensor(array) for slot in slots for array in slot}
+        x, out = self._tensors(*slots[0])
         torch.manual_seed(1)
-        self.work, self.x, self.out = work, x, slots[0][1]
+        self.work, self.x, self.out = work, x, out
         self.scale = _SCALE if work.mask else 1.0
         self.bias: Any = None
         self.where = self.excluded = None
@@ -110,8 +113,11 @@ class Fused:
         }
         return Task(contender_of(lambda x, bias: softly.softmax(x, scale=scale, bias=bias)), peers, error)
 
+    def _tensors(self, x: Any, out: Any) -> tuple[Any, Any]:
+        return self.tensors.get(id(x), x), self.tensors.get(id(out), out)
+
     def _ours(self, x: Any, out: Any) -> Any:
-        work, x, out = self.work, torch.as_tensor(x), torch.as_tensor(out)
+        work, (x, out) = self.work, self._tensors(x, out)
         if not work.gradient:
             return softly.softmax(x, work.axis, out=out, **self.options)
         (saved, logits), reads_x = next(self.turns), work.operation == "logsumexp"
@@ -131,7 +137,7 @@ class Fused:
         """It takes as few passes as it can, in x's own type."""
         pytorch_for(self.work)
         composition = self._eager_gradient if self.work.gradient else self._eager_softmax
-        return lambda x, out: composition(torch.as_tensor(x), torch.as_tensor(out))
+        return lambda x, out: composition(*self._tensors(x, out))
 
     def _eager_softmax(self, x: Any, out: Any) -> Any:
         if cap := self.work.softcap:

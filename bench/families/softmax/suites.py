@@ -190,7 +190,10 @@ def cpu_fused(threads: int) -> Iterator[Case]:
         yield Case(replace(causal, mask="bias"), {"pytorch": 2})
         yield Case(replace(causal, mask="where"), {"pytorch": 2})
         yield Case(replace(causal, gradient=True), {"pytorch": 2})
-        yield Case(replace(_cpu_rows("f32", 1024, size, threads), gradient=True), {"pytorch": 1.1})
+        for dtype in "f32", "bf16":
+            yield Case(replace(_cpu_rows(dtype, 1024, size, threads), gradient=True), {"pytorch": 1.1})
+    for columns in (4, 21, 64, 64), (16, 21, 256, 256):
+        yield Case(Softmax("cpu", "f32", columns, 1, threads=threads, gradient=True), {"pytorch": 1.1})
 
 
 def cpu_conditions(threads: int) -> Iterator[Case]:

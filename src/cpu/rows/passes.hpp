@@ -78,6 +78,12 @@ struct FindMax {
   }
 };
 
+/// Adding in fours makes a serial sum a quarter as long.
+template <class Term>
+SOFTLY_INLINE auto sum_of_four(Term term) {
+  return (term(0) + term(1)) + (term(2) + term(3));
+}
+
 /// The second pass sums each lane's terms. It stores the weights in `kept` too, if the operation makes its
 /// results from them.
 template <class Op, class Source, class Kept>
@@ -99,7 +105,6 @@ struct SumTerms {
     sums = sums + terms;
   }
 
-  // Adding in fours makes the serial sum a quarter as long.
   template <int kCount>
   SOFTLY_INLINE void visit_many(int64_t i, int64_t step) {
     Sums terms[kCount];
@@ -109,7 +114,7 @@ struct SumTerms {
     }
     if (one_by_one) return for_each_index<kCount>([&](int k) { sums = sums + terms[k]; });
     for_each_index<kCount, 4>(
-        [&](int k) { sums = sums + ((terms[k] + terms[k + 1]) + (terms[k + 2] + terms[k + 3])); });
+        [&](int first) { sums = sums + sum_of_four([&](int k) { return terms[first + k]; }); });
   }
 };
 

@@ -10,26 +10,26 @@
 namespace softly::cpu::SOFTLY_ISA {
 
 /// The same lines of two arrays, as a source of pairs.
-template <class W>
-struct PairedLines : Lines<W> {
-  Lines<W> second;
+template <class T>
+struct PairedLines : Lines<T> {
+  Lines<T> second;
 
   [[nodiscard]] SOFTLY_INLINE PairedLines at(int64_t line, int64_t offset = 0) const {
-    return {Lines<W>::at(line, offset), second.at(line, offset)};
+    return {Lines<T>::at(line, offset), second.at(line, offset)};
   }
 
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, Whole mask) const {
-    return {Lines<W>::get(offset, mask), second.get(offset, mask)};
+  [[nodiscard]] SOFTLY_INLINE Bundle<Work<T>, 2> get(int64_t offset, Whole mask) const {
+    return {Lines<T>::get(offset, mask), second.get(offset, mask)};
   }
 
   /// The other lanes are 0, which changes no sum.
-  [[nodiscard]] SOFTLY_INLINE Bundle<W, 2> get(int64_t offset, First mask) const {
-    return {load_first(this->data + offset, mask, Vec<W>{}),
-            load_first(second.data + offset, mask, Vec<W>{})};
+  [[nodiscard]] SOFTLY_INLINE Bundle<Work<T>, 2> get(int64_t offset, First mask) const {
+    return {widen<T>(load_first(this->data + offset, mask, Stored<T>{})),
+            widen<T>(load_first(second.data + offset, mask, Stored<T>{}))};
   }
 
   SOFTLY_INLINE void prefetch(int64_t offset, int64_t distance) const {
-    Lines<W>::prefetch(offset, distance);
+    Lines<T>::prefetch(offset, distance);
     second.prefetch(offset, distance);
   }
 };

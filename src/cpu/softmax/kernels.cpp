@@ -5,6 +5,7 @@
 #include "cpu/softmax/columns.hpp"
 #include "cpu/softmax/lone_row.hpp"
 #include "cpu/softmax/long_rows.hpp"
+#include "cpu/softmax/plain_gradients.hpp"
 #include "cpu/softmax/short_rows.hpp"
 #include "cpu/softmax/split.hpp"
 #include "cpu/softmax/sum.hpp"
@@ -18,28 +19,29 @@ template <class Kernel>
   Kernel(job, share).run();
 }
 
+void run_groups(const SoftmaxJob& job, void (*kernel)(const SoftmaxJob&, const Share&)) {
+  run_shares(job.workers, job.plan.groups, [&](const Share& share) { kernel(job, share); });
+}
+
 template <class Op, class In, class Out>
 void run_strategy(const SoftmaxJob& job) {
   using R = std::conditional_t<Op::kNeedsMax, Reader<In>, PairReader<In>>;
   using Wr = Writer<Out>;
   static_assert(sizeof(typename Op::State) <= size_t{kStateVectors} * kVectorBytes);
-  const auto by_groups = [&](void (*kernel)(const SoftmaxJob&, const Share&)) {
-    run_shares(job.workers, job.plan.groups, [&](const Share& share) { kernel(job, share); });
-  };
   const Strategy strategy = job.plan.strategy;
   if constexpr (Op::kNeedsMax && !Op::kOneResult && !Op::kPerRow) {
     if (strategy == Strategy::lone_row) return run_lone_row<Op, In, Out>(job.problem);
   }
-  if (strategy == Strategy::short_rows) by_groups(run_kernel<ShortRows<Op, R, Wr>>);
+  if (strategy == Strategy::short_rows) run_groups(job, run_kernel<ShortRows<Op, R, Wr>>);
   if (strategy == Strategy::long_rows) {
     constexpr bool kMayBeStaged = std::is_same_v<In, typename Op::W>;
     constexpr bool kMustBeStaged = Op::kPerRow;
-    by_groups(job.plan.direct_input ? run_kernel<LongRows<Op, R, Wr, kMustBeStaged>>
-                                    : run_kernel<LongRows<Op, R, Wr, kMayBeStaged>>);
+    run_groups(job, job.plan.direct_input ? run_kernel<LongRows<Op, R, Wr, kMustBeStaged>>
+                                          : run_kernel<LongRows<Op, R, Wr, kMayBeStaged>>);
   }
   if (strategy == Strategy::split_rows) split<Op, R, Wr, Along<typename Op::W>>(job);
   if constexpr (std::is_same_v<In, typename Op::W>) {  // columns are always staged
-    if (strategy == Strategy::columns) by_groups(run_kernel<Columns<Op, R, Wr>>);
+    if (strategy == Strategy::columns) run_groups(job, run_kernel<Columns<Op, R, Wr>>);
     if (strategy == Strategy::split_columns) split<Op, R, Wr, Down>(job);
   }
 }
@@ -60,13 +62,24 @@ void run_operation(const SoftmaxJob& job) {
   run_elementwise<Softmax<W, kPerRow>, In>(job);  // which logsumexp's gradient starts from too
 }
 
-/// For an input that is staged, or has the working type already.
+template <class Op>
+void run_gradient(const SoftmaxJob& job) {
+  using W = typename Op::W;
+  const Strategy strategy = job.plan.strategy;
+  if (strategy != Strategy::row_by_row && strategy != Strategy::line_by_line)
+    return run_strategy<Op, W, W>(job);
+  with_elements<W>(job.problem.array[core::kInput], [&]<class T>(T* /*data*/) {
+    run_groups(job, job.plan.across ? run_kernel<LineByLine<Op, T>> : run_row_by_row<Op, T>);
+  });
+}
+
+/// For all but the logits of 16 bits that are read directly.
 template <class W>
 void run_pass(const SoftmaxJob& job) {
   if (job.problem.pass == core::Pass::sum) return run_strategy<Sum<W>, W, W>(job);
   if (job.problem.from_result()) {
-    return job.problem.operation == Operation::softmax ? run_strategy<Gradient<W, false>, W, W>(job)
-                                                       : run_strategy<Gradient<W, true>, W, W>(job);
+    return job.problem.operation == Operation::softmax ? run_gradient<Gradient<W, false>>(job)
+                                                       : run_gradient<Gradient<W, true>>(job);
   }
   has_row_numbers(job.problem) ? run_operation<W, true>(job) : run_operation<W>(job);
 }
@@ -77,7 +90,7 @@ template <>
 void run(const SoftmaxJob& job) {
   const Dtype dtype = job.problem.array[core::kInput].dtype;
   if (dtype == Dtype::f64) return run_pass<double>(job);
-  if (dtype == Dtype::f32 || !job.plan.direct_input) return run_pass<float>(job);
+  if (dtype == Dtype::f32 || !job.plan.direct_input || job.problem.from_result()) return run_pass<float>(job);
   dtype == Dtype::f16 ? run_operation<F16>(job) : run_operation<Bf16>(job);
 }
 

@@ -50,7 +50,9 @@ class Planner {
 
   SoftmaxPlan plan() {
     const int64_t short_vectors = plan_.stream ? kShortStreamedRowVectors : tuning::kShortRowVectors;
-    if (plan_.across) {
+    if (is_plain_gradient() && (plan_.across ? suits_line_by_line() : suits_row_by_row())) {
+      choose_plain_gradient();
+    } else if (plan_.across) {
       choose_columns();
     } else if (problem_.length <= short_vectors * lanes_) {
       choose_short_rows();
@@ -76,10 +78,50 @@ class Planner {
   [[nodiscard]] int64_t staged_arrays() const { return 1 + int{has_partner()} + int{needs_spare()}; }
   /// For a thread's one large buffer. The rest of the budget is left for its small ones.
   [[nodiscard]] int64_t thread_budget() const { return budget_ / 4 * 3 / plan_.threads; }
+  [[nodiscard]] int64_t rows_per_thread() const {
+    return round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_);
+  }
   [[nodiscard]] int64_t batch_rows() const { return std::min<int64_t>(kBatchRows, lanes_); }
   [[nodiscard]] int64_t state_bytes() const { return kStateVectors * vector_bytes_; }
   [[nodiscard]] bool splits() const {
     return plan_.strategy == Strategy::split_rows || plan_.strategy == Strategy::split_columns;
+  }
+
+  /// Whether it starts from a result, and has arrays of one type with adjacent elements where the lanes lie.
+  [[nodiscard]] bool is_plain_gradient() const {
+    const auto is_plain = [&](core::Operand operand) {
+      return problem_.dims[plan_.across ? 1 : 0].stride[operand] == 1 &&
+             problem_.array[operand].dtype == problem_.array[kInput].dtype;
+    };
+    return problem_.from_result() && !excludes(problem_) && !finishes_gradient(problem_) &&
+           problem_.axis_rank == 1 && is_plain(kInput) && is_plain(core::kUpstream) && is_plain(kOutput);
+  }
+
+  /// Whether part of a vector of the output's type moves in one instruction, as in AVX-512 and from 32 bits
+  /// up in AVX2.
+  [[nodiscard]] bool has_masks() const { return vector_bytes_ >= (output_bytes_ < work_bytes_ ? 64 : 32); }
+
+  /// The other strategies would stage 16-bit rows, which takes about twice as long at any size.
+  [[nodiscard]] bool suits_row_by_row() const {
+    if (problem_.rows < plan_.threads) return false;
+    if (!has_masks() && problem_.length % lanes_ != 0 && problem_.length < kUnmaskedRowVectors * lanes_)
+      return false;
+    if (output_bytes_ < work_bytes_) return true;
+    const bool is_short = problem_.length <= tuning::kShortRowVectors * lanes_;
+    return problem_.length >= kRowByRowVectors * lanes_ &&
+           (is_short ? !plan_.stream : result_bytes_ <= kPlainGradientBytes);
+  }
+
+  [[nodiscard]] bool suits_line_by_line() const {
+    return has_masks() && result_bytes_ <= kPlainGradientBytes &&
+           count_of(problem_.rows * work_bytes_, kShortestTileLineBytes) >= plan_.threads;
+  }
+
+  void choose_plain_gradient() {
+    plan_.strategy = plan_.across ? Strategy::line_by_line : Strategy::row_by_row;
+    plan_.direct_input = plan_.direct_output = true;
+    plan_.stream = false;
+    if (plan_.across) plan_.group_rows = std::min(kTileLineBytes / output_bytes_, rows_per_thread());
   }
 
   void choose_short_rows() {
@@ -144,8 +186,7 @@ class Planner {
     if (whole_columns) {
       const auto near = int64_t(std::bit_floor(uint64_t(kNearTileBytes / staged_arrays() / problem_.length)));
       const int64_t line_bytes = std::clamp(near, kTileLineBytes, kLongestTileLineBytes);
-      plan_.group_rows = std::min({line_bytes / work_bytes_, fitting,
-                                   round_up(ceil_div<int64_t>(problem_.rows, plan_.threads), lanes_)});
+      plan_.group_rows = std::min({line_bytes / work_bytes_, fitting, rows_per_thread()});
     }
     // A pitch of a large power of two would put a whole column in a few sets of the cache.
     const int64_t line = kCacheLine / work_bytes_;
@@ -212,6 +253,8 @@ bool is_lone_row(const core::RowProblem& problem, const Machine& machine) {
 const char* name_of(Strategy strategy) {
   switch (strategy) {
     case Strategy::lone_row: return "lone row";
+    case Strategy::row_by_row: return "row by row";
+    case Strategy::line_by_line: return "line by line";
     case Strategy::short_rows: return "short rows";
     case Strategy::long_rows: return "long rows";
     case Strategy::split_rows: return "split rows";

@@ -32,7 +32,16 @@ SOFTLY_INLINE core::Operand partner(const core::RowProblem& problem) {
   return problem.has(core::kScale) ? core::kScale : core::kInput;
 }
 
-enum class Strategy : uint8_t { lone_row, short_rows, long_rows, split_rows, columns, split_columns };
+enum class Strategy : uint8_t {
+  lone_row,
+  row_by_row,
+  line_by_line,
+  short_rows,
+  long_rows,
+  split_rows,
+  columns,
+  split_columns
+};
 
 /// The regions of a thread's scratch memory. A slot holds one staged tile.
 enum Region : uint8_t {

@@ -26,6 +26,17 @@ constexpr int64_t kGroupBytes = 4 * kKiB;
 /// Options have a cost for each group, which twice as many rows repay: by 12% for a bias on rows of 128.
 constexpr int64_t kGroupBytesWithOptions = 8 * kKiB;
 
+/// A gradient from a result goes row by row from this many vectors on, where one row's fold no longer shows.
+/// On Zen 5, rows of 64 to 256 then take three quarters of the time.
+constexpr int64_t kRowByRowVectors = 4;
+
+/// Without masks, a partial vector at the end of such a row costs about as much as staging this many saves.
+constexpr int64_t kUnmaskedRowVectors = 20;
+
+/// Long rows, and columns, are used where they lie up to this size of result. Beyond it, they need the other
+/// strategies' prefetching.
+constexpr int64_t kPlainGradientBytes = 4 * kMiB;
+
 /// From this size on, a row's weights are kept in the output: a further array this big would crowd L2.
 constexpr int64_t kTermsInOutputBytes = 64 * kKiB;
 
