@@ -30,14 +30,24 @@ enum class Dtype : int32_t {
 namespace detail {
 
 template <class T>
+inline constexpr bool kIsF16 = std::is_same_v<T, __half>;
+
+// Before version 13, GCC has _Float16 in C++ only on x86, although it defines the macros on Arm too.
+#if defined(__FLT16_MANT_DIG__) && (defined(__clang__) || __GNUC__ >= 13 || defined(__x86_64__))
+__extension__ typedef _Float16 Float16;  // NOLINT(modernize-use-using): -pedantic takes only this form
+template <>
+inline constexpr bool kIsF16<Float16> = true;
+#endif
+
+#ifdef __ARM_FP16_FORMAT_IEEE
+template <>
+inline constexpr bool kIsF16<__fp16> = true;
+#endif
+
+template <class T>
 constexpr Dtype dtype_of() {
   constexpr bool kIsInteger = std::is_integral_v<T> || std::is_same_v<T, std::byte>;
-#ifdef __FLT16_MANT_DIG__
-  __extension__ typedef _Float16 Float16;  // NOLINT(modernize-use-using): -pedantic takes only this form
-#else
-  using Float16 = __half;
-#endif
-  if constexpr (std::is_same_v<T, __half> || std::is_same_v<T, Float16>) {
+  if constexpr (kIsF16<T>) {
     return Dtype::f16;
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
     return Dtype::bf16;

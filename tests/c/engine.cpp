@@ -162,10 +162,14 @@ void check_types() {
   static_assert(softly::DtypeOf<long long>::value == softly::Dtype::i64);
   static_assert(softly::DtypeOf<std::byte>::value == softly::Dtype::boolean);
 #ifdef __FLT16_MANT_DIG__
+#ifdef __ARM_FP16_FORMAT_IEEE
+  std::array<__fp16, 4> halves{};
+#else
   std::array<_Float16, 4> halves{};
+#endif
   const std::array<char, 4> kept{1, 0, 0, 7};
   softmax(view(halves), view(halves), {.where = view(kept)});
-  expect(halves[1] == 0 && halves[3] == 0.5, "_Float16", "serves as f16, beside bytes as a mask");
+  expect(halves[1] == 0 && halves[3] == 0.5, "the compiler's half", "serves as f16, beside bytes as a mask");
 #endif
 }
 
