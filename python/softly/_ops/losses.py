@@ -28,9 +28,9 @@ _STATS_DEFAULTS = {"temperature": 1.0, "softcap": None, "ignore_index": -100, **
 _STATE_FIELDS = _core.loss_state_length(0)
 _TOTAL = Result("logits", (), "working")
 
-# By whether a tensor is on CUDA. There, reducing a row this short again costs the gradient less than writing
-# and reading its state does. On the CPU the state saves 10% to 25% of a step, even with 2 classes.
-MOST_CLASSES_WITHOUT_STATE = {True: 1024, False: 0}
+# By whether a tensor is on CUDA. Reducing a row this short again costs the gradient less than writing and
+# reading its state does.
+MOST_CLASSES_WITHOUT_STATE = {True: 1024, False: 24}
 
 
 def _loss_results(call: Call) -> dict[str, Result | None]:

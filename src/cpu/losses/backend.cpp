@@ -24,23 +24,15 @@ const char* name_of_ids(const LossProblem& problem) {
   return problem.task == Task::cross_entropy ? "target" : "tokens";
 }
 
-/// Checks `count` ids that lie `step` apart, and returns how many are not ignored.
-template <class Id>
-int64_t check_run(const LossProblem& problem, const Id* ids, int64_t count, int64_t step) {
-  const int64_t ignored = problem.ignore_index;
-  const auto is_bad = [&, size = uint64_t(problem.vocab_size)](int64_t id) {
-    return (uint64_t(id) >= size) & (id != ignored);
-  };
-  int64_t counted = 0;
-  bool any_is_bad = false;
-  for (int64_t i = 0; i < count; ++i) {
-    counted += int{ids[i * step] != ignored};
-    any_is_bad |= is_bad(ids[i * step]);
+/// Fails on the first id that is out of range.
+void name_bad_id(const LossProblem& problem) {
+  for (int64_t i = 0; i < problem.rows * problem.ids; ++i) {
+    const int64_t id = id_of(problem, i / problem.ids, i % problem.ids);
+    if (id == problem.ignore_index || (id >= 0 && id < problem.vocab_size)) continue;
+    core::fail(SOFTLY_BAD_VALUE, name_of_ids(problem), " holds ", id, "; with ", problem.vocab_size,
+               " classes, each must be from 0 to ", problem.vocab_size - 1, ", or ignore_index, ",
+               problem.ignore_index);
   }
-  if (!any_is_bad) return counted;
-  while (!is_bad(*ids)) ids += step;
-  core::fail(SOFTLY_BAD_VALUE, name_of_ids(problem), " holds ", *ids, "; with ", problem.vocab_size,
-             " classes, each must be from 0 to ", problem.vocab_size - 1, ", or ignore_index, ", ignored);
 }
 
 /// Fails unless each row of a table has met all of its ids in `from_state`.
@@ -64,18 +56,15 @@ void check_held(const LossProblem& problem, const Id* ids, int64_t table) {
 /// Fails on an id that is out of range. Returns how many ids are not ignored.
 template <class W>
 int64_t check_ids(const LossProblem& problem) {
-  return with_counts(problem.array[kIds], [&](const auto* all) {
-    const auto& rows = problem.dims[1];
-    int64_t counted = 0;
-    for (int64_t table = 0; table * rows.extent < problem.rows; ++table) {
-      const auto* const ids = all + problem.table_offset(kIds, table);
-      if (problem.ids == 1) counted += check_run(problem, ids, rows.extent, rows.stride[kIds]);
-      for (int64_t row = 0; problem.ids > 1 && row < rows.extent; ++row)
-        counted += check_run(problem, ids + row * rows.stride[kIds], problem.ids, problem.step[kIds]);
-      if (problem.has(kFromState)) check_held<W>(problem, ids, table);
-    }
-    return counted;
-  });
+  Census census{};
+  run_kernels(current_instruction_set(), CensusJob{problem, census});
+  if (census.bad > 0) name_bad_id(problem);
+  for (int64_t table = 0; problem.has(kFromState) && table * problem.dims[1].extent < problem.rows; ++table) {
+    with_counts(problem.array[kIds], [&](const auto* ids) {
+      check_held<W>(problem, ids + problem.table_offset(kIds, table), table);
+    });
+  }
+  return census.counted;
 }
 
 double divisor_of(const LossProblem& problem, int64_t counted) {

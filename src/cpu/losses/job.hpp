@@ -11,4 +11,15 @@ struct LossJob : GroupJob<core::loss::LossProblem> {
   bool weights_vary;  // if not, `smoothing` holds one piece of ones
 };
 
+/// What a call's ids hold.
+struct Census {
+  int64_t counted;  // those that are not ignored
+  int64_t bad;      // of those, the ones that are out of range
+};
+
+struct CensusJob {
+  const core::loss::LossProblem& problem;
+  Census& census;
+};
+
 }  // namespace softly::cpu

@@ -1,4 +1,5 @@
 // Shares a loss's groups of rows among threads, and runs its task on each. Compiled once per instruction set.
+#include "cpu/losses/census.hpp"
 #include "cpu/losses/scoring.hpp"
 #include "cpu/runtime/instruction_set.hpp"
 
@@ -110,6 +111,11 @@ void run_task(const LossJob& job) {
 
 }  // namespace
 }  // namespace losses
+
+template <>
+void run(const CensusJob& job) {
+  job.census = losses::take_census(job.problem);
+}
 
 template <>
 void run(const LossJob& job) {

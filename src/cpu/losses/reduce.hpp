@@ -41,12 +41,13 @@ template <bool kWithMoment, class W, bool kAcross>
   const bool smooths = job.problem.label_smoothing > 0;
   const int levels = job.plan.levels;
   const int64_t piece = tile.first / (tuning::kPieceVectors * (kAcross ? 1 : kLanes<W>));
-  const Lines<W> u = tiles.read(tile);
+  const auto sets = tiles.first_lane_set(tiles.read(tile), tile);
+  const LogitPrefetcher prefetcher = tiles.first_prefetcher(tile);
   for (int64_t r = tile.row; r < tile.row + tile.rows; r += kRows) {
     if (tiles.skips(r)) continue;
     const W rate = states.field[kStateRate].at[r];
     LossState<W> state =
-        reduce_lane_set<kWithMoment>(tiles.lane_set(u, tile, r), rate, smooths, tiles.prefetcher(tile, r));
+        reduce_lane_set<kWithMoment>(sets.after(r - tile.row), rate, smooths, prefetcher.after(r - tile.row));
     if (levels > 0) {
       const Merger<W> merger(splat(rate));
       const MergeTree<Merger<W>> tree{static_cast<LossState<W>*>(tiles.spare()) +
@@ -70,26 +71,45 @@ template <bool kWithMoment, class W>
                                                        States<W>& states) {
   using Op = Weights<W, kWithMoment>;
   const Lines<W> u = tiles.read(tile);
+  const LogitPrefetcher prefetcher = tiles.first_prefetcher(tile);
   for (int64_t first = tile.row, end = tile.row + tile.rows; first < end; first += kLanes<W>) {
     const First rows{int(smaller<int64_t>(kLanes<W>, end - first))};
     const auto is_read = [&](int lane) { return lane < rows.count && !tiles.skips(first + lane); };
     const auto row = [&](int lane) { return u.at(first + lane - tile.row); };
+    // Calls visit(lane, ...) for the rows that are read. Four share a loop where they can, and so its
+    // overhead.
+    const auto for_each_read = [&](auto visit) {
+      for (int four = 0; four < rows.count; four += 4) {
+        if (kLanes<W> >= 4 && is_read(four) && is_read(four + 1) && is_read(four + 2) && is_read(four + 3)) {
+          visit(four, four + 1, four + 2, four + 3);
+          continue;
+        }
+        for (int lane = four; lane < four + 4; ++lane) {
+          if (is_read(lane)) visit(lane);
+        }
+      }
+    };
+
     Vec<W> maxima[kLanes<W>];
-    for (int lane = 0; lane < kLanes<W>; ++lane)
-      maxima[lane] =
-          is_read(lane) ? find_max<Op>(Along<W>{}, row(lane), tile.count) : splat(Format<W>::kLowest);
+    for_each_index<kLanes<W>>([&](int lane) { maxima[lane] = splat(Format<W>::kLowest); });
+    for_each_read([&](auto... lane) {
+      [&](auto... find) {
+        sweep(Along<W>{}, find...);
+        ((maxima[lane] = find.max), ...);
+      }(FindMax<Op, Lines<W>>{row(lane), tile.count}...);
+    });
     Numbers<W>& max = states.field[kStateMax];
     max.set_first(first, rows, fold_each<W>([&](int lane) { return maxima[lane]; }, Larger{}));
 
     typename Op::Sums sums[kLanes<W>];
-    for (int lane = 0; lane < kLanes<W>; ++lane) {
-      sums[lane] = {};
-      if (!is_read(lane)) continue;
-      auto sum = sum_of_terms(Op(states.field[kStateRate].at[first + lane]), Along<W>{}, row(lane),
-                              tile.count, splat(max.at[first + lane]), Nowhere{});
-      sweep(Along<W>{}, sum, tiles.prefetcher(tile, first + lane));
-      sums[lane] = sum.sums;
-    }
+    for_each_index<kLanes<W>>([&](int lane) { sums[lane] = {}; });
+    for_each_read([&](auto... lane) {
+      [&](auto... sum) {
+        sweep(Along<W>{}, sum..., prefetcher.after(first + lane - tile.row)...);
+        ((sums[lane] = sum.sums), ...);
+      }(sum_of_terms(Op(states.field[kStateRate].at[first + lane]), Along<W>{}, row(lane), tile.count,
+                     splat(max.at[first + lane]), Nowhere{})...);
+    });
     const auto totals = Op::Sums::totals(sums);
     for_each_index<kWithMoment ? 3 : 2>(
         [&](int i) { states.field[kStateWeights + i].set_first(first, rows, totals.at[i]); });

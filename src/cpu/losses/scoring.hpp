@@ -27,25 +27,43 @@ class Scoring {
  private:
   using V = Vec<W>;
 
+  /// Up to here, comparing every class with a vector of ids is quicker than fetching each row's own logit.
+  static constexpr int64_t kMostClassesToScan = 2 * kLanes<W>;
+
   void run_cross_entropy() {
     ids_.read(group_, 0);
     group_.by_lanes([&](int64_t r) { live_.set_lanes(r, ids_.counted.lanes(r)); });
     find_states();
     pick(0);
     states_.write(group_);
-    const bool has_total = problem_.total.dtype != core::kAbsent;
-    if (!has_total && !problem_.has(kResult) && !problem_.has(kGradient)) return;
-
     read_target_weights();
-    group_.read(kUpstream, 0, upstream_, problem_.upstream);
-    group_.by_lanes([&](int64_t r) { end_cross_entropy(r); });
+    if (problem_.has(kGradient)) group_.read(kUpstream, 0, upstream_, problem_.upstream);
+    const bool has_total = problem_.total.dtype != core::kAbsent;
+    if (has_total || problem_.has(kResult)) find_losses();
     group_.write(kResult, 0, result_);
     if (has_total) {
       __builtin_memcpy(static_cast<W*>(job_.row_values) + group_.first_row(), result_.at,
                        group_.rows() * sizeof(W));
     }
     if (!problem_.has(kGradient)) return;
-    write_gradient(job_, tiles_, states_, coefficients_, live_, [&](const Tile& tile) { put_own(tile); });
+    find_loss_coefficients();
+    write_gradient(job_, tiles_, [&](const Tile& tile) { form_gradient(tile); });
+  }
+
+  /// Whether work() has all of the group's u, once find_states() has run.
+  [[nodiscard]] bool has_staged_all() const {
+    return kAcross && !problem_.has(kFromState) && problem_.classes <= job_.plan.piece_length;
+  }
+
+  void form_gradient(const Tile& tile) {
+    if constexpr (kAcross) {
+      ids_.place_in(tile, places_);
+      const Lines<W> u = has_staged_all() ? tiles_.work() : tiles_.read_once(tile);
+      form_classes(job_, tiles_, tile, u, states_, coefficients_, ids_, places_);
+    } else {
+      form_rows(tiles_, tile, states_, coefficients_);
+      problem_.ids == 1 ? put_own(tile) : add_each_token(tile);
+    }
   }
 
   void read_target_weights() {
@@ -63,26 +81,36 @@ class Scoring {
   ///     -(1 - s) * w[target] * logprob[target] - s / n * sum(w * logprob) + z_loss * logsumexp^2
   ///
   /// A term whose option is 0 is left out, since it may be infinite.
-  void end_cross_entropy(int64_t r) {
-    const Distribution<W> distribution = distribution_at(r);
-    const V weight = target_weight_.lanes(r);
-    const W confidence = W(1 - problem_.label_smoothing);
-    const W spread = W(problem_.label_smoothing / double(problem_.vocab_size));
-    const V logsumexp = problem_.z_loss > 0 ? distribution.logsumexp() : V{};
-    const V pull = logsumexp * W(problem_.z_loss);
+  [[gnu::flatten, gnu::noinline]] void find_losses() {
+    const bool smooths = problem_.label_smoothing > 0;
+    const bool pulls = problem_.z_loss > 0;
+    group_.by_lanes([&, z_loss = W(problem_.z_loss)](int64_t r) {
+      const Distribution<W> distribution = distribution_at(r);
+      V loss = -(distribution.logprob(picked_.lanes(r)) * (target_weight_.lanes(r) * confidence_));
+      if (smooths) loss -= distribution.weighted_logprobs() * spread_;
+      if (pulls) {
+        const V logsumexp = distribution.logsumexp();
+        loss += logsumexp * z_loss * logsumexp;
+      }
+      result_.set_lanes(r, live_.lanes(r) == 0 ? V{} : loss);
+    });
+  }
 
-    V loss = -(distribution.logprob(picked_.lanes(r)) * (weight * confidence));
-    if (problem_.label_smoothing > 0) loss -= distribution.weighted_logprobs() * spread;
-    if (problem_.z_loss > 0) loss += pull * logsumexp;
-    result_.set_lanes(r, live_.lanes(r) == 0 ? V{} : loss);
-    if (!problem_.has(kGradient)) return;
-
-    const V chain = times(upstream_.lanes(r), splat_each(factor<W>(problem_.scale / job_.divisor)));
-    const V smoothing = chain * spread;
-    const V of_logprob = -chain * (weight * confidence);
-    const V of_logsumexp = smoothing * states_.field[kStateMass].lanes(r) + 2 * chain * pull;
-    coefficients_.smoothing.set_lanes(r, smoothing);
-    set_coefficients(r, distribution, of_logprob, of_logsumexp, V{}, smoothing * weight);
+  /// Sets the Coefficients of that loss's gradient.
+  [[gnu::flatten, gnu::noinline]] void find_loss_coefficients() {
+    const bool pulls = problem_.z_loss > 0;
+    const auto share = splat_each(factor<W>(problem_.scale / job_.divisor));
+    group_.by_lanes([&, z_loss = W(problem_.z_loss)](int64_t r) {
+      const Distribution<W> distribution = distribution_at(r);
+      const V weight = target_weight_.lanes(r);
+      const V pull = pulls ? distribution.logsumexp() * z_loss : V{};
+      const V chain = times(upstream_.lanes(r), share);
+      const V smoothing = chain * spread_;
+      const V of_logprob = -chain * (weight * confidence_);
+      const V of_logsumexp = smoothing * states_.field[kStateMass].lanes(r) + 2 * chain * pull;
+      coefficients_.smoothing.set_lanes(r, smoothing);
+      set_coefficients(r, distribution, of_logprob, of_logsumexp, V{}, smoothing * weight);
+    });
   }
 
   void run_token_stats() {
@@ -166,15 +194,14 @@ class Scoring {
     for_each_greedy([&](int64_t r) {
       if (states_.field[kStateWeights].at[r] == 0) live_.at[r] = 0;
     });
-    write_gradient(job_, tiles_, states_, coefficients_, live_,
-                   [&](const Tile& tile) { problem_.ids == 1 ? put_own(tile) : add_each_token(tile); });
+    write_gradient(job_, tiles_, [&](const Tile& tile) { form_gradient(tile); });
   }
 
   /// Sets the Coefficients of the gradient p * (level + tilt * t - of_logprobs), where p = 2^t / total.
   /// `of_logprobs` is the sum of the upstream gradients of the row's log-probabilities, and each id later
   /// gets its own added.
   ///
-  /// Where a row has one id, `own_` is the whole gradient there, less `own_smoothing`. It is computed from
+  /// Where a row has one id, `own` is the whole gradient there, less `own_smoothing`. It is computed from
   /// the other classes' weights, since 1 - p would cancel where p is near 1.
   void set_coefficients(int64_t r, const Distribution<W>& distribution, V of_logprobs, V level, V tilt,
                         V own_smoothing) {
@@ -184,11 +211,12 @@ class Scoring {
     const V t = distribution.exponent(picked_.lanes(r));
     const V weight = exp2(t);
     const V others = distribution.excess() + (1 - weight);
-    own_.set_lanes(r, (of_logprobs * others + weight * multiply_add(tilt, t, level)) * share - own_smoothing);
+    coefficients_.own.set_lanes(
+        r, (of_logprobs * others + weight * multiply_add(tilt, t, level)) * share - own_smoothing);
   }
 
   void put_own(const Tile& tile) const {
-    for_each_id(tile, [&](int64_t r, W& gradient) { gradient = own_.at[r]; });
+    for_each_id(tile, [&](int64_t r, W& gradient) { gradient = coefficients_.own.at[r]; });
   }
 
   void add_each_token(const Tile& tile) {
@@ -230,21 +258,44 @@ class Scoring {
   /// Sets `picked_` to each row's u at its id in `ids_`, which is item `item` of its list.
   [[gnu::noinline]] void pick(int64_t item) {
     if (problem_.has(kFromState)) return group_.read(kFromState, kStatePicked + item, picked_);
-    const core::Array logits = problem_.array[kLogits];
-    const int64_t along = problem_.dims[0].stride[kLogits];
-    const int64_t classes = problem_.classes;
-    group_.for_each_row(kLogits, 0, [&](int64_t r, int64_t start) {
-      const bool held = ids_.among(r, 0, classes);
-      picked_.at[r] = held ? W(core::read_real(logits, start + ids_.positions[r] * along)) : -kInfinity<W>;
-      states_.field[kStateHeld].at[r] += W(held);
+    has_staged_all() && problem_.classes <= kMostClassesToScan ? scan_for_ids() : look_up_ids();
+    Numbers<W>& held = states_.field[kStateHeld];
+    group_.by_lanes([&](int64_t r) {
+      picked_.set_lanes(r, ids_.held.lanes(r) == 0 ? splat(-kInfinity<W>) : picked_.lanes(r));
+      held.set_lanes(r, held.lanes(r) + ids_.held.lanes(r));
     });
-    if (!tiles_.shaping().changes_nothing()) {
-      group_.by_lanes([&](int64_t r) { picked_.set_lanes(r, tiles_.shaping()(picked_.lanes(r))); });
-    }
     group_.write(kToState, kStatePicked + item, picked_);
   }
 
-  [[nodiscard]] Distribution<W> distribution_at(int64_t r) const {
+  void look_up_ids() {
+    const int64_t along = problem_.dims[0].stride[kLogits];
+    const int64_t classes = problem_.classes;
+    with_elements<W>(problem_.array[kLogits], [&]<class T>(const T* logits) {
+      alignas(kCacheLine) T found[kGroupRows];
+      group_.by_lanes([&](int64_t r) { store(found + r, Whole{}, V{}); });
+      group_.for_each_row(kLogits, 0, [&](int64_t r, int64_t start) {
+        if (ids_.among(r, 0, classes)) found[r] = logits[start + ids_.positions[r] * along];
+      });
+      group_.by_lanes([&](int64_t r) { picked_.set_lanes(r, load(found + r, Whole{})); });
+    });
+    if (tiles_.shaping().changes_nothing()) return;
+    group_.by_lanes([&](int64_t r) { picked_.set_lanes(r, tiles_.shaping()(picked_.lanes(r))); });
+  }
+
+  void scan_for_ids() {
+    const Tile all{0, group_.rows(), 0, problem_.classes};
+    const Lines<W> u = tiles_.work();
+    ids_.place_in(all, places_);
+    group_.by_lanes([&](int64_t r) {
+      V picked{};
+      V left = places_.lanes(r);
+      for (int64_t line = 0; line < all.count; ++line, left -= 1)
+        picked = left == 0 ? u.at(line).get(r, Whole{}) : picked;
+      picked_.set_lanes(r, picked);
+    });
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Distribution<W> distribution_at(int64_t r) const {
     return {states_.lanes(r), Bundle<W, kRowNumberCount>::of([&](int i) { return numbers_[i].lanes(r); })};
   }
 
@@ -266,12 +317,14 @@ class Scoring {
   Numbers<W> result_;
   Numbers<W> upstream_;
   Numbers<W> upstream_sum_;  // over a row's tokens
-  Numbers<W> own_;           // the gradient at a row's only id
+  Numbers<W> places_;        // of the rows' ids in a tile
   Coefficients<W> coefficients_;
 
   bool has_greedy_ = false;  // among the group's rows
   const LossJob& job_;
   const LossProblem& problem_;
+  W confidence_ = W(1 - problem_.label_smoothing);
+  W spread_ = W(problem_.label_smoothing / double(problem_.vocab_size));
   Group<W> group_;
   Tiles<W, kAcross> tiles_;
 };

@@ -116,21 +116,24 @@ struct States {
   void write(const Group<W>& group) { group.write_lists(kToState, field); }
 };
 
-/// The distribution that a state describes, with a row in each lane.
+/// The distribution that a state describes, with a row in each lane. Only a result that needs the logarithm
+/// computes it.
 template <class W>
 class Distribution : LogSoftmax<W, true> {
  public:
   using V = Vec<W>;
 
-  [[gnu::noinline]] Distribution(const LossState<W>& state, const Bundle<W, kRowNumberCount>& row_numbers)
+  /// Each sink is -inf, or else NaN, which makes every result NaN.
+  SOFTLY_INLINE Distribution(const LossState<W>& state, const Bundle<W, kRowNumberCount>& row_numbers)
       : Base(kNoOptions), state_(state) {
     this->numbers = row_numbers;
-    ending_ = this->ending(Merger<W>::softmax_state(state));
+    const V sink = this->number(kSinkLogit);
+    state_.at[kStateWeights] = sink == -kInfinity<W> ? state.at[kStateWeights] : sink;
   }
 
-  [[nodiscard]] SOFTLY_INLINE V logprob(V u) const { return this->result(ending_, u); }
+  [[nodiscard]] SOFTLY_INLINE V logprob(V u) const { return this->result(ending(), u); }
 
-  [[nodiscard, gnu::noinline]] V logsumexp() const {
+  [[nodiscard]] SOFTLY_INLINE V logsumexp() const {
     Logsumexp<W, true> operation(kNoOptions);
     operation.numbers = this->numbers;
     return operation.result(Merger<W>::softmax_state(state_));
@@ -142,18 +145,19 @@ class Distribution : LogSoftmax<W, true> {
   }
 
   /// -sum(p * log(p)) = mean_gap() + log(total).
-  [[nodiscard]] SOFTLY_INLINE V entropy() const { return mean_gap() - ending_.at[1]; }
+  [[nodiscard]] SOFTLY_INLINE V entropy() const { return mean_gap() - ending().at[1]; }
 
   /// The sum of each class's log-probability times its class weight.
   [[nodiscard]] SOFTLY_INLINE V weighted_logprobs() const {
     const V gaps = state_.at[kStateGaps] * this->number(kShrink) * this->number(kSlope);
-    return multiply_add(state_.at[kStateMass], ending_.at[1], gaps);
+    return multiply_add(state_.at[kStateMass], ending().at[1], gaps);
   }
 
   /// The sum of 2^t, less 1, without the cancellation. It is NaN where the log-probabilities are.
   [[nodiscard]] SOFTLY_INLINE V excess() const {
     const V excess = state_.at[kStateWeights] * Base::kUndoPrescale + (state_.at[kStateTies] - 1);
-    return ending_.at[1] <= 0 ? excess : splat(kNan<W>);
+    const V unless_empty = state_.at[kStateWeights] + state_.at[kStateTies] == 0 ? splat(kNan<W>) : excess;
+    return state_.at[kStateMax] == kInfinity<W> ? splat(kNan<W>) : unless_empty;
   }
 
   [[nodiscard]] SOFTLY_INLINE V total() const { return excess() + 1; }
@@ -165,8 +169,11 @@ class Distribution : LogSoftmax<W, true> {
  private:
   using Base = LogSoftmax<W, true>;
 
+  [[nodiscard]] SOFTLY_INLINE typename Base::Ending ending() const {
+    return this->ending_of_all(Merger<W>::softmax_state(state_));
+  }
+
   LossState<W> state_;
-  typename Base::Ending ending_;
 };
 
 }  // namespace softly::cpu::SOFTLY_ISA::losses

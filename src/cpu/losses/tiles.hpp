@@ -48,6 +48,17 @@ struct LogitPrefetcher {
   const void* data;
   int64_t offset;
   int64_t step;
+  int64_t row_bytes;
+
+  /// The same for a lane set that starts `rows` rows later.
+  [[nodiscard]] SOFTLY_INLINE LogitPrefetcher after(int64_t rows) const {
+    return {data, offset + rows * row_bytes, step, row_bytes};
+  }
+
+  /// The same for a sweep across the rows, `lines` classes later.
+  [[nodiscard]] SOFTLY_INLINE LogitPrefetcher across(int64_t lines, int64_t lanes) const {
+    return {data, offset + lines * step, lanes * row_bytes, row_bytes};
+  }
 
   SOFTLY_INLINE void visit(int64_t i, auto /*mask*/) { visit_many<1>(i, 0); }
 
@@ -67,6 +78,11 @@ struct LaneSet {
   Lines<W> u;
   const W* weights;
   int64_t end;
+
+  /// The lane set that starts `rows` rows later.
+  [[nodiscard]] SOFTLY_INLINE LaneSet after(int64_t rows) const {
+    return {kAcross ? u.at(0, rows) : u.at(rows), weights, end};
+  }
 
   SOFTLY_INLINE static auto step() {
     if constexpr (kAcross) {
@@ -101,20 +117,24 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
       : Base(group, live, thread),
         shaping_(problem_),
         element_bytes_(core::size_of(problem_.array[kLogits].dtype)),
-        direct_(!kAcross && problem_.contiguous_rows(kLogits) && element_bytes_ == sizeof(W) &&
-                shaping_.changes_nothing()),
-        writes_directly_(direct_ && !job_.plan.stream && problem_.has(kGradient) &&
-                         problem_.contiguous_rows(kGradient) &&
-                         core::size_of(problem_.array[kGradient].dtype) == sizeof(W)) {}
+        direct_(has_plain_lines(kLogits) && shaping_.changes_nothing()),
+        writes_directly_(problem_.has(kGradient) && has_plain_lines(kGradient) &&
+                         (kAcross ? !shaping_.caps() : direct_ && !job_.plan.stream)) {}
 
   [[nodiscard]] const Shaping<W>& shaping() const { return shaping_; }
 
-  /// The tile's u, where it lies or else in work().
-  [[nodiscard, gnu::noinline]] Lines<W> read(const Tile& tile) const {
-    if (direct_) {
-      return {static_cast<W*>(problem_.array[kLogits].data) + offset(kLogits, tile.row, tile.first),
-              group_.stride(kLogits)};
-    }
+  /// The tile's u, for one pass: where it lies, or else in work().
+  [[nodiscard]] SOFTLY_INLINE Lines<W> read_once(const Tile& tile) const {
+    return direct_ ? lines_of(kLogits, tile) : stage(tile);
+  }
+
+  /// The same for several passes. Where columns lie, they might all fall into a few sets of the cache.
+  [[nodiscard]] SOFTLY_INLINE Lines<W> read(const Tile& tile) const {
+    return kAcross ? stage(tile) : read_once(tile);
+  }
+
+  /// Puts the tile's u in work().
+  [[nodiscard, gnu::noinline]] Lines<W> stage(const Tile& tile) const {
     if (shaping_.changes_nothing()) return this->gather(tile, this->work());
     const Lines<W> raw = this->gather(tile, this->raw());
     const Shaping<W> shaping = shaping_;
@@ -124,9 +144,7 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
 
   /// Where a tile's gradient is formed: in its own place if that needs nothing more, and else in work().
   [[nodiscard]] SOFTLY_INLINE Lines<W> room(const Tile& tile) const {
-    if (!writes_directly_) return this->work();
-    return {static_cast<W*>(problem_.array[kGradient].data) + offset(kGradient, tile.row, tile.first),
-            group_.stride(kGradient)};
+    return writes_directly_ ? lines_of(kGradient, tile) : this->work();
   }
 
   [[nodiscard]] bool writes_directly() const { return writes_directly_; }
@@ -134,14 +152,15 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
   /// The logits of the last tile that was read, if they were capped.
   [[nodiscard]] Lines<W> raw() const { return this->staged(1); }
 
-  [[nodiscard]] SOFTLY_INLINE LaneSet lane_set(Lines<W> u, const Tile& tile, int64_t r) const {
-    return {{Base::place(u, tile, r, tile.first)},
-            static_cast<const W*>(job_.smoothing) + (job_.weights_vary ? tile.first : 0),
+  [[nodiscard]] SOFTLY_INLINE LaneSet first_lane_set(Lines<W> u, const Tile& tile) const {
+    return {u, static_cast<const W*>(job_.smoothing) + (job_.weights_vary ? tile.first : 0),
             kAcross ? tile.count * kColumnPitch : tile.count};
   }
 
-  /// The pass that prefetches a lane set in the next tile, or along rows, what lies a piece further on.
-  [[nodiscard]] SOFTLY_INLINE LogitPrefetcher prefetcher(const Tile& tile, int64_t r) const {
+  /// The pass that prefetches the first lane set of the next tile, or along rows, what lies a piece further
+  /// on.
+  [[nodiscard]] SOFTLY_INLINE LogitPrefetcher first_prefetcher(const Tile& tile) const {
+    const int64_t r = tile.row;
     const int64_t step = problem_.dims[0].stride[kLogits];
     int64_t next = offset(kLogits, r, tile.first) + (step == 1 ? job_.plan.piece_length : 0);
     if constexpr (kAcross) {
@@ -149,10 +168,22 @@ class Tiles : public GroupTiles<W, kAcross, LossJob> {
       next = end < problem_.classes ? offset(kLogits, r, end) : offset(kLogits, r + tile.rows, 0);
     }
     const int64_t elements = kAcross ? step : step == 1 ? kLanes<W> : 0;
-    return {problem_.array[kLogits].data, next * element_bytes_, elements * element_bytes_};
+    return {problem_.array[kLogits].data, next * element_bytes_, elements * element_bytes_,
+            group_.stride(kLogits) * element_bytes_};
   }
 
  private:
+  /// Whether an operand has a tile's lines as a staged one would: adjacent, and of the working type.
+  [[nodiscard]] bool has_plain_lines(Operand operand) const {
+    return core::size_of(problem_.array[operand].dtype) == sizeof(W) &&
+           (kAcross ? group_.stride(operand) == 1 : problem_.contiguous_rows(operand));
+  }
+
+  [[nodiscard]] SOFTLY_INLINE Lines<W> lines_of(Operand operand, const Tile& tile) const {
+    return {static_cast<W*>(problem_.array[operand].data) + offset(operand, tile.row, tile.first),
+            kAcross ? problem_.dims[0].stride[operand] : group_.stride(operand)};
+  }
+
   Shaping<W> shaping_;
   int64_t element_bytes_;
   bool direct_;

@@ -63,8 +63,7 @@ class RowGroup {
     if (!problem_.has(operand)) return by_lanes([&](int64_t r) { to.set_lanes(r, splat(W(if_absent))); });
     const core::Array array = problem_.array[operand];
     if (core::size_of(array.dtype) == sizeof(W)) {
-      const W* const data = static_cast<const W*>(array.data) + shift;
-      for_each_row(operand, item, [&](int64_t r, int64_t offset) { to.at[r] = data[offset]; });
+      copy_item(operand, item, static_cast<const W*>(array.data) + shift, to.at);
     } else {
       for_each_row(operand, item,
                    [&](int64_t r, int64_t offset) { to.at[r] = W(core::read_real(array, offset + shift)); });
@@ -75,7 +74,25 @@ class RowGroup {
   [[gnu::noinline]] void write(Operand operand, int64_t item, const Numbers<W>& from) const {
     if (!problem_.has(operand)) return;
     W* const data = static_cast<W*>(problem_.array[operand].data);
+    if (stride(operand) == 1)
+      return void(__builtin_memcpy(data + first_of(operand, item), from.at, rows_ * sizeof(W)));
     for_each_row(operand, item, [&](int64_t r, int64_t offset) { data[offset] = from.at[r]; });
+  }
+
+  /// Copies item `item` of each row's list from the operand's `data`.
+  template <class From, class To>
+  SOFTLY_INLINE void copy_item(Operand operand, int64_t item, const From* data, To (&to)[kGroupRows]) const {
+    const From* const first = data + first_of(operand, item);
+    if (std::is_same_v<From, To> && stride(operand) == 1) {
+      __builtin_memcpy(to, first, rows_ * sizeof(To));
+      for (size_t byte = 0; byte < rows_ * sizeof(To); byte += kCacheLine) prefetch_line(first + rows_, byte);
+    } else if (stride(operand) == 0) {
+      by_lanes([&, value = *first](int64_t r) {
+        for_each_index<kLanes<W>>([&](int lane) { to[r + lane] = value; });
+      });
+    } else {
+      for_each_row(operand, item, [&](int64_t r, int64_t offset) { to[r] = data[offset]; });
+    }
   }
 
   // These two move all the items of each row's list, which has the working type.
@@ -94,12 +111,15 @@ class RowGroup {
   /// Calls visit(r, offset) with where item `item` of each row's list lies.
   template <class Visit>
   SOFTLY_INLINE void for_each_row(Operand operand, int64_t item, Visit visit) const {
-    const int64_t first = starts_[operand] + item * problem_.step[operand];
+    const int64_t first = first_of(operand, item);
     const int64_t step = stride(operand);
     for (int64_t r = 0, end = rows_; r < end; ++r) visit(r, first + r * step);
   }
 
  private:
+  [[nodiscard]] SOFTLY_INLINE int64_t first_of(Operand operand, int64_t item) const {
+    return starts_[operand] + item * problem_.step[operand];
+  }
   [[nodiscard]] W* lists_in(Operand operand) const {
     return static_cast<W*>(problem_.array[operand].data) + starts_[operand];
   }

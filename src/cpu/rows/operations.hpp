@@ -143,7 +143,11 @@ struct LogSoftmax : OnlineSoftmax<W, true, kPerRow> {
   static constexpr bool kKeepsTerms = false;
 
   [[nodiscard]] SOFTLY_INLINE Ending ending(const typename Base::State& elements) const {
-    const auto row = this->with_sink(elements);
+    return ending_of_all(this->with_sink(elements));
+  }
+
+  /// The same for a state that has its sink, or needs none.
+  [[nodiscard]] SOFTLY_INLINE Ending ending_of_all(const typename Base::State& row) const {
     const Vec<W> log_total = Base::log_total(row.sums, this->empty_is_zero_ ? 0 : kNan<W>);
     return {-row.max * this->number(kShrink), row.max == kInfinity<W> ? splat(kNan<W>) : -log_total};
   }

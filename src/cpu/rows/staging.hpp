@@ -111,7 +111,27 @@ template <class T>
   }
 }
 
-/// The reverse. With `stream`, lines that are long enough get non-temporal stores.
+/// Writes the first `columns` values of `source` to a line in memory, and prefetches what is to be written
+/// `ahead` elements further on. With `stream`, a line that is long enough gets non-temporal stores.
+template <class Source, class T, class... Passes>
+SOFTLY_INLINE void write_line(const Source& source, Lines<T> target, int64_t columns, int64_t ahead,
+                              bool stream, Passes&&... beside) {
+  Write<Source, T> write{source, target.data, columns};
+  if (stream && columns * int64_t{sizeof(T)} >= tuning::kShortestStreamBytes) {
+    if (reinterpret_cast<uintptr_t>(target.data) % kCacheLine != 0) {
+      target.prefetch(0, ahead);
+      target.prefetch(columns - 1, ahead);
+    }
+    write.align();
+    write.streams = true;
+    sweep(Along<Work<T>>{}, write, beside...);
+  } else {
+    target.prefetch(columns - 1, ahead);
+    sweep(Along<Work<T>>{}, write, Prefetch<Lines<T>>{target, columns, ahead}, beside...);
+  }
+}
+
+/// The reverse of gather_rect().
 template <class T>
 [[gnu::flatten]] void scatter_rect(Lines<Work<T>> from, Rect rect, T* to, bool stream) {
   using W = Work<T>;
@@ -130,25 +150,11 @@ template <class T>
   if (rect.columns == 0) return;
   const int64_t columns = rect.columns;
   const int64_t lines_ahead = lines_to_prefetch<T>(rect);
-  stream = stream && columns * int64_t{sizeof(T)} >= tuning::kShortestStreamBytes;
   for (int64_t line = 0; line < rect.lines; ++line) {
     const Lines<W> source = from.at(rect.line + line, rect.column);
     const Lines<T> target = Lines<T>{to, rect.line_stride}.at(line);
     if (rect.column_stride == 1) {
-      const int64_t ahead = lines_ahead * target.pitch;
-      Write<Lines<W>, T> write{source, target.data, columns};
-      if (stream) {
-        if (reinterpret_cast<uintptr_t>(target.data) % kCacheLine != 0) {
-          target.prefetch(0, ahead);
-          target.prefetch(columns - 1, ahead);
-        }
-        write.align();
-        write.streams = true;
-        sweep(Along<W>{}, write);
-      } else {
-        target.prefetch(columns - 1, ahead);
-        sweep(Along<W>{}, write, Prefetch<Lines<T>>{target, columns, ahead});
-      }
+      write_line(source, target, columns, lines_ahead * target.pitch, stream);
     } else if constexpr (sizeof(T) > 2) {
       for (int64_t i = 0; i < columns; ++i) target.data[i * rect.column_stride] = source.data[i];
     } else {

@@ -87,6 +87,20 @@ TEST_F(BadLoss, AnIdThatIsNoClassIsRefusedInTheLastRowToo) {
   refuse_loss("target holds 7; with 5 classes", {.vocab_size = 5});
 }
 
+TEST_F(BadLoss, AnIdThatIsNoClassIsFoundAnywhereInALongBatch) {
+  constexpr int64_t kRows = 150;
+  loss_ = {array(0, {kRows, 3}), array(1, {kRows}, i64), array(2, {})};
+  std::fill_n(&memory_[256], kRows, -100);
+  for (int64_t row = 0; row < kRows; ++row) {
+    for (const int64_t id : {int64_t{3}, int64_t{-1}, int64_t{1} << 32, INT64_MIN}) {
+      memory_[256 + row] = id;
+      refuse("target holds " + std::to_string(id) + "; with 3 classes", [&] { cross_entropy(loss_); });
+    }
+    memory_[256 + row] = row % 3;
+  }
+  EXPECT_NO_THROW(cross_entropy(loss_));
+}
+
 TEST_F(BadLoss, WrongTypesAreRefused) {
   loss_.target = array(1);
   refuse_loss("target has dtype f32; it must be i32 or i64", {}, SOFTLY_BAD_TYPE);

@@ -84,7 +84,8 @@ TEST(LossMemory, AStreamedGradientHasTheBitsOfOneInPlace) {
     std::vector<float> logits(kSide * kSide);
     for (size_t i = 0; i < logits.size(); ++i) logits[i] = float(row[i % row.size()]);
     std::vector<float> gradient(logits.size());
-    const std::vector<int32_t> target(kSide, 7);
+    std::vector<int32_t> target(kSide);
+    for (int32_t i = 0; i < kSide; ++i) target[i] = i % 5 == 0 ? kIgnored : i * 7 % kSide;
     for (float* to : {gradient.data(), logits.data()}) {
       cross_entropy({.logits = view(logits.data(), {kSide, kSide}),
                      .target = view(target.data(), {kSide}),

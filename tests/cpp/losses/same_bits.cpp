@@ -32,13 +32,15 @@ TEST_P(Losses, KeepTheirBitsInAnyLayoutAndByAnyRoute) {
 }
 
 TEST_P(Losses, KeepTheirBitsInAnyLayoutOfColumns) {
-  for (const int64_t length : {5, 140}) {
-    LossCall call = with_options(loss_of(3 * 37, length));
+  for (LossCall call : {loss_of(3 * 37, 2), loss_of(3 * 37, 40), loss_of(3 * 37, 140),
+                        with_options(loss_of(3 * 37, 5)), with_options(loss_of(3 * 37, 140))}) {
     call.inner = 37;
     check(variants(
         call, [](LossCall& c) { c.in_place = true; }, [](LossCall& c) { c.from_state = true; },
         [](LossCall& c) { c.logits = c.gradient = {.placement = Placement::flush_end}; },
         [](LossCall& c) { c.logits = {.steps = {1, -1, 2}, .offset = 1}; },
+        [](LossCall& c) { c.logits = c.gradient = {.steps = {1, -1, 1}, .offset = 1}; },
+        [](LossCall& c) { c.from_state = c.in_place = true; },
         [](LossCall& c) { c.gradient = {.order = {0, 2, 1}}; }));
   }
 }

@@ -1,6 +1,6 @@
-"""On CUDA, a loss over few classes saves no state, on any route. Here the CPU is given the same limit."""
+"""A loss over few classes saves no state, on any route."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pytest
@@ -12,19 +12,10 @@ from support import check_operators, logits
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("torch_has_the_gpu")
 
-LIMIT = 1024
 
-
-@pytest.fixture(autouse=True)
-def _the_cpu_has_cudas_limit(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """A compiler's cache would not know that the limit has changed."""
-    monkeypatch.setitem(MOST_CLASSES_WITHOUT_STATE, False, MOST_CLASSES_WITHOUT_STATE[True])
-    torch.compiler.reset()
-    with (
-        torch._inductor.config.patch(fx_graph_cache=False),
-        torch._functorch.config.patch(enable_autograd_cache=False),
-    ):
-        yield
+@pytest.fixture
+def limit(backend: str) -> int:
+    return {"cpu": 24, "cuda": 1024}[backend]
 
 
 def batch(device: str, *shape: int) -> tuple[Any, Any]:
@@ -49,10 +40,10 @@ def saved_states(function: Callable[..., Any], x: Any, target: Any) -> list[int]
     return [each.numel() for each in saved if each.dim() == x.dim() and each.shape[-1] != x.shape[-1]]
 
 
-def test_a_state_is_saved_only_past_the_limit(backend: str) -> None:
-    assert saved_states(objective, *batch(backend, 4, LIMIT)) == []
-    assert saved_states(objective, *batch(backend, 4, LIMIT + 1)) == [36, 36]
-    x, target = batch(backend, LIMIT + 1, 3)
+def test_a_state_is_saved_only_past_the_limit(backend: str, limit: int) -> None:
+    assert saved_states(objective, *batch(backend, 4, limit)) == []
+    assert saved_states(objective, *batch(backend, 4, limit + 1)) == [36, 36]
+    x, target = batch(backend, limit + 1, 3)
     assert saved_states(lambda x, target: softly.cross_entropy(x, target, 0), x.T, target) == []
 
 
@@ -61,6 +52,7 @@ def test_the_gradient_has_the_bits_that_a_state_gives(
     classes: int, backend: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     x, target = batch(backend, 5, classes)
+    monkeypatch.setitem(MOST_CLASSES_WITHOUT_STATE, x.is_cuda, classes)
     without = gradient(objective, x, target)
     monkeypatch.setitem(MOST_CLASSES_WITHOUT_STATE, x.is_cuda, 0)
     assert saved_states(objective, x, target) == [45, 45]
@@ -73,13 +65,15 @@ def test_the_operators_pass_opcheck(backend: str) -> None:
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
-def test_dynamic_shapes_take_one_graph_for_each_side_of_the_limit(compiler: str, backend: str) -> None:
+def test_dynamic_shapes_take_one_graph_for_each_side_of_the_limit(
+    compiler: str, backend: str, limit: int
+) -> None:
     compiled = torch.compile(objective, fullgraph=True, dynamic=True, backend=compiler)
     for classes, stance, sizes in (
         (7, "default", [0, 0]),
-        (LIMIT, "fail_on_recompile", [0, 0]),
-        (LIMIT + 1, "default", [36, 36]),
-        (3 * LIMIT, "fail_on_recompile", [36, 36]),
+        (limit, "fail_on_recompile", [0, 0]),
+        (limit + 1, "default", [36, 36]),
+        (3 * limit, "fail_on_recompile", [36, 36]),
     ):
         x, target = batch(backend, 4, classes)
         with torch.compiler.set_stance(stance):
@@ -87,13 +81,13 @@ def test_dynamic_shapes_take_one_graph_for_each_side_of_the_limit(compiler: str,
             torch.testing.assert_close(gradient(compiled, x, target), gradient(objective, x, target))
 
 
-def test_an_exported_program_serves_both_sides_of_the_limit(backend: str) -> None:
+def test_an_exported_program_serves_both_sides_of_the_limit(backend: str, limit: int) -> None:
     x, target = batch(backend, 4, 7)
-    classes = torch.export.Dim("classes", min=2, max=4 * LIMIT)
+    classes = torch.export.Dim("classes", min=2, max=4 * limit)
     program = torch.export.export(
         softly.torch.CrossEntropyLoss(), (x.detach(), target), dynamic_shapes=({1: classes}, None)
     )
-    for x, target in (batch(backend, 4, 9), batch(backend, 4, 2 * LIMIT)):
+    for x, target in (batch(backend, 4, 9), batch(backend, 4, 2 * limit)):
         for module in (program.module(), program.run_decompositions().module()):
             assert module(x.detach(), target) == softly.cross_entropy(x, target)
 
