@@ -69,7 +69,14 @@ void run_gradient(const SoftmaxJob& job) {
   if (strategy != Strategy::row_by_row && strategy != Strategy::line_by_line)
     return run_strategy<Op, W, W>(job);
   with_elements<W>(job.problem.array[core::kInput], [&]<class T>(T* /*data*/) {
-    run_groups(job, job.plan.across ? run_kernel<LineByLine<Op, T>> : run_row_by_row<Op, T>);
+    if (job.plan.across) return run_groups(job, run_kernel<LineByLine<Op, T>>);
+    constexpr decltype(&run_row_by_row<Op, T>) kByVectors[]{
+        run_row_by_row<Op, T>, run_row_by_row<Op, T, 1>, run_row_by_row<Op, T, 2>, run_row_by_row<Op, T, 3>,
+        run_row_by_row<Op, T, 4>};
+    static_assert(std::extent_v<decltype(kByVectors)> == tuning::softmax::kRowByRowVectors + 1);
+    const int64_t vectors = job.problem.length / kLanes<T>;
+    const bool unrolls = job.problem.length % kLanes<T> == 0 && vectors <= tuning::softmax::kRowByRowVectors;
+    run_groups(job, kByVectors[unrolls ? vectors : 0]);
   });
 }
 

@@ -9,8 +9,8 @@
 
 namespace softly::cpu::SOFTLY_ISA {
 
-/// For contiguous rows.
-template <class Op, class T>
+/// For contiguous rows. If kVectors is not 0, each has that many whole vectors, and needs no loop.
+template <class Op, class T, int kVectors = 0>
 [[gnu::flatten]] void run_row_by_row(const SoftmaxJob& job, const Share& share) {
   using W = typename Op::W;
   constexpr Along<W> kAlong;
@@ -20,9 +20,10 @@ template <class Op, class T>
   const InPlace<T> upstream(job.problem, core::kUpstream);
   const InPlace<T> output(job.problem, core::kOutput);
   const MergeTree<Op> tree{region<typename Op::State>(job, share.thread, kStates)};
-  const int64_t length = job.problem.length;
-  const int64_t pieces = job.plan.pieces;
-  for (int64_t row = share.first; row < share.end; ++row) {
+  const int64_t length = kVectors > 0 ? kVectors * kLanes<W> : job.problem.length;
+  const int64_t pieces = kVectors > 0 ? 1 : job.plan.pieces;
+  const bool has_totals = job.problem.has(core::kTotal);
+  for (int64_t row = share.first, end = share.end; row < end; ++row) {
     const Tile tile{row, 1, 0, length};
     const PairedLines<T> pairs{result(tile), upstream(tile)};
     typename Op::State state{};
@@ -32,7 +33,7 @@ template <class Op, class T>
       if (pieces > 1) tree.add(op, piece, state);
     }
     if (pieces > 1) state = tree.total(op, pieces);
-    record_totals<Op>(job.problem, row, 1, state);
+    if (has_totals) record_totals<Op>(job.problem, row, 1, state);
     sweep(kAlong, write_results(op, op.ending(state), pairs, output(tile).data, length));
   }
 }
@@ -55,8 +56,13 @@ class LineByLine {
       for (int64_t row = tile.row, end = row + tile.rows; row < end; row += columns_) {
         columns_ = even_steps(job_.problem.dims[1], row, end - row);
         const PairedLines<T> pairs{lines_of(core::kInput, row), lines_of(core::kUpstream, row)};
-        reduce(pairs, row);
-        write(pairs, lines_of(core::kOutput, row));
+        const Lines<T> out = lines_of(core::kOutput, row);
+        if (job_.problem.length <= tuning::softmax::kLinesInOnePass) {
+          run_columns(pairs, out, row);
+        } else {
+          reduce(pairs, row);
+          write(pairs, out);
+        }
       }
     }
   }
@@ -77,6 +83,25 @@ class LineByLine {
     const int64_t whole = columns_ / kLanes<W>;
     for (int64_t set = 0; set < whole; ++set) visit(set, Whole{});
     if (const int rest = int(columns_ & (kLanes<W> - 1))) visit(whole, First{rest});
+  }
+
+  /// So few lines share any set of the cache without harm, so each lane set is summed and written in turn.
+  void run_columns(const PairedLines<T> pairs, const Lines<T> out, int64_t row) const {
+    const int64_t length = job_.problem.length;
+    const bool has_totals = job_.problem.has(core::kTotal);
+    const Op op = op_;
+    along_line([&](int64_t set, auto mask) {
+      const int64_t i = set * kLanes<W>;
+      const auto terms = [&](int64_t line) { return op.terms(pairs.at(line).get(i, mask), Vec<W>{}); };
+      State state{};
+      int64_t line = 0;
+      for (; line + 4 <= length; line += 4)
+        state.sums = state.sums + sum_of_four([&](int k) { return terms(line + k); });
+      for (; line < length; ++line) state.sums = state.sums + terms(line);
+      if (has_totals) record_totals<Op>(job_.problem, row + i, columns_ - i, state);
+      for (line = 0; line < length; ++line)
+        out.at(line).put(i, mask, op.result(op.ending(state), pairs.at(line).get(i, mask)));
+    });
   }
 
   void reduce(const PairedLines<T>& pairs, int64_t row) const {

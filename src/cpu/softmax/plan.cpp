@@ -108,7 +108,8 @@ class Planner {
       return false;
     if (output_bytes_ < work_bytes_) return true;
     const bool is_short = problem_.length <= tuning::kShortRowVectors * lanes_;
-    return problem_.length >= kRowByRowVectors * lanes_ &&
+    const bool is_whole = problem_.length > 0 && problem_.length % lanes_ == 0;
+    return (is_whole || problem_.length >= kRowByRowVectors * lanes_) &&
            (is_short ? !plan_.stream : result_bytes_ <= kPlainGradientBytes);
   }
 

@@ -27,8 +27,13 @@ constexpr int64_t kGroupBytes = 4 * kKiB;
 constexpr int64_t kGroupBytesWithOptions = 8 * kKiB;
 
 /// A gradient from a result goes row by row from this many vectors on, where one row's fold no longer shows.
-/// On Zen 5, rows of 64 to 256 then take three quarters of the time.
+/// On Zen 5, rows of 64 to 256 then take three quarters of the time. Up to here, a row of whole vectors has a
+/// kernel for its length, which takes two thirds.
 constexpr int64_t kRowByRowVectors = 4;
+
+/// Up to this many lines, a gradient's columns are summed and written in one pass, in 0.6 of the time. From 8
+/// on that loses, as the three arrays' lines compete for a set of the cache.
+constexpr int64_t kLinesInOnePass = 4;
 
 /// Without masks, a partial vector at the end of such a row costs about as much as staging this many saves.
 constexpr int64_t kUnmaskedRowVectors = 20;

@@ -20,14 +20,15 @@ class CpuPlainGradient : public Attention {
 };
 
 TEST_P(CpuPlainGradient, RowsHaveTheBitsOfStagedOnes) {
-  for (const int64_t length : {64, 320, 333, 2051, 14001})
+  for (const int64_t length : {16, 32, 48, 64, 320, 333, 2051, 14001})
     EXPECT_TRUE(check_against_staged({dtype(), {1, 3, length}}).starts_with("row by row")) << length;
   if (dtype() != Dtype::f32) return;
   EXPECT_TRUE(check_against_staged({dtype(), {1, 520, 2051}}).starts_with("long rows"));
 }
 
 TEST_P(CpuPlainGradient, ColumnsHaveTheBitsOfStagedOnes) {
-  for (const Shape& shape : {Shape{3, 2, 531}, {5, 21, 77}, {2, 131, 16}, {2, 903, 5}}) {
+  for (const Shape& shape :
+       {Shape{3, 2, 531}, {2, 3, 40}, {2, 4, 77}, {2, 5, 77}, {5, 21, 77}, {2, 131, 16}, {2, 903, 5}}) {
     const std::string plan = check_against_staged({dtype(), shape, {.axis = 1}});
     EXPECT_TRUE(plan.starts_with("line by line") || !plan.ends_with("avx512")) << plan;
   }
