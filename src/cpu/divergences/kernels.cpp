@@ -33,7 +33,7 @@ template <class W, bool kAcross, bool kJs>
 class Comparing {
   using V = Vec<W>;
   using Formulas = Arithmetic<Math<W>, kJs>;
-  using State = Formulas::State;
+  using State = typename Formulas::State;
   using States = Numbers<W>[kStateLength];
 
  public:

@@ -26,7 +26,7 @@ struct alignas(kCacheLine) Numbers {
 
 template <class W, class Job>
 class RowGroup {
-  using Problem = Job::Problem;
+  using Problem = typename Job::Problem;
 
  public:
   explicit RowGroup(const Job& job) : job_(job), problem_(job.problem) {}

@@ -138,7 +138,7 @@ class GroupTiles {
 
   const RowGroup<W, Job>& group_;
   const Job& job_;
-  const Job::Problem& problem_;
+  const typename Job::Problem& problem_;
 
  private:
   const Numbers<W>& live_;
