@@ -84,13 +84,12 @@ template <class W>
 [[gnu::flatten, gnu::noinline]] void form_classes(const LossJob& job, const Tiles<W, true>& tiles,
                                                   const Tile tile, const Lines<W> u, const States<W>& states,
                                                   const Coefficients<W>& rows, const Ids<W>& ids,
-                                                  const Numbers<W>& places) {
+                                                  const Numbers<W>& places, Vec<W> rate) {
   const W* const weights = tiles.first_lane_set(u, tile).weights;
   const LogitPrefetcher prefetcher = tiles.first_prefetcher(tile);
   const Lines<W> room = tiles.room(tile);
   const bool stream = job.plan.stream && tiles.writes_directly();
   const int64_t ahead = tiles.writes_directly() ? tile.rows : 0;
-  const Vec<W> rate = splat(states.field[kStateRate].at[0]);
   for (int64_t line = 0; line < tile.count; ++line) {
     const ClassGradient<W> gradient{
         u.at(line).data,     states, rows, ids.counted, places, rate, splat(W(int32_t(line))),

@@ -59,7 +59,7 @@ class Scoring {
     if constexpr (kAcross) {
       ids_.place_in(tile, places_);
       const Lines<W> u = has_staged_all() ? tiles_.work() : tiles_.read_once(tile);
-      form_classes(job_, tiles_, tile, u, states_, coefficients_, ids_, places_);
+      form_classes(job_, tiles_, tile, u, states_, coefficients_, ids_, places_, numbers_[kRate].lanes(0));
     } else {
       form_rows(tiles_, tile, states_, coefficients_);
       problem_.ids == 1 ? put_own(tile) : add_each_token(tile);

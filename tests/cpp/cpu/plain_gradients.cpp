@@ -22,6 +22,8 @@ class CpuPlainGradient : public Attention {
 TEST_P(CpuPlainGradient, RowsHaveTheBitsOfStagedOnes) {
   for (const int64_t length : {16, 32, 48, 64, 320, 333, 2051, 14001})
     EXPECT_TRUE(check_against_staged({dtype(), {1, 3, length}}).starts_with("row by row")) << length;
+  for (const int64_t length : {2, 4, 6, 8, 12, 24})
+    check_against_staged({dtype(), {1, 3, length}});  // for fewer lanes
   if (dtype() != Dtype::f32) return;
   EXPECT_TRUE(check_against_staged({dtype(), {1, 520, 2051}}).starts_with("long rows"));
 }
