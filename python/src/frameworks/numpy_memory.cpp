@@ -1,15 +1,14 @@
 #include "frameworks/numpy_memory.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
+
+#include "frameworks/pages.hpp"
 
 namespace softly::python {
 namespace {
 
-/// Under the first size glibc reuses memory by itself. Over the second, a block is too much to hold on to.
-bool is_worth_keeping(size_t bytes) { return bytes >= size_t{32} << 20 && bytes <= size_t{1} << 30; }
+/// A larger block is too much to hold on to.
+bool is_worth_keeping(size_t bytes) { return bytes >= kFreshBytes && bytes <= size_t{1} << 30; }
 
 /// Version 1 of NumPy's PyDataMem_Handler.
 struct Handler {
@@ -42,10 +41,7 @@ void* allocate(void* context, size_t bytes) {
 
 void release(void* context, void* block, size_t bytes) {
   if (!is_worth_keeping(bytes)) return standard->release(context, block, bytes);
-  // The system may now take the pages back when it runs short. Those at the ends hold other data too.
-  const auto page = size_t(sysconf(_SC_PAGESIZE));
-  const size_t head = -reinterpret_cast<uintptr_t>(block) % page;
-  madvise(static_cast<char*>(block) + head, (bytes - head) / page * page, MADV_FREE);
+  advise_pages(block, bytes, MADV_FREE);  // the system may now take them back when it runs short
   release_spare(spare.exchange(block));
 }
 

@@ -4,6 +4,7 @@
 #include "core/problem.hpp"
 #include "frameworks/dlpack.hpp"
 #include "frameworks/framework.hpp"
+#include "frameworks/pages.hpp"
 #include "frameworks/torch_modes.hpp"
 
 namespace softly::python {
@@ -58,11 +59,13 @@ class Torch final : public Framework {
     const nb::object strides = format.stride_tuple(1);
     const nb::handle dtype = std::ranges::find(dtypes_, format.dtype, &NamedDtype::second)->first;
     const nb::handle allocator = quick_allocator(like);
-    return describe("the result",
-                    allocator.is_none()
-                        ? like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = dtype)
-                        : quick_call(allocator, shape, strides, dtype),
-                    Access::write);
+    Array result = describe(
+        "the result",
+        allocator.is_none() ? like.object.attr(new_empty_strided_)(shape, strides, nb::arg("dtype") = dtype)
+                            : quick_call(allocator, shape, strides, dtype),
+        Access::write);
+    if (result.device.backend == Backend::cpu) ask_for_huge_pages(result.data, result.dense_bytes());
+    return result;
   }
 
   [[nodiscard]] std::optional<Dtype> parse_dtype(nb::handle dtype) const override {

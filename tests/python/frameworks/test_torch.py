@@ -1,5 +1,8 @@
 """PyTorch tensors on the CPU and the GPU: streams, graphs, and all that DLPack does not carry."""
 
+import re
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -194,3 +197,17 @@ def test_a_captured_call_replays_on_new_values(operation, shape, axis):
         x.copy_(tensor(*shape, seed=seed))
         graph.replay()
         assert_right(operation, to_numpy(x), to_numpy(result), axis)
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="there are no huge pages"
+)
+def test_a_large_result_on_the_cpu_asks_for_huge_pages():
+    result = softly.softmax(torch.zeros(1024).expand(8192, 1024))
+    middle = result[4096].data_ptr()
+    mappings = re.findall(
+        r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S
+    )
+    (flags,) = [flags for start, end, flags in mappings if int(start, 16) <= middle < int(end, 16)]
+    assert "hg" in flags.split()
+    assert (result == 1 / 1024).all()
