@@ -16,7 +16,12 @@ PEERS = {
         "triton": ["triton"],
         "jax": ["jax"],
     },
-    "cpu": {"pytorch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"], "jax": ["jax"]},
+    "cpu": {
+        "pytorch": ["torch"],
+        "compiled": ["torch"],
+        "onnxruntime": ["onnxruntime", "onnx"],
+        "jax": ["jax"],
+    },
 }
 SLOW_TO_COMPILE = ("compiled", "liger", "triton")
 # It is the benchmark's own kernel, which no user could pick.
@@ -48,8 +53,7 @@ def compile_afresh(work: Workload, function: Callable[..., Any]) -> Any:
 
     It discards what was compiled before, so a task has one compiled peer at most.
     """
-    import torch
-
+    torch = pytorch_for(work)
     torch.compiler.reset()
     # The disk cache's key leaves out alignment, and code that was made for an aligned x copies any other.
     torch.compiler.config.cache_key_tag = f"offset {work.x.offset}"

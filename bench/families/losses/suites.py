@@ -86,9 +86,12 @@ def cpu_losses(threads: int) -> Iterator[Case]:
     yield from (Case(work, {"pytorch": 2}) for work in works)
     for work in [
         loss("f32", 65536, 10),
+        loss("f32", 16384, 32),
         loss("f32", 4096, 100),
         loss("f32", 1024, 365),
         loss("f32", 128, 1000),
+        loss("f32", 8, 10, 128, 128, axis=1),
+        loss("f32", 4, 21, 64, 64, axis=1),
         loss("f32", 4, 21, 256, 256, axis=1),
         loss("f32", 2, 150, 64, 64, axis=1),
     ]:

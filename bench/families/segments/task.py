@@ -57,7 +57,7 @@ def _compiled_pyg(work: Segments, index: Any, count: int) -> Contender:
     from torch_geometric.utils import softmax
 
     function = compile_afresh(work, lambda x: softmax(x.float(), index, num_nodes=count).to(x.dtype))
-    return lambda x, _out: function(x)
+    return lambda x, _out: function(torch.as_tensor(x))
 
 
 def _pyg(**grouping: Any) -> Contender:

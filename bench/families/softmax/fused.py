@@ -168,9 +168,9 @@ class Fused:
         """It reads what softly reads, works in f32 or wider, and makes its own result."""
         if self.work.gradient:
             gradient = compile_afresh(self.work, self._wide_gradient)
-            return lambda x, _out: gradient(x, *next(self.turns))
+            return lambda x, out: gradient(self._tensors(x, out)[0], *next(self.turns))
         softmax = compile_afresh(self.work, self._wide_softmax)
-        return lambda x, _out: softmax(x, self.bias)
+        return lambda x, out: softmax(self._tensors(x, out)[0], self.bias)
 
     def _wide_softmax(self, x: Any, bias: Any) -> Any:
         z = self._logits_of(_widened(x), bias)

@@ -192,8 +192,8 @@ def cpu_fused(threads: int) -> Iterator[Case]:
         yield Case(replace(causal, gradient=True), {"pytorch": 2})
         for dtype in "f32", "bf16":
             yield Case(replace(_cpu_rows(dtype, 1024, size, threads), gradient=True), {"pytorch": 1.1})
-    for columns in (4, 21, 64, 64), (16, 21, 256, 256):
-        yield Case(Softmax("cpu", "f32", columns, 1, threads=threads, gradient=True), {"pytorch": 1.1})
+    for extents in (8192, 32), (64, 2, 2048), (4, 21, 64, 64), (16, 21, 256, 256):
+        yield Case(Softmax("cpu", "f32", extents, 1, threads=threads, gradient=True), {"pytorch": 1.1})
 
 
 def cpu_conditions(threads: int) -> Iterator[Case]:

@@ -82,11 +82,12 @@ def _pytorch(work: Softmax, x: Any, out: Any) -> Contender:
     return run if source is x else lambda _x, _out: run(source, target)
 
 
-def _compiled(work: Softmax, _x: Any, _out: Any) -> Contender:
+def _compiled(work: Softmax, x: Any, _out: Any) -> Contender:
     """It makes its own result, since writing to `out` could cost it a copy. It computes 16 bits in f32."""
     operation, axis, widen = getattr(pytorch_for(work), work.operation), work.axis, work.widen
     function = compile_afresh(work, lambda x: operation(x.float() if widen else x, axis))
-    return lambda x, _out: function(x)
+    source = as_tensor(x)
+    return (lambda x, _out: function(x)) if source is x else lambda _x, _out: function(source)
 
 
 def _recorded(work: Softmax, x: Any, out: Any) -> Task:

@@ -70,9 +70,10 @@ def test_every_cuda_case_has_a_target_and_peers():
         assert all(case.targets and case.workload.with_peers for case in cases_of(suite, [])), suite
 
 
-def test_the_compiler_is_a_peer_by_default():
-    pytest.importorskip("triton")
-    assert "compiled" in choose_peers("cuda", None)
+@pytest.mark.parametrize(("device", "module"), [("cpu", "torch"), ("cuda", "triton")])
+def test_the_compiler_is_a_peer_by_default(device, module):
+    pytest.importorskip(module)
+    assert "compiled" in choose_peers(device, None)
 
 
 def test_the_random_cases_repeat_and_have_the_stated_sizes():
