@@ -1,4 +1,5 @@
-// Times softmax on a Vulkan device beside a copy of the same bytes, by the device's own timestamps.
+// Times softmax and its gradient on a Vulkan device beside a copy of one array, by the device's own
+// timestamps.
 //
 // Usage: softly_vulkan_bench [LOG2_ELEMENTS [REPEATS]]
 #include <softly/vulkan.hpp>
@@ -9,7 +10,7 @@
 #include <cstring>
 #include <random>
 
-#include "harness/reference.hpp"
+#include "harness/gradient_reference.hpp"
 #include "vulkan/runtime/own_device.hpp"
 
 namespace softly::bench {
@@ -25,11 +26,17 @@ constexpr size_t kCopyGroupBytes = 16 << 10;
 /// The input repeats after this many elements, a prime.
 constexpr int64_t kPeriod = 1000003;
 
+/// A masked softmax is attention's: it has a scale, and a bias that the heads share.
+enum class Work : uint8_t { softmax, masked, gradient };
+constexpr std::array kWorkNames{"softmax", "masked", "gradient"};
+constexpr int64_t kHeads = 16;
+constexpr double kScale = 0.125;
+
 /// [outer, length, inner], along the middle axis.
 struct Case {
   int64_t length;
   int64_t inner;
-  int target;  // the share of a copy's speed, in percent
+  int target;  // softmax's share of a copy's speed, in percent
 };
 
 constexpr auto kCases = std::to_array<Case>({{32, 1, 85},
@@ -64,29 +71,24 @@ class Bench {
     std::printf(
         "%s%s\n\n", properties.deviceName,
         properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? ": a CPU, so these times mean nothing" : "");
-    std::puts("| Type | Shape, along axis 1 | softly, µs | Copy, µs | Share of the copy's speed | Target |");
-    std::puts("|---|---|---|---|---|---|");
+    std::puts(
+        "| Work | Type | Shape, along axis 1 | softly, µs | Copy, µs | Share of the copy's speed | Target |");
+    std::puts("|---|---|---|---|---|---|---|");
   }
 
-  /// A GPU lowers its clock while it waits for a pipeline to compile, and raises it only under load.
-  void warm_up(Dtype dtype) {
-    for (const Case& shape : kCases) device_.run(recorder(dtype, shape));
-    device_.run(recorder(dtype, kCases[0]));
-    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
-    while (std::chrono::steady_clock::now() < end) device_.repeat();
-  }
-
-  void run(Dtype dtype) {
+  void run(Work work, Dtype dtype) {
     fill(dtype);
-    warm_up(dtype);
+    warm_up(work, dtype);
     for (const Case& shape : kCases) {
-      const int64_t outer = outer_of(shape);
+      const int64_t outer = outer_of(work, shape);
       if (outer == 0) continue;
-      const double ours = microseconds(recorder(dtype, shape));
-      for (const int64_t row : {int64_t{0}, outer * shape.inner - 1}) check_row(dtype, shape, row);
+      if (work == Work::gradient) device_.run(recorder(Work::softmax, dtype, shape));
+      const double ours = microseconds(recorder(work, dtype, shape));
+      for (const int64_t row : {int64_t{0}, outer * shape.inner - 1}) check_row(work, dtype, shape, row);
       const double copy = copy_microseconds(outer * shape.length * shape.inner * core::size_of(dtype));
-      std::printf("| %s | [%ld, %ld, %ld] | %.1f | %.1f | %.0f%% | %d%% |\n", core::name_of(dtype), outer,
-                  shape.length, shape.inner, ours, copy, 100 * copy / ours, shape.target);
+      std::printf("| %s | %s | [%ld, %ld, %ld] | %.1f | %.1f | %.0f%% | %s |\n", kWorkNames[size_t(work)],
+                  core::name_of(dtype), outer, shape.length, shape.inner, ours, copy, 100 * copy / ours,
+                  work == Work::softmax ? (std::to_string(shape.target) + "%").c_str() : "");
     }
   }
 
@@ -96,15 +98,35 @@ class Bench {
     return reinterpret_cast<Function>(instance_.vk().GetDeviceProcAddr(device_.handles().device, name));
   }
 
-  [[nodiscard]] int64_t outer_of(const Case& shape) const { return elements_ / (shape.length * shape.inner); }
+  /// A GPU lowers its clock while it waits for a pipeline to compile, and raises it only under load.
+  void warm_up(Work work, Dtype dtype) {
+    for (const Case& shape : kCases) device_.run(recorder(work, dtype, shape));
+    device_.run(recorder(work, dtype, kCases[0]));
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+    while (std::chrono::steady_clock::now() < end) device_.repeat();
+  }
 
-  std::function<void(VkCommandBuffer)> recorder(Dtype dtype, const Case& shape) {
+  static int64_t heads_of(Work work) { return work == Work::masked ? kHeads : 1; }
+
+  [[nodiscard]] int64_t outer_of(Work work, const Case& shape) const {
+    return elements_ / (shape.length * shape.inner) / heads_of(work) * heads_of(work);
+  }
+
+  /// x's own values serve as the bias, and as the result's gradient.
+  std::function<void(VkCommandBuffer)> recorder(Work work, Dtype dtype, const Case& shape) {
     return [=, this](VkCommandBuffer commands) {
-      VulkanData x = x_.at(0);
-      VulkanData out = out_.at(0);
-      const Extents extents{outer_of(shape), shape.length, shape.inner};
-      softmax(View(&x, dtype, extents), View(&out, dtype, extents), {.axis = 1},
-              Vulkan{device_.recording(), commands});
+      std::array data{x_.at(0), out_.at(0), gradient_.at(0)};
+      const auto array = [&](size_t which, int64_t heads) {
+        return View(&data[which], dtype,
+                    {heads, outer_of(work, shape) / heads_of(work), shape.length, shape.inner});
+      };
+      const View x = array(0, heads_of(work));
+      const View out = array(1, heads_of(work));
+      const Vulkan target{device_.recording(), commands};
+      if (work == Work::softmax) softmax(x, out, {.axis = 2}, target);
+      if (work == Work::masked) softmax(x, out, {.axis = 2, .scale = kScale, .bias = array(0, 1)}, target);
+      if (work == Work::gradient)
+        softmax_gradient({.out = out, .out_gradient = x, .x_gradient = array(2, 1)}, {.axis = 2}, target);
     };
   }
 
@@ -118,10 +140,8 @@ class Bench {
   void fill(Dtype dtype) {
     const size_t size = core::size_of(dtype);
     std::mt19937 random(1);
-    pattern_.resize(kPeriod);
     for (int64_t i = 0; i < kPeriod; ++i) {
-      pattern_[i] = std::normal_distribution<double>(0, 3)(random);
-      const test::Bits bits = test::encode(dtype, pattern_[i]);
+      const test::Bits bits = test::encode(dtype, std::normal_distribution<double>(0, 3)(random));
       std::memcpy(staging_.mapped() + i * size, &bits, size);
     }
     std::vector<VkBufferCopy> regions;
@@ -130,24 +150,38 @@ class Bench {
     transfer(x_, staging_, regions);
   }
 
-  void check_row(Dtype dtype, const Case& shape, int64_t row) {
+  test::Row fetch_row(const Buffer& from, Dtype dtype, const Case& shape, int64_t row) {
     const size_t size = core::size_of(dtype);
     const int64_t first = row / shape.inner * shape.length * shape.inner + row % shape.inner;
-    test::Row values;
+    const int64_t run = shape.inner == 1 ? shape.length : 1;
     std::vector<VkBufferCopy> regions;
-    for (int64_t j = 0; j < shape.length; ++j) {
-      values.push_back(pattern_[(first + j * shape.inner) % kPeriod]);
-      if (shape.inner > 1) regions.push_back({(first + j * shape.inner) * size, j * size, size});
-    }
-    if (shape.inner == 1) regions.push_back({first * size, 0, shape.length * size});
-    transfer(staging_, out_, regions);
-    const test::Reference<double> reference(values, dtype, {});
+    for (int64_t j = 0; j < shape.length; j += run)
+      regions.push_back({(first + j * shape.inner) * size, j * size, run * size});
+    transfer(staging_, from, regions);
+    test::Row values;
     for (int64_t j = 0; j < shape.length; ++j) {
       test::Bits bits = 0;
       std::memcpy(&bits, staging_.mapped() + j * size, size);
-      if (!reference.expected(Operation::softmax, j).accepts(dtype, test::decode(dtype, bits))) {
+      values.push_back(test::decode(dtype, bits));
+    }
+    return values;
+  }
+
+  void check_row(Work work, Dtype dtype, const Case& shape, int64_t row) {
+    test::RowInput input{.dtype = dtype, .x = fetch_row(x_, dtype, shape, row)};
+    if (work == Work::masked) {
+      input.scale = kScale;
+      input.bias = fetch_row(x_, dtype, shape, row % (outer_of(work, shape) / kHeads * shape.inner));
+    }
+    const test::Row y = fetch_row(out_, dtype, shape, row);
+    const test::Row got = work == Work::gradient ? fetch_row(gradient_, dtype, shape, row) : y;
+    const test::Reference<double> forward(input);
+    const test::GradientReference<double> backward(Operation::softmax, input, forward, y, input.x);
+    for (int64_t j = 0; j < shape.length; ++j) {
+      const auto expected = work == Work::gradient ? backward.of_x(j, backward.of_logit(j))
+                                                   : forward.expected(Operation::softmax, j);
+      if (!expected.accepts(dtype, got[j]))
         throw std::runtime_error("a result is outside the promised bound");
-      }
     }
   }
 
@@ -204,10 +238,10 @@ class Bench {
   const DeviceFunctions& vk_ = device_.context().vk();
   Buffer x_{device_.context(), elements_ * sizeof(float), Memory::device};
   Buffer out_{device_.context(), elements_ * sizeof(float), Memory::device};
+  Buffer gradient_{device_.context(), elements_ * sizeof(float), Memory::device};
   Buffer staging_{device_.context(), kPeriod * sizeof(float), Memory::host};
   Owned<VkQueryPool> queries_{vk_.device, find<PFN_vkDestroyQueryPool>("vkDestroyQueryPool")};
   Owned<VkPipeline> copy_{vk_.device, vk_.DestroyPipeline};
-  test::Row pattern_;
 };
 
 }  // namespace
@@ -224,9 +258,11 @@ int main(int argc, char** argv) try {
     std::puts(softly_last_error());
     return 77;
   }
+  using softly::Dtype, softly::bench::Work;
   softly::bench::Bench bench(int64_t{1} << log2_elements, int(repeats));
-  for (const softly::Dtype dtype : {softly::Dtype::f32, softly::Dtype::f16, softly::Dtype::bf16})
-    bench.run(dtype);
+  for (const Work work : {Work::softmax, Work::masked, Work::gradient}) {
+    for (const Dtype dtype : {Dtype::f32, Dtype::f16, Dtype::bf16}) bench.run(work, dtype);
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "softly_vulkan_bench: %s\n", error.what());
   return 1;

@@ -6,6 +6,12 @@
 //
 // For the first two, y comes in x's place, dy in the bias's, and x as the source. For the third, the source is g.
 
+float logit_gradient(uint operation, uint y, uint dy, float total) {
+  precise float share = weight_of(magnitude(y)) * (1 / kPrescale);
+  precise float dz = operation == kSoftmax ? float_of(y) * (float_of(dy) - total) : fma(-share, total, float_of(dy));
+  return dz;
+}
+
 // 1 - tanh(x * scale / c)^2, which is 0 at infinities.
 float cap_slope(Row row, uint x) {
   const Wide rate = times(row.scale, Wide(p.inverse_cap_fraction, p.inverse_cap_exponent));
@@ -69,9 +75,7 @@ void finish_from_result(Team team, Row row, float total, bool is_spoilt) {
     [[unroll]] for (uint i = 0; i < 4; ++i) {
       const uint y = held[pack][i];
       const bool kept = (kept_bits >> (4 * pack + i) & 1) != 0;
-      const float dy = float_of(upstream[pack][i]);
-      precise float share = weight_of(magnitude(y)) * (1 / kPrescale);
-      precise float dz = p.operation == kSoftmax ? float_of(y) * (dy - total) : fma(-share, total, dy);
+      const float dz = logit_gradient(p.operation, y, upstream[pack][i], total);
       uint x = 0;
       [[dont_flatten]] if (p.caps && kept) x = load_source(row, positions_of(team, pack)[i]);
       held[pack][i] = kept ? through_the_scale(row, dz, x, is_spoilt || is_nan(y) || row.extra == kNan) : 0;

@@ -9,8 +9,8 @@ layout(constant_id = 5) const uint kAccess = 0;
 layout(constant_id = 6) const uint kFill = 0;
 layout(constant_id = 7) const uint kOnCpu = 0;
 
-const bool kPlainSoftmax = kForm <= 1, kWeighsTwice = kForm == 1, kGeneral = kForm >= 3, kFromResult = kForm == 4,
-           kFromLogits = kForm == 5;
+const bool kPlainSoftmax = kForm <= 1, kWeighsTwice = kForm == 1, kGeneral = kForm >= 4,
+           kFromResult = kForm == 3 || kForm == 5, kFromLogits = kForm == 6;
 const uint kWide = 0, kStrided = 1, kScattered = 2, kShifted = 3, kPaired = 4;
 const bool kMovesPacks = kAccess == kWide || kAccess == kShifted;
 const bool kFits = kFill == 1, kOneTeam = kFill == 2;

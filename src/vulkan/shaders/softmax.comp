@@ -26,6 +26,7 @@
 #include "shifted.glsl"
 #include "paired.glsl"
 #include "gradient.glsl"
+#include "plain_gradient.glsl"
 
 // What some of a row's elements add up to: their sum of exp(z - max) is 1 + rest. Leaving one copy of the
 // maximum out keeps a small rest exact enough for log1p. `rest` means nothing unless `top` is finite.
@@ -115,7 +116,7 @@ State find_state(Team team, Row row) {
   State state;
   [[dont_flatten]] if (is_known) state = load_state(team, p.whole_at);
   if (kFromResult) {
-    vec2 total = load_pairs_of_gradient(team, row);
+    vec2 total = kGeneral ? load_pairs_of_gradient(team, row) : start_plain_gradient(team, row);
     [[dont_flatten]] if (is_known) return state;
     total = team_sum(team, total);
     return State(total.y > 0 ? 1 : 0, total.x);
@@ -203,8 +204,10 @@ bool conclude(Team pair, Row row, uint column) {
   const Team team = column_of(pair, column);
   const State state = find_state(team, row);
   if ((!kPlainSoftmax || kWeighsTwice || kMaySplitOnePiece) && report(team, row, state)) return false;
-  if (kFromResult) {
+  if (kFromResult && kGeneral) {
     finish_from_result(team, row, state.rest, state.top != 0);
+  } else if (kFromResult) {
+    finish_plain_gradient(team, row, state.rest, state.top != 0);
   } else {
     finish_piece(team, state);
   }

@@ -226,6 +226,7 @@ Placement placement_of(const RowProblem& problem) {
   const softly_vulkan_data& x = data_of(problem, core::kInput);
   const auto end = uint64_t(bytes_of(problem, core::kInput, whole_box(problem)).end);
   return {x.offset, problem.reduces() ? 0 : data_of(problem, core::kOutput).offset,
+          problem.from_result() ? data_of(problem, core::kBias).offset : 0,
           core::round_up<uint64_t>(end, 16) <= x.buffer_size};
 }
 

@@ -9,12 +9,13 @@
 
 namespace softly::vulkan {
 
-/// A kernel's arithmetic. The plain forms take one ordinary scale, and the general one all that there is.
-/// So do the gradients, of which only logsumexp's starts from the logits.
+/// A kernel's arithmetic. The plain forms take one ordinary scale, and the others all that there is. Of the
+/// gradients, only logsumexp's starts from the logits.
 enum class Form : uint8_t {
   plain_softmax,
   plain_softmax_twice,  // it finds each weight for the sum, and again for the result
   plain_logarithm,
+  plain_gradient,  // from a result of x's own type
   general,
   gradient_from_result,
   gradient_from_logits

@@ -19,11 +19,24 @@ constexpr int64_t kMostInDispatch = 1 << 30;
 constexpr auto kReadStreams = std::to_array<core::Operand>({core::kInput, core::kBias, core::kWhere});
 
 /// The plain forms take the scales that has_ordinary_slope() in logits.glsl would pass.
-Form form_of(const RowProblem& problem) {
-  if (problem.is_gradient())
-    return problem.from_result() ? Form::gradient_from_result : Form::gradient_from_logits;
-  if (core::has_options(problem) || problem.scale < 0x1p-59 || problem.scale > 0x1p59) return Form::general;
+Form form_of(RowProblem problem) {
+  if (problem.from_result()) problem.array[core::kBias] = {};  // it is dy
+  const bool is_plain = !core::has_options(problem) && problem.scale >= 0x1p-59 && problem.scale <= 0x1p59;
+  if (problem.from_result()) {
+    const bool has_one_type = problem.array[core::kInput].dtype == problem.array[core::kOutput].dtype;
+    return is_plain && has_one_type ? Form::plain_gradient : Form::gradient_from_result;
+  }
+  if (problem.is_gradient()) return Form::gradient_from_logits;
+  if (!is_plain) return Form::general;
   return problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
+}
+
+/// Whether dy's rows are contiguous and aligned.
+bool has_wide_upstream(const RowProblem& problem, const Placement& placement) {
+  uint64_t bytes = placement.upstream_offset;
+  for (int d = 1; d < problem.rank; ++d)
+    bytes |= problem.dims[d].stride[core::kBias] * core::size_of(problem.array[core::kBias].dtype);
+  return problem.contiguous_rows(core::kBias) && bytes % 16 == 0;
 }
 
 /// Whether the arrays lie as an access needs them to.
@@ -49,7 +62,7 @@ bool suits(Access access, const RowProblem& problem, const SoftmaxPlan& plan, co
       !(problem.reduces() || problem.contiguous_rows(core::kOutput)))
     return false;
   if (access == Access::shifted) return placement.x_has_whole_packs && keeps_to(16, 0, std::minus());
-  return keeps_to(16, 0, std::bit_or());
+  return keeps_to(16, 0, std::bit_or()) && (!problem.from_result() || has_wide_upstream(problem, placement));
 }
 
 }  // namespace

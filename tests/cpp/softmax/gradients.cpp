@@ -33,6 +33,14 @@ TEST_P(GradientConformance, TheUpstreamGradientMayBeBroadcast) {
   }
 }
 
+TEST_P(GradientConformance, BitsAreTheSameIfOnlyTheUpstreamGradientIsMisaligned) {
+  for (const int64_t length : {64, 9000}) {
+    check_same_bits(variants(
+        scenario_of(Geometry{length}), [](Scenario& s) { s.backward.out_gradient.offset = 2; },
+        [](Scenario& s) { s.backward.out_gradient.padding = 2; }));
+  }
+}
+
 TEST_P(GradientConformance, LogsumexpsIsNotTakenFromItsRoundedResult) {
   check_everywhere([](Scenario& s) { s.x = by_row({std::min(1e9, largest(dtype())), -30000}); });
 }
