@@ -26,7 +26,7 @@ constexpr size_t kCopyGroupBytes = 16 << 10;
 /// The input repeats after this many elements, a prime.
 constexpr int64_t kPeriod = 1000003;
 
-/// A masked softmax is attention's: it has a scale, and a bias that the heads share.
+/// A masked softmax is attention's: it has a scale, and an f16 bias that the heads share.
 enum class Work : uint8_t { softmax, masked, gradient };
 constexpr std::array kWorkNames{"softmax", "masked", "gradient"};
 constexpr int64_t kHeads = 16;
@@ -77,7 +77,8 @@ class Bench {
   }
 
   void run(Work work, Dtype dtype) {
-    fill(dtype);
+    fill(x_, dtype);
+    if (work == Work::masked) fill(third_, Dtype::f16);
     warm_up(work, dtype);
     for (const Case& shape : kCases) {
       const int64_t outer = outer_of(work, shape);
@@ -112,21 +113,25 @@ class Bench {
     return elements_ / (shape.length * shape.inner) / heads_of(work) * heads_of(work);
   }
 
-  /// x's own values serve as the bias, and as the result's gradient.
+  /// x's own values serve as the result's gradient.
   std::function<void(VkCommandBuffer)> recorder(Work work, Dtype dtype, const Case& shape) {
     return [=, this](VkCommandBuffer commands) {
-      std::array data{x_.at(0), out_.at(0), gradient_.at(0)};
-      const auto array = [&](size_t which, int64_t heads) {
-        return View(&data[which], dtype,
-                    {heads, outer_of(work, shape) / heads_of(work), shape.length, shape.inner});
-      };
-      const View x = array(0, heads_of(work));
-      const View out = array(1, heads_of(work));
+      std::array data{x_.at(0), out_.at(0), third_.at(0)};
+      const int64_t heads = heads_of(work);
+      const int64_t queries = outer_of(work, shape) / heads;
+      const Extents extents{heads, queries, shape.length, shape.inner};
+      const View x(&data[0], dtype, extents);
+      const View out(&data[1], dtype, extents);
       const Vulkan target{device_.recording(), commands};
-      if (work == Work::softmax) softmax(x, out, {.axis = 2}, target);
-      if (work == Work::masked) softmax(x, out, {.axis = 2, .scale = kScale, .bias = array(0, 1)}, target);
-      if (work == Work::gradient)
-        softmax_gradient({.out = out, .out_gradient = x, .x_gradient = array(2, 1)}, {.axis = 2}, target);
+      if (work == Work::softmax) {
+        softmax(x, out, {.axis = 2}, target);
+      } else if (work == Work::masked) {
+        const View bias(&data[2], Dtype::f16, {queries, shape.length, shape.inner});
+        softmax(x, out, {.axis = 2, .scale = kScale, .bias = bias}, target);
+      } else {
+        const View x_gradient(&data[2], dtype, extents);
+        softmax_gradient({.out = out, .out_gradient = x, .x_gradient = x_gradient}, {.axis = 2}, target);
+      }
     };
   }
 
@@ -137,7 +142,7 @@ class Bench {
   }
 
   /// With 3 N(0, 1).
-  void fill(Dtype dtype) {
+  void fill(const Buffer& buffer, Dtype dtype) {
     const size_t size = core::size_of(dtype);
     std::mt19937 random(1);
     for (int64_t i = 0; i < kPeriod; ++i) {
@@ -147,7 +152,7 @@ class Bench {
     std::vector<VkBufferCopy> regions;
     for (int64_t at = 0; at < elements_; at += kPeriod)
       regions.push_back({0, at * size, std::min(kPeriod, elements_ - at) * size});
-    transfer(x_, staging_, regions);
+    transfer(buffer, staging_, regions);
   }
 
   test::Row fetch_row(const Buffer& from, Dtype dtype, const Case& shape, int64_t row) {
@@ -171,10 +176,10 @@ class Bench {
     test::RowInput input{.dtype = dtype, .x = fetch_row(x_, dtype, shape, row)};
     if (work == Work::masked) {
       input.scale = kScale;
-      input.bias = fetch_row(x_, dtype, shape, row % (outer_of(work, shape) / kHeads * shape.inner));
+      input.bias = fetch_row(third_, Dtype::f16, shape, row % (outer_of(work, shape) / kHeads * shape.inner));
     }
     const test::Row y = fetch_row(out_, dtype, shape, row);
-    const test::Row got = work == Work::gradient ? fetch_row(gradient_, dtype, shape, row) : y;
+    const test::Row got = work == Work::gradient ? fetch_row(third_, dtype, shape, row) : y;
     const test::Reference<double> forward(input);
     const test::GradientReference<double> backward(Operation::softmax, input, forward, y, input.x);
     for (int64_t j = 0; j < shape.length; ++j) {
@@ -238,7 +243,7 @@ class Bench {
   const DeviceFunctions& vk_ = device_.context().vk();
   Buffer x_{device_.context(), elements_ * sizeof(float), Memory::device};
   Buffer out_{device_.context(), elements_ * sizeof(float), Memory::device};
-  Buffer gradient_{device_.context(), elements_ * sizeof(float), Memory::device};
+  Buffer third_{device_.context(), elements_ * sizeof(float), Memory::device};  // the bias, or the gradient
   Buffer staging_{device_.context(), kPeriod * sizeof(float), Memory::host};
   Owned<VkQueryPool> queries_{vk_.device, find<PFN_vkDestroyQueryPool>("vkDestroyQueryPool")};
   Owned<VkPipeline> copy_{vk_.device, vk_.DestroyPipeline};

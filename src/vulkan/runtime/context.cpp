@@ -89,8 +89,10 @@ VkPipeline Context::pipeline(const Kernel& kernel) {
                                             constants.data()};
   using Code = std::span<const uint32_t>;
   const Dtype x = narrower(kernel.input, kernel.output);
-  const Code halves = x == Dtype::f16 && !float16_code_.empty() ? Code(float16_code_) : Code(k16BitCode);
-  create_pipeline(pipeline, x == Dtype::f32 ? Code(kF32Code) : halves, &specialization);
+  const bool may_meet_f16 = x == Dtype::f16 || (kernel.form == Form::masked && has_16_bit_storage_);
+  const Code in_integers = x == Dtype::f32 ? Code(kF32Code) : Code(k16BitCode);
+  create_pipeline(pipeline, may_meet_f16 && !float16_code_.empty() ? Code(float16_code_) : in_integers,
+                  &specialization);
   return pipeline;
 }
 

@@ -23,8 +23,10 @@ layout(binding = 11) buffer States { uvec2 states[]; };
 #ifdef SOFTLY_16_BIT
 layout(binding = 1) readonly buffer XHalves { uint16_t x_halves[]; };
 layout(binding = 2) writeonly buffer OutHalves { uint16_t out_halves[]; };
+layout(binding = 3) readonly buffer BiasHalves { uint16_t bias_halves[]; };
 
 uint load_x(uint offset) { return kInputType == kF32 ? x_words[offset] : uint(x_halves[offset]); }
+uint load_upstream(uint offset) { return kInputType == kF32 ? bias_words[offset] : uint(bias_halves[offset]); }
 
 void store_out(uint offset, uint element) {
   if (kOutputType == kF32) {
@@ -35,6 +37,7 @@ void store_out(uint offset, uint element) {
 }
 #else
 uint load_x(uint offset) { return x_words[offset]; }
+uint load_upstream(uint offset) { return bias_words[offset]; }
 void store_out(uint offset, uint element) { out_words[offset] = element; }
 #endif
 
@@ -65,11 +68,12 @@ void store_out_pack(uint offset, uvec4 results) {
   }
 }
 
-bool has(uint slot) { return kGeneral && at(p.type, slot) != kAbsent; }
+bool has(uint slot) { return kHasOptions && at(p.type, slot) != kAbsent; }
 
 uint load_word(uint slot, uint index) {
   switch (slot) {
     case kBias: return bias_words[index];
+    case kWhere: return where_words[index];
     case kScale: return scale_words[index];
     case kBiasScale: return bias_scale_words[index];
     case kLengths: return lengths_words[index];

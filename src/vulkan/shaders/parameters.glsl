@@ -9,8 +9,9 @@ layout(constant_id = 5) const uint kAccess = 0;
 layout(constant_id = 6) const uint kFill = 0;
 layout(constant_id = 7) const uint kOnCpu = 0;
 
-const bool kPlainSoftmax = kForm <= 1, kWeighsTwice = kForm == 1, kGeneral = kForm >= 4,
-           kFromResult = kForm == 3 || kForm == 5, kFromLogits = kForm == 6;
+const bool kWeighsTwice = kForm == 1, kMasked = kForm == 4, kPlainSoftmax = kForm <= 1 || kMasked;
+const bool kHasOptions = kForm >= 4, kGeneral = kForm >= 5;
+const bool kFromResult = kForm == 3 || kForm == 6, kFromLogits = kForm == 7;
 const uint kWide = 0, kStrided = 1, kScattered = 2, kShifted = 3, kPaired = 4;
 const bool kMovesPacks = kAccess == kWide || kAccess == kShifted;
 const bool kFits = kFill == 1, kOneTeam = kFill == 2;

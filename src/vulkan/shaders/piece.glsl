@@ -40,6 +40,8 @@ uvec4 positions_of(Team team, uint pack) {
 
 bvec4 are_kept(Row row, uvec4 positions) { return lessThan(positions - row.begin, uvec4(row.end - row.begin)); }
 
+bool keeps_any(Row row, uint first, uint count) { return first < row.end && (!kMasked || first + count > row.begin); }
+
 bool is_packed(uint slot, bvec4 inside) {
   return kGeneral && kAccess == kStrided && p.in_packs[slot] != 0 && inside.x && inside.w;
 }
@@ -98,6 +100,10 @@ uvec4 to_logits(Row row, uvec4 positions, uvec4 elements) {
   return mix(uvec4(kMinusInfinity), form_logits(row, elements, bias), kept);
 }
 
+// In masked.glsl.
+void start_options(Team team, Row row);
+void apply_options(Team team, Row row);
+
 // Leaves the logits in `held`. Every load of x starts before the first is needed.
 void load_piece(Team team, Row row) {
   if (kAccess == kWide) {
@@ -105,16 +111,19 @@ void load_piece(Team team, Row row) {
     [[unroll]] for (uint i = 0; i < kPacks / kJoined; ++i) {
       const uint position = positions_of(team, i * kJoined).x;
       loaded[i] = uvec4(kWordOfMinusInfinity);
-      if (position < row.end) loaded[i] = load_x_wide(row.start[kX] + position);
+      if (keeps_any(row, position, kWideLength)) loaded[i] = load_x_wide(row.start[kX] + position);
     }
+    if (kMasked) start_options(team, row);
     [[unroll]] for (uint i = 0; i < kPacks / kJoined; ++i) hold_wide(i, loaded[i]);
   } else {
     [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) held[pack] = load_elements(row, positions_of(team, pack));
+    if (kMasked) start_options(team, row);
     [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
       if (!is_used(team, pack)) break;
       held[pack] = to_logits(row, positions_of(team, pack), held[pack]);
     }
   }
+  if (kMasked) apply_options(team, row);
 }
 
 // This lane's largest logit, or kNan.

@@ -57,6 +57,12 @@ void weigh_plainly(Team team, float half_top) {
   }
 }
 
+// Adds the sink's weight, in the lane that has it.
+void weigh_extra(Row row, float half_top) {
+  precise float sum = sums[0].x + prescaled_power(half_gap_of(row.extra, half_top), p.rate);
+  if (kMasked) sums[0].x = sum;
+}
+
 // The team's total of those sums.
 float total_plainly(Team team) {
   [[dont_flatten]] if (kAccess == kShifted || (kAccess != kWide && kAccess != kPaired && p.sums_exactly)) {

@@ -2,10 +2,6 @@
 // kept, and what lies outside the piece is 0 in both arrays, so nothing is selected element by element. The
 // callers pass `operation` as a constant, which leaves each loop one formula.
 
-uint load_upstream(uint offset) {
-  return kInputType == kF32 ? bias_words[offset] : bias_words[offset / 2] >> offset % 2 * 16;
-}
-
 void load_plain_pairs(Team team, Row row) {
   if (kAccess == kWide) {
     uvec4 y[kPacks / kJoined], dy[kPacks / kJoined];

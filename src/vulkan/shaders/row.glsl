@@ -16,7 +16,7 @@ struct Row {
   uint extra;  // one more held logit: the sink, or kNan if a scale spoils the row
 };
 
-bool rounds() { return kGeneral && p.rounds; }
+bool rounds() { return kHasOptions && p.rounds; }
 
 PerSlot advance(PerSlot offsets, uint steps, PerSlot stride) {
   offsets.streams += steps * stride.streams;
@@ -79,14 +79,14 @@ Row read_row(Team team) {
   row.scale = Wide(p.scale_fraction, p.scale_exponent);
   row.bias_scale = Wide(p.bias_scale_fraction, p.bias_scale_exponent);
   row.extra = kMinusInfinity;
-  if (kGeneral) {
+  if (kHasOptions) {
     const uvec2 query_start = read_count(kQueryStart, offsets);
     const uint query = at(offsets, kQuery);
     row.end = min(row.end, position_at(read_count(kLengths, offsets), p.lengths_shift, 0));
     row.end = min(row.end, position_at(query_start, p.diagonal_shift, query));
     row.begin = min(row.end, position_at(query_start, p.window_shift, query));
     if (p.takes_sink && team.piece == 0 && team.lane == 0) row.extra = read_sink(offsets);
-    if (!read_scale(kScale, offsets, row.scale)) row.extra = kNan;
+    if (kGeneral && !read_scale(kScale, offsets, row.scale)) row.extra = kNan;
     if (!read_scale(kBiasScale, offsets, row.bias_scale)) row.extra = kNan;
   }
   row.slope = rounds() ? Wide(1, kHeadroom) : Wide(abs(row.scale.fraction), row.scale.exponent);

@@ -22,6 +22,7 @@
 #include "row.glsl"
 #include "logits.glsl"
 #include "piece.glsl"
+#include "masked.glsl"
 #include "plain.glsl"
 #include "shifted.glsl"
 #include "paired.glsl"
@@ -104,9 +105,11 @@ State merge_states(Team team, Row row) {
 }
 
 // The state of a plain softmax's piece, which stays as it is.
-State sum_piece(Team team) {
-  const uint top = team_max(team, largest_held(team));
-  sum_plainly(team, half_of(top));
+State sum_piece(Team team, Row row) {
+  const uint top = team_max(team, kMasked ? larger(largest_held(team), row.extra) : largest_held(team));
+  const float half_top = half_of(top);
+  sum_plainly(team, half_top);
+  weigh_extra(row, half_top);
   return state_of(top, vec2(total_plainly(team), 0));
 }
 
@@ -123,12 +126,14 @@ State find_state(Team team, Row row) {
   }
   if (kWeighsTwice) {
     [[dont_flatten]] if (is_known) return state;
-    return sum_piece(team);
+    return sum_piece(team, row);
   }
   [[dont_flatten]] if (!is_known) state.top = team_max(team, larger(largest_held(team), row.extra));
   if (kPlainSoftmax) {
-    weigh_plainly(team, half_of(state.top));
+    const float half_top = half_of(state.top);
+    weigh_plainly(team, half_top);
     [[dont_flatten]] if (is_known) return state;
+    weigh_extra(row, half_top);
     return state_of(state.top, vec2(total_plainly(team), 0));
   }
   const vec2 own = weigh_piece(team, row, state.top);
@@ -195,7 +200,7 @@ bool only_sums() { return saves_state() && !(kMaySplitOnePiece && p.states_per_r
 // The first reading of a plain softmax that is split.
 void save_sum(Team team, Row row, uint column) {
   if (kAccess == kPaired) take_column(column);
-  report(column_of(team, column), row, sum_piece(team));
+  report(column_of(team, column), row, sum_piece(team, row));
 }
 
 // Reports the state, or else gives true and makes the results.

@@ -78,7 +78,7 @@ Parameters shared_parameters(const RowProblem& problem, const SoftmaxPlan& plan)
   p.rounds = rounds_logits(problem);
   p.scale = widen(problem.scale);
   if (plan.kernel.form < Form::general) {
-    p.rate = float(problem.scale * -2 * std::numbers::log2e);
+    p.rate = float((p.rounds ? std::ldexp(1, kHeadroom) : problem.scale) * -2 * std::numbers::log2e);
     p.widest_half_gap = float(kWeightBinades / -p.rate);
   }
   p.bias_scale = widen(problem.bias_scale);
@@ -225,9 +225,11 @@ Placement placement_of(const RowProblem& problem) {
   if (problem.length == 0) return {};
   const softly_vulkan_data& x = data_of(problem, core::kInput);
   const auto end = uint64_t(bytes_of(problem, core::kInput, whole_box(problem)).end);
-  return {x.offset, problem.reduces() ? 0 : data_of(problem, core::kOutput).offset,
-          problem.from_result() ? data_of(problem, core::kBias).offset : 0,
-          core::round_up<uint64_t>(end, 16) <= x.buffer_size};
+  const auto offset_of = [&](Operand operand) {
+    return problem.has(operand) ? data_of(problem, operand).offset : 0;
+  };
+  return {x.offset, problem.reduces() ? 0 : offset_of(core::kOutput), offset_of(core::kBias),
+          offset_of(core::kWhere), core::round_up<uint64_t>(end, 16) <= x.buffer_size};
 }
 
 void check_bounds(const RowProblem& problem) {

@@ -38,8 +38,7 @@ int Rows::slack() const { return is_odd() && form_ <= Form::plain_softmax_twice 
 /// That a lane holds.
 int Rows::most_packs() const {
   if (is_general()) return kFewPacks;
-  if (form_ == Form::plain_gradient)
-    return inner_ == 1 && !is_odd() ? kManyPacks : kFewPacks;  // of each array
+  if (loads_two_arrays()) return inner_ == 1 && !is_odd() ? kManyPacks : kFewPacks;
   if (form_ == Form::plain_softmax_twice || (slack() > 0 && input_ != Dtype::f32)) return kMostPacks;
   const bool only_most_hold_it =
       length_ > 4 * kManyPacks * kManyThreads && length_ <= 4 * kMostPacks * most_threads_;
@@ -70,7 +69,7 @@ Teams Rows::teams(int64_t length) const {
 
 Access Rows::best_access() const {
   if (is_general()) return Access::strided;
-  const bool may_pair = input_ == output_ && input_ != Dtype::f32 && form_ != Form::plain_gradient;
+  const bool may_pair = input_ == output_ && input_ != Dtype::f32 && !loads_two_arrays();
   if (inner_ > 1) return may_pair ? Access::paired : Access::strided;
   if (!is_odd()) return Access::wide;
   return slack() > 0 && input_ == output_ ? Access::shifted : Access::strided;
@@ -108,7 +107,7 @@ std::set<Kernel> kernels_for(Dtype input, Dtype output, const Limits& limits) {
   };
   for (int64_t length = 8; length <= 2 * kLongestFineSplit;
        length += std::max<int64_t>(std::bit_floor(uint64_t(length)) / 8, 8)) {
-    for (const Form form : {Form::plain_softmax, Form::plain_logarithm, Form::plain_gradient}) {
+    for (const Form form : {Form::plain_softmax, Form::plain_logarithm, Form::plain_gradient, Form::masked}) {
       if (form == Form::plain_gradient && input != output) continue;
       for (const int64_t inner : {1, 2, kLeastColumnsAcross}) add(length, inner, input, output, form);
       add(length - 1, 1, input, output, form);

@@ -16,6 +16,7 @@ enum class Form : uint8_t {
   plain_softmax_twice,  // it finds each weight for the sum, and again for the result
   plain_logarithm,
   plain_gradient,  // from a result of x's own type
+  masked,          // the plain softmax, after those options that shaders/masked.glsl has
   general,
   gradient_from_result,
   gradient_from_logits
@@ -84,6 +85,9 @@ class Rows {
  private:
   [[nodiscard]] int wide_length() const;
   [[nodiscard]] bool is_odd() const;
+  [[nodiscard]] bool loads_two_arrays() const {
+    return form_ == Form::plain_gradient || form_ == Form::masked;
+  }
   [[nodiscard]] int most_packs() const;
 
   int64_t length_;

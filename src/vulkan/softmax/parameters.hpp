@@ -80,7 +80,7 @@ struct Parameters {
   Wide inverse_cap;
   float cap;  // as a held logit
   float sink;
-  float rate;             // from half of max - x to the base-2 logarithm of a weight
+  float rate;             // from half of a gap between held logits to the base-2 logarithm of a weight
   float widest_half_gap;  // at which that is -kWeightBinades
 
   std::array<Dim, SOFTLY_MAX_RANK + 2> dims;  // the box's

@@ -20,23 +20,28 @@ constexpr auto kReadStreams = std::to_array<core::Operand>({core::kInput, core::
 
 /// The plain forms take the scales that has_ordinary_slope() in logits.glsl would pass.
 Form form_of(RowProblem problem) {
-  if (problem.from_result()) problem.array[core::kBias] = {};  // it is dy
-  const bool is_plain = !core::has_options(problem) && problem.scale >= 0x1p-59 && problem.scale <= 0x1p59;
+  const bool has_ordinary_scale = problem.scale >= 0x1p-59 && problem.scale <= 0x1p59;
   if (problem.from_result()) {
+    problem.array[core::kBias] = {};  // it is dy
     const bool has_one_type = problem.array[core::kInput].dtype == problem.array[core::kOutput].dtype;
-    return is_plain && has_one_type ? Form::plain_gradient : Form::gradient_from_result;
+    const bool is_plain = has_ordinary_scale && has_one_type && !core::has_options(problem);
+    return is_plain ? Form::plain_gradient : Form::gradient_from_result;
   }
   if (problem.is_gradient()) return Form::gradient_from_logits;
-  if (!is_plain) return Form::general;
-  return problem.operation == Operation::softmax ? Form::plain_softmax : Form::plain_logarithm;
+  if (!has_ordinary_scale) return Form::general;
+  const bool is_softmax = problem.operation == Operation::softmax;
+  if (!core::has_options(problem)) return is_softmax ? Form::plain_softmax : Form::plain_logarithm;
+  const bool has_rare_option = problem.softcap > 0 || problem.has(core::kScale) ||
+                               (problem.has(core::kBias) && problem.array[core::kBias].dtype == Dtype::f64);
+  return is_softmax && !has_rare_option ? Form::masked : Form::general;
 }
 
-/// Whether dy's rows are contiguous and aligned.
-bool has_wide_upstream(const RowProblem& problem, const Placement& placement) {
-  uint64_t bytes = placement.upstream_offset;
-  for (int d = 1; d < problem.rank; ++d)
-    bytes |= problem.dims[d].stride[core::kBias] * core::size_of(problem.array[core::kBias].dtype);
-  return problem.contiguous_rows(core::kBias) && bytes % 16 == 0;
+/// Whether a bias, dy or mask is absent, or has contiguous rows that start where its packs do.
+bool lies_in_packs(const RowProblem& problem, core::Operand operand, uint64_t offset) {
+  if (!problem.has(operand)) return true;
+  const int size = core::size_of(problem.array[operand].dtype);
+  for (int d = 1; d < problem.rank; ++d) offset |= problem.dims[d].stride[operand] * size;
+  return problem.contiguous_rows(operand) && offset % (problem.from_result() ? 16 : 4 * size) == 0;
 }
 
 /// Whether the arrays lie as an access needs them to.
@@ -62,7 +67,8 @@ bool suits(Access access, const RowProblem& problem, const SoftmaxPlan& plan, co
       !(problem.reduces() || problem.contiguous_rows(core::kOutput)))
     return false;
   if (access == Access::shifted) return placement.x_has_whole_packs && keeps_to(16, 0, std::minus());
-  return keeps_to(16, 0, std::bit_or()) && (!problem.from_result() || has_wide_upstream(problem, placement));
+  return keeps_to(16, 0, std::bit_or()) && lies_in_packs(problem, core::kBias, placement.bias_offset) &&
+         lies_in_packs(problem, core::kWhere, placement.where_offset);
 }
 
 }  // namespace
@@ -139,8 +145,10 @@ std::string explain(const SoftmaxPlan& plan, const RowProblem& problem) {
   return core::text(plan.split ? "split " : "held ", plan.teams.across ? "columns" : "rows", " (teams of ",
                     plan.teams.lanes, " with ", plan.kernel.packs, " packs a lane",
                     plan.teams.interleaved ? ", interleaved" : "",
-                    plan.kernel.form >= Form::general ? ", general" : "", ", ",
-                    kAccessNames[size_t(plan.kernel.access)], "); pieces a row: ", plan.pieces,
+                    plan.kernel.form >= Form::general  ? ", general"
+                    : plan.kernel.form == Form::masked ? ", masked"
+                                                       : "",
+                    ", ", kAccessNames[size_t(plan.kernel.access)], "); pieces a row: ", plan.pieces,
                     ", rounds: ", rounds, ", bytes of scratch: ", plan.scratch_bytes);
 }
 

@@ -34,11 +34,12 @@ struct SoftmaxPlan {
   }
 };
 
-/// Where x, out and a gradient's dy lie in their buffers, which chooses only a kernel's access.
+/// Where the arrays lie in their buffers, which chooses only a kernel's access.
 struct Placement {
   uint64_t x_offset = 0;
   uint64_t out_offset = 0;
-  uint64_t upstream_offset = 0;
+  uint64_t bias_offset = 0;
+  uint64_t where_offset = 0;
   bool x_has_whole_packs = true;  // its buffer does not end inside the 16 bytes of its last element
 };
 

@@ -42,7 +42,7 @@ void with_everything(Scenario& s) {
 }
 
 std::vector<Recipe> option_sets(Backend backend) {
-  if (backend != Backend::cuda) return {with_everything};
+  if (backend == Backend::cpu) return {with_everything};
   const auto with_one_scale = [](double softcap, const std::vector<Slot>& dropped) {
     return [=](Scenario& s) {
       with_everything(s);
@@ -52,6 +52,12 @@ std::vector<Recipe> option_sets(Backend backend) {
       for (const Slot slot : dropped) s[slot].reset();
     };
   };
+  const auto with_slopes = [=](Scenario& s) {
+    with_one_scale(0, {kWhere})(s);
+    s[kBias]->dtype = Dtype::f16;
+    s[kBiasScale] = like_x(s, Dtype::f32, normal(3, 0.5, 1));
+  };
+  if (backend == Backend::vulkan) return {with_everything, with_slopes, with_one_scale(0, {kBias, kSink})};
   const auto without_spans = [=](Scenario& s) {
     with_one_scale(8, {kLengths, kQueryStart})(s);
     s.call.options.window = 0;

@@ -12,7 +12,7 @@ using Recipe = std::function<void(Scenario&)>;
 /// Every option that the shape allows, as an array with no broadcast wherever it can be one.
 void with_everything(Scenario& scenario);
 
-/// with_everything(), and on CUDA also sets of fewer options, each of which has kernels of its own there.
+/// with_everything(), and on a GPU also sets of fewer options, each of which has kernels of its own there.
 std::vector<Recipe> option_sets(Backend backend);
 
 /// The `query_start` that puts each row's diagonal where it is wanted.

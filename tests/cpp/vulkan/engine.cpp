@@ -176,8 +176,8 @@ TEST(VulkanKernels, ThoseThatArePreparedServeEveryLength) {
       const std::set<Kernel> prepared = kernels_for(input, output, limits);
       for (int64_t length = 0; length < 1 << 29; length += 1 + length / 5000) {
         for (const int64_t inner : {1, 3, 8, 100}) {
-          for (const Form form :
-               {Form::plain_softmax, Form::plain_logarithm, Form::plain_gradient, Form::general}) {
+          for (const Form form : {Form::plain_softmax, Form::plain_logarithm, Form::plain_gradient,
+                                  Form::masked, Form::general}) {
             if (form == Form::plain_gradient && input != output) continue;
             const vulkan::Rows rows(length, inner, input, output, form, limits);
             const Teams teams = rows.teams(length);
