@@ -4,7 +4,8 @@ namespace softly::vulkan {
 
 std::optional<std::vector<FloatMode>> tied_modes(const VkPhysicalDeviceFloatControlsProperties& controls) {
   VkBool32 possible = controls.shaderDenormPreserveFloat16 & controls.shaderRoundingModeRTEFloat16 &
-                      controls.shaderSignedZeroInfNanPreserveFloat16;
+                      controls.shaderSignedZeroInfNanPreserveFloat16 &
+                      controls.shaderSignedZeroInfNanPreserveFloat32;
   std::vector<FloatMode> modes;
   const auto add = [&](FloatMode mode, VkBool32 supported) {
     modes.push_back(mode);

@@ -1,5 +1,5 @@
 // The execution modes that make a device convert f16 as the results need it: subnormal numbers and special
-// values are kept, and rounding is to nearest even.
+// values are kept, and rounding is to nearest even. The same shader counts on f32 to keep special values.
 #pragma once
 
 #include <cstdint>

@@ -11,10 +11,14 @@ uint round_off(uint bits, uint places) {
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, 16);  // DenormPreserve
 spirv_execution_mode(capabilities = [4466], 4461, 16);  // SignedZeroInfNanPreserve
 spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
+spirv_execution_mode(capabilities = [4466], 4461, 32);
+const bool kKeepsSpecialValues = true;  // in f32 arithmetic too
 
 uvec2 decode_f16_pair(uint word) { return floatBitsToUint(vec2(unpackFloat2x16(word))); }
 uint encode_f16_pair(uvec2 bits) { return packFloat2x16(f16vec2(uintBitsToFloat(bits))); }
 #else
+const bool kKeepsSpecialValues = false;
+
 uint decode_f16(uint element) {
   const uint size = element & 0x7fffu;
   const uint normal = (size << 13) + (size < 0x7c00u ? 0x38000000u : 0x70000000u);

@@ -7,14 +7,13 @@ bool is_ordinary(Wide factor, int least, int most) {
   return factor.fraction == 0 || (exponent >= least && exponent < most);
 }
 
-bool scales_down_plainly(Wide factor) { return is_ordinary(shift(factor, -kHeadroom), -100, -3); }
+bool is_ordinary_when_held(Wide factor) { return is_ordinary(factor, -100, -3); }
 
 // elements * factor / 2^kHeadroom, clamped to 2^126. It means nothing for an element that is not finite.
-// `is_plain` spares a test that the caller has made.
-vec4 scale_down(uvec4 elements, Wide given, bool is_plain) {
-  const Wide factor = shift(given, -kHeadroom);
+vec4 scale_down(uvec4 elements, Wide factor) {
+  factor = shift(factor, -kHeadroom);
   precise vec4 products = uintBitsToFloat(elements) * float_of(narrow(factor));
-  [[dont_flatten]] if (!is_plain && !scales_down_plainly(given)) {
+  [[dont_flatten]] if (!is_ordinary_when_held(factor)) {
     [[unroll]] for (int i = 0; i < 4; ++i) {
       products[i] = float_of(saturate(narrow(times(widen(elements[i]), factor)), bits_of(exp2(126.))));
     }
@@ -29,20 +28,19 @@ float cap(float z, float ratio) {
   return capped;
 }
 
-uvec4 rounded_logits(Row row, uvec4 x, uvec4 bias, bool has_plain_scales) {
-  precise vec4 z = scale_down(x, row.scale, has_plain_scales);
+uvec4 rounded_logits(Row row, uvec4 x, uvec4 bias) {
+  precise vec4 z = scale_down(x, row.scale);
   [[dont_flatten]] if (kGeneral && p.caps) {
-    const Wide rate = times(row.scale, Wide(p.inverse_cap_fraction, p.inverse_cap_exponent));
-    const vec4 ratios = scale_down(x, rate, false);
+    const vec4 ratios = scale_down(x, times(row.scale, Wide(p.inverse_cap_fraction, p.inverse_cap_exponent)));
     [[unroll]] for (int i = 0; i < 4; ++i) {
       z[i] = x[i] == kInfinity ? p.cap : cap(z[i], ratios[i]);
       if (x[i] == kInfinity) x[i] = 0;
     }
   }
-  z += scale_down(bias, row.bias_scale, has_plain_scales);
+  z += scale_down(bias, row.bias_scale);
   uvec4 logits;
   [[unroll]] for (int i = 0; i < 4; ++i) {
-    const uint finite = saturate(bits_of(z[i]), kLargest - (kHeadroom << 23));
+    const uint finite = saturate(bits_of(z[i]), kLargestHeld);
     const uint special = is_finite(x[i]) ? bias[i] : is_finite(bias[i]) || bias[i] == x[i] ? x[i] : kNan;
     logits[i] = is_finite(special) ? finite : special;
   }
@@ -50,7 +48,7 @@ uvec4 rounded_logits(Row row, uvec4 x, uvec4 bias, bool has_plain_scales) {
 }
 
 uvec4 form_logits(Row row, uvec4 x, uvec4 bias) {
-  [[dont_flatten]] if (rounds()) return rounded_logits(row, x, bias, false);
+  [[dont_flatten]] if (rounds()) return rounded_logits(row, x, bias);
   if (kGeneral) {
     [[unroll]] for (int i = 0; i < 4; ++i) x[i] ^= is_finite(x[i]) ? bits_of(row.scale.fraction) & kSign : 0;
   }

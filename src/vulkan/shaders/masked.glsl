@@ -58,9 +58,33 @@ void start_options(Team team, Row row) {
   }
 }
 
-void round_piece(Row row, bool has_plain_scales) {
-  [[unroll]] for (uint pack = 0; pack < biases.length(); ++pack) {
-    held[pack] = rounded_logits(row, held[pack], biases[pack], has_plain_scales);
+// Where the device keeps special values, positive scales carry them as the contract does. That leaves saturation,
+// which matters only if the maximum saturates: see saturate_piece().
+void round_piece(Row row) {
+  const Wide scale = shift(row.scale, -kHeadroom), bias_scale = shift(row.bias_scale, -kHeadroom);
+  const bool is_quick = kKeepsSpecialValues && is_ordinary_when_held(scale) && is_ordinary_when_held(bias_scale) &&
+                        bias_scale.fraction > 0;
+  [[dont_flatten]] if (is_quick) {
+    [[unroll]] for (uint pack = 0; pack < biases.length(); ++pack) {
+      precise vec4 z = uintBitsToFloat(held[pack]) * float_of(narrow(scale)) +
+                       uintBitsToFloat(biases[pack]) * float_of(narrow(bias_scale));
+      held[pack] = floatBitsToUint(z);
+    }
+  } else {
+    [[unroll]] for (uint pack = 0; pack < biases.length(); ++pack) {
+      held[pack] = rounded_logits(row, held[pack], biases[pack]);
+    }
+  }
+}
+
+uint saturated(uint logit) { return rounds() && is_finite(logit) ? saturate(logit, kLargestHeld) : logit; }
+
+// Beside a maximum that does not saturate, a logit that would weighs 0 either way.
+void saturate_piece(uint top) {
+  [[dont_flatten]] if (rounds() && magnitude(top) == kLargestHeld) {
+    [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {
+      [[unroll]] for (int i = 0; i < 4; ++i) held[pack][i] = saturated(held[pack][i]);
+    }
   }
 }
 
@@ -77,13 +101,7 @@ void apply_flags(Team team, Row row) {
 
 // Turns the elements in `held` into logits.
 void apply_options(Team team, Row row) {
-  [[dont_flatten]] if (rounds()) {
-    [[dont_flatten]] if (scales_down_plainly(row.scale) && scales_down_plainly(row.bias_scale)) {
-      round_piece(row, true);
-    } else {
-      round_piece(row, false);
-    }
-  }
+  [[dont_flatten]] if (rounds()) round_piece(row);
   [[dont_flatten]] if (has(kWhere)) apply_flags(team, row);
   // A wide load fetches what is excluded beside what is kept.
   [[dont_flatten]] if (kAccess == kWide && (row.begin | row.end) % kWideLength != 0) {

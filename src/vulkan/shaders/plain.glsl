@@ -4,6 +4,7 @@
 
 // The maximum, halved, from which the weights are found. It may change `held`.
 float half_of(uint top) {
+  if (kMasked) saturate_piece(top);
   // Beside that maximum -inf would weigh as much as its copies, so they move to 0. No 16-bit number is that low.
   [[dont_flatten]] if (kInputType == kF32 && top == kLowest) {
     [[unroll]] for (uint pack = 0; pack < kPacks; ++pack) {

@@ -4,6 +4,7 @@
 // sum of two finite terms cannot overflow. Otherwise they hold x, with at most its sign changed, and the scale
 // multiplies only differences.
 const int kHeadroom = 24;
+const uint kLargestHeld = kLargest - (kHeadroom << 23);
 
 struct Row {
   uvec4 start;  // in each stream

@@ -104,9 +104,14 @@ State merge_states(Team team, Row row) {
   return kFromResult ? State(total.y > 0 ? 1 : 0, total.x) : state_of(top, total);
 }
 
+uint largest_logit(Team team, Row row) {
+  const uint own = largest_held(team);
+  return team_max(team, kHasOptions ? larger(kMasked ? saturated(own) : own, row.extra) : own);
+}
+
 // The state of a plain softmax's piece, which stays as it is.
 State sum_piece(Team team, Row row) {
-  const uint top = team_max(team, kMasked ? larger(largest_held(team), row.extra) : largest_held(team));
+  const uint top = largest_logit(team, row);
   const float half_top = half_of(top);
   sum_plainly(team, half_top);
   weigh_extra(row, half_top);
@@ -128,7 +133,7 @@ State find_state(Team team, Row row) {
     [[dont_flatten]] if (is_known) return state;
     return sum_piece(team, row);
   }
-  [[dont_flatten]] if (!is_known) state.top = team_max(team, larger(largest_held(team), row.extra));
+  [[dont_flatten]] if (!is_known) state.top = largest_logit(team, row);
   if (kPlainSoftmax) {
     const float half_top = half_of(state.top);
     weigh_plainly(team, half_top);

@@ -53,14 +53,15 @@ Teams Rows::teams(int64_t length) const {
   const int64_t packs = ceil_div<int64_t>(length + slack(), 4);
   const int64_t wanted = ceil_div<int64_t>(packs, most_packs());
   if (inner_ > 1) {
-    const int most = many_threads_ / lanes_for(inner_, kLeastColumnsAcross);
+    const int most =
+        (loads_two_arrays() ? most_threads_ : many_threads_) / lanes_for(inner_, kLeastColumnsAcross);
     return {.lanes = lanes_for(wanted, most), .across = true, .interleaved = true};
   }
   // Single elements coalesce best when they are interleaved, and leave the registers for few packs.
   const int size = core::size_of(input_);
   const int least = is_odd() && slack() == 0 ? lanes_for(ceil_div<int64_t>(packs, kFewPacks), kFewThreads)
                                              : lanes_for(packs * size / 4, least_row_lanes(size, is_odd()));
-  const int threads = most_packs() == kMostPacks ? most_threads_ : many_threads_;
+  const int threads = most_packs() == kMostPacks || loads_two_arrays() ? most_threads_ : many_threads_;
   const bool splits_finely = wanted > threads && length_ <= kLongestFineSplit;
   return {.lanes = std::max(lanes_for(wanted, splits_finely ? kFewThreads : threads), least),
           .across = false,
@@ -76,7 +77,8 @@ Access Rows::best_access() const {
 }
 
 Kernel Rows::kernel(const Teams& teams, Access access, bool split) const {
-  Kernel kernel{input_, output_, std::max(teams.lanes, many_threads_), most_packs(), form_, access};
+  const int least_threads = teams.lanes * (teams.across ? lanes_for(inner_, kLeastColumnsAcross) : 1);
+  Kernel kernel{input_, output_, std::max(least_threads, many_threads_), most_packs(), form_, access};
   if (is_general() || access == Access::scattered) return kernel;
   const int64_t needed = ceil_div<int64_t>(length_ + slack(), int64_t{4} * teams.lanes);
   const bool few_threads_do = teams.lanes * (teams.across ? kLeastColumnsAcross : 1) <= kFewThreads;

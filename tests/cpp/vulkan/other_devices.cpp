@@ -1,5 +1,6 @@
 // What Vulkan allows of a device, and the one that runs the tests does not do.
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <map>
 #include <set>
@@ -30,7 +31,7 @@ class VulkanOtherDevices : public VulkanCaller {
     spy().edit_controls = [&](Controls& c) {
       c.denormBehaviorIndependence = denorms;
       c.roundingModeIndependence = rounding;
-      c.shaderSignedZeroInfNanPreserveFloat16 = VK_TRUE;
+      c.shaderSignedZeroInfNanPreserveFloat16 = c.shaderSignedZeroInfNanPreserveFloat32 = VK_TRUE;
       c.shaderDenormPreserveFloat16 = c.shaderDenormPreserveFloat32 = c.shaderDenormPreserveFloat64 = VK_TRUE;
       c.shaderRoundingModeRTEFloat16 = c.shaderRoundingModeRTEFloat32 = c.shaderRoundingModeRTEFloat64 =
           VK_TRUE;
@@ -80,6 +81,26 @@ TEST_F(VulkanOtherDevices, ThoseThatCannotSetTheModesConvertInIntegers) {
   EXPECT_EQ(modes_for(kAll, kOnly32, &Controls::shaderRoundingModeRTEFloat64), no_modes);
   EXPECT_EQ(modes_for(kAll, kNone, &Controls::shaderRoundingModeRTEFloat32), no_modes);
   EXPECT_EQ(modes_for(kAll, kAll, &Controls::shaderDenormPreserveFloat16), no_modes);
+  EXPECT_EQ(modes_for(kAll, kAll, &Controls::shaderSignedZeroInfNanPreserveFloat32), no_modes);
+}
+
+TEST_F(VulkanOtherDevices, AMaskGivesTheSameBitsWithoutFloatControls) {
+  if (!spied_device().shader_float16) GTEST_SKIP() << "the device has no float controls";
+  VulkanDevice device = spied_device();
+  device.shader_float16 = false;
+  const VulkanContext in_integers(device);
+  for (const int64_t length : {200, 20000}) {
+    const MappedBuffer<float> mask(kRows * length);
+    constexpr std::array<float, kRows> kOddOnes{-INFINITY, INFINITY, NAN, -FLT_MAX, FLT_MAX};
+    for (int64_t i = 0; i < kRows * length; ++i)
+      mask.elements()[i] = i % 3 == 0 ? kOddOnes[i / length] / float(1 + i % 2) : std::cos(float(i));
+    VulkanData data = mask.at(0);
+    for (const double bias_scale : {0.3, 4.0}) {
+      const Options options{
+          .scale = 0.7, .bias = View(&data, Dtype::f32, {kRows, length}), .bias_scale = bias_scale};
+      EXPECT_EQ(softmax_bits(in_integers, length, options), softmax_bits(shared_context(), length, options));
+    }
+  }
 }
 
 TEST_F(VulkanOtherDevices, PartialAndUnevenSubgroupsGiveTheSameBits) {
