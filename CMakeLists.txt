@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(softly VERSION 0.1.0 DESCRIPTION "Softmax at the speed of a memory copy" LANGUAGES C CXX)
+project(softly VERSION 0.2.0 DESCRIPTION "Softmax at the speed of a memory copy" LANGUAGES C CXX)
 
 set(SOFTLY_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (when nvcc is found)")
 set(SOFTLY_VULKAN AUTO CACHE STRING "Build the Vulkan back end: ON, OFF, or AUTO (when its headers and glslc are found)")
