@@ -26,11 +26,15 @@ constexpr size_t kCopyGroupBytes = 16 << 10;
 /// The input repeats after this many elements, a prime.
 constexpr int64_t kPeriod = 1000003;
 
-/// A masked softmax is attention's: it has a scale, and an f16 bias that the heads share.
-enum class Work : uint8_t { softmax, masked, gradient };
-constexpr std::array kWorkNames{"softmax", "masked", "gradient"};
+/// A masked softmax is attention's: it has a scale, and an f16 bias that the heads share. A capped one has a
+/// softcap too, and so takes the general kernel.
+enum class Work : uint8_t { softmax, masked, capped, gradient };
+constexpr std::array kWorkNames{"softmax", "masked", "capped", "gradient"};
 constexpr int64_t kHeads = 16;
 constexpr double kScale = 0.125;
+
+bool has_bias(Work work) { return work == Work::masked || work == Work::capped; }
+double softcap_of(Work work) { return work == Work::capped ? 30 : 0; }
 
 /// [outer, length, inner], along the middle axis.
 struct Case {
@@ -78,7 +82,7 @@ class Bench {
 
   void run(Work work, Dtype dtype) {
     fill(x_, dtype);
-    if (work == Work::masked) fill(third_, Dtype::f16);
+    if (has_bias(work)) fill(third_, Dtype::f16);
     warm_up(work, dtype);
     for (const Case& shape : kCases) {
       const int64_t outer = outer_of(work, shape);
@@ -107,7 +111,7 @@ class Bench {
     while (std::chrono::steady_clock::now() < end) device_.repeat();
   }
 
-  static int64_t heads_of(Work work) { return work == Work::masked ? kHeads : 1; }
+  static int64_t heads_of(Work work) { return has_bias(work) ? kHeads : 1; }
 
   [[nodiscard]] int64_t outer_of(Work work, const Case& shape) const {
     return elements_ / (shape.length * shape.inner) / heads_of(work) * heads_of(work);
@@ -125,9 +129,9 @@ class Bench {
       const Vulkan target{device_.recording(), commands};
       if (work == Work::softmax) {
         softmax(x, out, {.axis = 2}, target);
-      } else if (work == Work::masked) {
+      } else if (has_bias(work)) {
         const View bias(&data[2], Dtype::f16, {queries, shape.length, shape.inner});
-        softmax(x, out, {.axis = 2, .scale = kScale, .bias = bias}, target);
+        softmax(x, out, {.axis = 2, .scale = kScale, .softcap = softcap_of(work), .bias = bias}, target);
       } else {
         const View x_gradient(&data[2], dtype, extents);
         softmax_gradient({.out = out, .out_gradient = x, .x_gradient = x_gradient}, {.axis = 2}, target);
@@ -174,8 +178,9 @@ class Bench {
 
   void check_row(Work work, Dtype dtype, const Case& shape, int64_t row) {
     test::RowInput input{.dtype = dtype, .x = fetch_row(x_, dtype, shape, row)};
-    if (work == Work::masked) {
+    if (has_bias(work)) {
       input.scale = kScale;
+      input.softcap = softcap_of(work);
       input.bias = fetch_row(third_, Dtype::f16, shape, row % (outer_of(work, shape) / kHeads * shape.inner));
     }
     const test::Row y = fetch_row(out_, dtype, shape, row);
@@ -265,7 +270,7 @@ int main(int argc, char** argv) try {
   }
   using softly::Dtype, softly::bench::Work;
   softly::bench::Bench bench(int64_t{1} << log2_elements, int(repeats));
-  for (const Work work : {Work::softmax, Work::masked, Work::gradient}) {
+  for (const Work work : {Work::softmax, Work::masked, Work::capped, Work::gradient}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::f16, Dtype::bf16}) bench.run(work, dtype);
   }
 } catch (const std::exception& error) {

@@ -42,8 +42,8 @@ typedef struct softly_vulkan_device {
   /* 1 if the device was made with storageBuffer16BitAccess, which an x of f16 or bf16 needs. Default 0. */
   int64_t storage_buffer_16bit_access;
 
-  /* 1 if it was made with shaderFloat16, and has Vulkan 1.2 or VK_KHR_shader_float_controls. That can make
-   * f16 much faster, and changes no result. Default 0. */
+  /* 1 if it was made with shaderFloat16, and has Vulkan 1.2 or VK_KHR_shader_float_controls. Beside the
+   * flag above, that can make f16 and any bias much faster, and changes no result. Default 0. */
   int64_t shader_float16;
 
   /* 1 if it was made with subgroupSizeControl and computeFullSubgroups. That is faster on a GPU whose

@@ -133,6 +133,8 @@ std::vector<Geometry> Attention::strategies(const Recipe& recipe, int64_t most) 
   std::set<std::string> seen;
   for (const Geometry geometry : geometries) seen.insert(plans(geometry, recipe, "(;"));
   if (most <= kSmall) return geometries;
+  if (backend() == Backend::vulkan)
+    geometries.insert(geometries.end(), {{8195}, {16392}});  // split, odd or not
   for (const int64_t inner : {1, 40, 3}) {
     for (const int64_t length : thresholds(recipe, inner, scans(inner).front(), most)) {
       if (seen.insert(plans({length, inner}, recipe, "(;")).second) geometries.push_back({length, inner});

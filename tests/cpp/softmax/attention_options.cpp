@@ -129,12 +129,15 @@ TEST_P(Attention, AWindowMayLieAnywhereInItsRow) {
 }
 
 TEST_P(Attention, ASinkMayBeOneNumberOrOneARow) {
-  check_everywhere([](Scenario& s) {
-    s.call.options.sink = 6.5;
-    s.call.options.scale = 0.5;
-  });
+  check_everywhere(
+      [](Scenario& s) {
+        s.call.options.sink = 6.5;
+        s.call.options.scale = 0.5;
+      },
+      long_for_f32());
   for (const Dtype type : kFloats) {
-    check_everywhere([&](Scenario& s) { s[kSink] = {type, by_row({4, 200, -kInf, -200, 9})}; });
+    check_everywhere([&](Scenario& s) { s[kSink] = {type, by_row({4, 200, -kInf, -200, 9})}; },
+                     long_for_f32());
   }
 }
 
@@ -186,6 +189,9 @@ TEST_P(Attention, ARowOfSeveralAxesTakesEveryOptionThatNeedsNoPosition) {
     check(scenario);
     scenario[kBias]->shared = {0};
     scenario[kWhere]->shared = {2};
+    check(scenario);
+    scenario[kScale] = std::nullopt;
+    scenario.call.options.softcap = 0;
     check(scenario);
   }
 }

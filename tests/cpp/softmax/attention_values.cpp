@@ -74,46 +74,56 @@ TEST_P(Attention, CountsOutOfRangeAreClamped) {
 
 TEST_P(Attention, ValuesThatAreNotFiniteActOnTheirRowAlone) {
   for (const double softcap : {0.0, 5.0}) {
-    check_everywhere([&](Scenario& s) {
-      s.x = with_specials(s, s.x, {kInf, -kInf, kNan, 1});
-      s[kScale] = {Dtype::f32, by_row({-0.5, 0, 2})};
-      s.call.options.softcap = softcap;
-      s.call.options.lengths = s.call.row_length() - 2;
-    });
-    check_everywhere([&](Scenario& s) {
-      s.x = with_specials(s, s.x, {1, kInf, -kInf, kNan, 2});
-      s[kBias] =
-          like_x(s, Dtype::f32, with_specials(s, normal(2, 1), {-kInf, -kInf, kInf, 0, kInf, kNan, -kInf}));
-      s[kBiasScale] = {Dtype::f32, by_row({-2, 0, 1})};
-      s.call.options.softcap = softcap;
-      s.call.options.causal = true;
-    });
+    check_everywhere(
+        [&](Scenario& s) {
+          s.x = with_specials(s, s.x, {kInf, -kInf, kNan, 1});
+          s[kScale] = {Dtype::f32, by_row({-0.5, 0, 2})};
+          s.call.options.softcap = softcap;
+          s.call.options.lengths = s.call.row_length() - 2;
+        },
+        long_for_f32());
+    check_everywhere(
+        [&](Scenario& s) {
+          s.x = with_specials(s, s.x, {1, kInf, -kInf, kNan, 2});
+          s[kBias] = like_x(s, Dtype::f32,
+                            with_specials(s, normal(2, 1), {-kInf, -kInf, kInf, 0, kInf, kNan, -kInf}));
+          s[kBiasScale] = {Dtype::f32, by_row({-2, 0, 1})};
+          s.call.options.softcap = softcap;
+          s.call.options.causal = true;
+        },
+        long_for_f32());
   }
-  check_everywhere([](Scenario& s) { s[kSink] = {Dtype::f32, by_row({kNan, 1, kInf})}; });
+  check_everywhere([](Scenario& s) { s[kSink] = {Dtype::f32, by_row({kNan, 1, kInf})}; }, long_for_f32());
 }
 
 TEST_P(Attention, AScaleInAnArrayThatIsNotFiniteGivesNanForItsRow) {
   for (const Slot slot : {kScale, kBiasScale}) {
-    check_everywhere([&](Scenario& s) {
-      if (slot == kBiasScale) s[kBias] = like_x(s, s.call.dtype, normal(2, 1));
-      s[slot] = {Dtype::f32, by_row({kInf, 1, kNan, -kInf})};
-      s[kLengths] = {Dtype::i32, by_row({5, 5, 5, 5, 0})};
-      s.backward.to_options = false;
-    });
+    check_everywhere(
+        [&](Scenario& s) {
+          if (slot == kBiasScale) s[kBias] = like_x(s, s.call.dtype, normal(2, 1));
+          s[slot] = {Dtype::f32, by_row({kInf, 1, kNan, -kInf})};
+          s[kLengths] = {Dtype::i32, by_row({5, 5, 5, 5, 0})};
+          s.backward.to_options = false;
+        },
+        long_for_f32());
   }
 }
 
 TEST_P(Attention, FiniteLogitsSaturateAndAreNeverTakenForMasked) {
   const double most = largest(dtype());
-  check_everywhere([&](Scenario& s) {
-    s.x = by_row({-most, most, 0});
-    s[kBias] = like_x(s, dtype(), by_row({-most, most, -most}));
-    s.exact_logits = true;
-  });
+  check_everywhere(
+      [&](Scenario& s) {
+        s.x = by_row({-most, most, 0});
+        s[kBias] = like_x(s, dtype(), by_row({-most, most, -most}));
+        s.exact_logits = true;
+      },
+      long_for_f32());
   // The usual additive mask, which leaves the other elements their accuracy.
-  check_everywhere([&](Scenario& s) {
-    s[kBias] = {dtype(), [=](int64_t, int64_t j) { return j % 3 == 1 ? -most : 0; }, {0, 1}};
-  });
+  check_everywhere(
+      [&](Scenario& s) {
+        s[kBias] = {dtype(), [=](int64_t, int64_t j) { return j % 3 == 1 ? -most : 0; }, {0, 1}};
+      },
+      long_for_f32());
 }
 
 TEST_P(Attention, TheTopLogarithmKeepsItsRelativeAccuracy) {

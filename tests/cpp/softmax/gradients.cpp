@@ -41,18 +41,35 @@ TEST_P(GradientConformance, BitsAreTheSameIfOnlyTheUpstreamGradientIsMisaligned)
   }
 }
 
+TEST_P(GradientConformance, ARowMayHaveSeveralAxes) {
+  for (const Shape& axes : {Shape{0, 2}, {1, 2}, {0, 1, 2}})
+    check(scenario_of({dtype(), {7, 3, 41}, {.axes = axes}}));
+}
+
+TEST_P(GradientConformance, AScaleMayMakeItOverflow) {
+  check(scenario_of(Geometry{64}, [](Scenario& s) {
+    s.x = by_row({0});
+    s.call.options.scale = 0x1p50;
+    s.backward.upstream = [most = largest(dtype()) / 1024](int64_t, int64_t j) {
+      return j % 2 == 0 ? most : -most;
+    };
+  }));
+}
+
 TEST_P(GradientConformance, LogsumexpsIsNotTakenFromItsRoundedResult) {
   check_everywhere([](Scenario& s) { s.x = by_row({std::min(1e9, largest(dtype())), -30000}); });
 }
 
 TEST_P(GradientConformance, SpecialValuesActOnTheirRowAlone) {
   for (const Empty empty : {Empty::nan, Empty::zero}) {
-    check_everywhere([&](Scenario& s) {
-      s.call.options.empty = empty;
-      s.x = [x = s.x, special = by_row({-kInf, kNan, kInf, 0})](int64_t row, int64_t j) {
-        return row % 5 == 1 ? -kInf : j == 5 ? special(row, j) : x(row, j);
-      };
-    });
+    check_everywhere(
+        [&](Scenario& s) {
+          s.call.options.empty = empty;
+          s.x = [x = s.x, special = by_row({-kInf, kNan, kInf, 0})](int64_t row, int64_t j) {
+            return row % 5 == 1 ? -kInf : j == 5 ? special(row, j) : x(row, j);
+          };
+        },
+        long_for_f32());
   }
 }
 

@@ -23,6 +23,8 @@ class VulkanTiny : public Attention {};
 TEST_P(VulkanTiny, EveryCallIsCutToFitTheDevice) {
   const Pose pose(make_tiny);
   spy() = {};
+  std::vector<Recipe> recipes = option_sets(backend());
+  if (GetParam().gradient) recipes = {with_everything, {}};
   RandomCalls random(dtype(), 400);
   for (int i = 0; i < 30; ++i) {
     Call call = random.next(12000);
@@ -40,12 +42,13 @@ TEST_P(VulkanTiny, EveryCallIsCutToFitTheDevice) {
       call.x.offset = 3;
     };
     OnBackend::check_same_bits(variants(geometry.call(dtype()), transpose, shift));
-    check(scenario_of(geometry, with_everything));
+    for (const Recipe& recipe : recipes) check(scenario_of(geometry, recipe));
   }
-  Scenario queries = scenario_of({dtype(), {3, 150, 136}}, with_everything);
-  check_same_bits(variants(queries, [](Scenario& s) {
-    (s.gradient ? s.backward.x_gradient.order : s.call.out.order) = {2, 0, 1};
-  }));
+  for (const Recipe& recipe : recipes) {
+    check_same_bits(variants(scenario_of({dtype(), {3, 150, 136}}, recipe), [](Scenario& s) {
+      (s.gradient ? s.backward.x_gradient.order : s.call.out.order) = {2, 0, 1};
+    }));
+  }
   EXPECT_LE(spy().largest_binding, kTinyBinding);
   EXPECT_GT(spy().largest_binding, kTinyBinding / 2);
   EXPECT_EQ(spy().most_groups_across, kFewGroups);
